@@ -1,0 +1,49 @@
+import type { FileWriter, InputFiles } from '../ports/index.ts';
+
+/** A range of one file. A record belongs to the split in which it starts. Formats may add plain data of their own. */
+export interface FileSplit {
+  readonly path: string;
+  readonly offset: number;
+  readonly length: number;
+}
+
+export interface PlanEnvironment<Probe = unknown, Finding = unknown> {
+  readonly input: InputFiles;
+  /** The partition count to aim for when the user gave none. */
+  readonly defaultPartitions: number;
+  /** Runs the format's `probe` on the executors, one task each, for plans that must look at every byte first. */
+  probe(probes: readonly Probe[]): Promise<Finding[]>;
+}
+
+/** A record that could not be read. */
+export interface BadRecord {
+  readonly file: string;
+  /** Counted from 1 in the whole file. */
+  readonly line: number;
+  readonly text: string;
+  readonly message: string;
+}
+
+export interface ReadEnvironment {
+  /** Files opened here are closed when the attempt ends, and their reads are counted and checked for a kill. */
+  readonly input: Pick<InputFiles, 'open'>;
+  /** Present when the user asked to carry on past bad records. Without it, the reader throws at the first. */
+  readonly onBadRecord?: (record: BadRecord) => void | Promise<void>;
+}
+
+/** One way of reading files. Options and splits are plain data, since they cross to the executors. */
+export interface SourceFormat<Options = unknown, Split extends FileSplit = FileSplit, Probe = unknown, Finding = unknown> {
+  /** On the driver, at the first action: the splits of each partition, in order. */
+  plan(patterns: readonly string[], options: Options, environment: PlanEnvironment<Probe, Finding>): Promise<Split[][]>;
+  probe?(probe: Probe, options: Options, environment: ReadEnvironment): Promise<Finding>;
+  /** On an executor: the records of one split, in batches that the caller may keep. */
+  read(split: Split, options: Options, environment: ReadEnvironment): AsyncIterable<unknown[]>;
+}
+
+/** One way of writing a partition to a part file. */
+export interface SinkFormat<Options = unknown> {
+  /** The end of a part file's name, such as `.csv.gz`. */
+  extension(options: Options): string;
+  /** On an executor. The caller opens, closes and commits the file. */
+  write(batches: AsyncIterable<readonly unknown[]>, options: Options, file: Pick<FileWriter, 'write'>): Promise<void>;
+}

@@ -1,0 +1,82 @@
+/**
+ * Everything the engine takes from the world: time, chance, disk and garbage collection. Messages have their own port,
+ * `Backend`. No other module touches a timer, a random number or a file, so a simulator that replaces these runs the
+ * rest as shipped.
+ */
+export interface Ports {
+  readonly clock: Clock;
+  readonly chance: Chance;
+  /** Files that the engine writes: shuffles, spills, cached blocks, checkpoints and output. */
+  readonly disk: Disk;
+  /** The user's input files. */
+  readonly input: InputFiles;
+  readonly collector: Collector;
+  /** Tells the user of something that does not fail a job. */
+  warn(message: string): void;
+}
+
+export type Cancel = () => void;
+
+export interface Clock {
+  /** Milliseconds that only move forward. */
+  now(): number;
+  /** CPU milliseconds used so far, or always 0 where that cannot be measured. */
+  cpuNow(): number;
+  /** Calls back after a delay. The timer does not keep the process alive. */
+  after(delayMs: number, callback: () => void): Cancel;
+  /** Calls back once messages and timers that are already due have had their turn. */
+  soon(callback: () => void): void;
+}
+
+export interface Chance {
+  /** A new id, safe in a file name. */
+  id(): string;
+  /** A number in [0, 1). */
+  random(): number;
+}
+
+export interface FileReader {
+  readonly size: number;
+  /** A fresh buffer, shorter than asked only at the end of the file. */
+  read(position: number, length: number): Promise<Buffer>;
+  /** Idempotent. */
+  close(): void;
+}
+
+export interface FileWriter {
+  /** Appends. The caller may reuse `bytes` once the promise settles. */
+  write(bytes: Uint8Array): Promise<void>;
+  /** Idempotent. */
+  close(): void;
+}
+
+/** Failures are errors with Node's `code`, such as `ENOENT` or `ENOSPC`. */
+export interface Disk {
+  open(path: string): Promise<FileReader>;
+  /** Creates or empties a file in a folder that exists. */
+  create(path: string): Promise<FileWriter>;
+  /** Creates a folder and any missing parents. A private one is closed to other users. */
+  makeFolder(path: string, options?: { private?: boolean }): Promise<void>;
+  /** Renames a file or folder, unless the target exists. Says whether it did. */
+  publish(from: string, to: string): Promise<boolean>;
+  exists(path: string): Promise<boolean>;
+  /** Removes a file or a whole folder, if it is there. */
+  remove(path: string): Promise<void>;
+}
+
+export interface InputFile {
+  /** Absolute. */
+  readonly path: string;
+  readonly size: number;
+}
+
+export interface InputFiles {
+  /** The files that paths, folders and globs stand for, in a stable order. One that matches nothing is an error. */
+  list(patterns: readonly string[]): Promise<InputFile[]>;
+  open(path: string): Promise<FileReader>;
+}
+
+export interface Collector {
+  /** Calls back some time after `target` has become unreachable. The callback must not refer to it. */
+  whenUnreachable(target: object, callback: () => void): void;
+}
