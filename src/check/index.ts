@@ -1,0 +1,88 @@
+import { inspect } from 'node:util';
+
+/** A test for an argument or option, with the words for what passes it. */
+export interface Check {
+  readonly expected: string;
+  readonly test: (value: unknown) => boolean;
+}
+
+export const isBoolean: Check = { expected: 'true or false', test: (value) => typeof value === 'boolean' };
+export const isString: Check = { expected: 'a string', test: (value) => typeof value === 'string' };
+export const isFunction: Check = { expected: 'a function', test: (value) => typeof value === 'function' };
+export const isFiniteNumber: Check = { expected: 'a finite number', test: Number.isFinite };
+
+export const isNonEmptyString: Check = {
+  expected: 'a string that is not empty',
+  test: (value) => typeof value === 'string' && value !== '',
+};
+
+export const isObject: Check = {
+  expected: 'an object',
+  test: (value) => typeof value === 'object' && value !== null && !Array.isArray(value),
+};
+
+export const isPositiveInteger: Check = {
+  expected: 'a whole number above 0',
+  test: (value) => Number.isSafeInteger(value) && (value as number) > 0,
+};
+
+export const isCount: Check = {
+  expected: 'a whole number, 0 or more',
+  test: (value) => Number.isSafeInteger(value) && (value as number) >= 0,
+};
+
+export function isIntegerBetween(least: number, most: number): Check {
+  return {
+    expected: `a whole number from ${least} to ${most}`,
+    test: (value) => Number.isInteger(value) && (value as number) >= least && (value as number) <= most,
+  };
+}
+
+export function oneOf(...choices: readonly unknown[]): Check {
+  return { expected: `one of ${choices.map(show).join(', ')}`, test: (value) => choices.includes(value) };
+}
+
+export function either(...checks: readonly Check[]): Check {
+  return {
+    expected: checks.map((check) => check.expected).join(', or '),
+    test: (value) => checks.some((check) => check.test(value)),
+  };
+}
+
+export function listOf(check: Check): Check {
+  return {
+    expected: `an array in which each item is ${check.expected}`,
+    test: (value) => Array.isArray(value) && value.every(check.test),
+  };
+}
+
+export function recordOf(check: Check): Check {
+  return {
+    expected: `an object in which each value is ${check.expected}`,
+    test: (value) => isObject.test(value) && Object.values(value as object).every(check.test),
+  };
+}
+
+/** A value in a few words, for an error message. */
+export function show(value: unknown): string {
+  const text = inspect(value, { depth: 2, maxArrayLength: 5, maxStringLength: 60, breakLength: Infinity });
+  return text.length > 200 ? `${text.slice(0, 200)}…` : text;
+}
+
+/** `what` starts the sentence, as in `The count passed to take()`. */
+export function checkValue(what: string, value: unknown, check: Check): void {
+  if (!check.test(value)) throw new TypeError(`${what} must be ${check.expected}, but it is ${show(value)}.`);
+}
+
+/** Refuses unknown and ill-typed options. `where` is the call, such as `textFile()`. `undefined` stands for absent. */
+export function checkOptions(where: string, options: unknown, checks: Readonly<Record<string, Check>>): void {
+  if (options === undefined) return;
+  checkValue(`The options of ${where}`, options, isObject);
+  for (const [name, value] of Object.entries(options as object)) {
+    const check = Object.hasOwn(checks, name) ? checks[name] : undefined;
+    if (!check) {
+      throw new TypeError(`${where} has no option '${name}'. Its options are ${Object.keys(checks).join(', ')}.`);
+    }
+    if (value !== undefined) checkValue(`The option '${name}' of ${where}`, value, check);
+  }
+}
