@@ -1,5 +1,8 @@
 import type { FileWriter, InputFiles } from '../ports/index.ts';
 
+export type SourceName = 'text' | 'wholeText' | 'binary' | 'jsonLines' | 'csv' | 'parquet' | 'object';
+export type SinkName = 'text' | 'jsonLines' | 'csv' | 'parquet' | 'object';
+
 /** A range of one file. A record belongs to the split in which it starts. Formats may add plain data of their own. */
 export interface FileSplit {
   readonly path: string;

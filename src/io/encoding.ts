@@ -1,0 +1,74 @@
+import { isAscii, isUtf8 } from 'node:buffer';
+import { unreadable } from './errors.ts';
+
+const MARKS = [
+  { name: 'utf-8', bytes: Buffer.from([0xef, 0xbb, 0xbf]) },
+  { name: 'utf-32', bytes: Buffer.from([0xff, 0xfe, 0, 0]) },
+  { name: 'utf-16le', bytes: Buffer.from([0xff, 0xfe]) },
+  { name: 'utf-16be', bytes: Buffer.from([0xfe, 0xff]) },
+];
+
+export const NOT_UTF8 = "it is not valid UTF-8. Set the encoding option to the file's, such as 'windows-1252'.";
+
+/** The standard name for a label. Throws for one that Node does not know. */
+export const encodingName = (label = 'utf-8'): string => (label === 'utf-8' ? label : new TextDecoder(label).encoding);
+
+/** Whether line breaks can be found in the bytes, and decoding can start after any of them. */
+export const keepsLineBreaks = (label?: string): boolean => !/^(utf-16|iso-2022)/.test(encodingName(label));
+
+/** The text, or undefined for bytes that are not UTF-8. */
+export function decodeUtf8(bytes: Buffer): string | undefined {
+  if (isAscii(bytes)) return bytes.toString('latin1');
+  return isUtf8(bytes) ? bytes.toString() : undefined;
+}
+
+/** Refuses a file whose first bytes contradict the encoding asked for. Gives that encoding and the length of the mark. */
+function readMark(head: Buffer, path: string, label: string | undefined): { encoding: string; length: number } {
+  const encoding = encodingName(label);
+  const mark = MARKS.find(({ bytes }) => bytes.equals(head.subarray(0, bytes.length)));
+  if (mark?.name === 'utf-32') throw unreadable(path, 'its encoding is UTF-32. Save it as UTF-8.');
+  if (mark) {
+    // 'utf-16' leaves the byte order to the mark.
+    if (mark.name.slice(0, 6) === encoding.slice(0, 6)) return { encoding: mark.name, length: mark.bytes.length };
+    throw unreadable(path, `it starts with the mark of ${mark.name.toUpperCase()}. Set encoding: '${mark.name}'.`);
+  }
+  // Without its mark, UTF-16 of plain letters is valid UTF-8 with a zero between each.
+  const zero = head.subarray(0, 2).indexOf(0);
+  if (label === undefined && zero >= 0 && head[zero + 2] === 0) {
+    const advice = `Set encoding: '${zero === 0 ? 'utf-16be' : 'utf-16le'}', or 'utf-8' to read the zeros as they are.`;
+    throw unreadable(path, `its zero bytes suggest UTF-16. ${advice}`);
+  }
+  return { encoding, length: 0 };
+}
+
+/** Turns the bytes of a file, or of a part that starts a line, into UTF-8 with no mark. UTF-8 itself passes unchecked. */
+export async function* toUtf8(
+  chunks: AsyncIterable<Buffer>,
+  path: string,
+  label: string | undefined,
+  atStart: boolean,
+): AsyncGenerator<Buffer> {
+  let convert: ((bytes?: Buffer) => Buffer) | undefined;
+  let isFirst = true;
+  for await (let chunk of chunks) {
+    if (isFirst) {
+      isFirst = false;
+      const { encoding, length } = atStart ? readMark(chunk, path, label) : { encoding: encodingName(label), length: 0 };
+      chunk = chunk.subarray(length);
+      if (encoding !== 'utf-8') convert = converter(encoding, path);
+    }
+    yield convert ? convert(chunk) : chunk;
+  }
+  if (convert) yield convert();
+}
+
+function converter(encoding: string, path: string): (bytes?: Buffer) => Buffer {
+  const decoder = new TextDecoder(encoding, { fatal: true, ignoreBOM: true });
+  return (bytes) => {
+    try {
+      return Buffer.from(decoder.decode(bytes, { stream: bytes !== undefined }));
+    } catch (error) {
+      throw unreadable(path, `it is not valid ${encoding}. Check the encoding option.`, error);
+    }
+  };
+}

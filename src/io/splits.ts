@@ -1,0 +1,80 @@
+import type { FileReader, InputFile } from '../ports/index.ts';
+import type { FileSplit, ReadEnvironment } from './contract.ts';
+import { type DataError, unreadable } from './errors.ts';
+
+const MAX_PARTITION_BYTES = 32 << 20;
+/** What opening a file is reckoned to cost, so that a great many tiny files still spread out. */
+const OPEN_COST_BYTES = 4 << 10;
+
+export interface SizedSplit extends FileSplit {
+  /** The size of the file when the split was planned. */
+  readonly fileSize?: number;
+}
+
+export interface PartitionCount {
+  readonly partitions: number | undefined;
+  readonly defaultPartitions: number;
+}
+
+/**
+ * Lays files end to end and cuts the whole into even partitions. A file that cannot be split goes to the partition that
+ * holds its middle.
+ */
+export function planSplits<File extends InputFile>(
+  files: readonly File[],
+  isSplittable: (file: File) => boolean,
+  { partitions, defaultPartitions }: PartitionCount,
+): SizedSplit[][] {
+  const weightOf = (file: File): number => Math.max(file.size, OPEN_COST_BYTES);
+  const total = files.reduce((sum, file) => sum + weightOf(file), 0);
+  // Whole waves of tasks, so that no core idles through the last one.
+  const count = partitions ?? Math.ceil(total / MAX_PARTITION_BYTES / defaultPartitions) * defaultPartitions;
+  const whole = ({ path, size }: File): SizedSplit => ({ path, offset: 0, length: size, fileSize: size });
+  if (files.length <= count && !files.some(isSplittable)) return files.map((file) => [whole(file)]);
+
+  const plan = Array.from({ length: count }, (): SizedSplit[] => []);
+  const partitionAt = (position: number): number => Math.min(count - 1, Math.floor((position * count) / total));
+  let start = 0;
+  for (const file of files) {
+    const weight = weightOf(file);
+    if (isSplittable(file) && file.size > 0) {
+      const last = partitionAt(start + weight);
+      for (let index = partitionAt(start), offset = 0; index <= last; index++) {
+        const share = index === last ? 1 : Math.min(1, (((index + 1) * total) / count - start) / weight);
+        const end = Math.round(share * file.size);
+        if (end <= offset) continue;
+        plan[index]!.push({ ...whole(file), offset, length: end - offset });
+        offset = end;
+      }
+    } else {
+      plan[partitionAt(start + weight / 2)]!.push(whole(file));
+    }
+    start += weight;
+  }
+  return files.every(isSplittable) ? plan : plan.filter((splits) => splits.length > 0);
+}
+
+function changed(path: string): DataError {
+  return unreadable(path, 'its size has changed since it was first listed. Let it settle, then create the RDD again.');
+}
+
+/** Opens the file of a split. Reads stop at the end of the file, and fail if it is no longer the size that was planned. */
+export async function openSplit(split: SizedSplit, { input }: ReadEnvironment): Promise<FileReader> {
+  const file = await input.open(split.path);
+  const size = split.fileSize ?? file.size;
+  // The files of /proc and its like claim to be empty.
+  if (file.size !== size || (size === 0 && (await file.read(0, 1)).length > 0)) {
+    file.close();
+    throw changed(split.path);
+  }
+  return {
+    size,
+    async read(position, length) {
+      const expected = Math.max(0, Math.min(length, size - position));
+      const bytes = await file.read(position, expected);
+      if (bytes.length < expected) throw changed(split.path);
+      return bytes;
+    },
+    close: () => file.close(),
+  };
+}

@@ -1,0 +1,55 @@
+import { constants } from 'node:buffer';
+import type { ReadEnvironment, SourceFormat } from './contract.ts';
+import { decodeUtf8, NOT_UTF8 } from './encoding.ts';
+import { unreadable, unreadableLine } from './errors.ts';
+import { readUtf8, splitLineBytes } from './lines.ts';
+import type { BinaryFilesOptions, WholeTextFilesOptions } from './options.ts';
+import { openSplit, planSplits, type SizedSplit } from './splits.ts';
+
+const MAX_BINARY_BYTES = 2 ** 31 - 1;
+
+export const planWholeFiles: SourceFormat<BinaryFilesOptions, SizedSplit>['plan'] = async (
+  patterns,
+  { partitions },
+  { input, defaultPartitions },
+) => planSplits(await input.list(patterns), () => false, { partitions, defaultPartitions });
+
+async function readText(split: SizedSplit, encoding: string | undefined, environment: ReadEnvironment): Promise<string> {
+  const file = await openSplit(split, environment);
+  const chunks: Buffer[] = [];
+  try {
+    let length = 0;
+    for await (const chunk of readUtf8(file, split.path, 0, file.size, encoding)) {
+      chunks.push(chunk);
+      length += chunk.length;
+      if (length > constants.MAX_STRING_LENGTH) {
+        throw unreadable(split.path, 'it is larger than the 512 MB that one string can hold. Use textFile.');
+      }
+    }
+  } finally {
+    file.close();
+  }
+  const bytes = Buffer.concat(chunks);
+  const text = decodeUtf8(bytes);
+  if (text !== undefined) return text;
+  const index = splitLineBytes(bytes).findIndex((line) => decodeUtf8(line) === undefined);
+  throw unreadableLine(split.path, index + 1, NOT_UTF8);
+}
+
+export const wholeTextSource: SourceFormat<WholeTextFilesOptions, SizedSplit> = {
+  plan: planWholeFiles,
+  async *read(split, { encoding }, environment) {
+    yield [[split.path, await readText(split, encoding, environment)]];
+  },
+};
+
+export const binarySource: SourceFormat<BinaryFilesOptions, SizedSplit> = {
+  plan: planWholeFiles,
+  async *read(split, _options, environment) {
+    if (split.length > MAX_BINARY_BYTES) {
+      throw unreadable(split.path, 'it is larger than the 2 GB that one record can hold. Stream it inside a task.');
+    }
+    const file = await openSplit(split, environment);
+    yield [[split.path, await file.read(0, file.size).finally(file.close)]];
+  },
+};

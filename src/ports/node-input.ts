@@ -1,0 +1,78 @@
+import * as fs from 'node:fs';
+import * as path from 'node:path';
+import type { InputFile, InputFiles } from './index.ts';
+import { openFile } from './node-disk.ts';
+
+/** Markers, checksums and unfinished output, such as `_SUCCESS`, `.part-00000.crc` and `_temporary`. */
+const isHidden = (name: string): boolean => name.startsWith('_') || name.startsWith('.');
+
+function statIfPresent(file: string): fs.Stats | undefined {
+  try {
+    return fs.statSync(file);
+  } catch (error) {
+    // A glob need not be a legal path.
+    if (['ENOENT', 'ENOTDIR', 'ENAMETOOLONG'].includes((error as NodeJS.ErrnoException).code ?? '')) return undefined;
+    throw error;
+  }
+}
+
+/** The file itself, or all that lies under a folder. `ancestors` stops a link that leads back up. */
+function filesAt(file: string, ancestors: readonly string[] = []): InputFile[] {
+  const stats = statIfPresent(file);
+  if (!stats) throw new Error(`Cannot read ${file}: it is a link to something that does not exist.`);
+  if (stats.isFile()) return [{ path: file, size: stats.size }];
+  if (!stats.isDirectory()) {
+    throw new Error(
+      `Cannot read ${file}: it is a pipe, socket or device, which tasks cannot share or read twice. ` +
+        'Save its content to a file first.',
+    );
+  }
+  const real = fs.realpathSync(file);
+  if (ancestors.includes(real)) return [];
+  const names = fs.readdirSync(file).filter((name) => !isHidden(name));
+  return names.sort().flatMap((name) => filesAt(path.join(file, name), [...ancestors, real]));
+}
+
+/** Splits a pattern into the folder that it names outright, whatever characters that holds, and the glob below it. */
+function splitPattern(pattern: string): { base: string; rest: string } {
+  const absolute = path.resolve(pattern);
+  let base = path.dirname(absolute);
+  while (!statIfPresent(base)?.isDirectory() && base !== path.dirname(base)) base = path.dirname(base);
+  return { base, rest: path.relative(base, absolute).split(path.sep).join('/') };
+}
+
+async function filesMatching(pattern: string): Promise<InputFile[]> {
+  const { globSync } = await import('tinyglobby');
+  const { base, rest } = splitPattern(pattern);
+  // A hidden name is wanted only where the pattern spells out its first character, as `*/_logs/*` does.
+  const spelled = rest.split('/').filter(isHidden);
+  const isWanted = (name: string): boolean => !isHidden(name) || spelled.some((part) => part[0] === name[0]);
+  const options = { cwd: base, expandDirectories: false, onlyFiles: false };
+  // Links to folders are left out of a search that follows them, and what lies under them out of one that does not.
+  const matches = [true, false].flatMap((followSymbolicLinks) => globSync(rest, { ...options, followSymbolicLinks }));
+  const wanted = matches.filter((match) => match.split('/').every(isWanted)).map((match) => path.resolve(base, match));
+  const files = [...new Set(wanted)].sort().flatMap((match) => filesAt(match));
+  // `**` matches both a folder and the files in it.
+  return [...new Map(files.map((file) => [file.path, file])).values()];
+}
+
+async function filesOf(pattern: string): Promise<InputFile[]> {
+  if (pattern === '') throw new Error('Cannot read an empty path. Give a file, a folder or a glob.');
+  const exists = statIfPresent(pattern) !== undefined;
+  const files = exists ? filesAt(path.resolve(pattern)) : await filesMatching(pattern);
+  // Output that was saved from an RDD with no partitions holds only its marker.
+  if (files.length > 0 || (exists && fs.existsSync(path.join(pattern, '_SUCCESS')))) return files;
+  const message = exists
+    ? `The folder ${pattern} holds no files to read. Names that start with _ or . are skipped.`
+    : `No file matches ${pattern}${path.isAbsolute(pattern) ? '' : ` in ${process.cwd()}`}. Check the path.`;
+  throw Object.assign(new Error(message), { code: 'ENOENT' });
+}
+
+export const nodeInput: InputFiles = {
+  async list(patterns) {
+    const lists: InputFile[][] = [];
+    for (const pattern of patterns) lists.push(await filesOf(pattern));
+    return lists.flat();
+  },
+  open: openFile,
+};

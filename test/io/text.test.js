@@ -1,0 +1,126 @@
+import { appendFileSync, readFileSync, truncateSync } from 'node:fs';
+import { join } from 'node:path';
+import { gzipSync } from 'node:zlib';
+import * as fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { wholeLines } from '../../src/io/lines.ts';
+import { fileOf, folderOf, plan, read, readPlan, write } from './helpers.js';
+
+const texts = fc.array(fc.constantFrom('a', 'bc', 'é', '😀', '\n', '\n', '\r\n', '\r'), { maxLength: 40, size: 'max' });
+const linesOf = (text) => (text === '' ? [] : text.replace(/(\r\n|\r|\n)$/, '').split(/\r\n|\r|\n/));
+const utf16 = (text) => Buffer.from(text, 'utf16le');
+
+describe('splits', () => {
+  test('any split of a file gives the lines of the whole', async () => {
+    const cases = [texts, fc.boolean(), fc.integer({ min: 1, max: 50 }), fc.nat(4)];
+    const property = fc.asyncProperty(...cases, async (pieces, mark, partitions, skipRows) => {
+      const text = pieces.join('');
+      fc.pre(text !== '');
+      const path = fileOf((mark ? '\ufeff' : '') + text);
+      const planned = await plan('text', path, { partitions });
+      expect(planned).toHaveLength(partitions);
+      expect(await readPlan('text', planned, { skipRows })).toEqual(linesOf(text).slice(skipRows));
+    });
+    await fc.assert(property, { seed: 1, numRuns: 300 });
+  });
+
+  test('any chunks give whole lines, and only a line past the limit is refused', async () => {
+    const sizes = fc.integer({ min: 1, max: 12 });
+    const property = fc.asyncProperty(texts, sizes, sizes, async (pieces, size, limit) => {
+      const bytes = Buffer.from(pieces.join(''));
+      const chunks = Array.from({ length: Math.ceil(bytes.length / size) }, (_, i) => bytes.subarray(i * size).subarray(0, size));
+      const lines = [];
+      for await (const block of wholeLines(chunks, limit)) lines.push(...(block ? linesOf(block.toString()) : [null]));
+      const expected = linesOf(bytes.toString());
+      const long = expected.findIndex((line) => Buffer.byteLength(line) > limit);
+      expect(lines).toEqual(long < 0 ? expected : [...expected.slice(0, long), null]);
+    });
+    await fc.assert(property, { seed: 2, numRuns: 2000 });
+  });
+
+  test('lines longer than a chunk stay whole', async () => {
+    const lines = ['é'.repeat(100_000), '', '😀'.repeat(50_000), 'end'];
+    const path = fileOf(lines.join('\r\n'));
+    for (const partitions of [1, 2, 7]) expect(await read('text', path, { partitions })).toEqual(lines);
+  });
+
+  test('many small files are packed, in order', async () => {
+    const names = Array.from({ length: 30 }, (_, index) => `f${100 + index}`);
+    const planned = await plan('text', folderOf(Object.fromEntries(names.map((name) => [name, name]))), { partitions: 3 });
+    expect(planned.map((splits) => splits.length)).toEqual([10, 10, 10]);
+    expect(await readPlan('text', planned)).toEqual(names);
+  });
+
+  test.each([
+    ['grown', (path) => appendFileSync(path, 'c\n')],
+    ['shrunk', (path) => truncateSync(path, 2)],
+  ])('a file that has %s since planning is refused', async (_, change) => {
+    const path = fileOf('a\nb\n');
+    const planned = await plan('text', path);
+    change(path);
+    await expect(readPlan('text', planned)).rejects.toThrow(`${path}: its size has changed`);
+  });
+});
+
+describe('encodings', () => {
+  test.each([
+    ['utf-16', utf16('\ufeffa€\r\n\u0a0a😀'), ['a€', '\u0a0a😀']],
+    ['utf-16', utf16('\ufeffa€\r\nb').swap16(), ['a€', 'b']],
+    ['utf-16le', utf16('ab\ncd'), ['ab', 'cd']],
+    ['windows-1252', Buffer.from([0x80, 0xe9, 10, 0x93, 0x94]), ['€é', '“”']],
+    ['shift_jis', Buffer.from([0x93, 0xfa, 10, 0x96, 0x7b]), ['日', '本']],
+  ])('%s is read when named', async (encoding, bytes, lines) => {
+    expect(await read('text', fileOf(bytes), { encoding, partitions: 3 })).toEqual(lines);
+  });
+
+  test.each([
+    [utf16('\ufeffab'), undefined, "Set encoding: 'utf-16le'"],
+    [utf16('ab\ncd').swap16(), undefined, "Set encoding: 'utf-16be'"],
+    [Buffer.from('\ufeffé'), 'windows-1252', "Set encoding: 'utf-8'"],
+    [utf16('ab').subarray(0, 3), 'utf-16', 'not valid utf-16le'],
+  ])('the wrong encoding is refused (%#)', async (bytes, encoding, message) => {
+    await expect(read('text', fileOf(bytes), { encoding })).rejects.toThrow(message);
+  });
+
+  test.each([1, 4, 20])('invalid UTF-8 is reported with its line in %i partitions', async (partitions) => {
+    const path = fileOf(Buffer.from(`${'ok\r\n'.repeat(30)}caf\xe9\nend`, 'latin1'));
+    await expect(read('text', path, { partitions })).rejects.toThrow(/line 31: it is not valid UTF-8. Set the encoding/);
+    const bad = [];
+    expect(await read('text', path, { partitions, onBadRecord: (record) => bad.push(record) })).toHaveLength(31);
+    expect(bad).toMatchObject([{ file: path, line: 31 }]);
+  });
+});
+
+test('a long line is refused with its number', async () => {
+  const path = fileOf(`a\n${'x'.repeat(200_000)}`);
+  await expect(read('text', path, { maxLineBytes: 100_000 })).rejects.toThrow(/line 2: .*maxLineBytes/);
+});
+
+describe('gzip', () => {
+  test('is read whole, and refused when cut short', async () => {
+    const bytes = gzipSync('a\nb\n'.repeat(50_000));
+    expect(await read('text', fileOf(bytes, 'a.gz'), { partitions: 4 })).toHaveLength(100_000);
+    const path = fileOf(bytes.subarray(0, -6), 'cut.gz');
+    await expect(read('text', path)).rejects.toThrow(`${path}: it is cut short`);
+  });
+
+  test('is written in many members, or one empty one', async () => {
+    const batches = ['a', 'b', 'c'].map((letter) => [letter.repeat(300_000)]);
+    expect(await read('text', await write('text', batches, { gzip: true }))).toEqual(batches.flat());
+    expect(await read('text', await write('text', [], { gzip: true }))).toEqual([]);
+  });
+});
+
+test('records that are not strings are saved without loss', async () => {
+  const path = await write('text', [['a', 1, 2n, null], [], [['k', { n: 1 }], new Date(0), new URL('file:///a')]]);
+  expect(readFileSync(path, 'utf8')).toBe('a\n1\n2\nnull\n["k",{"n":1}]\n1970-01-01T00:00:00.000Z\nfile:///a\n');
+});
+
+test('whole files come as pairs of path and content', async () => {
+  const files = { a: '\ufeffone\r\ntwo', b: '', 'c.gz': gzipSync('three') };
+  const folder = folderOf(files);
+  const paths = Object.keys(files).map((name) => join(folder, name));
+  expect(await read('wholeText', folder)).toEqual(['one\r\ntwo', '', 'three'].map((text, i) => [paths[i], text]));
+  expect(await read('binary', folder)).toEqual(paths.map((path) => [path, readFileSync(path)]));
+  await expect(read('wholeText', fileOf(Buffer.from('a\n\xe9', 'latin1')))).rejects.toThrow(/line 2: .*encoding/);
+});
