@@ -1,0 +1,46 @@
+import { cloneData } from '../closure/index.ts';
+import { naming } from './encode.ts';
+import { type Fields, hasOddKeys, isPlainArray, isPlainObject, setField } from './plain.ts';
+
+/** Up to this many containers, searching a list for shared ones costs less than the general copier does. */
+const MAX_CONTAINERS = 128;
+const IRREGULAR = Symbol('irregular');
+
+/** A deep copy that keeps types, cycles and shared references. */
+export function cloneRecord<T>(value: T): T {
+  if (isSimple(value)) return value;
+  const copy = copyTree(value, []);
+  return (copy === IRREGULAR ? naming(value, cloneData) : copy) as T;
+}
+
+function isSimple(value: unknown): boolean {
+  return typeof value === 'object' ? value === null : typeof value !== 'function' && typeof value !== 'symbol';
+}
+
+function copyTree(value: unknown, seen: unknown[]): unknown {
+  if (typeof value !== 'object' || seen.length === MAX_CONTAINERS || seen.includes(value)) return IRREGULAR;
+  seen.push(value);
+  if (isPlainArray(value!)) return copyArray(value, seen);
+  if (isPlainObject(value!)) return copyObject(value, seen);
+  return Object.getPrototypeOf(value) === Date.prototype ? new Date(value as Date) : IRREGULAR;
+}
+
+function copyArray(array: unknown[], seen: unknown[]): unknown {
+  if (seen.length === 1 && hasOddKeys(array)) return IRREGULAR;
+  const copy = array.slice();
+  for (let i = 0; i < copy.length; i++) {
+    const element = copy.at(i);
+    if (!isSimple(element) && (copy[i] = copyTree(element, seen)) === IRREGULAR) return IRREGULAR;
+  }
+  return copy;
+}
+
+function copyObject(object: Fields, seen: unknown[]): unknown {
+  const copy: Fields = {};
+  for (const name of Object.keys(object)) {
+    let field = object[name];
+    if (!isSimple(field) && (field = copyTree(field, seen)) === IRREGULAR) return IRREGULAR;
+    setField(copy, name, field);
+  }
+  return copy;
+}

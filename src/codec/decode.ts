@@ -1,0 +1,119 @@
+import { unpackData } from '../closure/index.ts';
+import * as format from './format.ts';
+import { type Fields, setField } from './plain.ts';
+import { damaged, Reader } from './reader.ts';
+import { toStructs, toTuples } from './rows.ts';
+
+/** The records that `encodeBatch` was given, in this or any earlier release. They do not alias `bytes`. */
+export async function decodeBatch(bytes: Uint8Array): Promise<unknown[]> {
+  const reader = new Reader(bytes);
+  const version = reader.byte();
+  if (version !== format.CODEC_VERSION) {
+    throw new Error(
+      `Cannot read a batch of records in format ${version}: this release reads format ${format.CODEC_VERSION}. ` +
+        'Upgrade stagelet if a newer release wrote it.',
+    );
+  }
+  const count = reader.count();
+  const tag = reader.byte();
+  if (tag === format.PACKED) return (await unpackData(new Uint8Array(reader.raw(reader.remaining)))) as unknown[];
+  const records = readColumn(reader, count, tag);
+  if (reader.remaining > 0) throw damaged(`${reader.remaining} bytes follow its end`);
+  return records;
+}
+
+function readColumn(reader: Reader, count: number, tag = reader.byte()): unknown[] {
+  switch (tag) {
+    case format.UNDEFINED:
+      return new Array<unknown>(count).fill(undefined);
+    case format.NULL:
+      return new Array<unknown>(count).fill(null);
+    case format.BOOLEAN:
+      return reader.ints(count).map(Boolean);
+    case format.INT:
+      return reader.ints(count);
+    case format.FLOAT:
+      return reader.floats(count);
+    case format.STRING:
+      return reader.strings(count);
+    case format.DATE:
+      return reader.floats(count).map((time) => new Date(time));
+    case format.INT64:
+      return reader.int64s(count);
+    case format.BIGINT:
+      return reader.strings(count).map(BigInt);
+    case format.TUPLE:
+      return toTuples(readColumns(reader, reader.count(), count), count);
+    case format.STRUCT: {
+      const names = reader.strings(reader.count());
+      return toStructs(names, readColumns(reader, names.length, count), count);
+    }
+    case format.LIST:
+      return readLists(reader, count);
+    case format.DICTIONARY:
+      return readDictionaries(reader, count);
+    case format.BINARY:
+      return readBinaries(reader, count);
+    case format.MIXED:
+      return readMixed(reader, count);
+    default:
+      throw damaged(`there is no column of type ${tag}`);
+  }
+}
+
+function readColumns(reader: Reader, width: number, count: number): unknown[][] {
+  const columns: unknown[][] = [];
+  while (columns.length < width) columns.push(readColumn(reader, count));
+  return columns;
+}
+
+function sum(values: readonly number[]): number {
+  let total = 0;
+  for (let i = 0; i < values.length; i++) total += values[i]!;
+  return total;
+}
+
+function readLists(reader: Reader, count: number): unknown[] {
+  const lengths = reader.ints(count);
+  const elements = readColumn(reader, sum(lengths));
+  const rows = new Array<unknown>(count);
+  for (let i = 0, at = 0; i < count; i++) rows[i] = elements.slice(at, (at += lengths[i]!));
+  return rows;
+}
+
+function readDictionaries(reader: Reader, count: number): unknown[] {
+  const sizes = reader.ints(count);
+  const names = reader.strings(sum(sizes));
+  const elements = readColumn(reader, names.length);
+  let at = 0;
+  return sizes.map((size) => {
+    const row: Fields = {};
+    for (const end = at + size; at < end; at++) setField(row, names[at]!, elements[at]);
+    return row;
+  });
+}
+
+function readBinaries(reader: Reader, count: number): unknown[] {
+  const types = reader.ints(count);
+  return reader.ints(count).map((size, i) => {
+    const type = format.BINARY_TYPES[types[i]!];
+    if (type === undefined) throw damaged(`there is no binary type ${types[i]}`);
+    if (type === Buffer) return Buffer.from(reader.raw(size));
+    return new (type as new (buffer: ArrayBuffer) => unknown)(new Uint8Array(reader.raw(size)).buffer);
+  });
+}
+
+function readMixed(reader: Reader, count: number): unknown[] {
+  const width = reader.count();
+  if (width > reader.remaining) throw damaged('it ends too early');
+  const variants = reader.ints(count);
+  const sizes = new Array<number>(width).fill(0);
+  for (const variant of variants) {
+    if (variant < 0 || variant >= width) throw damaged(`there is no variant ${variant}`);
+    sizes[variant]!++;
+  }
+  const parts = sizes.map((size) => readColumn(reader, size));
+  const values = new Array<unknown>(count);
+  for (let i = count - 1; i >= 0; i--) values[i] = parts[variants[i]!]![--sizes[variants[i]!]!];
+  return values;
+}

@@ -1,0 +1,29 @@
+import { inspect } from 'node:util';
+
+export type Fields = Record<string, unknown>;
+
+/** An array that is neither of a subclass nor the result of a regular expression, which has named properties. */
+export function isPlainArray(value: object): value is unknown[] {
+  return Array.isArray(value) && value.constructor === Array && (value as { index?: unknown }).index === undefined;
+}
+
+export function isPlainObject(value: object): value is Fields {
+  return Object.getPrototypeOf(value) === Object.prototype;
+}
+
+/** Whether a short array has holes or named properties. Listing keys is slow, so long arrays are taken on trust. */
+export function hasOddKeys(array: readonly unknown[]): boolean {
+  return array.length <= 32 && Object.keys(array).length !== array.length;
+}
+
+/** Adds a field as data, even one named `__proto__`. */
+export function setField(target: Fields, name: string, value: unknown): void {
+  if (name !== '__proto__') target[name] = value;
+  else Object.defineProperty(target, name, { value, writable: true, enumerable: true, configurable: true });
+}
+
+/** A value on one short line, for an error message. */
+export function brief(value: unknown): string {
+  const text = inspect(value, { depth: 2, maxArrayLength: 6, maxStringLength: 40, breakLength: Infinity, compact: true });
+  return text.length > 200 ? `${text.slice(0, 200)}...` : text;
+}

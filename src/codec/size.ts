@@ -1,0 +1,154 @@
+// Sizes are those of V8 on 64-bit Node, which does not compress pointers.
+const POINTER = 8;
+const BOXED_NUMBER = 16;
+const STRING_HEADER = 16;
+const OBJECT_HEADER = 24;
+const ARRAY_HEADER = 48;
+const DATE = 112;
+const VIEW_HEADER = 184;
+const COLLECTION_HEADER = 150;
+const SET_ENTRY = 28;
+const MAP_ENTRY = 40;
+/** An object with more fields than this is most likely a hash table, with names of its own. */
+const MAX_FAST_FIELDS = 128;
+const DICTIONARY_ENTRY = 48;
+
+/** Roughly how many values one estimate looks into. */
+const BUDGET = 512;
+const MAX_DEPTH = 64;
+const MAX_SAMPLES = 24;
+const MIN_SAMPLES = 4;
+/** How many elements may be glanced at for each unit of budget. */
+const GLANCES = 16;
+const GOLDEN_RATIO = 0.6180339887498949;
+const WIDE = /[\u0100-\uffff]/;
+
+/** The bytes of heap and buffers that a value retains, not counting the pointer to it. Runs no getter of a field. */
+export function estimateSize(value: unknown): number {
+  return Math.round(typeof value === 'object' && value !== null ? sizeOf(value, BUDGET, 0, []) : primitiveSize(value));
+}
+
+/** The bytes that a batch retains, its array included. */
+export function estimateBatchSize(records: readonly unknown[]): number {
+  return estimateSize(records);
+}
+
+function primitiveSize(value: unknown): number {
+  if (typeof value === 'string') {
+    if (value.length < 2) return 0;
+    const width = WIDE.test(value.length > 256 ? value.slice(0, 256) : value) ? 2 : 1;
+    return STRING_HEADER + ((value.length * width + 7) & ~7);
+  }
+  if (typeof value === 'number') return (value | 0) === value ? 0 : BOXED_NUMBER;
+  return typeof value === 'bigint' ? 24 : 0;
+}
+
+function sizeOf(value: unknown, budget: number, depth: number, seen: object[]): number {
+  if (typeof value !== 'object' || value === null) return primitiveSize(value);
+  if (budget < 1 || depth > MAX_DEPTH) return OBJECT_HEADER + glance(value);
+  if (seen.includes(value)) return 0;
+  seen.push(value);
+  if (Array.isArray(value)) return ARRAY_HEADER + POINTER * value.length + elementsSize(value, budget, depth, seen);
+  if (ArrayBuffer.isView(value) || value instanceof ArrayBuffer) return VIEW_HEADER + value.byteLength;
+  if (value instanceof Date) return DATE;
+  if (value instanceof Map) {
+    const entry = MAP_ENTRY + meanSize(value.keys(), budget / 2, depth, seen) + meanSize(value.values(), budget / 2, depth, seen);
+    return COLLECTION_HEADER + value.size * entry;
+  }
+  if (value instanceof Set) {
+    return COLLECTION_HEADER + value.size * (SET_ENTRY + meanSize(value.values(), budget, depth, seen));
+  }
+  return objectSize(value, budget, depth, seen);
+}
+
+function objectSize(object: object, budget: number, depth: number, seen: object[]): number {
+  const names = Object.keys(object);
+  const isDictionary = names.length > MAX_FAST_FIELDS;
+  const count = isDictionary ? MAX_SAMPLES : names.length;
+  const fields: unknown[] = [];
+  let size = 0;
+  for (let i = 0; i < count; i++) {
+    const name = names[isDictionary ? samplePosition(i, count, names.length) : i]!;
+    fields.push(Object.getOwnPropertyDescriptor(object, name)?.value);
+    size += isDictionary ? DICTIONARY_ENTRY + primitiveSize(name) : POINTER;
+  }
+  size += totalSize(fields, budget, depth, seen);
+  return OBJECT_HEADER + (isDictionary ? (size * names.length) / count : size);
+}
+
+/** Measures every value, sharing the budget among those that are containers. */
+function totalSize(values: readonly unknown[], budget: number, depth: number, seen: object[]): number {
+  let containers = 0;
+  for (let i = 0; i < values.length; i++) if (typeof values.at(i) === 'object') containers++;
+  let size = 0;
+  for (let i = 0; i < values.length; i++) size += sizeOf(values.at(i), (budget - 1) / containers, depth + 1, seen);
+  return size;
+}
+
+function meanSize(values: Iterable<unknown>, budget: number, depth: number, seen: object[]): number {
+  const first: unknown[] = [];
+  for (const value of values) if (first.push(value) === MAX_SAMPLES) break;
+  return first.length === 0 ? 0 : totalSize(first, budget, depth, seen) / first.length;
+}
+
+/** One position in each of `count` equal stretches, placed irregularly so as not to fall in step with the data. */
+function samplePosition(sample: number, count: number, length: number): number {
+  const start = Math.floor((sample * length) / count);
+  const end = Math.floor(((sample + 1) * length) / count);
+  return start + Math.floor((((sample + 1) * GOLDEN_RATIO) % 1) * (end - start));
+}
+
+/** The part of a value's size that its length gives away. Reading by `at` leaves arrays of doubles unboxed. */
+function lengthSize(value: unknown): number {
+  if (typeof value === 'string') return value.length;
+  if (Array.isArray(value)) return POINTER * value.length;
+  return typeof value === 'object' && ArrayBuffer.isView(value) ? value.byteLength : 0;
+}
+
+/** The same, with both sides of a pair. */
+function glance(value: unknown): number {
+  return Array.isArray(value) && value.length === 2 ? lengthSize(value.at(0)) + lengthSize(value.at(1)) : lengthSize(value);
+}
+
+/** Adds up what a glance at each element shows, and learns from a sample how much a glance misses. */
+function elementsSize(array: readonly unknown[], budget: number, depth: number, seen: object[]): number {
+  const { length } = array;
+  const glances = Math.min(length, Math.max(MAX_SAMPLES, Math.floor(budget * GLANCES)));
+  let glanced = 0;
+  let numbers = 0;
+  let largest = 0;
+  let largestAt = 0;
+  for (let i = 0; i < glances; i++) {
+    const at = glances === length ? i : samplePosition(i, glances, length);
+    const element = array.at(at);
+    if (typeof element === 'number') {
+      numbers++;
+      continue;
+    }
+    const size = glance(element);
+    glanced += size;
+    if (size > largest) {
+      largest = size;
+      largestAt = at;
+    }
+  }
+  if (numbers === glances) return 0;
+  if (length <= MAX_SAMPLES) return totalSize(array, budget, depth, seen);
+
+  const samples = Math.min(MAX_SAMPLES, Math.max(MIN_SAMPLES, Math.floor(budget / 4)));
+  const share = (budget - 1) / (samples + 1);
+  const size = sizeOf(array.at(largestAt), share, depth + 1, seen) + ((glanced - largest) * (length - 1)) / (glances - 1);
+  let missed = 0;
+  let mostMissed = 0;
+  for (let i = 0; i < samples; i++) {
+    const at = samplePosition(i, samples, length - 1);
+    const element = array.at(at < largestAt ? at : at + 1);
+    const gap = sizeOf(element, share, depth + 1, seen) - glance(element);
+    missed += gap;
+    mostMissed = Math.max(mostMissed, gap);
+  }
+  // A sample that outweighs all the others by far is taken to be the only one of its kind.
+  const isOutlier = mostMissed > 1024 && mostMissed > 4 * (missed - mostMissed);
+  const rest = isOutlier ? mostMissed + ((missed - mostMissed) * (length - 2)) / (samples - 1) : (missed * (length - 1)) / samples;
+  return Math.max(0, size + rest);
+}
