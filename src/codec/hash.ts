@@ -16,9 +16,16 @@ function combine(hash: number, part: number): number {
   return product ^ (product >>> 15);
 }
 
+export const TEXT_SEED = 0x2f0b4c47;
+
+/** One step of `hashString`, for a caller that is reading the code units anyway. */
+export function addUnit(hash: number, unit: number): number {
+  return Math.imul(hash ^ unit, 0x01000193);
+}
+
 export function hashString(text: string): number {
-  let hash = 0x2f0b4c47;
-  for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193);
+  let hash = TEXT_SEED;
+  for (let i = 0; i < text.length; i++) hash = addUnit(hash, text.charCodeAt(i));
   return hashInt(hash);
 }
 
@@ -68,7 +75,8 @@ function hashPart(key: unknown, depth: number): number {
       break;
     }
     case kinds.OBJECT:
-      hash ^= hashString(kinds.classNameOf(key as object));
+    case kinds.INSTANCE:
+      if (kind === kinds.INSTANCE) hash ^= hashString(kinds.classNameOf(key as object));
       // A sum does not depend on the order of the fields.
       for (const name of Object.keys(key as object)) {
         hash = (hash + combine(hashInt(hashString(name)), hashPart((key as Fields)[name], depth + 1))) | 0;

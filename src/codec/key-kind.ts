@@ -11,13 +11,14 @@ export const DATE = 5;
 export const ARRAY = 6;
 export const BINARY = 7;
 export const OBJECT = 8;
-export const LINK = 9;
+export const INSTANCE = 9;
+export const LINK = 10;
 
 export type Binary = ArrayLike<number | bigint> & { [Symbol.toStringTag]: string };
 
 const MAX_DEPTH = 500;
 /** Built-in code, a private field, or what TypeScript, esbuild, Babel and SWC turn a private field into. */
-const HIDDEN_STATE = /\{\s*\[native code\]\s*\}\s*$|\.#[\p{ID_Start}$_]|_(class_?)?private_?(field|add|get)/iu;
+const HIDDEN_STATE = /\{\s*\[native code\]\s*\}\s*$|\.#[\p{ID_Start}$_]|_(class_?)?private_?(field|add|get)\w*\(/iu;
 const classNames = new WeakMap<object, string>();
 
 /** A part of a key that has no value to compare. `explain` turns it into an error about the whole key. */
@@ -36,23 +37,29 @@ export function kindOf(key: unknown, depth: number): number {
       throw new BadPart(`it contains itself, or is over ${MAX_DEPTH} levels deep. Key by an id instead.`);
     }
     if (Array.isArray(key)) return ARRAY;
-    if (Object.getPrototypeOf(key) === Object.prototype) return OBJECT;
-    if (key instanceof Date || types.isDate(key)) return DATE;
-    if (types.isTypedArray(key)) return BINARY;
-    return key instanceof URL ? LINK : OBJECT;
+    if (key instanceof Date) return DATE;
+    const prototype = Object.getPrototypeOf(key) as object | null;
+    return prototype === Object.prototype || prototype === null ? OBJECT : kindOfInstance(key, prototype);
   }
   if (typeof key === 'boolean') return BOOLEAN;
   if (key === undefined) return UNDEFINED;
   throw new BadPart(`a ${typeof key} has no value to compare. Use strings, numbers, or arrays or objects of them.`);
 }
 
-/** The name of an object's class, or '' if it is plain. Refuses an instance that its own fields do not describe. */
+function kindOfInstance(key: object, prototype: object): number {
+  if (key instanceof URL) return LINK;
+  if (types.isTypedArray(key)) return BINARY;
+  // Dates and plain objects may come from another realm, as they do under Jest.
+  if (types.isDate(key)) return DATE;
+  if (Object.getPrototypeOf(prototype) === null && prototype.constructor?.name === 'Object') return OBJECT;
+  return INSTANCE;
+}
+
+/** The name of an instance's class. Refuses an instance that its own fields do not describe. */
 export function classNameOf(key: object): string {
-  const prototype = Object.getPrototypeOf(key) as object | null;
-  if (prototype === Object.prototype || prototype === null) return '';
+  const prototype = Object.getPrototypeOf(key) as object;
   let name = classNames.get(prototype);
   if (name === undefined) classNames.set(prototype, (name = inspectClass(key, prototype)));
-  if (name === '') return name;
   const fields = Object.keys(key).length;
   if (fields === 0 || fields !== Reflect.ownKeys(key).length) throw hiddenState(name);
   return name;
@@ -63,11 +70,10 @@ function inspectClass(key: object, prototype: object): string {
     throw new BadPart('a promise has no value to compare yet. Compute the key with mapAsync, which awaits it.');
   }
   const name = prototype.constructor?.name || 'an unnamed class';
-  // A plain object of another realm, as under Jest.
-  if (name === 'Object' && Object.getPrototypeOf(prototype) === null) return '';
   for (let link = prototype; Object.getPrototypeOf(link) !== null; link = Object.getPrototypeOf(link) as object) {
     const type: unknown = Object.getOwnPropertyDescriptor(link, 'constructor')?.value;
-    if (typeof type === 'function' && HIDDEN_STATE.test(Function.prototype.toString.call(type))) throw hiddenState(name);
+    const source = typeof type === 'function' ? Function.prototype.toString.call(type) : '';
+    if (HIDDEN_STATE.test(source)) throw hiddenState(name);
   }
   return name;
 }

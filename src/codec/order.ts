@@ -14,8 +14,8 @@ export function keysEqual(a: unknown, b: unknown): boolean {
 /**
  * A total order that gives 0 exactly for equal keys: undefined, null, booleans, numbers and bigints (by value; a number
  * before the same bigint; NaN last), strings (as `<`), dates, arrays (element by element), typed arrays (by type, then
- * elements; a Buffer is a Uint8Array), objects (plain ones, then by class name; then field by field in order of name),
- * and URLs.
+ * elements; a Buffer is a Uint8Array), plain objects (field by field, in order of name), instances (by class name,
+ * then fields) and URLs. Note that `Array.prototype.sort` puts undefined last without asking its comparator.
  */
 export function compareKeys(a: unknown, b: unknown): number {
   try {
@@ -49,7 +49,6 @@ function equalElements(a: readonly unknown[], b: readonly unknown[], depth: numb
 }
 
 function equalObjects(a: Fields, b: Fields, depth: number): boolean {
-  if (kinds.classNameOf(a) !== kinds.classNameOf(b)) return false;
   const names = Object.keys(a);
   const others = Object.keys(b);
   if (names.length !== others.length) return false;
@@ -97,6 +96,11 @@ function compareParts(a: unknown, b: unknown, depth: number): number {
       );
     case kinds.OBJECT:
       return compareObjects(a as Fields, b as Fields, depth + 1);
+    case kinds.INSTANCE:
+      return (
+        compareStrings(kinds.classNameOf(a as object), kinds.classNameOf(b as object)) ||
+        compareObjects(a as Fields, b as Fields, depth + 1)
+      );
     case kinds.LINK:
       return compareStrings((a as URL).href, (b as URL).href);
     default:
@@ -113,8 +117,6 @@ function compareElements(a: ArrayLike<unknown>, b: ArrayLike<unknown>, depth: nu
 }
 
 function compareObjects(a: Fields, b: Fields, depth: number): number {
-  const byClass = compareStrings(kinds.classNameOf(a), kinds.classNameOf(b));
-  if (byClass !== 0) return byClass;
   const names = Object.keys(a).sort();
   const others = Object.keys(b).sort();
   for (let i = 0; i < names.length && i < others.length; i++) {

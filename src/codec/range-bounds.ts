@@ -33,11 +33,11 @@ export class RangeBounds {
 
   private indexOfString(key: string, prefixes: Float64Array): number {
     const prefix = prefixOf(key);
-    let low = 0;
+    let low = indexOfNumber(prefix, prefixes);
+    if (low === prefixes.length || prefixes[low] !== prefix) return low;
     for (let high = prefixes.length; low < high; ) {
       const middle = (low + high) >>> 1;
-      const bound = prefixes[middle]!;
-      if (bound < prefix || (bound === prefix && (this.bounds[middle] as string) < key)) low = middle + 1;
+      if (prefixes[middle] === prefix && (this.bounds[middle] as string) < key) low = middle + 1;
       else high = middle;
     }
     return low;
@@ -56,13 +56,11 @@ export class RangeBounds {
   }
 }
 
+/** A binary search by arithmetic, since a branch here would be mispredicted half the time. NaN goes last. */
 function indexOfNumber(key: number, bounds: Float64Array): number {
   let low = 0;
-  for (let high = bounds.length; low < high; ) {
-    const middle = (low + high) >>> 1;
-    // NaN fails the test, and so goes last.
-    if (bounds[middle]! >= key) high = middle;
-    else low = middle + 1;
+  for (let size = bounds.length; size > 0; size >>>= 1) {
+    low += ((size + 1) >>> 1) & (Number(bounds[low + (size >>> 1)]! >= key) - 1);
   }
   return low;
 }

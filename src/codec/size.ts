@@ -110,9 +110,16 @@ function glance(value: unknown): number {
   return Array.isArray(value) && value.length === 2 ? lengthSize(value.at(0)) + lengthSize(value.at(1)) : lengthSize(value);
 }
 
+/** V8 stores an array of nothing but numbers without boxing them. */
+function isNumbers(array: readonly unknown[]): boolean {
+  for (let i = 0; i < array.length; i++) if (typeof array.at(i) !== 'number') return false;
+  return true;
+}
+
 /** Adds up what a glance at each element shows, and learns from a sample how much a glance misses. */
 function elementsSize(array: readonly unknown[], budget: number, depth: number, seen: object[]): number {
   const { length } = array;
+  if (length <= MAX_SAMPLES) return isNumbers(array) ? 0 : totalSize(array, budget, depth, seen);
   const glances = Math.min(length, Math.max(MAX_SAMPLES, Math.floor(budget * GLANCES)));
   let glanced = 0;
   let numbers = 0;
@@ -133,7 +140,6 @@ function elementsSize(array: readonly unknown[], budget: number, depth: number, 
     }
   }
   if (numbers === glances) return 0;
-  if (length <= MAX_SAMPLES) return totalSize(array, budget, depth, seen);
 
   const samples = Math.min(MAX_SAMPLES, Math.max(MIN_SAMPLES, Math.floor(budget / 4)));
   const share = (budget - 1) / (samples + 1);

@@ -1,0 +1,247 @@
+import { inspect } from 'node:util';
+import { runInNewContext } from 'node:vm';
+import * as fc from 'fast-check';
+import { describe, expect, it } from 'vitest';
+import {
+  compareKeys, hashKey, keysEqual, KeyTable, RangeBounds, sortedOrder, ValueMap,
+} from '../../src/codec/index.ts';
+import { identity, lists, settings, values } from './arbitraries.js';
+
+const times = (count, make) => Array.from({ length: count }, (_, i) => make(i));
+
+class Cell {
+  constructor(row) {
+    this.row = row;
+  }
+}
+
+class Secret {
+  label = 'same';
+  #value;
+  constructor(value) {
+    this.#value = value;
+  }
+  get value() {
+    return this.#value;
+  }
+}
+
+function oracleOrder(keys, ascending) {
+  return keys.map((_, i) => i).sort((a, b) => (ascending ? 1 : -1) * compareKeys(keys[a], keys[b]));
+}
+
+const sorted = (keys) => oracleOrder(keys, true).map((i) => keys[i]);
+
+describe('keys', () => {
+  it('are equal, hash alike and tie exactly when their values are the same', () => {
+    fc.assert(fc.property(lists, (list) => {
+      const keys = list.slice(0, 20);
+      const names = keys.map(identity);
+      const copies = structuredClone(keys);
+      return keys.every((a, i) => copies.every((b, j) => {
+        const same = names[i] === names[j];
+        return keysEqual(a, b) === same && (compareKeys(a, b) === 0) === same && (!same || hashKey(a) === hashKey(b));
+      }));
+    }), settings);
+  });
+
+  it('have a total order', () => {
+    fc.assert(fc.property(fc.array(values, { maxLength: 25, size: 'max' }), (list) => {
+      const keys = sorted(list);
+      return keys.every((a, i) => keys.slice(i).every((b) => compareKeys(a, b) <= 0 && compareKeys(b, a) === -compareKeys(a, b)));
+    }), settings);
+  });
+
+  it('sort in the documented order', () => {
+    const keys = [
+      undefined, null, false, true, -Infinity, -1n, 0, 1, 1n, 1.5, 2n, 10, 2n ** 80n, Infinity, NaN, '', '10', '2', 'B', 'a',
+      new Date(-1), new Date(0), new Date(NaN), [], [2], [2, 'a'], [10], Int8Array.of(1), Buffer.of(0), Uint8Array.of(1),
+      {}, { b: 2, a: 1 }, { a: 2 }, { row: 1 }, new Cell(1), new Cell(2), new URL('a:1'), new URL('a:2'),
+    ];
+    for (const [i, a] of keys.entries()) expect(keys.map((b) => compareKeys(a, b))).toEqual(keys.map((_, j) => Math.sign(i - j)));
+  });
+
+  it.each([
+    [0, -0],
+    [[NaN, -0], [NaN, 0]],
+    [{ a: 1, b: 2 }, { b: 2, a: 1 }],
+    [{ a: 1 }, Object.assign(Object.create(null), { a: 1 })],
+    [{ a: [new Date(1)] }, runInNewContext('({ a: [new Date(1)] })')],
+    [Buffer.of(1), Uint8Array.of(1)],
+    [new Cell([1]), new Cell([1])],
+    [new URL('a:1'), new URL('a:1')],
+  ])('%o equals %o', (a, b) => {
+    expect([keysEqual(a, b), compareKeys(a, b), hashKey(a)]).toEqual([true, 0, hashKey(b)]);
+  });
+
+  const cyclic = [];
+  cyclic.push(cyclic, cyclic);
+  it.each([
+    [() => 1, /a function/],
+    [['id', Symbol('s')], /\[ 'id', Symbol\(s\) \] as a key/],
+    [Promise.resolve(1), /mapAsync/],
+    [cyclic, /contains itself/],
+    [new Map([[1, 2]]), /instance of Map/],
+    [{ tags: new Set([1]) }, /instance of Set/],
+    [new Secret(1), /instance of Secret/],
+    [new (class Child extends Secret {})(1), /instance of Child/],
+    [new (class Opaque {})(), /instance of Opaque/],
+    [/a/, /instance of RegExp/],
+    [Object.assign(new Error('a'), { code: 1 }), /instance of Error/],
+  ])('are refused when they have no value to compare (%#)', (key, message) => {
+    for (const use of [
+      () => hashKey(key),
+      () => keysEqual(key, key),
+      () => compareKeys(key, key),
+      () => new KeyTable().add(key),
+      () => sortedOrder([key], true),
+      () => new RangeBounds([]).indexOf(key),
+    ]) {
+      expect(use).toThrow(TypeError);
+      expect(use).toThrow(message);
+    }
+  });
+
+  it('hash as they always have', () => {
+    const keys = ['', 'word', 'a longer key, é€', 0, 7, 0.5, NaN, -5n, true, null, undefined, new Date(1), ['a', 1], { a: 1 }];
+    expect(keys.map(hashKey)).toMatchInlineSnapshot(`
+      [
+        76444349,
+        203519150,
+        1182411615,
+        0,
+        415870660,
+        722473890,
+        1799596469,
+        626416234,
+        -702264187,
+        1269237028,
+        -1945942241,
+        428203919,
+        -103218132,
+        794459180,
+      ]
+    `);
+  });
+
+  it.each([
+    ['multiples', (i) => i * 1024],
+    ['fractions', (i) => i / 1024 + 0.5],
+    ['names', (i) => `user${i}`],
+    ['wide text', (i) => String.fromCharCode((i & 127) << 8, (i >> 7) << 8)],
+    ['grid cells', (i) => [i & 127, i >> 7]],
+    ['objects', (i) => ({ x: i & 127, y: i >> 7 })],
+    ['bigints', (i) => BigInt(i) << 64n],
+  ])('spread %s evenly by both low and high bits', (_name, make) => {
+    const hashes = times(16_384, (i) => hashKey(make(i)));
+    expect(new Set(hashes).size).toBeGreaterThan(16_380);
+    const counts = Array(64).fill(0);
+    for (const hash of hashes) counts[((hash >>> 0) % 8) * 8 + (hash >>> 29)]++;
+    expect(Math.min(...counts)).toBeGreaterThan(190);
+    expect(Math.max(...counts)).toBeLessThan(322);
+  });
+});
+
+describe('KeyTable', () => {
+  it('numbers keys in order of arrival', () => {
+    fc.assert(fc.property(lists, lists, (some, more) => {
+      const table = new KeyTable();
+      const oracle = new Map();
+      for (const key of [...some, ...more, ...structuredClone(some)]) {
+        const name = identity(key);
+        expect(table.indexOf(key)).toBe(oracle.get(name) ?? -1);
+        if (!oracle.has(name)) oracle.set(name, oracle.size);
+        expect(table.add(key)).toBe(oracle.get(name));
+      }
+      expect(table.keys.map(identity)).toEqual([...oracle.keys()]);
+      expect(times(table.size, (i) => table.hashAt(i))).toEqual(table.keys.map(hashKey));
+    }), { ...settings, numRuns: 100 });
+  });
+
+  it.each([
+    ['short strings', (i) => hashKey(i).toString(36)],
+    ['long strings', (i) => hashKey(i).toString(36).padEnd(12)],
+    ['pairs', (i) => [i >> 9, i & 511]],
+  ])('keeps apart %s whose hashes collide', (_name, make) => {
+    const keys = times(250_000, make);
+    expect(new Set(keys.map(hashKey)).size).toBeLessThan(keys.length);
+    const table = new KeyTable();
+    expect(keys.every((key, i) => table.add(key) === i)).toBe(true);
+    expect(keys.every((key, i) => table.indexOf(key) === i)).toBe(true);
+  });
+
+  it('tells apart short keys that differ in one unit or in length', () => {
+    const keys = [0, 1, 2, 3];
+    for (let length = 0; length <= 13; length++) {
+      keys.push('\0'.repeat(length));
+      for (let at = 0; at < length; at++) {
+        for (const unit of '\x01\xff\u0100') keys.push(unit.padStart(at + 1, '\0').padEnd(length, '\0'));
+      }
+    }
+    const table = new KeyTable();
+    expect([...keys, ...keys].map((key) => table.add(key))).toEqual([...keys.keys(), ...keys.keys()]);
+  });
+
+  it('counts its keys in its size', () => {
+    const table = new KeyTable();
+    for (let i = 0; i < 100; i++) table.add([String(i).padEnd(10_000)]);
+    expect(table.byteSize).toBeGreaterThan(1e6);
+    expect(table.byteSize).toBeLessThan(1.1e6);
+  });
+});
+
+describe('sortedOrder', () => {
+  it('is the stable sort by compareKeys', () => {
+    fc.assert(fc.property(lists, fc.boolean(), (keys, ascending) => {
+      expect([...sortedOrder(keys, ascending)]).toEqual(oracleOrder(keys, ascending));
+    }), { ...settings, numRuns: 600 });
+  });
+
+  it.each([
+    ['integers', (n) => n],
+    ['timestamps', (n) => 1.7e12 + (n % 5000)],
+    ['fractions', (n) => n / 7],
+    ['words', (n) => (n >> 12).toString(5)],
+    ['long prefixes', (n) => `${'x'.repeat(50)}${n % 3}${'€'.repeat(n & 15)}${n % 100}`],
+    ['pairs', (n) => [String(n % 20), n % 300]],
+  ])('sorts many %s', (_name, make) => {
+    const keys = times(10_000, (i) => make(hashKey(i)));
+    for (const ascending of [true, false]) expect(sortedOrder(keys, ascending).join()).toBe(oracleOrder(keys, ascending).join());
+  });
+});
+
+describe('RangeBounds', () => {
+  it('counts the bounds below a key', () => {
+    fc.assert(fc.property(lists, values, (keys, stranger) => {
+      const bounds = sorted(keys.filter((_, i) => i % 3 === 1));
+      const ranges = new RangeBounds(bounds);
+      return [...keys, stranger, NaN].every((key) => ranges.indexOf(key) === bounds.filter((bound) => compareKeys(bound, key) < 0).length);
+    }), settings);
+  });
+});
+
+describe('ValueMap', () => {
+  it('acts as a Map keyed by value', () => {
+    const steps = fc.array(fc.tuple(fc.constantFrom('set', 'set', 'get', 'has', 'delete'), fc.nat(5)), { maxLength: 40, size: 'max' });
+    fc.assert(fc.property(fc.array(values, { minLength: 6, maxLength: 6 }), steps, (keys, script) => {
+      const map = new ValueMap();
+      const oracle = new Map();
+      for (const [step, [method, choice]] of script.entries()) {
+        const actual = map[method](structuredClone(keys[choice]), step);
+        const expected = oracle[method](identity(keys[choice]), step);
+        expect(actual).toBe(method === 'set' ? map : expected);
+      }
+      expect([...map].map(([key, value]) => [identity(key), value])).toEqual([...oracle]);
+    }), settings);
+  });
+
+  it('passes for a Map', () => {
+    const map = new ValueMap([[['a', 1], 1], ['b', 2], [['a', 1], 3]]);
+    const plain = new Map([[['a', 1], 3], ['b', 2]]);
+    expect(map).toBeInstanceOf(Map);
+    expect(map).toEqual(plain);
+    expect(inspect(map)).toBe(inspect(plain));
+    map.clear();
+    expect(map.has(['a', 1])).toBe(false);
+  });
+});
