@@ -4,7 +4,8 @@ import { type Fields, hasOddKeys, isPlainArray } from './plain.ts';
 /** Values of one kind, taken apart and ready to write. */
 export type Column =
   | { tag: typeof format.UNDEFINED | typeof format.NULL }
-  | { tag: typeof format.BOOLEAN | typeof format.INT | typeof format.FLOAT | typeof format.DATE; values: readonly number[] }
+  | { tag: typeof format.BOOLEAN | typeof format.INT; values: readonly number[] }
+  | { tag: typeof format.FLOAT | typeof format.DATE; values: readonly number[] }
   | { tag: typeof format.STRING | typeof format.BIGINT; values: readonly string[] }
   | { tag: typeof format.INT64; values: readonly bigint[] }
   | { tag: typeof format.BINARY; values: readonly ArrayBufferView[]; types: number[] }
@@ -120,7 +121,8 @@ class Splitter {
       variants[i] = variant;
       groups[variant]!.push(value);
     }
-    return { tag: format.MIXED, variants, parts: groups.map((group, i) => this.uniform(kinds[i]!, group, shapes, depth)) };
+    const parts = groups.map((group, i) => this.uniform(kinds[i]!, group, shapes, depth));
+    return { tag: format.MIXED, variants, parts };
   }
 
   private uniform(kind: number, values: Values, shapes: string[][], depth: number): Column {
@@ -143,7 +145,8 @@ class Splitter {
       case format.BINARY: {
         const views = values as ArrayBufferView[];
         if (views.some((view) => view.byteLength >= 2 ** 31)) throw IRREGULAR;
-        return { tag: kind, values: views, types: views.map((view) => BINARY_PROTOTYPES.indexOf(Object.getPrototypeOf(view))) };
+        const types = views.map((view) => BINARY_PROTOTYPES.indexOf(Object.getPrototypeOf(view)));
+        return { tag: kind, values: views, types };
       }
       case format.LIST:
         return this.arrays(values as Values[], depth);
@@ -176,7 +179,8 @@ class Splitter {
       }
       return { tag: format.TUPLE, parts };
     }
-    return { tag: format.LIST, lengths, elements: numbersOf(rows, total) ?? this.split(elementsOf(rows, total), depth + 1) };
+    const elements = numbersOf(rows, total) ?? this.split(elementsOf(rows, total), depth + 1);
+    return { tag: format.LIST, lengths, elements };
   }
 
   private structs(rows: readonly Fields[], names: string[], depth: number): Column {

@@ -24,6 +24,6 @@ export function setField(target: Fields, name: string, value: unknown): void {
 
 /** A value on one short line, for an error message. */
 export function brief(value: unknown): string {
-  const text = inspect(value, { depth: 2, maxArrayLength: 6, maxStringLength: 40, breakLength: Infinity, compact: true });
+  const text = inspect(value, { maxArrayLength: 6, maxStringLength: 40, breakLength: Infinity, compact: true });
   return text.length > 200 ? `${text.slice(0, 200)}...` : text;
 }

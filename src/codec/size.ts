@@ -18,6 +18,7 @@ const BUDGET = 512;
 const MAX_DEPTH = 64;
 const MAX_SAMPLES = 24;
 const MIN_SAMPLES = 4;
+const CLOSER_SAMPLES = 256;
 /** How many elements may be glanced at for each unit of budget. */
 const GLANCES = 16;
 const GOLDEN_RATIO = 0.6180339887498949;
@@ -52,8 +53,8 @@ function sizeOf(value: unknown, budget: number, depth: number, seen: object[]): 
   if (ArrayBuffer.isView(value) || value instanceof ArrayBuffer) return VIEW_HEADER + value.byteLength;
   if (value instanceof Date) return DATE;
   if (value instanceof Map) {
-    const entry = MAP_ENTRY + meanSize(value.keys(), budget / 2, depth, seen) + meanSize(value.values(), budget / 2, depth, seen);
-    return COLLECTION_HEADER + value.size * entry;
+    const keySize = meanSize(value.keys(), budget / 2, depth, seen);
+    return COLLECTION_HEADER + value.size * (MAP_ENTRY + keySize + meanSize(value.values(), budget / 2, depth, seen));
   }
   if (value instanceof Set) {
     return COLLECTION_HEADER + value.size * (SET_ENTRY + meanSize(value.values(), budget, depth, seen));
@@ -107,7 +108,8 @@ function lengthSize(value: unknown): number {
 
 /** The same, with both sides of a pair. */
 function glance(value: unknown): number {
-  return Array.isArray(value) && value.length === 2 ? lengthSize(value.at(0)) + lengthSize(value.at(1)) : lengthSize(value);
+  if (!Array.isArray(value) || value.length !== 2) return lengthSize(value);
+  return lengthSize(value.at(0)) + lengthSize(value.at(1));
 }
 
 /** V8 stores an array of nothing but numbers without boxing them. */
@@ -143,18 +145,31 @@ function elementsSize(array: readonly unknown[], budget: number, depth: number, 
 
   const samples = Math.min(MAX_SAMPLES, Math.max(MIN_SAMPLES, Math.floor(budget / 4)));
   const share = (budget - 1) / (samples + 1);
-  const size = sizeOf(array.at(largestAt), share, depth + 1, seen) + ((glanced - largest) * (length - 1)) / (glances - 1);
+  const others = ((glanced - largest) * (length - 1)) / (glances - 1);
+  const size = sizeOf(array.at(largestAt), share, depth + 1, seen) + others;
+  return Math.max(0, size + missedSize(array, largestAt, samples, share, depth, seen));
+}
+
+/** What glances miss in all the elements but the one at `skipped`. */
+function missedSize(
+  array: readonly unknown[], skipped: number, samples: number, share: number, depth: number, seen: object[],
+): number {
+  const count = array.length - 1;
+  const seenBefore = seen.length;
   let missed = 0;
-  let mostMissed = 0;
+  let most = 0;
   for (let i = 0; i < samples; i++) {
-    const at = samplePosition(i, samples, length - 1);
-    const element = array.at(at < largestAt ? at : at + 1);
+    const at = samplePosition(i, samples, count);
+    const element = array.at(at < skipped ? at : at + 1);
     const gap = sizeOf(element, share, depth + 1, seen) - glance(element);
     missed += gap;
-    mostMissed = Math.max(mostMissed, gap);
+    most = Math.max(most, gap);
   }
-  // A sample that outweighs all the others by far is taken to be the only one of its kind.
-  const isOutlier = mostMissed > 1024 && mostMissed > 4 * (missed - mostMissed);
-  const rest = isOutlier ? mostMissed + ((missed - mostMissed) * (length - 2)) / (samples - 1) : (missed * (length - 1)) / samples;
-  return Math.max(0, size + rest);
+  if (most < 1024 || most < 4 * (missed - most)) return (missed * count) / samples;
+  // One sample outweighs all the others. Unless a closer look finds more of its kind, it is counted once.
+  if (depth > 0 || samples >= Math.min(count, CLOSER_SAMPLES)) {
+    return most + ((missed - most) * (count - 1)) / (samples - 1);
+  }
+  seen.length = seenBefore;
+  return Math.max(most, missedSize(array, skipped, Math.min(count, CLOSER_SAMPLES), share, depth, seen));
 }

@@ -158,7 +158,7 @@ describe('cloneRecord', () => {
     const copy = cloneRecord(value);
     expect(copy.a).toBe(copy.b);
     expect(copy.self).toBe(copy);
-    expect(cloneRecord([new Point(1), new Set([2]), new Array(3)])).toStrictEqual([new Point(1), new Set([2]), new Array(3)]);
+    expect(cloneRecord([new Point(1), new Set([2])])).toStrictEqual([new Point(1), new Set([2])]);
     expect(cloneRecord([new Array(3)])).toStrictEqual([new Array(3)]);
   });
 });

@@ -33,16 +33,21 @@ describe('size estimates', () => {
   });
 
   it.each([
-    ['string', (text) => text],
-    ['pair', (text) => [1, text]],
-    ['object', (text) => ({ id: 1, text })],
-  ])('count one huge %s once, wherever it is', (_name, wrap) => {
+    ['string', (text) => text, 1e7],
+    ['pair', (text) => [1, text], 1e7],
+    ['object', (text) => ({ id: 1, text }), 1e4],
+  ])('count one huge %s at most once, wherever it is', (_name, wrap, least) => {
     const huge = wrap('x'.repeat(1e7));
     for (let at = 0; at < 300; at++) {
       const size = estimateBatchSize(times(300, (i) => (i === at ? huge : wrap('small'))));
       expect(size).toBeLessThan(1.1e7);
-      if (_name !== 'object') expect(size).toBeGreaterThan(1e7);
+      expect(size).toBeGreaterThan(least);
     }
+  });
+
+  it('do not take a common heavy record for a rare one', () => {
+    const records = times(4000, (i) => ({ text: i % 19 === 0 ? String(i).padEnd(50_000) : 'small' }));
+    expect(Math.abs(estimateBatchSize(records) / 10.7e6 - 1)).toBeLessThan(0.5);
   });
 
   it('count collections and buffers', () => {
