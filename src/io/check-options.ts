@@ -70,7 +70,7 @@ const SOURCES: Record<SourceName, [string, Checks]> = {
   binary: ['binaryFiles()', anyFile],
   jsonLines: ['jsonLines()', lines],
   csv: ['csvFile()', { ...lines, ...csv, quote: oneOf('"', false) }],
-  parquet: ['parquetFile()', { ...anyFile, columns: isNames }],
+  parquet: ['parquetFile()', { ...anyFile, columns: isNames, decimals: oneOf('number', 'string') }],
   object: ['objectFile()', anyFile],
 };
 

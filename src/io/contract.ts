@@ -43,8 +43,19 @@ export interface SourceFormat<Options = unknown, Split extends FileSplit = FileS
   read(split: Split, options: Options, environment: ReadEnvironment): AsyncIterable<unknown[]>;
 }
 
+/** A pass over every record before any is written, for formats whose part files must agree on their columns. */
+export interface Survey<Options, Shape> {
+  /** False when the options already give the columns. */
+  isNeeded(options: Options): boolean;
+  /** On an executor: the shape of one partition's records, as plain data. */
+  scan(batches: AsyncIterable<readonly unknown[]>): Promise<Shape>;
+  /** On the driver: the options to write with, given the shape of each partition in order. */
+  settle(shapes: readonly Shape[], options: Options): Options;
+}
+
 /** One way of writing a partition to a part file. */
-export interface SinkFormat<Options = unknown> {
+export interface SinkFormat<Options = unknown, Shape = unknown> {
+  readonly survey?: Survey<Options, Shape>;
   /** The end of a part file's name, such as `.csv.gz`. */
   extension(options: Options): string;
   /** On an executor. The caller opens, closes and commits the file. */

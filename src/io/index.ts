@@ -1,4 +1,5 @@
 import type { SinkFormat, SinkName, SourceFormat, SourceName } from './contract.ts';
+import { csvSink } from './csv/sink.ts';
 import { jsonLinesSink, jsonLinesSource } from './json-lines.ts';
 import { textSink, textSource } from './text.ts';
 import { binarySource, wholeTextSource } from './whole-files.ts';
@@ -8,17 +9,29 @@ export type { BadRecord, SinkName, SourceName } from './contract.ts';
 export { DataError } from './errors.ts';
 export type * from './options.ts';
 
-const sources: Partial<Record<SourceName, () => Promise<SourceFormat>>> = {
+/** Only the first call waits for the module loader; later ones resolve without leaving the current turn. */
+function once<Value>(load: () => Promise<Value>): () => Promise<Value> {
+  let loading: Promise<Value> | undefined;
+  return () => (loading ??= load());
+}
+
+const sources: Record<SourceName, () => Promise<SourceFormat>> = {
   text: async () => textSource,
   wholeText: async () => wholeTextSource,
   binary: async () => binarySource,
   jsonLines: async () => jsonLinesSource,
+  csv: once(async () => (await import('./csv/source.ts')).csvSource),
+  parquet: once(async () => (await import('./parquet/source.ts')).parquetSource),
+  object: once(async () => (await import('./object.ts')).objectSource),
 };
 
-const sinks: Partial<Record<SinkName, () => Promise<SinkFormat>>> = {
+const sinks: Record<SinkName, () => Promise<SinkFormat>> = {
   text: async () => textSink,
   jsonLines: async () => jsonLinesSink,
+  csv: async () => csvSink,
+  parquet: once(async () => (await import('./parquet/sink.ts')).parquetSink),
+  object: once(async () => (await import('./object.ts')).objectSink),
 };
 
-export const loadSource = (name: SourceName): Promise<SourceFormat> => sources[name]!();
-export const loadSink = (name: SinkName): Promise<SinkFormat> => sinks[name]!();
+export const loadSource = (name: SourceName): Promise<SourceFormat> => sources[name]();
+export const loadSink = (name: SinkName): Promise<SinkFormat> => sinks[name]();

@@ -1,8 +1,5 @@
-import type { SourceFormat } from './contract.ts';
 import { toJson } from './json.ts';
-import { type LineSplit, readLines } from './lines.ts';
-import type { JsonLinesOptions } from './options.ts';
-import { linePlanning, lineSink } from './text.ts';
+import { type LineFormat, linePlanning, lineSink, readLines } from './text.ts';
 
 const MAY_HOLD_LONG_INTEGER = /(?:^|[\s:,[-])\d{16}/;
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
@@ -25,7 +22,7 @@ function parse(line: string): unknown {
   return quoted.length === line.length ? value : withBigints(value, JSON.parse(quoted));
 }
 
-export const jsonLinesSource: SourceFormat<JsonLinesOptions, LineSplit, LineSplit, number> = {
+export const jsonLinesSource: LineFormat = {
   ...linePlanning,
   async *read(split, options, environment) {
     for await (const { lines, reject } of readLines(split, options, environment)) {

@@ -1,16 +1,12 @@
+import { isUtf8 } from 'node:buffer';
 import type { FileReader } from '../ports/index.ts';
 import { gunzip, isGzip, readRange } from './bytes.ts';
-import type { ReadEnvironment } from './contract.ts';
-import { decodeUtf8, keepsLineBreaks, NOT_UTF8, toUtf8 } from './encoding.ts';
-import { reportBadRecord, unreadableLine } from './errors.ts';
-import type { TextFileOptions } from './options.ts';
-import { openSplit, type SizedSplit } from './splits.ts';
+import { keepsLineBreaks, toUtf8 } from './encoding.ts';
 
 // As in Spark, a line ends at LF, CRLF or a lone CR. Splits are cut only after an LF, so never inside a CRLF.
-export const LF = 10;
-export const CR = 13;
-export const LINE_BREAK = /\r\n?|\n/;
-export const DEFAULT_MAX_LINE_BYTES = 64 << 20;
+const LF = 10;
+const CR = 13;
+const LINE_BREAK = /\r\n?|\n/;
 
 export const isSplittable = (path: string, encoding?: string): boolean => !isGzip(path) && keepsLineBreaks(encoding);
 
@@ -87,78 +83,14 @@ export async function* wholeLines(chunks: AsyncIterable<Buffer>, maxLineBytes: n
   if (pendingBytes > 0) yield Buffer.concat(pending);
 }
 
-export function tooLong(maxLineBytes: number): string {
-  return `it is longer than ${maxLineBytes} bytes. If that is right, raise the maxLineBytes option.`;
-}
-
 export function splitLines(text: string): string[] {
   const lines = text.split(text.includes('\r') ? LINE_BREAK : '\n');
   if (lines.at(-1) === '') lines.pop();
   return lines;
 }
 
-/** The bytes of each line of a block. */
-export function splitLineBytes(block: Buffer): Buffer[] {
-  return splitLines(block.toString('latin1')).map((line) => Buffer.from(line, 'latin1'));
-}
-
-export interface LineSplit extends SizedSplit {
-  /** How many lines come before the split's first, where the plan has counted them. */
-  readonly linesBefore?: number;
-}
-
-export interface LineBatch {
-  readonly lines: string[];
-  /** Tells the user that the line at an index is a bad record, by throwing unless they asked otherwise. */
-  reject(index: number, message: string): Promise<void>;
-}
-
-/** The byte range of the lines that start in a split. */
-export async function lineRange(file: FileReader, { offset, length }: SizedSplit): Promise<[number, number]> {
-  const start = await nextLineStart(file, offset, offset + length);
-  return [start, start === offset + length ? start : await nextLineStart(file, offset + length, file.size)];
-}
-
-/** The lines that start in a split. */
-export async function* readLines(
-  split: LineSplit,
-  { encoding, skipRows = 0, maxLineBytes = DEFAULT_MAX_LINE_BYTES }: TextFileOptions,
-  environment: ReadEnvironment,
-): AsyncGenerator<LineBatch> {
-  const file = await openSplit(split, environment);
-  try {
-    const [start, end] = await lineRange(file, split);
-    let { linesBefore } = split;
-    const lineNumber = async (index: number): Promise<number> =>
-      (linesBefore ??= await countLines(file, 0, start)) + index + 1;
-    const reject = async (index: number, text: string, message: string): Promise<void> =>
-      reportBadRecord({ file: split.path, line: await lineNumber(index), text, message }, environment);
-    const batch = (lines: string[], first: number): LineBatch => ({
-      lines,
-      reject: (index, message) => reject(first + index, lines[index]!, message),
-    });
-    const skipped = skipRows && skipRows - (await countLines(file, 0, start, skipRows));
-
-    let count = 0;
-    for await (const block of wholeLines(readUtf8(file, split.path, start, end, encoding), maxLineBytes)) {
-      if (!block) throw unreadableLine(split.path, await lineNumber(count), tooLong(maxLineBytes));
-      const text = count < skipped ? undefined : decodeUtf8(block);
-      if (text !== undefined) {
-        const lines = splitLines(text);
-        const first = count;
-        count += lines.length;
-        yield batch(lines, first);
-        continue;
-      }
-      for (const bytes of splitLineBytes(block)) {
-        const index = count++;
-        if (index < skipped) continue;
-        const line = decodeUtf8(bytes);
-        if (line === undefined) await reject(index, bytes.toString(), NOT_UTF8);
-        else yield batch([line], index);
-      }
-    }
-  } finally {
-    file.close();
-  }
+/** The indexes of the lines that are not UTF-8. */
+export function invalidLines(block: Buffer): number[] {
+  const lines = splitLines(block.toString('latin1'));
+  return lines.flatMap((line, index) => (isUtf8(Buffer.from(line, 'latin1')) ? [] : [index]));
 }

@@ -43,6 +43,8 @@ export interface CsvFileOptions extends TextFileOptions {
 export interface ParquetFileOptions extends SourceOptions {
   /** The columns to read. Default all. */
   readonly columns?: readonly string[];
+  /** What a decimal becomes. With `'number'`, the default, one that a number would round is an error. */
+  readonly decimals?: 'number' | 'string';
 }
 
 export interface SaveTextOptions {
@@ -57,7 +59,7 @@ export interface SaveCsvOptions extends SaveTextOptions {
   readonly delimiter?: string;
   /** Whether each part file starts with the names of its columns. Default true. */
   readonly header?: boolean;
-  /** The keys to write, in order. By default every key of every record, which takes a pass of its own to find. */
+  /** The keys to write, in order. By default every key of every record. */
   readonly columns?: readonly string[];
   /** What stands before a quote inside a quoted field. Spark expects a backslash by default. Default `'"'`. */
   readonly escape?: '"' | '\\';
@@ -84,7 +86,7 @@ export interface ParquetSchema {
 }
 
 export interface SaveParquetOptions {
-  /** The columns to write and their types. By default those of the records, which takes a pass of its own to find. */
+  /** The columns to write and their types. By default those that the records have. */
   readonly schema?: ParquetSchema;
   /** Compresses with gzip in place of Snappy. Default false. */
   readonly gzip?: boolean;

@@ -1,42 +1,60 @@
 import { writeText } from './bytes.ts';
-import type { SinkFormat, SourceFormat } from './contract.ts';
+import type { ReadEnvironment, SinkFormat, SourceFormat } from './contract.ts';
+import { NOT_UTF8 } from './encoding.ts';
 import { toText } from './json.ts';
-import { countLines, isSplittable, lineRange, type LineSplit, readLines } from './lines.ts';
+import { carriesOn, LineReader, type LineSplit, planLines, withFindings } from './line-reader.ts';
 import type { SaveTextOptions, TextFileOptions } from './options.ts';
-import { openSplit, planSplits } from './splits.ts';
 
-type LineFormat = SourceFormat<TextFileOptions, LineSplit, LineSplit, number>;
+export type LineFormat = SourceFormat<TextFileOptions, LineSplit, LineSplit, number>;
 
 /** Planning for any format with one record a line. */
 export const linePlanning: Pick<LineFormat, 'plan' | 'probe'> = {
-  async plan(patterns, { partitions, encoding, onBadRecord }, { input, defaultPartitions, probe }) {
-    const files = await input.list(patterns);
-    const plan = planSplits(files, ({ path }) => isSplittable(path, encoding), { partitions, defaultPartitions });
+  async plan(patterns, options, environment) {
+    const { plan, leading } = await planLines(patterns, options, environment);
     // To number a bad line, a task counts all the lines before its split. That is cheap if the first bad line ends the
     // job, but grows with the square of a file's size if every task goes on, so then they are counted once, here.
-    const splits = onBadRecord === undefined || onBadRecord === 'fail' ? [] : plan.flat();
-    const leading = splits.filter(({ offset, length, fileSize }) => offset + length !== fileSize);
-    if (leading.length < 8) return plan;
-    const counts = await probe(leading);
-    const countOf = new Map(leading.map((split, index) => [split, counts[index]!]));
-    let lines = 0;
-    return plan.map((partition) =>
-      partition.map((split) => {
-        const linesBefore = split.offset === 0 ? 0 : lines;
-        lines = linesBefore + (countOf.get(split) ?? 0);
-        return { ...split, linesBefore };
-      }),
-    );
+    if (!carriesOn(options) || leading.length < 8) return plan;
+    return withFindings(plan, leading, await environment.probe(leading), (previous, lines) => ({
+      linesBefore: (previous.linesBefore ?? 0) + lines,
+    }));
   },
-  async probe(split, _options, environment) {
-    const file = await openSplit(split, environment);
-    try {
-      return await countLines(file, ...(await lineRange(file, split)));
-    } finally {
-      file.close();
-    }
+  async probe(split, options, environment) {
+    const reader = await LineReader.open(split, options, environment);
+    return reader.count().finally(reader.close);
   },
 };
+
+export interface LineBatch {
+  readonly lines: string[];
+  /** Reports the line at an index as a bad record. */
+  reject(index: number, message: string): Promise<void>;
+}
+
+/** The lines that start in a split, less those that are skipped or cannot be decoded. */
+export async function* readLines(
+  split: LineSplit,
+  options: TextFileOptions,
+  environment: ReadEnvironment,
+): AsyncGenerator<LineBatch> {
+  const reader = await LineReader.open(split, options, environment);
+  try {
+    for await (const { lines, first, invalid } of reader.blocks(options.skipRows)) {
+      const part = (from: number, to: number): LineBatch => ({
+        lines: to - from === lines.length ? lines : lines.slice(from, to),
+        reject: (index, message) => reader.reject(first + from + index, lines[from + index]!, message),
+      });
+      let from = 0;
+      for (const index of invalid) {
+        yield part(from, index);
+        await reader.reject(first + index, lines[index]!, NOT_UTF8);
+        from = index + 1;
+      }
+      yield part(from, lines.length);
+    }
+  } finally {
+    reader.close();
+  }
+}
 
 export const textSource: LineFormat = {
   ...linePlanning,

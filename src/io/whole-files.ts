@@ -2,13 +2,13 @@ import { constants } from 'node:buffer';
 import type { ReadEnvironment, SourceFormat } from './contract.ts';
 import { decodeUtf8, NOT_UTF8 } from './encoding.ts';
 import { unreadable, unreadableLine } from './errors.ts';
-import { readUtf8, splitLineBytes } from './lines.ts';
+import { invalidLines, readUtf8 } from './lines.ts';
 import type { BinaryFilesOptions, WholeTextFilesOptions } from './options.ts';
 import { openSplit, planSplits, type SizedSplit } from './splits.ts';
 
 const MAX_BINARY_BYTES = 2 ** 31 - 1;
 
-export const planWholeFiles: SourceFormat<BinaryFilesOptions, SizedSplit>['plan'] = async (
+const planWholeFiles: SourceFormat<BinaryFilesOptions, SizedSplit>['plan'] = async (
   patterns,
   { partitions },
   { input, defaultPartitions },
@@ -32,8 +32,7 @@ async function readText(split: SizedSplit, encoding: string | undefined, environ
   const bytes = Buffer.concat(chunks);
   const text = decodeUtf8(bytes);
   if (text !== undefined) return text;
-  const index = splitLineBytes(bytes).findIndex((line) => decodeUtf8(line) === undefined);
-  throw unreadableLine(split.path, index + 1, NOT_UTF8);
+  throw unreadableLine(split.path, invalidLines(bytes)[0]! + 1, NOT_UTF8);
 }
 
 export const wholeTextSource: SourceFormat<WholeTextFilesOptions, SizedSplit> = {

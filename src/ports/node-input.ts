@@ -11,7 +11,7 @@ function statIfPresent(file: string): fs.Stats | undefined {
     return fs.statSync(file);
   } catch (error) {
     // A glob need not be a legal path.
-    if (['ENOENT', 'ENOTDIR', 'ENAMETOOLONG'].includes((error as NodeJS.ErrnoException).code ?? '')) return undefined;
+    if (['ENOENT', 'ENOTDIR', 'ENAMETOOLONG', 'ELOOP'].includes((error as NodeJS.ErrnoException).code ?? '')) return undefined;
     throw error;
   }
 }
@@ -41,17 +41,52 @@ function splitPattern(pattern: string): { base: string; rest: string } {
   return { base, rest: path.relative(base, absolute).split(path.sep).join('/') };
 }
 
+function leadsBackUp(link: string): boolean {
+  const target = fs.realpathSync(link);
+  for (let folder = link; folder !== path.dirname(folder); ) {
+    folder = path.dirname(folder);
+    if (fs.realpathSync(folder) === target) return true;
+  }
+  return false;
+}
+
+/** A folder's entries, each as a file or a folder. Left to itself, tinyglobby drops pipes and some links in silence. */
+function entriesOf(folder: string): Pick<fs.Dirent, 'name' | 'isFile' | 'isDirectory' | 'isSymbolicLink'>[] {
+  return fs.readdirSync(folder, { withFileTypes: true }).flatMap((entry) => {
+    const file = path.join(folder, entry.name);
+    const isLinkToFolder = entry.isSymbolicLink() && statIfPresent(file)?.isDirectory() === true;
+    if (isLinkToFolder && leadsBackUp(file)) return [];
+    const isFolder = isLinkToFolder || entry.isDirectory();
+    return { name: entry.name, isFile: () => !isFolder, isDirectory: () => isFolder, isSymbolicLink: () => false };
+  });
+}
+
 async function filesMatching(pattern: string): Promise<InputFile[]> {
   const { globSync } = await import('tinyglobby');
   const { base, rest } = splitPattern(pattern);
   // A hidden name is wanted only where the pattern spells out its first character, as `*/_logs/*` does.
   const spelled = rest.split('/').filter(isHidden);
   const isWanted = (name: string): boolean => !isHidden(name) || spelled.some((part) => part[0] === name[0]);
-  const options = { cwd: base, expandDirectories: false, onlyFiles: false };
-  // Links to folders are left out of a search that follows them, and what lies under them out of one that does not.
-  const matches = [true, false].flatMap((followSymbolicLinks) => globSync(rest, { ...options, followSymbolicLinks }));
+  // tinyglobby passes over a folder that it may not read, which would leave out that folder's records.
+  const failures: unknown[] = [];
+  const readdirSync = (folder: string): unknown[] => {
+    try {
+      return entriesOf(folder);
+    } catch (error) {
+      if (statIfPresent(folder)?.isDirectory() && isWanted(path.basename(folder))) failures.push(error);
+      return [];
+    }
+  };
+  // These marks are common in names, and mean nothing in Spark's globs.
+  const matches = globSync(rest.replace(/[()!|]/g, (mark, at) => (rest[at - 1] === '[' ? mark : `\\${mark}`)), {
+    cwd: base,
+    expandDirectories: false,
+    onlyFiles: false,
+    fs: { readdirSync: readdirSync as unknown as typeof fs.readdirSync },
+  });
+  if (failures.length > 0) throw failures[0];
   const wanted = matches.filter((match) => match.split('/').every(isWanted)).map((match) => path.resolve(base, match));
-  const files = [...new Set(wanted)].sort().flatMap((match) => filesAt(match));
+  const files = wanted.sort().flatMap((match) => filesAt(match));
   // `**` matches both a folder and the files in it.
   return [...new Map(files.map((file) => [file.path, file])).values()];
 }

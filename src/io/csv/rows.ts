@@ -1,0 +1,113 @@
+import { dsvFormat } from 'd3-dsv';
+import { NOT_UTF8 } from '../encoding.ts';
+import { afterLine, type Block, type LineReader } from '../line-reader.ts';
+import { type Dialect, quotedFields, QuoteScanner } from './quotes.ts';
+
+export interface RowHandler {
+  /** `index` is the row's first line in the split and `end` the line after its last. */
+  row(fields: string[], text: string, index: number, end: number): void;
+  malformed(message: string, text: string, index: number): void;
+}
+
+/** Joins lines into rows, and hands over the fields of each. Rows that are empty, or only delimiters, are dropped. */
+export class RowParser {
+  readonly #dialect: Dialect;
+  readonly #handler: RowHandler;
+  readonly #scanner: QuoteScanner;
+  readonly #parseQuoted: (text: string) => string[];
+  /** The row that is open began in an earlier split, which reads it. */
+  #isForeign: boolean;
+  #open = { text: '', index: 0, end: 0, isInvalid: false };
+
+  constructor(dialect: Dialect, handler: RowHandler, inQuotes = false) {
+    this.#dialect = dialect;
+    this.#handler = handler;
+    this.#scanner = new QuoteScanner(dialect, inQuotes);
+    this.#parseQuoted = quotedRowParser(dialect);
+    this.#isForeign = inQuotes;
+  }
+
+  /** Whether a row of this split is waiting for more lines. */
+  get isOpen(): boolean {
+    return this.#scanner.inQuotes && !this.#isForeign;
+  }
+
+  /** With `onlyOpenRow`, stops as soon as no row is open. */
+  push({ text, lines, first, invalid }: Block, onlyOpenRow = false): void {
+    const { delimiter, quote } = this.#dialect;
+    const scanner = this.#scanner;
+    const hasQuotes = quote !== false && text.includes('"');
+    let nextInvalid = 0;
+    for (let index = 0, start = 0; index < lines.length && (scanner.inQuotes || !onlyOpenRow); index++) {
+      const line = lines[index]!;
+      const next = afterLine(text, start, line.length);
+      const isInvalid = nextInvalid < invalid.length && invalid[nextInvalid] === index;
+      if (isInvalid) nextInvalid++;
+      if (scanner.inQuotes || (hasQuotes && line.includes('"'))) {
+        if (!scanner.inQuotes) this.#open = { text: '', index: first + index, end: 0, isInvalid };
+        scanner.scan(line);
+        if (!this.#isForeign) this.#open.text += scanner.inQuotes ? text.slice(start, next) : line;
+        this.#open.end = first + index + 1;
+        this.#open.isInvalid ||= isInvalid;
+        if (!scanner.inQuotes) this.#closeRow();
+      } else if (isInvalid) {
+        this.#handler.malformed(NOT_UTF8, line, first + index);
+      } else {
+        const fields = line.split(delimiter);
+        if (!isEmpty(fields)) this.#handler.row(fields, line, first + index, first + index + 1);
+      }
+      start = next;
+    }
+  }
+
+  /** Refuses an open row that has outgrown the limit. */
+  async checkLength(reader: LineReader): Promise<void> {
+    if (!this.isOpen || this.#open.text.length <= reader.maxLineBytes) return;
+    const problem = `a quote opens a field that is still open after ${reader.maxLineBytes} bytes.`;
+    throw await reader.failure(this.#open.index, `${problem} Close it, or raise the maxLineBytes option.`);
+  }
+
+  /** At the end of the file. A quote left open has swallowed every later row, which is too much to skip as one. */
+  async finish(reader: LineReader): Promise<void> {
+    if (!this.isOpen) return;
+    const { text, index, end } = this.#open;
+    const message = `a quote opens a field and is never closed. ${this.#quoteAdvice(text)}`;
+    if (end - index > 1) throw await reader.failure(index, message);
+    this.#handler.malformed(message, text.trimEnd(), index);
+  }
+
+  #closeRow(): void {
+    const { text, index, end, isInvalid } = this.#open;
+    if (this.#isForeign) {
+      this.#isForeign = false;
+    } else if (isInvalid) {
+      this.#handler.malformed(NOT_UTF8, text, index);
+    } else if (this.#scanner.isMalformed) {
+      const where = end - index > 1 ? ` that runs over ${end - index} lines` : '';
+      this.#handler.malformed(`text follows the closing quote of a field${where}. ${this.#quoteAdvice(text)}`, text, index);
+    } else {
+      this.#handler.row(this.#parseQuoted(text), text, index, end);
+    }
+    this.#scanner.isMalformed = false;
+  }
+
+  #quoteAdvice(text: string): string {
+    return this.#dialect.escape === '"' && text.includes('\\"')
+      ? "If a backslash escapes quotes here, as in Spark's files, set escape: '\\\\'."
+      : 'If quotes are ordinary text in this file, set quote: false.';
+  }
+}
+
+function isEmpty(fields: readonly string[]): boolean {
+  // Most rows are settled by their first character.
+  return !(fields[0]!.charCodeAt(0) > 32) && fields.every((field) => field.trim() === '');
+}
+
+/** Parses one row whose quotes are known to be sound. */
+function quotedRowParser({ delimiter, escape }: Dialect): (text: string) => string[] {
+  const { parseRows } = dsvFormat(delimiter);
+  if (escape === '"') return (text) => parseRows(text)[0]!;
+  const fields = quotedFields([delimiter], escape);
+  const doubleQuotes = (field: string): string => field.replace(/\\["\\]/g, (pair) => (pair === '\\"' ? '""' : '\\'));
+  return (text) => parseRows(text.includes('\\') ? text.replace(fields, doubleQuotes) : text)[0]!;
+}

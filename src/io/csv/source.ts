@@ -1,0 +1,109 @@
+import type { SourceFormat } from '../contract.ts';
+import { type Block, carriesOn, LineReader, type LineSplit, planLines, withFindings } from '../line-reader.ts';
+import type { CsvFileOptions } from '../options.ts';
+import { recordMaker } from '../rows.ts';
+import { readHead, TITLE_ADVICE } from './head.ts';
+import { QuoteScanner } from './quotes.ts';
+import { RowParser } from './rows.ts';
+
+/** Less than this is scanned on the driver, sooner than a job could start. */
+const SMALL_BYTES = 2 << 20;
+
+interface CsvSplit extends LineSplit {
+  /** Whether the split's first line continues a quoted field. */
+  readonly inQuotes?: boolean;
+}
+
+/**
+ * Whether a line break is inside a quoted field depends on all that comes before it. So each split is scanned for both
+ * cases at once, in parallel, and the plan then follows the one chain that starts at the top of the file.
+ */
+interface Finding {
+  readonly endsInQuotes: { readonly fromOutside: boolean; readonly fromInside: boolean };
+  readonly lines: number;
+}
+
+type CsvFormat = Required<SourceFormat<CsvFileOptions, CsvSplit, CsvSplit, Finding>>;
+
+export const csvSource: CsvFormat = {
+  async plan(patterns, options, environment) {
+    const { plan, leading } = await planLines(patterns, options, environment);
+    if (options.quote === false && !carriesOn(options)) return plan;
+    const findings: Finding[] = [];
+    if (leading.reduce((bytes, split) => bytes + split.length, 0) < SMALL_BYTES) {
+      for (const split of leading) findings.push(await csvSource.probe(split, options, { input: environment.input }));
+    }
+    const found = findings.length === leading.length ? findings : await environment.probe(leading);
+    return withFindings<CsvSplit, Finding>(plan, leading, found, (previous, { endsInQuotes, lines }) => ({
+      inQuotes: previous.inQuotes ? endsInQuotes.fromInside : endsInQuotes.fromOutside,
+      linesBefore: (previous.linesBefore ?? 0) + lines,
+    }));
+  },
+
+  async probe(split, options, environment) {
+    const head = await readHead(split, options, environment);
+    const reader = await LineReader.open(split, options, environment);
+    try {
+      const outside = new QuoteScanner(head.dialect, false);
+      let inside = new QuoteScanner(head.dialect, true);
+      for await (const { text } of reader.blocks(head.lines)) {
+        if (head.dialect.quote === false) continue;
+        outside.scan(text);
+        if (inside !== outside) inside.scan(text);
+        // Once they agree, they always will.
+        if (inside.inQuotes === outside.inQuotes) inside = outside;
+      }
+      return { endsInQuotes: { fromOutside: outside.inQuotes, fromInside: inside.inQuotes }, lines: reader.linesRead };
+    } finally {
+      reader.close();
+    }
+  },
+
+  async *read(split, options, environment) {
+    const { dialect, names, lines } = await readHead(split, options, environment);
+    const reader = await LineReader.open(split, options, environment);
+    const toRecord = recordMaker(names);
+    let records: unknown[] = [];
+    const bad: { message: string; text: string; index: number }[] = [];
+    const parser = new RowParser(
+      dialect,
+      {
+        row(fields, text, index) {
+          if (fields.length === names.length) records.push(toRecord(fields));
+          else bad.push({ message: wrongWidth(fields.length, names.length, text), text, index });
+        },
+        malformed: (message, text, index) => bad.push({ message, text, index }),
+      },
+      split.inQuotes,
+    );
+    const reportBad = async (): Promise<void> => {
+      for (const { index, text, message } of bad.splice(0)) await reader.reject(index, text, message);
+    };
+    const parse = async (block: Block, onlyOpenRow: boolean): Promise<unknown[]> => {
+      records = [];
+      parser.push(block, onlyOpenRow);
+      await reportBad();
+      await parser.checkLength(reader);
+      return records;
+    };
+
+    try {
+      for await (const block of reader.blocks(lines)) yield parse(block, false);
+      if (!parser.isOpen) return;
+      for await (const block of reader.blocksBeyond()) {
+        yield parse(block, true);
+        if (!parser.isOpen) return;
+      }
+      await parser.finish(reader);
+      await reportBad();
+    } finally {
+      reader.close();
+    }
+  },
+};
+
+function wrongWidth(found: number, expected: number, text: string): string {
+  const problem = `it has ${found} ${found === 1 ? 'field' : 'fields'} where ${expected} ${expected === 1 ? 'is' : 'are'} expected.`;
+  if (text.includes('\\"')) return `${problem} If a backslash escapes quotes here, set escape: '\\\\'.`;
+  return found > expected ? `${problem} ${TITLE_ADVICE}` : problem;
+}

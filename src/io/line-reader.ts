@@ -1,0 +1,156 @@
+import type { FileReader } from '../ports/index.ts';
+import type { PlanEnvironment, ReadEnvironment } from './contract.ts';
+import { decodeUtf8 } from './encoding.ts';
+import { type DataError, reportBadRecord, unreadableLine } from './errors.ts';
+import { countLines, invalidLines, isSplittable, nextLineStart, readUtf8, splitLines, wholeLines } from './lines.ts';
+import type { TextFileOptions } from './options.ts';
+import { openSplit, planSplits, type SizedSplit } from './splits.ts';
+
+const DEFAULT_MAX_LINE_BYTES = 64 << 20;
+
+export interface LineSplit extends SizedSplit {
+  /** How many lines come before the split's first, where the plan has counted them. */
+  readonly linesBefore?: number;
+}
+
+export interface Block {
+  /** Whole lines, with their line breaks. */
+  readonly text: string;
+  /** The same lines, without. */
+  readonly lines: string[];
+  /** The index in the split of the first line. */
+  readonly first: number;
+  /** The indexes in the block of lines that are not UTF-8. They hold replacement characters. */
+  readonly invalid: readonly number[];
+}
+
+export const carriesOn = ({ onBadRecord = 'fail' }: TextFileOptions): boolean => onBadRecord !== 'fail';
+
+/** The partitions of some text files, and those of their splits that another split of the same file follows. */
+export async function planLines(
+  patterns: readonly string[],
+  { partitions, encoding }: TextFileOptions,
+  { input, defaultPartitions }: Omit<PlanEnvironment, 'probe'>,
+): Promise<{ plan: LineSplit[][]; leading: LineSplit[] }> {
+  const files = await input.list(patterns);
+  const plan = planSplits(files, ({ path }) => isSplittable(path, encoding), { partitions, defaultPartitions });
+  return { plan, leading: plan.flat().filter(({ offset, length, fileSize }) => offset + length !== fileSize) };
+}
+
+/** Carries what was found in each leading split over to the split that follows it. */
+export function withFindings<Split extends LineSplit, Finding>(
+  plan: readonly Split[][],
+  leading: readonly Split[],
+  findings: readonly Finding[],
+  advance: (previous: Split, finding: Finding) => Partial<Split>,
+): Split[][] {
+  const findingOf = new Map(leading.map((split, index) => [split, findings[index]!]));
+  let carried: Partial<Split> = {};
+  return plan.map((partition) =>
+    partition.map((split) => {
+      const complete = { ...split, ...carried };
+      carried = findingOf.has(split) ? advance(complete, findingOf.get(split)!) : {};
+      return complete;
+    }),
+  );
+}
+
+/** The lines that start in one split of a text file. Indexes count from the first of them. */
+export class LineReader {
+  readonly maxLineBytes: number;
+  readonly #file: FileReader;
+  readonly #path: string;
+  readonly #encoding: string | undefined;
+  readonly #environment: ReadEnvironment;
+  #start = 0;
+  #end = 0;
+  #linesBefore: number | undefined;
+  #linesRead = 0;
+
+  private constructor(file: FileReader, split: LineSplit, options: TextFileOptions, environment: ReadEnvironment) {
+    this.maxLineBytes = options.maxLineBytes ?? DEFAULT_MAX_LINE_BYTES;
+    this.#file = file;
+    this.#path = split.path;
+    this.#encoding = options.encoding;
+    this.#environment = environment;
+    this.#linesBefore = split.linesBefore;
+  }
+
+  static async open(split: LineSplit, options: TextFileOptions, environment: ReadEnvironment): Promise<LineReader> {
+    const file = await openSplit(split, environment);
+    const reader = new LineReader(file, split, options, environment);
+    const limit = split.offset + split.length;
+    reader.#start = await nextLineStart(file, split.offset, limit);
+    reader.#end = reader.#start === limit ? limit : await nextLineStart(file, limit, file.size);
+    return reader;
+  }
+
+  readonly close = (): void => this.#file.close();
+
+  /** How many lines have been passed so far, those skipped included. */
+  get linesRead(): number {
+    return this.#linesRead;
+  }
+
+  count(): Promise<number> {
+    return countLines(this.#file, this.#start, this.#end);
+  }
+
+  /** The split's lines, less any that are among the first `headLines` of the file. */
+  async *blocks(headLines = 0): AsyncGenerator<Block> {
+    const skipped = headLines && headLines - (await countLines(this.#file, 0, this.#start, headLines));
+    yield* this.#read(this.#start, this.#end, skipped);
+  }
+
+  /** The rest of the file, once `blocks` has ended. */
+  blocksBeyond(): AsyncGenerator<Block> {
+    return this.#read(this.#end, this.#file.size, 0);
+  }
+
+  /** Reports a bad record, which throws unless the user asked to carry on. */
+  async reject(index: number, text: string, message: string): Promise<void> {
+    await reportBadRecord({ file: this.#path, line: await this.#lineNumber(index), text, message }, this.#environment);
+  }
+
+  /** An error for a fault that cannot be skipped. */
+  async failure(index: number, message: string): Promise<DataError> {
+    return unreadableLine(this.#path, await this.#lineNumber(index), message);
+  }
+
+  async #lineNumber(index: number): Promise<number> {
+    this.#linesBefore ??= await countLines(this.#file, 0, this.#start);
+    return this.#linesBefore + index + 1;
+  }
+
+  async *#read(start: number, end: number, skipped: number): AsyncGenerator<Block> {
+    if (start === end) return;
+    const chunks = readUtf8(this.#file, this.#path, start, end, this.#encoding);
+    for await (const bytes of wholeLines(chunks, this.maxLineBytes)) {
+      if (!bytes) {
+        const message = `it is longer than ${this.maxLineBytes} bytes. If that is right, raise the maxLineBytes option.`;
+        throw await this.failure(this.#linesRead, message);
+      }
+      const valid = decodeUtf8(bytes);
+      const text = valid ?? bytes.toString();
+      const block = { text, lines: splitLines(text), first: this.#linesRead, invalid: valid ? [] : invalidLines(bytes) };
+      this.#linesRead += block.lines.length;
+      if (skipped <= block.first) yield block;
+      else if (skipped < this.#linesRead) yield dropLines(block, skipped - block.first);
+    }
+  }
+}
+
+/** The position after a line of the given length, and its line break. */
+export function afterLine(text: string, start: number, length: number): number {
+  const end = start + length;
+  return end + (text.charCodeAt(end) === 13 && text.charCodeAt(end + 1) === 10 ? 2 : 1);
+}
+
+function dropLines({ text, lines, first, invalid }: Block, count: number): Block {
+  return {
+    text: text.slice(lines.slice(0, count).reduce((start, line) => afterLine(text, start, line.length), 0)),
+    lines: lines.slice(count),
+    first: first + count,
+    invalid: invalid.filter((index) => index >= count).map((index) => index - count),
+  };
+}

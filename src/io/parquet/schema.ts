@@ -1,0 +1,122 @@
+import type { SchemaElement } from 'hyparquet-writer';
+import { show } from '../../check/index.ts';
+import { DataError } from '../errors.ts';
+import type { ParquetSchema, ParquetType } from '../options.ts';
+import { fieldOf, isStruct } from '../rows.ts';
+
+type Leaf = Extract<ParquetType, string>;
+
+/** The type of the values seen so far, which is null while all of them are. */
+export type Shape = Leaf | null | [Shape] | Map<string, Shape>;
+
+const MAX_DEPTH = 64;
+const isDate = (value: unknown): value is Date => value instanceof Date && !Number.isNaN(value.getTime());
+const isInteger = (value: unknown, bits: number): boolean =>
+  (typeof value === 'bigint' || Number.isSafeInteger(value)) &&
+  BigInt.asIntN(bits, BigInt(value as number)) === BigInt(value as number);
+
+/** For each type, how it is stored, and a value as the writer wants it or undefined if it does not fit. */
+const LEAVES: Record<Leaf, [Omit<SchemaElement, 'name'>, (value: unknown) => unknown]> = {
+  string: [{ type: 'BYTE_ARRAY', converted_type: 'UTF8' }, (value) => (typeof value === 'string' ? value : undefined)],
+  boolean: [{ type: 'BOOLEAN' }, (value) => (typeof value === 'boolean' ? value : undefined)],
+  int32: [{ type: 'INT32' }, (value) => (isInteger(value, 32) ? Number(value) : undefined)],
+  int64: [{ type: 'INT64' }, (value) => (isInteger(value, 64) ? BigInt(value as number) : undefined)],
+  float: [{ type: 'FLOAT' }, (value) => (typeof value === 'number' ? value : undefined)],
+  double: [{ type: 'DOUBLE' }, (value) => (typeof value === 'number' ? value : undefined)],
+  timestamp: [{ type: 'INT64', converted_type: 'TIMESTAMP_MILLIS' }, (value) => (isDate(value) ? new Date(value) : undefined)],
+  date: [{ type: 'INT32', converted_type: 'DATE' }, (value) => (isDate(value) ? new Date(value) : undefined)],
+  binary: [{ type: 'BYTE_ARRAY' }, (value) => (value instanceof Uint8Array ? Buffer.from(value) : undefined)],
+};
+
+const childPath = (path: string, name: string): string => (path === '' ? name : `${path}.${name}`);
+
+function refusal(path: string, problem: string): DataError {
+  return new DataError(`Cannot save the column '${path}' as Parquet: ${problem}`);
+}
+
+function leafOf(value: unknown, path: string): Leaf {
+  if (typeof value === 'string') return 'string';
+  if (typeof value === 'number') return 'double';
+  if (typeof value === 'boolean') return 'boolean';
+  if (typeof value === 'bigint') return 'int64';
+  if (value instanceof Date) return 'timestamp';
+  if (value instanceof Uint8Array) return 'binary';
+  throw refusal(path, `there is no type for ${show(value)}. Map it to an array, a plain object or a string.`);
+}
+
+/** Widens a shape to take in another. Changes the first. */
+export function merge(shape: Shape, other: Shape, path = ''): Shape {
+  if (shape === other || other === null) return shape;
+  if (shape === null) return other;
+  if (Array.isArray(shape) && Array.isArray(other)) return [merge(shape[0], other[0], path)];
+  if (shape instanceof Map && other instanceof Map) {
+    for (const [name, field] of other) shape.set(name, merge(shape.get(name) ?? null, field, childPath(path, name)));
+    return shape;
+  }
+  // JSON gives a bigint only for an integer that needs one.
+  if ([shape, other].includes('int64') && [shape, other].includes('double')) return 'int64';
+  const kinds = [shape, other].map((kind) => (typeof kind === 'string' ? kind : Array.isArray(kind) ? 'list' : 'struct'));
+  throw refusal(path, `it holds both ${kinds.join(' and ')} values. Map them to one type.`);
+}
+
+/** Widens a shape to take in a value. Changes the shape. */
+export function observe(shape: Shape, value: unknown, path = '', depth = 0): Shape {
+  if (value === null || value === undefined) return shape;
+  if (depth > MAX_DEPTH) throw refusal(path, `it contains itself, or is nested more than ${MAX_DEPTH} deep.`);
+  if (Array.isArray(value)) {
+    const list = (Array.isArray(shape) ? shape : merge(shape, [null], path)) as [Shape];
+    for (const item of value) list[0] = observe(list[0], item, path, depth + 1);
+    return list;
+  }
+  if (typeof value !== 'object' || !isStruct(value)) return merge(shape, leafOf(value, path), path);
+  const fields = (shape instanceof Map ? shape : merge(shape, new Map(), path)) as Map<string, Shape>;
+  for (const name of Object.keys(value)) {
+    fields.set(name, observe(fields.get(name) ?? null, value[name], childPath(path, name), depth + 1));
+  }
+  return fields;
+}
+
+/** A column of nothing but nulls is taken for text. */
+export function typeOf(shape: Shape, path = ''): ParquetType {
+  if (shape === null || typeof shape === 'string') return shape ?? 'string';
+  if (Array.isArray(shape)) return [typeOf(shape[0], path)];
+  if (shape.size === 0) throw refusal(path, 'its objects have no keys. Leave it out, or give the schema option.');
+  return Object.fromEntries([...shape].map(([name, field]) => [name, typeOf(field, childPath(path, name))]));
+}
+
+const isList = (type: ParquetType): type is readonly [ParquetType] => Array.isArray(type);
+
+function elementsOf(name: string, type: ParquetType): SchemaElement[] {
+  const element: SchemaElement = { name, repetition_type: 'OPTIONAL' };
+  if (typeof type === 'string') return [{ ...element, ...LEAVES[type][0] }];
+  if (isList(type)) {
+    return [
+      { ...element, converted_type: 'LIST', num_children: 1 },
+      { name: 'list', repetition_type: 'REPEATED', num_children: 1 },
+      ...elementsOf('element', type[0]),
+    ];
+  }
+  const fields = Object.entries(type);
+  return [{ ...element, num_children: fields.length }, ...fields.flatMap((field) => elementsOf(...field))];
+}
+
+export function schemaElements(schema: ParquetSchema): SchemaElement[] {
+  const [root, ...elements] = elementsOf('root', schema);
+  return [{ ...root!, repetition_type: undefined }, ...elements];
+}
+
+/** A copy of a value as the writer wants it, since the record may change before its row group is written. */
+export function conform(value: unknown, type: ParquetType, path: string, meter: { bytes: number }): unknown {
+  meter.bytes += typeof value === 'string' || value instanceof Uint8Array ? 16 + value.length : 16;
+  if (value === null || value === undefined) return null;
+  if (typeof type === 'string') {
+    const fitted = LEAVES[type][1](value);
+    if (fitted !== undefined) return fitted;
+  } else if (isList(type)) {
+    if (Array.isArray(value)) return Array.from(value, (item) => conform(item, type[0], path, meter));
+  } else if (isStruct(value)) {
+    const field = (name: string): unknown => conform(fieldOf(value, name), type[name]!, childPath(path, name), meter);
+    return Object.fromEntries(Object.keys(type).map((name) => [name, field(name)]));
+  }
+  throw refusal(path, `${show(value)} does not fit its type, ${show(type)}. Change the value or the schema option.`);
+}

@@ -1,0 +1,77 @@
+import { gzipSync } from 'node:zlib';
+import { ByteWriter, ParquetWriter } from 'hyparquet-writer';
+import type { SinkFormat } from '../contract.ts';
+import { DataError } from '../errors.ts';
+import type { ParquetSchema, SaveParquetOptions } from '../options.ts';
+import { columnName, fieldOf, isStruct, toFullRow, toRow } from '../rows.ts';
+import { conform, merge, observe, schemaElements, type Shape, typeOf } from './schema.ts';
+
+/** Roughly what the values of a row group may take in memory before it is written. */
+const GROUP_BYTES = 16 << 20;
+
+interface Survey {
+  readonly shape: Shape;
+  readonly hasObjects: boolean;
+  readonly hasOthers: boolean;
+}
+
+export const parquetSink: SinkFormat<SaveParquetOptions, Survey> = {
+  extension: () => '.parquet',
+
+  async write(batches, { schema, gzip }, file) {
+    if (!schema) throw new Error('The schema of a Parquet file must be settled before it is written.');
+    const names = Object.keys(schema);
+    const bytes = new ByteWriter();
+    const writer = new ParquetWriter({
+      writer: bytes,
+      schema: schemaElements(schema),
+      codec: gzip ? 'GZIP' : 'SNAPPY',
+      compressors: { GZIP: (page) => gzipSync(page) },
+    });
+    const drain = async (): Promise<void> => {
+      await file.write(bytes.getBytes());
+      bytes.index = 0;
+    };
+    const columnData = names.map((name) => ({ name, data: [] as unknown[] }));
+    const meter = { bytes: 0 };
+    const writeGroup = async (): Promise<void> => {
+      await writer.write({ columnData, rowGroupSize: Infinity });
+      for (const column of columnData) column.data = [];
+      meter.bytes = 0;
+      await drain();
+    };
+
+    for await (const batch of batches) {
+      for (const record of batch) {
+        const row = toFullRow(record, names);
+        for (const { name, data } of columnData) data.push(conform(fieldOf(row, name), schema[name]!, name, meter));
+        if (meter.bytes >= GROUP_BYTES) await writeGroup();
+      }
+    }
+    await writeGroup();
+    await writer.finish();
+    await drain();
+  },
+
+  survey: {
+    isNeeded: ({ schema }) => schema === undefined,
+    async scan(batches) {
+      const found = { shape: null as Shape, hasObjects: false, hasOthers: false };
+      for await (const batch of batches) {
+        for (const record of batch) {
+          found[isStruct(record) ? 'hasObjects' : 'hasOthers'] = true;
+          found.shape = observe(found.shape, toRow(record));
+        }
+      }
+      return found;
+    },
+    settle(surveys, options) {
+      if (surveys.some((survey) => survey.hasObjects) && surveys.some((survey) => survey.hasOthers)) {
+        throw new DataError('Cannot save as Parquet: some records are objects and some are not. Map them all to objects.');
+      }
+      const shape = surveys.reduce((all: Shape, survey) => merge(all, survey.shape), null);
+      // A Parquet file must have a column, even with no records.
+      return { ...options, schema: typeOf(shape ?? new Map([[columnName(0), null]])) as ParquetSchema };
+    },
+  },
+};

@@ -1,0 +1,37 @@
+import { DataError } from './errors.ts';
+
+export type Row = Readonly<Record<string, unknown>>;
+
+/** Spark's name for a column that has none. */
+export const columnName = (index: number): string => `_c${index}`;
+
+/** A plain object or an instance of a user's class, as opposed to an array, a date, a map and so on. */
+export const isStruct = (value: unknown): value is Row => Object.prototype.toString.call(value) === '[object Object]';
+
+/** A record's own value, never what every object inherits under a name such as `constructor`. */
+export function fieldOf(row: Row, name: string): unknown {
+  return name in Object.prototype && !Object.hasOwn(row, name) ? undefined : row[name];
+}
+
+/** A record as named fields. The items of an array, or a lone value, take the given names in order. */
+export function toRow(record: unknown, names: readonly string[] = []): Row {
+  if (isStruct(record)) return record;
+  const items: readonly unknown[] = Array.isArray(record) ? record : [record];
+  return Object.fromEntries(Array.from(items, (item, index) => [names[index] ?? columnName(index), item]));
+}
+
+/** Makes records from values in column order. An object literal is several times faster than setting keys in a loop. */
+export function recordMaker(names: readonly string[]): (values: readonly unknown[]) => Row {
+  // Names enter the code only as string literals. Brackets keep `__proto__` an ordinary key.
+  const key = (name: string): string => (name === '__proto__' ? '["__proto__"]' : JSON.stringify(name));
+  const members = names.map((name, index) => `${key(name)}: values[${index}]`);
+  return new Function('values', `return { ${members.join(', ')} };`) as (values: readonly unknown[]) => Row;
+}
+
+/** As `toRow`, for a writer whose columns are settled. */
+export function toFullRow(record: unknown, names: readonly string[]): Row {
+  if (Array.isArray(record) && record.length > names.length) {
+    throw new DataError(`Cannot save an array of ${record.length} items in ${names.length} columns. Name more columns.`);
+  }
+  return toRow(record, names);
+}

@@ -1,0 +1,42 @@
+import { readFileSync } from 'node:fs';
+import * as fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { fileOf, read, write } from './helpers.js';
+
+test('a mark, CRLF and empty rows read like a clean file', async () => {
+  const path = fileOf('\ufeff{"a":1}\r\n\r\n  \nnull\n[2]');
+  expect(await read('jsonLines', path, { partitions: 5 })).toEqual([{ a: 1 }, null, [2]]);
+});
+
+test('a bad line fails with its number, or is reported', async () => {
+  const path = fileOf('1\n\n{"a":\n4\n');
+  await expect(read('jsonLines', path, { partitions: 4 })).rejects.toThrow(`${path}, line 3: it is not one whole JSON`);
+  const bad = [];
+  expect(await read('jsonLines', path, { partitions: 12, onBadRecord: (record) => bad.push(record) })).toEqual([1, 4]);
+  expect(bad).toMatchObject([{ file: path, line: 3, text: '{"a":' }]);
+});
+
+test('an integer that a number would round becomes a bigint', async () => {
+  const line = '{"id":9007199254740993,"__proto__":[-9007199254740993],"ok":9007199254740991,"s":"\\" 9007199254740993"}';
+  const [record] = await read('jsonLines', fileOf(line));
+  expect(Object.values(record)).toEqual([9007199254740993n, [-9007199254740993n], 9007199254740991, '" 9007199254740993']);
+});
+
+test('what is written is read back', async () => {
+  const values = fc.array(fc.oneof(fc.jsonValue({ maxDepth: 3 }), fc.bigInt({ min: 2n ** 53n, max: 2n ** 70n })));
+  const withoutNegativeZero = (value) => (typeof value === 'bigint' ? value : JSON.parse(JSON.stringify(value)));
+  const property = fc.asyncProperty(values, fc.boolean(), async (records, gzip) => {
+    expect(await read('jsonLines', await write('jsonLines', [records], { gzip }))).toEqual(records.map(withoutNegativeZero));
+  });
+  await fc.assert(property, { seed: 6, numRuns: 100, examples: [[[1e20, { a: [2 ** 60] }], false]] });
+});
+
+test('values that JSON.stringify would lose are kept or refused', async () => {
+  const record = { map: new Map([['a', 1]]), pairs: new Map([[1, 2]]), set: new Set([1]), nan: NaN, bytes: Buffer.from('hi') };
+  const path = await write('jsonLines', [[record, ['key', undefined]]]);
+  expect(readFileSync(path, 'utf8')).toBe('{"map":{"a":1},"pairs":[[1,2]],"set":[1],"nan":"NaN","bytes":"aGk="}\n["key",null]\n');
+  await expect(write('jsonLines', [[{ pattern: /a/ }]])).rejects.toThrow('type RegExp');
+  const loop = [];
+  loop.push(loop, loop);
+  await expect(write('jsonLines', [[loop]])).rejects.toThrow('contains itself');
+});
