@@ -33,7 +33,8 @@ export const jsonLinesSource: LineFormat = {
         try {
           records.push(parse(line));
         } catch (error) {
-          await reject(index, `it is not one whole JSON value (${(error as Error).message}).`);
+          const advice = /^[[{]$/.test(line) ? ' For JSON that spans lines, use wholeTextFiles and JSON.parse.' : '';
+          await reject(index, `it is not one whole JSON value (${(error as Error).message}).${advice}`);
         }
       }
       yield records;

@@ -84,8 +84,21 @@ export async function* wholeLines(chunks: AsyncIterable<Buffer>, maxLineBytes: n
 }
 
 export function splitLines(text: string): string[] {
-  const lines = text.split(text.includes('\r') ? LINE_BREAK : '\n');
+  const lines = text.includes('\r') ? (splitCrlf(text) ?? text.split(LINE_BREAK)) : text.split('\n');
   if (lines.at(-1) === '') lines.pop();
+  return lines;
+}
+
+/** Much faster than the regular expression, for text in which every line break is a CRLF. */
+function splitCrlf(text: string): string[] | undefined {
+  const lines: string[] = [];
+  for (let start = 0; start < text.length; ) {
+    const end = text.indexOf('\r', start);
+    if (end < 0 || text.indexOf('\n', start) !== end + 1) return undefined;
+    lines.push(text.slice(start, end));
+    start = end + 2;
+  }
+  lines.push('');
   return lines;
 }
 

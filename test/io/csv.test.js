@@ -27,9 +27,10 @@ describe('splits', () => {
   });
 
   test('any split of any text gives the records, bad records and failure of one split', async () => {
-    const bodies = fc.array(fc.constantFrom('a', ',', ',', '"', '"', '\\', '\n', '\n', '\r\n'), { maxLength: 50, size: 'max' });
-    const property = fc.asyncProperty(bodies, fc.constantFrom('"', '\\'), partitionCounts, async (body, escape, count) => {
-      const path = fileOf(`x,y\n1,2\n${body.join('')}`);
+    const bodies = fc.array(fc.constantFrom('a', ' ', ',', ',', '"', '"', '\\', '\n', '\n', '\r\n'), { maxLength: 50, size: 'max' });
+    const cases = [fc.constantFrom('x,y', 'x, y'), bodies, fc.constantFrom('"', '\\'), partitionCounts];
+    const property = fc.asyncProperty(...cases, async (header, body, escape, count) => {
+      const path = fileOf(`${header}\n1,2\n${body.join('')}`);
       const outcome = async (partitions) => {
         const bad = [];
         const options = { partitions, escape, onBadRecord: (record) => bad.push(record) };
@@ -58,6 +59,10 @@ describe('files as people save them', () => {
     ['semicolons', 'name;city\nZoë;Oslo, NO\n;\nAl;\n'],
     ['tabs', 'name\tcity\nZoë\tOslo, NO\nAl\t\n'],
     ['bars', 'name|city\nZoë|Oslo, NO\nAl|\n'],
+    ['spaces after delimiters', 'name, "city"\nZoë,  "Oslo, NO"\nAl, \n'],
+    ['spaces after names', 'name ,city \nZoë,"Oslo, NO"\nAl,\n'],
+    ['delimiters that end every line', 'name,city,,\nZoë,"Oslo, NO",,\nAl,,,\n'],
+    ['a delimiter that ends every row', 'name,city\nZoë,"Oslo, NO",\nAl,,\n'],
     ['a sep= line', 'sep=;\nname;city\nZoë;Oslo, NO\nAl;\n'],
     ['a title', 'People\n2024,\nname,city\nZoë,"Oslo, NO"\nAl,\n', { skipRows: 2 }],
     ['UTF-16', Buffer.from('\ufeffname\tcity\r\nZoë\tOslo, NO\r\nAl\t', 'utf16le'), { encoding: 'utf-16' }],
@@ -80,6 +85,7 @@ describe('files as people save them', () => {
     const [record] = await parse('id,id,id_2,,__proto__,constructor,"}`\'\\"\n1,2,3,4,5,6,7');
     const names = ['id', 'id_3', 'id_2', '_c3', '__proto__', 'constructor', "}`'\\"];
     expect(Object.entries(record)).toEqual(names.map((name, index) => [name, String(index + 1)]));
+    expect(await parse('a,b,\n1,2,\n3,4,5')).toEqual([{ a: '1', b: '2' }, { a: '3', b: '4', _c2: '5' }]);
     expect(await parse('1,2', { header: false })).toEqual([{ _c0: '1', _c1: '2' }]);
   });
 

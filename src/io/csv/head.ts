@@ -1,23 +1,26 @@
 import type { ReadEnvironment } from '../contract.ts';
 import { excerpt } from '../errors.ts';
 import { type Block, LineReader } from '../line-reader.ts';
-import { splitLines } from '../lines.ts';
 import type { CsvFileOptions } from '../options.ts';
 import { columnName } from '../rows.ts';
 import type { SizedSplit } from '../splits.ts';
-import { type Dialect, quotedFields } from './quotes.ts';
+import { countOf, findDialect, SAMPLE_ROWS, SEPARATOR_LINE, TITLE_ADVICE } from './dialect.ts';
+import type { Dialect } from './quotes.ts';
 import { RowParser } from './rows.ts';
 
-const DELIMITERS = [',', ';', '\t', '|'];
-const SAMPLE_ROWS = 50;
-/** Excel's way to name the delimiter, on a line above the header. */
-const SEPARATOR_LINE = /^sep=([,;\t|])$/;
-export const TITLE_ADVICE = 'If there are lines above the header, set skipRows to their number.';
+interface Columns {
+  readonly names: readonly string[];
+  /** How many fields a row has. Any that have no name must be empty. */
+  readonly width: number;
+  /** The fields from this one on come from delimiters that end the header. A record has them only if one is filled. */
+  readonly named: number;
+}
+
+const allOf = (names: readonly string[]): Columns => ({ names, width: names.length, named: names.length });
 
 /** What the top of a file says about the rest. */
-export interface Head {
+export interface Head extends Columns {
   readonly dialect: Dialect;
-  readonly names: readonly string[];
   /** The lines before the first record. */
   readonly lines: number;
 }
@@ -31,34 +34,7 @@ interface SampleRow {
   readonly end: number;
 }
 
-const countOf = <Item>(items: readonly Item[], test: (item: Item) => boolean): number => items.filter(test).length;
 const isFilled = (field: string): boolean => field.trim() !== '';
-
-/** The first rows that hold anything, with each quoted field reduced to a letter. */
-function outlines(blocks: readonly Block[], { quote = '"', escape = '"' }: CsvFileOptions): string[] {
-  const text = blocks.map((block) => block.text).join('');
-  const bare = quote ? text.replace(quotedFields(DELIMITERS, escape), 'q') : text;
-  return splitLines(bare).filter((line) => /[^\s,;|]/.test(line));
-}
-
-/** The delimiter that divides the first row and the most rows after it alike, or the reason why there is no telling. */
-function chooseDelimiter([first = '', ...others]: readonly string[]): { delimiter: string } | { problem: string } {
-  const rows = others.slice(0, SAMPLE_ROWS);
-  const dividing = DELIMITERS.filter((delimiter) => first.includes(delimiter));
-  if (dividing.length === 0) {
-    const usual = DELIMITERS.find((delimiter) => countOf(rows, (row) => row.includes(delimiter)) > rows.length / 2);
-    if (usual === undefined) return { delimiter: ',' };
-    const advice = `${TITLE_ADVICE} If the file has one column, set delimiter to a character that it does not use.`;
-    return { problem: `it is one field, but the rows below it are divided by ${excerpt(usual)}. ${advice}` };
-  }
-  const scores = dividing.map((delimiter) => {
-    const width = first.split(delimiter).length;
-    return countOf(rows, (row) => row.split(delimiter).length === width);
-  });
-  const best = dividing.filter((_, index) => scores[index] === Math.max(...scores));
-  if (best.length === 1 || (rows.length === 0 && best[0] === ',')) return { delimiter: best[0]! };
-  return { problem: `its fields could be divided by ${best.map(excerpt).join(' or ')}. Set the delimiter option.` };
-}
 
 /** Why the first row seems to be a title and not the header, if it does. */
 function titleProblem(header: readonly string[], rows: readonly string[][]): string | undefined {
@@ -89,73 +65,82 @@ function uniqueNames(header: readonly string[]): string[] {
   });
 }
 
+/** Enough blocks to tell the dialect by. */
+async function firstBlocks(source: AsyncIterator<Block>): Promise<Block[]> {
+  const blocks: Block[] = [];
+  for (let lines = 0; lines < SAMPLE_ROWS && blocks.length < 4; ) {
+    const { done, value } = await source.next();
+    if (done) break;
+    blocks.push(value);
+    lines += countOf(value.lines, isFilled);
+  }
+  return blocks;
+}
+
 async function sample(reader: LineReader, options: CsvFileOptions): Promise<{ dialect: Dialect; rows: SampleRow[] }> {
-  const { quote = '"', escape = '"' } = options;
   const source = reader.blocks(options.skipRows);
   try {
-    const blocks: Block[] = [];
-    let isDone = false;
-    const readBlock = async (): Promise<Block | undefined> => {
-      const { done, value } = await source.next();
-      isDone = done === true;
-      return done ? undefined : value;
-    };
-    for (let lines = 0; !isDone && lines <= SAMPLE_ROWS && blocks.length < 4; ) {
-      const block = await readBlock();
-      if (block) blocks.push(block);
-      lines += block ? countOf(block.lines, isFilled) : 0;
-    }
-
-    const named = SEPARATOR_LINE.exec(blocks[0]?.lines[0] ?? '')?.[1];
-    const given = options.delimiter ?? named;
-    const choice = given === undefined ? chooseDelimiter(outlines(blocks, options)) : { delimiter: given };
-    if ('problem' in choice) {
+    const blocks = await firstBlocks(source);
+    const dialect = findDialect(blocks, options);
+    if ('problem' in dialect) {
       const block = blocks.find(({ lines }) => lines.some(isFilled))!;
-      throw await reader.failure(block.first + block.lines.findIndex(isFilled), choice.problem);
+      throw await reader.failure(block.first + block.lines.findIndex(isFilled), dialect.problem);
     }
 
-    const dialect = { delimiter: choice.delimiter, quote, escape };
     const rows: SampleRow[] = [];
     const parser = new RowParser(dialect, {
       row: (fields, text, index, end) => rows.push({ fields, text, index, end }),
       malformed: (problem, text, index) => rows.push({ problem, text, index, end: index + 1 }),
     });
-    for (const block of blocks) parser.push(block);
-    const above = named ? 1 : 0;
-    while (!isDone && rows.length < above + 2) {
+    for (const block of blocks) parser.push(block, () => rows.length > SAMPLE_ROWS);
+    const above = SEPARATOR_LINE.test(blocks[0]?.lines[0] ?? '') ? 1 : 0;
+    if (rows.length > above) return { dialect, rows: rows.slice(above) };
+    for await (const block of source) {
+      parser.push(block, () => rows.length > SAMPLE_ROWS);
+      if (rows.length > above) return { dialect, rows: rows.slice(above) };
       await parser.checkLength(reader);
-      const block = await readBlock();
-      if (block) parser.push(block);
     }
-    if (rows.length === above) await parser.finish(reader);
-    return { dialect, rows: rows.slice(above, SAMPLE_ROWS) };
+    await parser.finish(reader);
+    return { dialect, rows: rows.slice(above) };
   } finally {
     await source.return(undefined);
   }
 }
 
+/** The columns that a header names, or what is wrong with it. */
+function headerColumns(
+  { fields = [], text, problem }: SampleRow,
+  rows: readonly string[][],
+  { columns }: CsvFileOptions,
+): Columns | string {
+  if (problem) return problem;
+  if (columns) {
+    if (columns.length === fields.length) return allOf(columns);
+    return `the header has ${fields.length} fields, but the columns option has ${columns.length} names for them.`;
+  }
+  const names = uniqueNames(fields.map((field) => (text.includes(`"${field}"`) ? field : field.trim())));
+  // Some programs end each row with a delimiter, but not the header.
+  const isTerminated = rows.length > 0 && rows.every((row) => row.length === fields.length + 1 && row.at(-1) === '');
+  if (isTerminated && fields.length > 1 && fields.every(isFilled)) return { ...allOf(names), width: names.length + 1 };
+  return titleProblem(fields, rows) ?? { ...allOf(names), named: fields.findLastIndex(isFilled) + 1 };
+}
+
 /** Every task of a file reads its head anew, so planning costs nothing for a great many files. */
 export async function readHead(split: SizedSplit, options: CsvFileOptions, environment: ReadEnvironment): Promise<Head> {
-  const reader = await LineReader.open({ ...split, offset: 0, length: split.fileSize ?? split.length, linesBefore: 0 }, options, environment);
+  const wholeFile = { ...split, offset: 0, length: split.fileSize ?? split.length, linesBefore: 0 };
+  const reader = await LineReader.open(wholeFile, options, environment);
   try {
-    const { header = true, columns, skipRows = 0 } = options;
     const { dialect, rows } = await sample(reader, options);
-    const [first, ...others] = rows;
-    if (!first) return { dialect, names: [], lines: Infinity };
-    if (!header) {
-      const width = rows.find(({ fields }) => fields)?.fields!.length ?? 0;
-      const names = columns ?? Array.from({ length: width }, (_, index) => columnName(index));
-      return { dialect, names, lines: Math.max(skipRows, first.index) };
+    const [first] = rows;
+    if (!first) return { dialect, ...allOf([]), lines: Infinity };
+    const sound = rows.flatMap(({ fields }) => (fields ? [fields] : []));
+    if (options.header === false) {
+      const names = options.columns ?? (sound[0] ?? []).map((_, index) => columnName(index));
+      return { dialect, ...allOf(names), lines: first.index };
     }
-    const { fields = [] } = first;
-    let { problem } = first;
-    if (!columns) {
-      problem ??= titleProblem(fields, others.flatMap((row) => (row.fields ? [row.fields] : [])));
-    } else if (columns.length !== fields.length) {
-      problem ??= `the header has ${fields.length} fields, but the columns option has ${columns.length} names for them.`;
-    }
-    if (problem) throw await reader.failure(first.index, `${problem} The text is ${excerpt(first.text)}.`);
-    return { dialect, names: columns ?? uniqueNames(fields), lines: first.end };
+    const columns = headerColumns(first, sound.slice(1), options);
+    if (typeof columns !== 'string') return { dialect, ...columns, lines: first.end };
+    throw await reader.failure(first.index, `${columns} The text is ${excerpt(first.text)}.`);
   } finally {
     reader.close();
   }

@@ -2,6 +2,8 @@ export interface Dialect {
   readonly delimiter: string;
   readonly quote: '"' | false;
   readonly escape: '"' | '\\';
+  /** Whether spaces after a delimiter are layout, as in `name, city`. */
+  readonly isPadded: boolean;
 }
 
 /**
@@ -15,8 +17,10 @@ export class QuoteScanner {
   isMalformed = false;
   readonly #delimiter: number;
   readonly #usesBackslash: boolean;
+  readonly #isPadded: boolean;
 
-  constructor({ delimiter, escape }: Dialect, inQuotes: boolean) {
+  constructor({ delimiter, escape, isPadded }: Dialect, inQuotes: boolean) {
+    this.#isPadded = isPadded;
     this.inQuotes = inQuotes;
     this.#delimiter = delimiter.charCodeAt(0);
     this.#usesBackslash = escape === '\\';
@@ -26,7 +30,7 @@ export class QuoteScanner {
   scan(text: string): void {
     for (let at = text.indexOf('"'); at >= 0; at = text.indexOf('"', at + 1)) {
       if (!this.inQuotes) {
-        this.inQuotes = at === 0 || this.#endsField(text.charCodeAt(at - 1));
+        this.inQuotes = this.#startsField(text, at);
       } else if (this.#usesBackslash && isAfterBackslash(text, at)) {
         continue;
       } else if (at + 1 === text.length || this.#endsField(text.charCodeAt(at + 1))) {
@@ -38,6 +42,13 @@ export class QuoteScanner {
         this.isMalformed = true;
       }
     }
+  }
+
+  #startsField(text: string, position: number): boolean {
+    if (position === 0 || this.#endsField(text.charCodeAt(position - 1))) return true;
+    let start = position;
+    while (this.#isPadded && text[start - 1] === ' ') start--;
+    return text.charCodeAt(start - 1) === this.#delimiter;
   }
 
   #endsField(code: number): boolean {
@@ -52,9 +63,13 @@ function isAfterBackslash(text: string, position: number): boolean {
   return (position - start) % 2 === 1;
 }
 
-/** Matches each quoted field that follows one of the delimiters or starts a line, even one left open. */
-export function quotedFields(delimiters: readonly string[], escape: Dialect['escape']): RegExp {
-  const before = delimiters.map((delimiter) => `\\u{${delimiter.charCodeAt(0).toString(16)}}`).join('');
+/** The source of a regular expression for any one of some characters. */
+export function anyOf(characters: readonly string[]): string {
+  return `[${characters.map((character) => `\\x${character.charCodeAt(0).toString(16).padStart(2, '0')}`).join('')}]`;
+}
+
+/** The source of a regular expression for a quoted field, even one left open. */
+export function quotedField(delimiters: readonly string[], { escape, isPadded }: Pick<Dialect, 'escape' | 'isPadded'>): string {
   const content = escape === '"' ? '[^"]*(?:""[^"]*)*' : '[^"\\\\]*(?:(?:\\\\[^]|"")[^"\\\\]*)*';
-  return new RegExp(`"(?<=(?:^|[\\r\\n${before}])")(${content})"?`, 'gu');
+  return `"(?<=(?:^|[\\r\\n]|${anyOf(delimiters)}${isPadded ? ' *' : ''})")${content}"?`;
 }

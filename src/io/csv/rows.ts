@@ -1,7 +1,7 @@
 import { dsvFormat } from 'd3-dsv';
 import { NOT_UTF8 } from '../encoding.ts';
 import { afterLine, type Block, type LineReader } from '../line-reader.ts';
-import { type Dialect, quotedFields, QuoteScanner } from './quotes.ts';
+import { anyOf, type Dialect, quotedField, QuoteScanner } from './quotes.ts';
 
 export interface RowHandler {
   /** `index` is the row's first line in the split and `end` the line after its last. */
@@ -32,13 +32,14 @@ export class RowParser {
     return this.#scanner.inQuotes && !this.#isForeign;
   }
 
-  /** With `onlyOpenRow`, stops as soon as no row is open. */
-  push({ text, lines, first, invalid }: Block, onlyOpenRow = false): void {
-    const { delimiter, quote } = this.#dialect;
+  /** `isEnough` is asked before each row, and leaves the rest of the block unread. */
+  push({ text, lines, first, invalid }: Block, isEnough?: () => boolean): void {
+    const { delimiter, quote, isPadded } = this.#dialect;
+    const separator = isPadded ? new RegExp(`${anyOf([delimiter])} *`) : delimiter;
     const scanner = this.#scanner;
     const hasQuotes = quote !== false && text.includes('"');
     let nextInvalid = 0;
-    for (let index = 0, start = 0; index < lines.length && (scanner.inQuotes || !onlyOpenRow); index++) {
+    for (let index = 0, start = 0; index < lines.length && (scanner.inQuotes || !isEnough?.()); index++) {
       const line = lines[index]!;
       const next = afterLine(text, start, line.length);
       const isInvalid = nextInvalid < invalid.length && invalid[nextInvalid] === index;
@@ -53,7 +54,7 @@ export class RowParser {
       } else if (isInvalid) {
         this.#handler.malformed(NOT_UTF8, line, first + index);
       } else {
-        const fields = line.split(delimiter);
+        const fields = line.split(separator);
         if (!isEmpty(fields)) this.#handler.row(fields, line, first + index, first + index + 1);
       }
       start = next;
@@ -104,10 +105,14 @@ function isEmpty(fields: readonly string[]): boolean {
 }
 
 /** Parses one row whose quotes are known to be sound. */
-function quotedRowParser({ delimiter, escape }: Dialect): (text: string) => string[] {
+function quotedRowParser(dialect: Dialect): (text: string) => string[] {
+  const { delimiter, escape, isPadded } = dialect;
   const { parseRows } = dsvFormat(delimiter);
-  if (escape === '"') return (text) => parseRows(text)[0]!;
-  const fields = quotedFields([delimiter], escape);
-  const doubleQuotes = (field: string): string => field.replace(/\\["\\]/g, (pair) => (pair === '\\"' ? '""' : '\\'));
-  return (text) => parseRows(text.includes('\\') ? text.replace(fields, doubleQuotes) : text)[0]!;
+  // d3-dsv reads only standard CSV, so other dialects are first rewritten as that.
+  const tokens = new RegExp(`${quotedField([delimiter], dialect)}${isPadded ? `|${anyOf([delimiter])} +` : ''}`, 'g');
+  const standard = (token: string): string => {
+    if (!token.startsWith('"')) return delimiter;
+    return escape === '"' ? token : token.replace(/\\["\\]/g, (pair) => (pair === '\\"' ? '""' : '\\'));
+  };
+  return (text) => parseRows(isPadded || (escape === '\\' && text.includes('\\')) ? text.replace(tokens, standard) : text)[0]!;
 }

@@ -1,8 +1,9 @@
 import type { SourceFormat } from '../contract.ts';
 import { type Block, carriesOn, LineReader, type LineSplit, planLines, withFindings } from '../line-reader.ts';
 import type { CsvFileOptions } from '../options.ts';
-import { recordMaker } from '../rows.ts';
-import { readHead, TITLE_ADVICE } from './head.ts';
+import { recordMaker, type Row } from '../rows.ts';
+import { TITLE_ADVICE } from './dialect.ts';
+import { type Head, readHead } from './head.ts';
 import { QuoteScanner } from './quotes.ts';
 import { RowParser } from './rows.ts';
 
@@ -60,17 +61,18 @@ export const csvSource: CsvFormat = {
   },
 
   async *read(split, options, environment) {
-    const { dialect, names, lines } = await readHead(split, options, environment);
+    const head = await readHead(split, options, environment);
     const reader = await LineReader.open(split, options, environment);
-    const toRecord = recordMaker(names);
+    const toRecord = recordsOf(head);
     let records: unknown[] = [];
     const bad: { message: string; text: string; index: number }[] = [];
     const parser = new RowParser(
-      dialect,
+      head.dialect,
       {
         row(fields, text, index) {
-          if (fields.length === names.length) records.push(toRecord(fields));
-          else bad.push({ message: wrongWidth(fields.length, names.length, text), text, index });
+          const record = toRecord(fields);
+          if (record) records.push(record);
+          else bad.push({ message: wrongWidth(fields.length, head, text), text, index });
         },
         malformed: (message, text, index) => bad.push({ message, text, index }),
       },
@@ -79,19 +81,19 @@ export const csvSource: CsvFormat = {
     const reportBad = async (): Promise<void> => {
       for (const { index, text, message } of bad.splice(0)) await reader.reject(index, text, message);
     };
-    const parse = async (block: Block, onlyOpenRow: boolean): Promise<unknown[]> => {
+    const parse = async (block: Block, isEnough?: () => boolean): Promise<unknown[]> => {
       records = [];
-      parser.push(block, onlyOpenRow);
+      parser.push(block, isEnough);
       await reportBad();
       await parser.checkLength(reader);
       return records;
     };
 
     try {
-      for await (const block of reader.blocks(lines)) yield parse(block, false);
+      for await (const block of reader.blocks(head.lines)) yield parse(block);
       if (!parser.isOpen) return;
       for await (const block of reader.blocksBeyond()) {
-        yield parse(block, true);
+        yield parse(block, () => true);
         if (!parser.isOpen) return;
       }
       await parser.finish(reader);
@@ -102,7 +104,19 @@ export const csvSource: CsvFormat = {
   },
 };
 
-function wrongWidth(found: number, expected: number, text: string): string {
+/** Gives undefined for a row that does not fit the header. */
+function recordsOf({ names, width, named }: Head): (fields: readonly string[]) => Row | undefined {
+  const toRecord = recordMaker(names.slice(0, named));
+  const toLongRecord = width === names.length ? recordMaker(names) : () => undefined;
+  return (fields) => {
+    if (fields.length !== width) return undefined;
+    for (let index = named; index < width; index++) if (fields[index] !== '') return toLongRecord(fields);
+    return toRecord(fields);
+  };
+}
+
+function wrongWidth(found: number, { names, width }: Head, text: string): string {
+  const expected = found === width ? names.length : width;
   const problem = `it has ${found} ${found === 1 ? 'field' : 'fields'} where ${expected} ${expected === 1 ? 'is' : 'are'} expected.`;
   if (text.includes('\\"')) return `${problem} If a backslash escapes quotes here, set escape: '\\\\'.`;
   return found > expected ? `${problem} ${TITLE_ADVICE}` : problem;

@@ -1,0 +1,52 @@
+import { excerpt } from '../errors.ts';
+import type { Block } from '../line-reader.ts';
+import { splitLines } from '../lines.ts';
+import type { CsvFileOptions } from '../options.ts';
+import { type Dialect, quotedField } from './quotes.ts';
+
+const DELIMITERS = [',', ';', '\t', '|'];
+export const SAMPLE_ROWS = 50;
+/** Excel's way to name the delimiter, on a line above the header. */
+export const SEPARATOR_LINE = /^sep=([,;\t|])$/;
+export const TITLE_ADVICE = 'If there are lines above the header, set skipRows to their number.';
+
+export const countOf = <Item>(items: readonly Item[], test: (item: Item) => boolean): number => items.filter(test).length;
+
+/** The first rows that hold anything, with each quoted field reduced to a letter. */
+function outlines(blocks: readonly Block[], { delimiter, quote = '"', escape = '"' }: CsvFileOptions): string[] {
+  const delimiters = delimiter === undefined ? DELIMITERS : [delimiter];
+  const text = blocks.map((block) => block.text).join('');
+  const bare = quote ? text.replace(new RegExp(quotedField(delimiters, { escape, isPadded: true }), 'g'), 'q') : text;
+  return splitLines(bare).filter((line) => /[^\s,;|]/.test(line) && !SEPARATOR_LINE.test(line)).slice(0, SAMPLE_ROWS);
+}
+
+/** The delimiter that divides the first row and the most rows after it alike, or the reason why there is no telling. */
+function chooseDelimiter([first = '', ...rows]: readonly string[]): { delimiter: string } | { problem: string } {
+  const dividing = DELIMITERS.filter((delimiter) => first.includes(delimiter));
+  if (dividing.length === 0) {
+    const usual = DELIMITERS.find((delimiter) => countOf(rows, (row) => row.includes(delimiter)) > rows.length / 2);
+    if (usual === undefined) return { delimiter: ',' };
+    const advice = `${TITLE_ADVICE} If the file has one column, set delimiter to a character that it does not use.`;
+    return { problem: `it is one field, but the rows below it are divided by ${excerpt(usual)}. ${advice}` };
+  }
+  const scores = dividing.map((delimiter) => {
+    const width = first.split(delimiter).length;
+    return countOf(rows, (row) => row.split(delimiter).length === width);
+  });
+  const best = dividing.filter((_, index) => scores[index] === Math.max(...scores));
+  if (best.length === 1 || (rows.length === 0 && best[0] === ',')) return { delimiter: best[0]! };
+  return { problem: `its fields could be divided by ${best.map(excerpt).join(' or ')}. Set the delimiter option.` };
+}
+
+/** The dialect of a file, from the options and its first blocks, or the reason why there is no telling. */
+export function findDialect(blocks: readonly Block[], options: CsvFileOptions): Dialect | { problem: string } {
+  const { header = true, quote = '"', escape = '"' } = options;
+  const rows = outlines(blocks, options);
+  const given = options.delimiter ?? SEPARATOR_LINE.exec(blocks[0]?.lines[0] ?? '')?.[1];
+  const choice = given === undefined ? chooseDelimiter(rows) : { delimiter: given };
+  if ('problem' in choice) return choice;
+  const { delimiter } = choice;
+  const laterFields = (header ? rows.slice(0, 1) : rows).flatMap((row) => row.split(delimiter).slice(1));
+  const isPadded = laterFields.some((field) => field !== '') && laterFields.every((field) => /^( |$)/.test(field));
+  return { delimiter, quote, escape, isPadded };
+}
