@@ -34,7 +34,9 @@ const isDelimiter: Check = {
 const isNames: Check = {
   expected: 'an array of one or more different names',
   test: (value) =>
-    Array.isArray(value) && value.length > 0 && new Set(value.filter((name) => typeof name === 'string')).size === value.length,
+    Array.isArray(value) &&
+    value.length > 0 &&
+    new Set(value.filter((name) => typeof name === 'string')).size === value.length,
 };
 
 const PARQUET_TYPES = ['string', 'boolean', 'int32', 'int64', 'float', 'double', 'timestamp', 'date', 'binary'];

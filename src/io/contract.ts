@@ -35,7 +35,12 @@ export interface ReadEnvironment {
 }
 
 /** One way of reading files. Options and splits are plain data, since they cross to the executors. */
-export interface SourceFormat<Options = unknown, Split extends FileSplit = FileSplit, Probe = unknown, Finding = unknown> {
+export interface SourceFormat<
+  Options = unknown,
+  Split extends FileSplit = FileSplit,
+  Probe = unknown,
+  Finding = unknown,
+> {
   /** On the driver, at the first action: the splits of each partition, in order. */
   plan(patterns: readonly string[], options: Options, environment: PlanEnvironment<Probe, Finding>): Promise<Split[][]>;
   probe?(probe: Probe, options: Options, environment: ReadEnvironment): Promise<Finding>;

@@ -22,7 +22,7 @@ export function decodeUtf8(bytes: Buffer): string | undefined {
   return isUtf8(bytes) ? bytes.toString() : undefined;
 }
 
-/** Refuses a file whose first bytes contradict the encoding asked for. Gives that encoding and the length of the mark. */
+/** The encoding and the length of the mark. Refuses a file whose first bytes contradict the encoding asked for. */
 function readMark(head: Buffer, path: string, label: string | undefined): { encoding: string; length: number } {
   const encoding = encodingName(label);
   const mark = MARKS.find(({ bytes }) => bytes.equals(head.subarray(0, bytes.length)));
@@ -41,7 +41,7 @@ function readMark(head: Buffer, path: string, label: string | undefined): { enco
   return { encoding, length: 0 };
 }
 
-/** Turns the bytes of a file, or of a part that starts a line, into UTF-8 with no mark. UTF-8 itself passes unchecked. */
+/** Turns a file, or a part that starts a line, into UTF-8 with no mark. UTF-8 itself passes unchecked. */
 export async function* toUtf8(
   chunks: AsyncIterable<Buffer>,
   path: string,
@@ -53,7 +53,9 @@ export async function* toUtf8(
   for await (let chunk of chunks) {
     if (isFirst) {
       isFirst = false;
-      const { encoding, length } = atStart ? readMark(chunk, path, label) : { encoding: encodingName(label), length: 0 };
+      const { encoding, length } = atStart
+        ? readMark(chunk, path, label)
+        : { encoding: encodingName(label), length: 0 };
       chunk = chunk.subarray(length);
       if (encoding !== 'utf-8') convert = converter(encoding, path);
     }

@@ -24,7 +24,8 @@ function write(value: unknown, ancestors: readonly unknown[]): string {
   if (typeof value === 'bigint') return String(value);
   if (typeof value === 'string' || typeof value === 'boolean') return JSON.stringify(value);
   if (value instanceof Uint8Array) return `"${Buffer.from(value).toString('base64')}"`;
-  if (ancestors.includes(value)) throw new DataError('Cannot save a record that contains itself. Use saveAsObjectFile.');
+  if (ancestors.includes(value))
+    throw new DataError('Cannot save a record that contains itself. Use saveAsObjectFile.');
 
   const inner = (item: unknown): string => write(item, [...ancestors, value]);
   const list = (items: Iterable<unknown>): string => `[${Array.from(items, inner).join(',')}]`;

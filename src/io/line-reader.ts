@@ -1,4 +1,5 @@
 import type { FileReader } from '../ports/index.ts';
+import { readRange } from './bytes.ts';
 import type { PlanEnvironment, ReadEnvironment } from './contract.ts';
 import { decodeUtf8 } from './encoding.ts';
 import { type DataError, reportBadRecord, unreadableLine } from './errors.ts';
@@ -62,8 +63,10 @@ export class LineReader {
   readonly #path: string;
   readonly #encoding: string | undefined;
   readonly #environment: ReadEnvironment;
+  /** The last line starts before this position, and may end after it. */
+  readonly #limit: number;
   #start = 0;
-  #end = 0;
+  #position = 0;
   #linesBefore: number | undefined;
   #linesRead = 0;
 
@@ -73,15 +76,14 @@ export class LineReader {
     this.#path = split.path;
     this.#encoding = options.encoding;
     this.#environment = environment;
+    this.#limit = split.offset + split.length;
     this.#linesBefore = split.linesBefore;
   }
 
   static async open(split: LineSplit, options: TextFileOptions, environment: ReadEnvironment): Promise<LineReader> {
     const file = await openSplit(split, environment);
     const reader = new LineReader(file, split, options, environment);
-    const limit = split.offset + split.length;
-    reader.#start = await nextLineStart(file, split.offset, limit);
-    reader.#end = reader.#start === limit ? limit : await nextLineStart(file, limit, file.size);
+    reader.#start = await nextLineStart(file, split.offset, reader.#limit);
     return reader;
   }
 
@@ -92,19 +94,21 @@ export class LineReader {
     return this.#linesRead;
   }
 
-  count(): Promise<number> {
-    return countLines(this.#file, this.#start, this.#end);
+  async count(): Promise<number> {
+    if (this.#start === this.#limit) return 0;
+    return countLines(this.#file, this.#start, await nextLineStart(this.#file, this.#limit, this.#file.size));
   }
 
   /** The split's lines, less any that are among the first `headLines` of the file. */
   async *blocks(headLines = 0): AsyncGenerator<Block> {
+    if (this.#start === this.#limit) return;
     const skipped = headLines && headLines - (await countLines(this.#file, 0, this.#start, headLines));
-    yield* this.#read(this.#start, this.#end, skipped);
+    yield* this.#read(this.#ownChunks(), this.#start === 0, skipped);
   }
 
   /** The rest of the file, once `blocks` has ended. */
   blocksBeyond(): AsyncGenerator<Block> {
-    return this.#read(this.#end, this.#file.size, 0);
+    return this.#read(readRange(this.#file, this.#position, this.#file.size), false, 0);
   }
 
   /** Reports a bad record, which throws unless the user asked to carry on. */
@@ -122,17 +126,31 @@ export class LineReader {
     return this.#linesBefore + index + 1;
   }
 
-  async *#read(start: number, end: number, skipped: number): AsyncGenerator<Block> {
-    if (start === end) return;
-    const chunks = readUtf8(this.#file, this.#path, start, end, this.#encoding);
-    for await (const bytes of wholeLines(chunks, this.maxLineBytes)) {
+  /** Finds the end of the last line only on reaching it, so that an endless line is refused without being read. */
+  async *#ownChunks(): AsyncGenerator<Buffer> {
+    this.#position = this.#start;
+    for await (const chunk of readRange(this.#file, this.#start, this.#file.size)) {
+      const end = chunk.indexOf('\n', Math.max(0, this.#limit - 1 - this.#position)) + 1;
+      this.#position += end || chunk.length;
+      if (end > 0) return yield chunk.subarray(0, end);
+      yield chunk;
+    }
+  }
+
+  async *#read(chunks: AsyncIterable<Buffer>, atStart: boolean, skipped: number): AsyncGenerator<Block> {
+    for await (const bytes of wholeLines(readUtf8(chunks, this.#path, this.#encoding, atStart), this.maxLineBytes)) {
       if (!bytes) {
-        const message = `it is longer than ${this.maxLineBytes} bytes. If that is right, raise the maxLineBytes option.`;
+        const message = `it is longer than ${this.maxLineBytes} bytes. If that is right, raise maxLineBytes.`;
         throw await this.failure(this.#linesRead, message);
       }
       const valid = decodeUtf8(bytes);
       const text = valid ?? bytes.toString();
-      const block = { text, lines: splitLines(text), first: this.#linesRead, invalid: valid ? [] : invalidLines(bytes) };
+      const block = {
+        text,
+        lines: splitLines(text),
+        first: this.#linesRead,
+        invalid: valid ? [] : invalidLines(bytes),
+      };
       this.#linesRead += block.lines.length;
       if (skipped <= block.first) yield block;
       else if (skipped < this.#linesRead) yield dropLines(block, skipped - block.first);

@@ -10,16 +10,14 @@ const LINE_BREAK = /\r\n?|\n/;
 
 export const isSplittable = (path: string, encoding?: string): boolean => !isGzip(path) && keepsLineBreaks(encoding);
 
-/** A range of a text file as UTF-8. A file that cannot be split must be given whole. */
+/** Bytes of a text file, from the start of a line, as UTF-8. A file that cannot be split must be given whole. */
 export function readUtf8(
-  file: FileReader,
+  chunks: AsyncIterable<Buffer>,
   path: string,
-  start: number,
-  end: number,
   encoding: string | undefined,
+  atStart: boolean,
 ): AsyncIterable<Buffer> {
-  const chunks = readRange(file, start, end);
-  return toUtf8(isGzip(path) ? gunzip(chunks, path) : chunks, path, encoding, start === 0);
+  return toUtf8(isGzip(path) ? gunzip(chunks, path) : chunks, path, encoding, atStart);
 }
 
 /** The first position in [from, limit) that starts the file or follows an LF, or else `limit`. */
@@ -57,7 +55,10 @@ function firstBreak(bytes: Buffer, from: number): number {
 }
 
 /** Regroups chunks into blocks of whole lines. Gives `undefined`, and stops, on reaching a line past the limit. */
-export async function* wholeLines(chunks: AsyncIterable<Buffer>, maxLineBytes: number): AsyncGenerator<Buffer | undefined> {
+export async function* wholeLines(
+  chunks: AsyncIterable<Buffer>,
+  maxLineBytes: number,
+): AsyncGenerator<Buffer | undefined> {
   let pending: Buffer[] = [];
   let pendingBytes = 0;
   let afterCr = false;
@@ -92,7 +93,7 @@ export function splitLines(text: string): string[] {
 /** Much faster than the regular expression, for text in which every line break is a CRLF. */
 function splitCrlf(text: string): string[] | undefined {
   const lines: string[] = [];
-  for (let start = 0; start < text.length; ) {
+  for (let start = 0; start < text.length;) {
     const end = text.indexOf('\r', start);
     if (end < 0 || text.indexOf('\n', start) !== end + 1) return undefined;
     lines.push(text.slice(start, end));

@@ -13,11 +13,19 @@ export function fieldOf(row: Row, name: string): unknown {
   return name in Object.prototype && !Object.hasOwn(row, name) ? undefined : row[name];
 }
 
-/** A record as named fields. The items of an array, or a lone value, take the given names in order. */
-export function toRow(record: unknown, names: readonly string[] = []): Row {
+/** A record as named fields. The items of an array, or a lone value, are named by position. */
+export function toRow(record: unknown): Row {
   if (isStruct(record)) return record;
   const items: readonly unknown[] = Array.isArray(record) ? record : [record];
-  return Object.fromEntries(Array.from(items, (item, index) => [names[index] ?? columnName(index), item]));
+  return Object.fromEntries(Array.from(items, (item, index) => [columnName(index), item]));
+}
+
+/** A record's value for each column: by key for an object, by position for an array or a lone value. */
+export function valuesOf(record: unknown, names: readonly string[]): unknown[] {
+  if (isStruct(record)) return names.map((name) => fieldOf(record, name));
+  const items: readonly unknown[] = Array.isArray(record) ? record : [record];
+  if (items.length <= names.length) return names.map((_, index) => items[index]);
+  throw new DataError(`Cannot save an array of ${items.length} items in ${names.length} columns. Name more columns.`);
 }
 
 /** Makes records from values in column order. An object literal is several times faster than setting keys in a loop. */
@@ -26,12 +34,4 @@ export function recordMaker(names: readonly string[]): (values: readonly unknown
   const key = (name: string): string => (name === '__proto__' ? '["__proto__"]' : JSON.stringify(name));
   const members = names.map((name, index) => `${key(name)}: values[${index}]`);
   return new Function('values', `return { ${members.join(', ')} };`) as (values: readonly unknown[]) => Row;
-}
-
-/** As `toRow`, for a writer whose columns are settled. */
-export function toFullRow(record: unknown, names: readonly string[]): Row {
-  if (Array.isArray(record) && record.length > names.length) {
-    throw new DataError(`Cannot save an array of ${record.length} items in ${names.length} columns. Name more columns.`);
-  }
-  return toRow(record, names);
 }

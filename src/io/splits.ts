@@ -58,7 +58,7 @@ function changed(path: string): DataError {
   return unreadable(path, 'its size has changed since it was first listed. Let it settle, then create the RDD again.');
 }
 
-/** Opens the file of a split. Reads stop at the end of the file, and fail if it is no longer the size that was planned. */
+/** Opens the file of a split. Opening and reading fail if it is no longer the size that was planned. */
 export async function openSplit(split: SizedSplit, { input }: ReadEnvironment): Promise<FileReader> {
   const file = await input.open(split.path);
   const size = split.fileSize ?? file.size;

@@ -1,4 +1,5 @@
 import { constants } from 'node:buffer';
+import { readRange } from './bytes.ts';
 import type { ReadEnvironment, SourceFormat } from './contract.ts';
 import { decodeUtf8, NOT_UTF8 } from './encoding.ts';
 import { unreadable, unreadableLine } from './errors.ts';
@@ -14,12 +15,16 @@ const planWholeFiles: SourceFormat<BinaryFilesOptions, SizedSplit>['plan'] = asy
   { input, defaultPartitions },
 ) => planSplits(await input.list(patterns), () => false, { partitions, defaultPartitions });
 
-async function readText(split: SizedSplit, encoding: string | undefined, environment: ReadEnvironment): Promise<string> {
+async function readText(
+  split: SizedSplit,
+  encoding: string | undefined,
+  environment: ReadEnvironment,
+): Promise<string> {
   const file = await openSplit(split, environment);
   const chunks: Buffer[] = [];
   try {
     let length = 0;
-    for await (const chunk of readUtf8(file, split.path, 0, file.size, encoding)) {
+    for await (const chunk of readUtf8(readRange(file, 0, file.size), split.path, encoding, true)) {
       chunks.push(chunk);
       length += chunk.length;
       if (length > constants.MAX_STRING_LENGTH) {

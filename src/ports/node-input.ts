@@ -11,7 +11,8 @@ function statIfPresent(file: string): fs.Stats | undefined {
     return fs.statSync(file);
   } catch (error) {
     // A glob need not be a legal path.
-    if (['ENOENT', 'ENOTDIR', 'ENAMETOOLONG', 'ELOOP'].includes((error as NodeJS.ErrnoException).code ?? '')) return undefined;
+    if (['ENOENT', 'ENOTDIR', 'ENAMETOOLONG', 'ELOOP'].includes((error as NodeJS.ErrnoException).code ?? ''))
+      return undefined;
     throw error;
   }
 }
@@ -43,7 +44,7 @@ function splitPattern(pattern: string): { base: string; rest: string } {
 
 function leadsBackUp(link: string): boolean {
   const target = fs.realpathSync(link);
-  for (let folder = link; folder !== path.dirname(folder); ) {
+  for (let folder = link; folder !== path.dirname(folder);) {
     folder = path.dirname(folder);
     if (fs.realpathSync(folder) === target) return true;
   }
@@ -78,12 +79,15 @@ async function filesMatching(pattern: string): Promise<InputFile[]> {
     }
   };
   // These marks are common in names, and mean nothing in Spark's globs.
-  const matches = globSync(rest.replace(/[()!|]/g, (mark, at) => (rest[at - 1] === '[' ? mark : `\\${mark}`)), {
-    cwd: base,
-    expandDirectories: false,
-    onlyFiles: false,
-    fs: { readdirSync: readdirSync as unknown as typeof fs.readdirSync },
-  });
+  const matches = globSync(
+    rest.replace(/[()!|]/g, (mark, at) => (rest[at - 1] === '[' ? mark : `\\${mark}`)),
+    {
+      cwd: base,
+      expandDirectories: false,
+      onlyFiles: false,
+      fs: { readdirSync: readdirSync as unknown as typeof fs.readdirSync },
+    },
+  );
   if (failures.length > 0) throw failures[0];
   const wanted = matches.filter((match) => match.split('/').every(isWanted)).map((match) => path.resolve(base, match));
   const files = wanted.sort().flatMap((match) => filesAt(match));

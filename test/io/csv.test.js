@@ -12,7 +12,9 @@ const partitionCounts = fc.integer({ min: 1, max: 30 });
 
 describe('splits', () => {
   test('any split of a file gives the records that were written', async () => {
-    const rows = fc.array(fc.tuple(fields, fields, fc.constantFrom('\n', '\r\n', '\n\n', '\n,\n', '\r')), { maxLength: 8 });
+    const rows = fc.array(fc.tuple(fields, fields, fc.constantFrom('\n', '\r\n', '\n\n', '\n,\n', '\r')), {
+      maxLength: 8,
+    });
     // A quote that does not start a field is left bare.
     const quote = (field) => (/^[aé][^,\r\n]*$/.test(field) ? field : `"${field.replaceAll('"', '""')}"`);
     const property = fc.asyncProperty(rows, partitionCounts, async (table, partitions) => {
@@ -27,7 +29,10 @@ describe('splits', () => {
   });
 
   test('any split of any text gives the records, bad records and failure of one split', async () => {
-    const bodies = fc.array(fc.constantFrom('a', ' ', ',', ',', '"', '"', '\\', '\n', '\n', '\r\n'), { maxLength: 50, size: 'max' });
+    const bodies = fc.array(fc.constantFrom('a', ' ', ',', ',', '"', '"', '\\', '\n', '\n', '\r\n'), {
+      maxLength: 50,
+      size: 'max',
+    });
     const cases = [fc.constantFrom('x,y', 'x, y'), bodies, fc.constantFrom('"', '\\'), partitionCounts];
     const property = fc.asyncProperty(...cases, async (header, body, escape, count) => {
       const path = fileOf(`${header}\n1,2\n${body.join('')}`);
@@ -45,12 +50,19 @@ describe('splits', () => {
     const note = '1,looks like a row\n'.repeat(200_000);
     const path = fileOf(`id,note\n1,5" pipe\n2,"${note}"\n3,end\n`);
     const records = await read('csv', path, { partitions: 5 });
-    expect(records.map((record) => [record.id, record.note.length])).toEqual([['1', 7], ['2', note.length], ['3', 3]]);
+    expect(records.map((record) => [record.id, record.note.length])).toEqual([
+      ['1', 7],
+      ['2', note.length],
+      ['3', 3],
+    ]);
   });
 });
 
 describe('files as people save them', () => {
-  const clean = [{ name: 'Zoë', city: 'Oslo, NO' }, { name: 'Al', city: '' }];
+  const clean = [
+    { name: 'Zoë', city: 'Oslo, NO' },
+    { name: 'Al', city: '' },
+  ];
 
   test.each([
     ['a mark, CRLF and no last line break', '\ufeff"name",city\r\nZoë,"Oslo, NO"\r\nAl,'],
@@ -85,7 +97,10 @@ describe('files as people save them', () => {
     const [record] = await parse('id,id,id_2,,__proto__,constructor,"}`\'\\"\n1,2,3,4,5,6,7');
     const names = ['id', 'id_3', 'id_2', '_c3', '__proto__', 'constructor', "}`'\\"];
     expect(Object.entries(record)).toEqual(names.map((name, index) => [name, String(index + 1)]));
-    expect(await parse('a,b,\n1,2,\n3,4,5')).toEqual([{ a: '1', b: '2' }, { a: '3', b: '4', _c2: '5' }]);
+    expect(await parse('a,b,\n1,2,\n3,4,5')).toEqual([
+      { a: '1', b: '2' },
+      { a: '3', b: '4', _c2: '5' },
+    ]);
     expect(await parse('1,2', { header: false })).toEqual([{ _c0: '1', _c1: '2' }]);
   });
 
@@ -113,14 +128,23 @@ describe('bad records', () => {
 
   test('the first fails the read, with its file and line', async () => {
     const path = fileOf(content);
-    await expect(read('csv', path)).rejects.toThrow(`${path}, line 4: it has 1 field where 2 are expected.`);
+    await expect(read('csv', path)).rejects.toThrow(`${path}, line 4: it has 1 field instead of 2.`);
   });
 
   test.each([1, 12])('each is reported once in %i partitions', async (partitions) => {
     const bad = [];
     const records = await parse(content, { partitions, onBadRecord: ({ line, text }) => bad.push([line, text]) });
-    expect(records).toEqual([{ a: '1\n', b: '2' }, { a: '10', b: '11' }]);
-    expect(bad).toEqual([[4, '3'], [5, '4,5,6'], [6, '"7"x,8'], [7, '\ufffd,9'], [9, '12,"open']]);
+    expect(records).toEqual([
+      { a: '1\n', b: '2' },
+      { a: '10', b: '11' },
+    ]);
+    expect(bad).toEqual([
+      [4, '3'],
+      [5, '4,5,6'],
+      [6, '"7"x,8'],
+      [7, '\ufffd,9'],
+      [9, '12,"open'],
+    ]);
   });
 
   test('a quote left open is refused at the limit', async () => {

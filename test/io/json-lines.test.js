@@ -17,24 +17,40 @@ test('a bad line fails with its number, or is reported', async () => {
 });
 
 test('an integer that a number would round becomes a bigint', async () => {
-  const line = '{"id":9007199254740993,"__proto__":[-9007199254740993],"ok":9007199254740991,"s":"\\" 9007199254740993"}';
+  const line =
+    '{"id":9007199254740993,"__proto__":[-9007199254740993],"n":9007199254740991,"s":"\\" 9007199254740993"}';
   const [record] = await read('jsonLines', fileOf(line));
-  expect(Object.values(record)).toEqual([9007199254740993n, [-9007199254740993n], 9007199254740991, '" 9007199254740993']);
+  expect(Object.values(record)).toEqual([
+    9007199254740993n,
+    [-9007199254740993n],
+    9007199254740991,
+    '" 9007199254740993',
+  ]);
 });
 
 test('what is written is read back', async () => {
   const values = fc.array(fc.oneof(fc.jsonValue({ maxDepth: 3 }), fc.bigInt({ min: 2n ** 53n, max: 2n ** 70n })));
   const withoutNegativeZero = (value) => (typeof value === 'bigint' ? value : JSON.parse(JSON.stringify(value)));
   const property = fc.asyncProperty(values, fc.boolean(), async (records, gzip) => {
-    expect(await read('jsonLines', await write('jsonLines', [records], { gzip }))).toEqual(records.map(withoutNegativeZero));
+    expect(await read('jsonLines', await write('jsonLines', [records], { gzip }))).toEqual(
+      records.map(withoutNegativeZero),
+    );
   });
   await fc.assert(property, { seed: 6, numRuns: 100, examples: [[[1e20, { a: [2 ** 60] }], false]] });
 });
 
 test('values that JSON.stringify would lose are kept or refused', async () => {
-  const record = { map: new Map([['a', 1]]), pairs: new Map([[1, 2]]), set: new Set([1]), nan: NaN, bytes: Buffer.from('hi') };
+  const record = {
+    map: new Map([['a', 1]]),
+    pairs: new Map([[1, 2]]),
+    set: new Set([1]),
+    nan: NaN,
+    bytes: Buffer.from('hi'),
+  };
   const path = await write('jsonLines', [[record, ['key', undefined]]]);
-  expect(readFileSync(path, 'utf8')).toBe('{"map":{"a":1},"pairs":[[1,2]],"set":[1],"nan":"NaN","bytes":"aGk="}\n["key",null]\n');
+  expect(readFileSync(path, 'utf8')).toBe(
+    '{"map":{"a":1},"pairs":[[1,2]],"set":[1],"nan":"NaN","bytes":"aGk="}\n["key",null]\n',
+  );
   await expect(write('jsonLines', [[{ pattern: /a/ }]])).rejects.toThrow('type RegExp');
   const loop = [];
   loop.push(loop, loop);

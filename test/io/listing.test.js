@@ -37,8 +37,14 @@ test('a list keeps its order and its repeats, and a relative path becomes absolu
 test('a name with glob characters is read as itself', async () => {
   const folder = folderWith('a[1].txt', 'a1.txt', 'in (old) [2]/x.txt');
   expect(await list(folder, 'a[1].txt')).toEqual(['a[1].txt']);
-  expect(await list(folderWith('!b (1).txt', '!b 1.txt', 'c.txt'), '!b (*).txt', '[!!].txt')).toEqual(['!b (1).txt', 'c.txt']);
-  expect(await list(folder, 'in (old) [2]', 'in (old) [2]/*.txt')).toEqual(['in (old) [2]/x.txt', 'in (old) [2]/x.txt']);
+  expect(await list(folderWith('!b (1).txt', '!b 1.txt', 'c.txt'), '!b (*).txt', '[!!].txt')).toEqual([
+    '!b (1).txt',
+    'c.txt',
+  ]);
+  expect(await list(folder, 'in (old) [2]', 'in (old) [2]/*.txt')).toEqual([
+    'in (old) [2]/x.txt',
+    'in (old) [2]/x.txt',
+  ]);
 });
 
 test('a pattern that matches nothing is named, but empty output is empty', async () => {

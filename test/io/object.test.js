@@ -6,7 +6,10 @@ import { fileOf, read, readPlan, write } from './helpers.js';
 const batches = [
   [1, 2.5, 'é😀', null, undefined, true, 2n ** 70n],
   [],
-  [['key', { at: new Date(0), list: [1, 2] }], ['other', { at: new Date(1), list: [] }]],
+  [
+    ['key', { at: new Date(0), list: [1, 2] }],
+    ['other', { at: new Date(1), list: [] }],
+  ],
   [Buffer.from('hi'), new Map([[1, new Set(['a'])]])],
 ];
 

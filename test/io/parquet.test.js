@@ -25,7 +25,9 @@ test.each([false, true])('every type is read back, with gzip %s', async (gzip) =
 
 test('pairs, lone values and no records at all can be saved', async () => {
   expect(await roundTrip([['a', 1]])).toEqual([{ _c0: 'a', _c1: 1 }]);
-  expect(await roundTrip([['a', 1]], { schema: { word: 'string', count: 'int64' } })).toEqual([{ word: 'a', count: 1n }]);
+  expect(await roundTrip([['a', 1]], { schema: { word: 'string', count: 'int64' } })).toEqual([
+    { word: 'a', count: 1n },
+  ]);
   expect(await roundTrip(['a'])).toEqual([{ _c0: 'a' }]);
   expect(await roundTrip([])).toEqual([]);
 });
@@ -44,7 +46,9 @@ test('partitions settle on one schema, or are refused', async () => {
   expect(await settle({ a: null, id: 1, list: [] }, { a: true, id: 1n, list: [{ x: 'x' }] })).toEqual({
     schema: { a: 'boolean', id: 'int64', list: [{ x: 'string' }] },
   });
-  await expect(settle({ a: { b: 1 } }, { a: { b: 'x' } })).rejects.toThrow("'a.b' as Parquet: it holds both double and string");
+  await expect(settle({ a: { b: 1 } }, { a: { b: 'x' } })).rejects.toThrow(
+    "'a.b' as Parquet: it holds both double and string",
+  );
   await expect(settle({ a: new Set() })).rejects.toThrow('there is no type for');
 });
 
@@ -58,7 +62,9 @@ test('a large partition is written as row groups, which splits share out', async
 
 test('a missing column and a broken file are named', async () => {
   const path = await write('parquet', [[{ a: 1 }]]);
-  await expect(read('parquet', path, { columns: ['b'] })).rejects.toThrow(`${path}: it has no column 'b'. Its columns are a.`);
+  await expect(read('parquet', path, { columns: ['b'] })).rejects.toThrow(
+    `${path}: it has no column 'b'. Its columns are a.`,
+  );
   for (const broken of [fileOf(''), fileOf(readFileSync(path).subarray(0, -1))]) {
     await expect(read('parquet', broken)).rejects.toThrow(`${broken}: it is cut short`);
   }

@@ -45,7 +45,9 @@ test('Parquet types', async () => {
 
 test('a Parquet decimal is never rounded', async () => {
   await expect(read('parquet', fixture('decimal'))).rejects.toThrow("Set decimals: 'string'");
-  expect(await read('parquet', fixture('decimal'), { decimals: 'string' })).toEqual([{ exact: '12345678901234567890.123' }]);
+  expect(await read('parquet', fixture('decimal'), { decimals: 'string' })).toEqual([
+    { exact: '12345678901234567890.123' },
+  ]);
 });
 
 test.each([1, 2, 7, 50])('Parquet row groups are each read once in %i partitions', async (partitions) => {

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { loadSource } from '../../src/io/index.ts';
 import { wholeLines } from '../../src/io/lines.ts';
 import { fileOf, folderOf, plan, read, readPlan, write } from './helpers.js';
 
@@ -28,7 +29,9 @@ describe('splits', () => {
     const sizes = fc.integer({ min: 1, max: 12 });
     const property = fc.asyncProperty(texts, sizes, sizes, async (pieces, size, limit) => {
       const bytes = Buffer.from(pieces.join(''));
-      const chunks = Array.from({ length: Math.ceil(bytes.length / size) }, (_, i) => bytes.subarray(i * size).subarray(0, size));
+      const chunks = Array.from({ length: Math.ceil(bytes.length / size) }, (_, i) =>
+        bytes.subarray(i * size).subarray(0, size),
+      );
       const lines = [];
       for await (const block of wholeLines(chunks, limit)) lines.push(...(block ? linesOf(block.toString()) : [null]));
       const expected = linesOf(bytes.toString());
@@ -46,7 +49,9 @@ describe('splits', () => {
 
   test('many small files are packed, in order', async () => {
     const names = Array.from({ length: 30 }, (_, index) => `f${100 + index}`);
-    const planned = await plan('text', folderOf(Object.fromEntries(names.map((name) => [name, name]))), { partitions: 3 });
+    const planned = await plan('text', folderOf(Object.fromEntries(names.map((name) => [name, name]))), {
+      partitions: 3,
+    });
     expect(planned.map((splits) => splits.length)).toEqual([10, 10, 10]);
     expect(await readPlan('text', planned)).toEqual(names);
   });
@@ -84,7 +89,9 @@ describe('encodings', () => {
 
   test.each([1, 4, 20])('invalid UTF-8 is reported with its line in %i partitions', async (partitions) => {
     const path = fileOf(Buffer.from(`${'ok\r\n'.repeat(30)}caf\xe9\nend`, 'latin1'));
-    await expect(read('text', path, { partitions })).rejects.toThrow(/line 31: it is not valid UTF-8. Set the encoding/);
+    await expect(read('text', path, { partitions })).rejects.toThrow(
+      /line 31: it is not valid UTF-8. Set the encoding/,
+    );
     const bad = [];
     expect(await read('text', path, { partitions, onBadRecord: (record) => bad.push(record) })).toHaveLength(31);
     expect(bad).toMatchObject([{ file: path, line: 31 }]);
@@ -94,6 +101,16 @@ describe('encodings', () => {
 test('a long line is refused with its number', async () => {
   const path = fileOf(`a\n${'x'.repeat(200_000)}`);
   await expect(read('text', path, { maxLineBytes: 100_000 })).rejects.toThrow(/line 2: .*maxLineBytes/);
+});
+
+test('an endless line is refused without reading it all', async () => {
+  const format = await loadSource('text');
+  let bytesRead = 0;
+  const read = async (_position, length) => ((bytesRead += length), Buffer.alloc(length, 'x'));
+  const input = { open: async () => ({ size: 2 ** 40, read, close() {} }) };
+  const batches = format.read({ path: 'endless', offset: 0, length: 1000 }, {}, { input });
+  await expect(batches.next()).rejects.toThrow('longer than 67108864 bytes');
+  expect(bytesRead).toBeLessThan(65 << 20);
 });
 
 describe('gzip', () => {

@@ -10,14 +10,17 @@ export const SAMPLE_ROWS = 50;
 export const SEPARATOR_LINE = /^sep=([,;\t|])$/;
 export const TITLE_ADVICE = 'If there are lines above the header, set skipRows to their number.';
 
-export const countOf = <Item>(items: readonly Item[], test: (item: Item) => boolean): number => items.filter(test).length;
+export const countOf = <Item>(items: readonly Item[], test: (item: Item) => boolean): number =>
+  items.filter(test).length;
 
 /** The first rows that hold anything, with each quoted field reduced to a letter. */
 function outlines(blocks: readonly Block[], { delimiter, quote = '"', escape = '"' }: CsvFileOptions): string[] {
   const delimiters = delimiter === undefined ? DELIMITERS : [delimiter];
   const text = blocks.map((block) => block.text).join('');
   const bare = quote ? text.replace(new RegExp(quotedField(delimiters, { escape, isPadded: true }), 'g'), 'q') : text;
-  return splitLines(bare).filter((line) => /[^\s,;|]/.test(line) && !SEPARATOR_LINE.test(line)).slice(0, SAMPLE_ROWS);
+  return splitLines(bare)
+    .filter((line) => /[^\s,;|]/.test(line) && !SEPARATOR_LINE.test(line))
+    .slice(0, SAMPLE_ROWS);
 }
 
 /** The delimiter that divides the first row and the most rows after it alike, or the reason why there is no telling. */

@@ -68,7 +68,7 @@ function uniqueNames(header: readonly string[]): string[] {
 /** Enough blocks to tell the dialect by. */
 async function firstBlocks(source: AsyncIterator<Block>): Promise<Block[]> {
   const blocks: Block[] = [];
-  for (let lines = 0; lines < SAMPLE_ROWS && blocks.length < 4; ) {
+  for (let lines = 0; lines < SAMPLE_ROWS && blocks.length < 4;) {
     const { done, value } = await source.next();
     if (done) break;
     blocks.push(value);
@@ -126,7 +126,11 @@ function headerColumns(
 }
 
 /** Every task of a file reads its head anew, so planning costs nothing for a great many files. */
-export async function readHead(split: SizedSplit, options: CsvFileOptions, environment: ReadEnvironment): Promise<Head> {
+export async function readHead(
+  split: SizedSplit,
+  options: CsvFileOptions,
+  environment: ReadEnvironment,
+): Promise<Head> {
   const wholeFile = { ...split, offset: 0, length: split.fileSize ?? split.length, linesBefore: 0 };
   const reader = await LineReader.open(wholeFile, options, environment);
   try {

@@ -69,7 +69,10 @@ export function anyOf(characters: readonly string[]): string {
 }
 
 /** The source of a regular expression for a quoted field, even one left open. */
-export function quotedField(delimiters: readonly string[], { escape, isPadded }: Pick<Dialect, 'escape' | 'isPadded'>): string {
+export function quotedField(
+  delimiters: readonly string[],
+  { escape, isPadded }: Pick<Dialect, 'escape' | 'isPadded'>,
+): string {
   const content = escape === '"' ? '[^"]*(?:""[^"]*)*' : '[^"\\\\]*(?:(?:\\\\[^]|"")[^"\\\\]*)*';
   return `"(?<=(?:^|[\\r\\n]|${anyOf(delimiters)}${isPadded ? ' *' : ''})")${content}"?`;
 }

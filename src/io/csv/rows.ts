@@ -85,7 +85,11 @@ export class RowParser {
       this.#handler.malformed(NOT_UTF8, text, index);
     } else if (this.#scanner.isMalformed) {
       const where = end - index > 1 ? ` that runs over ${end - index} lines` : '';
-      this.#handler.malformed(`text follows the closing quote of a field${where}. ${this.#quoteAdvice(text)}`, text, index);
+      this.#handler.malformed(
+        `text follows the closing quote of a field${where}. ${this.#quoteAdvice(text)}`,
+        text,
+        index,
+      );
     } else {
       this.#handler.row(this.#parseQuoted(text), text, index, end);
     }
@@ -114,5 +118,6 @@ function quotedRowParser(dialect: Dialect): (text: string) => string[] {
     if (!token.startsWith('"')) return delimiter;
     return escape === '"' ? token : token.replace(/\\["\\]/g, (pair) => (pair === '\\"' ? '""' : '\\'));
   };
-  return (text) => parseRows(isPadded || (escape === '\\' && text.includes('\\')) ? text.replace(tokens, standard) : text)[0]!;
+  return (text) =>
+    parseRows(isPadded || (escape === '\\' && text.includes('\\')) ? text.replace(tokens, standard) : text)[0]!;
 }

@@ -3,7 +3,7 @@ import type { SinkFormat } from '../contract.ts';
 import { DataError } from '../errors.ts';
 import { toText } from '../json.ts';
 import type { SaveCsvOptions } from '../options.ts';
-import { columnName, fieldOf, isStruct, toFullRow } from '../rows.ts';
+import { columnName, isStruct, valuesOf } from '../rows.ts';
 
 const FORMULA = /^[=+\-@\t\r]/;
 const NUMBER = /^[+-]?(\d+([.,]\d*)?|\.\d+)(e[+-]?\d+)?$/i;
@@ -16,7 +16,11 @@ interface Shape {
   readonly width: number;
 }
 
-function rowFormatter({ delimiter = ',', escape = '"', escapeFormulas = true }: SaveCsvOptions): (values: readonly unknown[]) => string {
+function rowFormatter({
+  delimiter = ',',
+  escape = '"',
+  escapeFormulas = true,
+}: SaveCsvOptions): (values: readonly unknown[]) => string {
   const escaped = escape === '"' ? /"/g : /["\\]/g;
   const format = (value: unknown): string => {
     if (value === null || value === undefined) return '';
@@ -36,10 +40,7 @@ async function* pieces(batches: AsyncIterable<readonly unknown[]>, options: Save
   if (!columns) throw new Error('The columns of a CSV file must be settled before it is written.');
   const formatRow = rowFormatter(options);
   if (header && columns.length > 0) yield formatRow(columns);
-  for await (const batch of batches) {
-    const rows = batch.map((record) => toFullRow(record, columns));
-    yield rows.map((row) => formatRow(columns.map((name) => fieldOf(row, name)))).join('');
-  }
+  for await (const batch of batches) yield batch.map((record) => formatRow(valuesOf(record, columns))).join('');
 }
 
 export const csvSink: SinkFormat<SaveCsvOptions, Shape> = {
@@ -62,7 +63,7 @@ export const csvSink: SinkFormat<SaveCsvOptions, Shape> = {
       const keys = [...new Set(shapes.flatMap((shape) => shape.keys))];
       const width = shapes.reduce((most, shape) => Math.max(most, shape.width), 0);
       if (keys.length > 0 && width > 0) {
-        throw new DataError('Cannot save as CSV: some records are objects and some are not. Map them all to objects.');
+        throw new DataError('Cannot save as CSV: only some records are objects. Map them all to objects.');
       }
       return { ...options, columns: width > 0 ? Array.from({ length: width }, (_, index) => columnName(index)) : keys };
     },

@@ -117,7 +117,7 @@ function recordsOf({ names, width, named }: Head): (fields: readonly string[]) =
 
 function wrongWidth(found: number, { names, width }: Head, text: string): string {
   const expected = found === width ? names.length : width;
-  const problem = `it has ${found} ${found === 1 ? 'field' : 'fields'} where ${expected} ${expected === 1 ? 'is' : 'are'} expected.`;
+  const problem = `it has ${found} ${found === 1 ? 'field' : 'fields'} instead of ${expected}.`;
   if (text.includes('\\"')) return `${problem} If a backslash escapes quotes here, set escape: '\\\\'.`;
   return found > expected ? `${problem} ${TITLE_ADVICE}` : problem;
 }

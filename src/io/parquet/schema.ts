@@ -23,7 +23,10 @@ const LEAVES: Record<Leaf, [Omit<SchemaElement, 'name'>, (value: unknown) => unk
   int64: [{ type: 'INT64' }, (value) => (isInteger(value, 64) ? BigInt(value as number) : undefined)],
   float: [{ type: 'FLOAT' }, (value) => (typeof value === 'number' ? value : undefined)],
   double: [{ type: 'DOUBLE' }, (value) => (typeof value === 'number' ? value : undefined)],
-  timestamp: [{ type: 'INT64', converted_type: 'TIMESTAMP_MILLIS' }, (value) => (isDate(value) ? new Date(value) : undefined)],
+  timestamp: [
+    { type: 'INT64', converted_type: 'TIMESTAMP_MILLIS' },
+    (value) => (isDate(value) ? new Date(value) : undefined),
+  ],
   date: [{ type: 'INT32', converted_type: 'DATE' }, (value) => (isDate(value) ? new Date(value) : undefined)],
   binary: [{ type: 'BYTE_ARRAY' }, (value) => (value instanceof Uint8Array ? Buffer.from(value) : undefined)],
 };
@@ -55,7 +58,9 @@ export function merge(shape: Shape, other: Shape, path = ''): Shape {
   }
   // JSON gives a bigint only for an integer that needs one.
   if ([shape, other].includes('int64') && [shape, other].includes('double')) return 'int64';
-  const kinds = [shape, other].map((kind) => (typeof kind === 'string' ? kind : Array.isArray(kind) ? 'list' : 'struct'));
+  const kinds = [shape, other].map((kind) =>
+    typeof kind === 'string' ? kind : Array.isArray(kind) ? 'list' : 'struct',
+  );
   throw refusal(path, `it holds both ${kinds.join(' and ')} values. Map them to one type.`);
 }
 

@@ -3,7 +3,7 @@ import { ByteWriter, ParquetWriter } from 'hyparquet-writer';
 import type { SinkFormat } from '../contract.ts';
 import { DataError } from '../errors.ts';
 import type { ParquetSchema, SaveParquetOptions } from '../options.ts';
-import { columnName, fieldOf, isStruct, toFullRow, toRow } from '../rows.ts';
+import { columnName, isStruct, toRow, valuesOf } from '../rows.ts';
 import { conform, merge, observe, schemaElements, type Shape, typeOf } from './schema.ts';
 
 /** Roughly what the values of a row group may take in memory before it is written. */
@@ -43,8 +43,8 @@ export const parquetSink: SinkFormat<SaveParquetOptions, Survey> = {
 
     for await (const batch of batches) {
       for (const record of batch) {
-        const row = toFullRow(record, names);
-        for (const { name, data } of columnData) data.push(conform(fieldOf(row, name), schema[name]!, name, meter));
+        const values = valuesOf(record, names);
+        columnData.forEach(({ name, data }, index) => data.push(conform(values[index], schema[name]!, name, meter)));
         if (meter.bytes >= GROUP_BYTES) await writeGroup();
       }
     }
@@ -67,7 +67,7 @@ export const parquetSink: SinkFormat<SaveParquetOptions, Survey> = {
     },
     settle(surveys, options) {
       if (surveys.some((survey) => survey.hasObjects) && surveys.some((survey) => survey.hasOthers)) {
-        throw new DataError('Cannot save as Parquet: some records are objects and some are not. Map them all to objects.');
+        throw new DataError('Cannot save as Parquet: only some records are objects. Map them all to objects.');
       }
       const shape = surveys.reduce((all: Shape, survey) => merge(all, survey.shape), null);
       // A Parquet file must have a column, even with no records.

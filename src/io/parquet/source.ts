@@ -17,7 +17,11 @@ function middleOf({ columns }: RowGroup): number {
   return start + Math.floor(chunks.reduce((bytes, chunk) => bytes + Number(chunk.total_compressed_size), 0) / 2);
 }
 
-async function* readGroups(file: AsyncBuffer, split: SizedSplit, options: ParquetFileOptions): AsyncGenerator<unknown[]> {
+async function* readGroups(
+  file: AsyncBuffer,
+  split: SizedSplit,
+  options: ParquetFileOptions,
+): AsyncGenerator<unknown[]> {
   const metadata = await parquetMetadataAsync(file, { initialFetchSize: 64 << 10 });
   const nodes = new Map(parquetSchema(metadata).children.map((node) => [node.element.name, node]));
   const columns = [...(options.columns ?? nodes.keys())];

@@ -45,7 +45,9 @@ function present(node: SchemaTree, options: ParquetFileOptions, unwrap: boolean)
     const entries = converter(children[0]!, options)!;
     const hasStringKeys = pair[0]!.element.converted_type === 'UTF8';
     return (value) => {
-      const pairs = (entries((value as Row)[group.name]) as Row[]).map((entry) => Object.values(entry) as [string, unknown]);
+      const pairs = (entries((value as Row)[group.name]) as Row[]).map(
+        (entry) => Object.values(entry) as [string, unknown],
+      );
       return hasStringKeys ? Object.fromEntries(pairs) : new Map(pairs);
     };
   }
