@@ -19,6 +19,7 @@ const MAX_DEPTH = 64;
 const MAX_SAMPLES = 24;
 const MIN_SAMPLES = 4;
 const CLOSER_SAMPLES = 256;
+const HEAVY_BYTES = 1024;
 /** How many elements may be glanced at for each unit of budget. */
 const GLANCES = 16;
 const GOLDEN_RATIO = 0.6180339887498949;
@@ -165,11 +166,12 @@ function missedSize(
     missed += gap;
     most = Math.max(most, gap);
   }
-  if (most < 1024 || most < 4 * (missed - most)) return (missed * count) / samples;
-  // One sample outweighs all the others. Unless a closer look finds more of its kind, it is counted once.
-  if (depth > 0 || samples >= Math.min(count, CLOSER_SAMPLES)) {
-    return most + ((missed - most) * (count - 1)) / (samples - 1);
+  // An estimate that rests on a few heavy samples deserves a closer look.
+  const closer = Math.min(count, CLOSER_SAMPLES);
+  if (most > HEAVY_BYTES && most > missed / 4 && depth === 0 && samples < closer) {
+    seen.length = seenBefore;
+    return Math.max(most, missedSize(array, skipped, closer, share, depth, seen));
   }
-  seen.length = seenBefore;
-  return Math.max(most, missedSize(array, skipped, Math.min(count, CLOSER_SAMPLES), share, depth, seen));
+  const isUnique = most > HEAVY_BYTES && most > 4 * (missed - most);
+  return isUnique ? most + ((missed - most) * (count - 1)) / (samples - 1) : (missed * count) / samples;
 }
