@@ -57,7 +57,8 @@ describe('keys', () => {
     const keys = [
       undefined, null, false, true, -Infinity, -1n, 0, 1, 1n, 1.5, 2n, 10, 2n ** 80n, Infinity, NaN,
       '', '10', '2', 'B', 'a',
-      new Date(-1), new Date(0), new Date(NaN), [], [2], [2, 'a'], [10], Int8Array.of(1), Buffer.of(0), Uint8Array.of(1),
+      new Date(-1), new Date(0), new Date(NaN), [], [2], [2, 'a'], [10],
+      Int8Array.of(1), Buffer.of(0), Uint8Array.of(1),
       {}, { b: 2, a: 1 }, { a: 2 }, { row: 1 }, new Cell(1), new Cell(2), new URL('a:1'), new URL('a:2'),
     ];
     for (const [i, a] of keys.entries()) {
