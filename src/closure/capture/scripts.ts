@@ -1,0 +1,77 @@
+import type { Debugger } from 'node:inspector';
+import { isAbsolute } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { REBUILT } from '../compile.ts';
+import { type Location, post, session, withDebugger } from './inspector.ts';
+
+/** A script that V8 has compiled in this thread. */
+export interface Script {
+  readonly id: string;
+  /** As stack traces show it. */
+  readonly url: string;
+  readonly file: string | undefined;
+  /** The folder of the package that it belongs to. */
+  readonly packageFolder: string | undefined;
+  readonly isModule: boolean;
+  readonly sourceMapUrl: string | undefined;
+  readonly startLine: number;
+  readonly startColumn: number;
+  source?: string;
+}
+
+const scripts = new Map<string, Script>();
+
+export const packageFolderOf = (file: string): string | undefined =>
+  /^.*[\\/]node_modules[\\/](?:@[^\\/]+[\\/])?[^\\/.][^\\/]*(?=[\\/])/.exec(file)?.[0];
+
+function record({ params }: { params: Debugger.ScriptParsedEventDataType }): void {
+  const { scriptId: id, url, isModule = false, sourceMapURL, startLine, startColumn } = params;
+  if (scripts.has(id)) return;
+  const path = url.replace(/(?:\?|%3F)generated.*/, '');
+  const file = path.startsWith('file:') ? fileURLToPath(path) : isAbsolute(path) ? path : undefined;
+  const packageFolder = file && packageFolderOf(file);
+  const sourceMapUrl = sourceMapURL || undefined;
+  scripts.set(id, { id, url, file, packageFolder, isModule, sourceMapUrl, startLine, startColumn });
+}
+
+/** Turning the Debugger domain on replays every script. */
+export function refreshScripts(): void {
+  session().on('Debugger.scriptParsed', record);
+  withDebugger(() => session().off('Debugger.scriptParsed', record));
+}
+
+export function scriptAt({ scriptId: id }: Location): Script {
+  if (!scripts.has(id)) refreshScripts();
+  if (!scripts.has(id)) record({ params: { scriptId: id, url: 'node:', startLine: 0, startColumn: 0 } as never });
+  return scripts.get(id)!;
+}
+
+/** In the order in which they were loaded. */
+export function scriptsOfPackage(folder: string): Script[] {
+  return [...scripts.values()].filter((script) => script.packageFolder === folder).sort((a, b) => +a.id - +b.id);
+}
+
+export const isNodeScript = (script: Script): boolean => script.url.startsWith('node:');
+
+export function textOf(script: Script): string {
+  const fetch = () => post<{ scriptSource: string }>('Debugger.getScriptSource', { scriptId: script.id });
+  return (script.source ??= withDebugger(fetch).scriptSource);
+}
+
+/** Whether the script holds a function that a task runs, rather than one that the program loaded. */
+export const isRebuilt = (script: Script): boolean => !script.isModule && textOf(script).startsWith(REBUILT);
+
+const lineStarts = new WeakMap<Script, number[]>();
+
+function linesOf(script: Script): number[] {
+  if (!lineStarts.has(script)) {
+    const breaks = textOf(script).matchAll(/\r\n|[\n\r\u2028\u2029]/g);
+    lineStarts.set(script, [0, ...Array.from(breaks, (match) => match.index + match[0].length)]);
+  }
+  return lineStarts.get(script)!;
+}
+
+export function offsetOf(script: Script, { lineNumber, columnNumber }: Omit<Location, 'scriptId'>): number {
+  const line = lineNumber - script.startLine;
+  return linesOf(script)[line]! + columnNumber - (line === 0 ? script.startColumn : 0);
+}

@@ -1,0 +1,32 @@
+import { type AnyNode, parse, type Program } from 'acorn';
+import { analyze, type ScopeManager } from 'eslint-scope';
+
+/** Parses a fragment that may have been cut from a module, a class or an async function. */
+export function parseLoosely(text: string, sourceType: 'script' | 'module' = 'script'): Program {
+  return parse(text, {
+    ecmaVersion: 'latest',
+    sourceType,
+    ranges: true,
+    checkPrivateFields: false,
+    allowSuperOutsideMethod: true,
+    allowImportExportEverywhere: true,
+    allowReturnOutsideFunction: true,
+  });
+}
+
+export function scopesOf(program: Program): ScopeManager {
+  const options = { ecmaVersion: 2025, sourceType: program.sourceType, optimistic: true, ignoreEval: true };
+  return analyze(program as never, { ...options, nodejsScope: program.sourceType === 'script' } as never);
+}
+
+export function childrenOf(node: AnyNode): AnyNode[] {
+  return Object.values(node)
+    .flat()
+    .filter((child): child is AnyNode => typeof child?.type === 'string');
+}
+
+/** Whether `this` means something else inside `child` than around `parent`. */
+export function rebindsThis(parent: AnyNode, child: AnyNode): boolean {
+  if (parent.type === 'PropertyDefinition') return child === parent.value;
+  return parent.type === 'FunctionExpression' || parent.type === 'FunctionDeclaration' || parent.type === 'StaticBlock';
+}

@@ -1,0 +1,44 @@
+import { compileFunction } from 'node:vm';
+import { privateHook } from './privates.ts';
+import { Recent } from './recent.ts';
+import type { Code } from './tape.ts';
+
+/** The names that rewritten code uses, spelled so that no program has them already. */
+export const Name = {
+  this: 'þhis',
+  privates: 'þown',
+  import: 'þmport',
+  meta: 'þmeta',
+  base: 'þbase',
+  keys: 'þkeys',
+  hook: 'þhook',
+} as const;
+
+/** Starts every script compiled here, which tells it from the user's own scripts. */
+export const REBUILT = '/*rebuilt*/';
+
+export type Bind = (values: unknown[]) => void;
+
+/** Makes the function with its variables unset, since their values may refer back to it. */
+export type Factory = (base: unknown, keys: unknown) => [object, Bind];
+
+const factories = new Recent<Factory>(4096);
+
+export function compile({ text, method, strict, names, file, line, column }: Code): Factory {
+  const declare = names.length > 0 ? `var ${names.join()};` : '';
+  const bind = `þ=>{${names.map((name, i) => `${name}=þ[${i}]`).join(';')}}`;
+  const head = `${REBUILT}${strict ? '"use strict";' : ''}return(${Name.base},${Name.keys})=>{${declare}return[`;
+  const open = head + (method ? '{' : '');
+  const body = `${open}${text}\n${method ? '}' : ''},${bind}]}`;
+  return factories.get(`${file}:${line}:${column}:${body}`, () => {
+    const position = { filename: file, lineOffset: line, columnOffset: column - open.length };
+    const factory = compileFunction(body, [Name.hook], position)(privateHook) as Factory;
+    return method ? (base, keys) => takeMethod(factory(base, keys), base) : factory;
+  });
+}
+
+function takeMethod([home, bind]: ReturnType<Factory>, base: unknown): ReturnType<Factory> {
+  const { value, get, set } = Object.getOwnPropertyDescriptor(home, Reflect.ownKeys(home)[0]!)!;
+  if (base !== undefined) Object.setPrototypeOf(home, base as object | null);
+  return [value ?? get ?? set, bind];
+}

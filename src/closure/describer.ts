@@ -1,0 +1,22 @@
+import type { TypeDescription } from './tape.ts';
+
+/** What it takes to look into a class: a parser and the inspector, which most executors never need to load. */
+export interface Describer {
+  describe(prototype: object): TypeDescription;
+  /** Why a copy of the instance would lack some of its state, as a noun phrase, if it would. */
+  hiddenState(instance: object, prototype: object): string | undefined;
+  isInternal(prototype: object): boolean;
+}
+
+export let describer: Describer | undefined;
+
+export function installDescriber(installed: Describer): void {
+  describer = installed;
+}
+
+export async function loadDescriber(): Promise<void> {
+  describer = (await import('./capture/describe.ts')).classDescriber;
+}
+
+/** Classes that were built from a description keep it. `hidden` says whether instances have private members. */
+export const knownTypes = new WeakMap<object, { readonly description: TypeDescription; readonly hidden: boolean }>();

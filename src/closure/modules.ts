@@ -1,0 +1,60 @@
+import { existsSync } from 'node:fs';
+import { createRequire, isBuiltin, Module } from 'node:module';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import type { ModuleName } from './tape.ts';
+
+/** The method with which Node runs a module's text. Unlike `node:vm`, it gives `import()` without a warning. */
+export interface CompilingModule {
+  _compile(text: string, file: string, format?: string): void;
+  exports: unknown;
+}
+
+type Importer = (specifier: string, options?: object) => Promise<unknown>;
+
+const importers = new Map<string, Importer>();
+
+/** `import()` as it behaves in the given file. */
+export function importerFor(file: string): Importer {
+  if (!importers.has(file)) {
+    const module = new Module(file) as unknown as CompilingModule;
+    module._compile('module.exports = (specifier, options) => import(specifier, options)', file, 'commonjs');
+    importers.set(file, module.exports as Importer);
+  }
+  return importers.get(file)!;
+}
+
+/** A file name from which packages resolve as they do in the working directory. */
+export const workingFile = (): string => join(process.cwd(), '[eval]');
+
+/** The same file of the same package, when the project lies elsewhere than where the reference was made. */
+function locate(file: string): string {
+  if (existsSync(file)) return file;
+  const inPackage = file.split(/[\\/]node_modules[\\/]/).at(-1)!;
+  const folders = createRequire(workingFile()).resolve.paths(inPackage) ?? [];
+  return folders.map((folder) => join(folder, inPackage)).find(existsSync) ?? file;
+}
+
+export function packageNameOf(id: string): string {
+  return /.*[\\/]node_modules[\\/]((?:@[^\\/]+[\\/])?[^\\/]+)/.exec(id)?.[1] ?? id;
+}
+
+const loaded = new Map<string, unknown>();
+
+/** The exports are boxed, since a module may export `then`. */
+export async function loadModule({ id, esm }: ModuleName): Promise<{ exports: unknown }> {
+  if (!loaded.has(id)) {
+    try {
+      const from = workingFile();
+      const file = isBuiltin(id) ? id : locate(id);
+      loaded.set(id, esm ? await importerFor(from)(pathToFileURL(file).href) : createRequire(from)(file));
+    } catch (cause) {
+      const reason = cause instanceof Error ? cause.message.split('\n')[0] : String(cause);
+      throw new Error(
+        `Cannot import the package '${packageNameOf(id)}': ${reason}. Install it wherever executors run.`,
+        { cause },
+      );
+    }
+  }
+  return { exports: loaded.get(id) };
+}

@@ -1,0 +1,39 @@
+import { createRequire } from 'node:module';
+import { dirname } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { promisify } from 'node:util';
+import { importerFor } from './modules.ts';
+import { privateView } from './privates.ts';
+
+type Callable = (...args: unknown[]) => unknown;
+
+/** Values that cannot be copied, but can be made again from inputs that can. */
+export const RECIPES = {
+  bound: (target: Callable, self: unknown, ...args: unknown[]): object =>
+    Function.prototype.bind.call(target, self, ...args),
+  promisified: (original: Callable): object => promisify(original),
+  require: (file: string): object => createRequire(file),
+  import: (file: string): object => importerFor(file).bind(undefined),
+  meta: (file: string): object => ({ url: pathToFileURL(file).href, filename: file, dirname: dirname(file) }),
+  privates: privateView,
+  /** The executor's global object, under the globals that the program set on the driver. */
+  globals: (own: object): object =>
+    new Proxy(own, {
+      get: (_, key) => Reflect.get(Object.hasOwn(own, key) ? own : globalThis, key),
+      set: (_, key, value) => Reflect.set(Object.hasOwn(own, key) ? own : globalThis, key, value),
+      has: (_, key) => key in own || key in globalThis,
+    }),
+};
+
+export type RecipeName = keyof typeof RECIPES;
+
+/** What a recipe made remembers how, so that it can be sent on. */
+export const madeFrom = new WeakMap<object, readonly [RecipeName, ...unknown[]]>();
+
+/** Takes the place of something that a record's class refers to, but that could not travel with it. */
+export function missing(message: string): object {
+  const fail = (): never => {
+    throw new Error(message);
+  };
+  return new Proxy(function () {}, { get: fail, set: fail, has: fail, apply: fail, construct: fail });
+}

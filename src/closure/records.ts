@@ -1,0 +1,95 @@
+import { types } from 'node:util';
+import { describer, knownTypes } from './describer.ts';
+import { RecordError } from './errors.ts';
+import { originalOf, typeIdOf } from './identity.ts';
+import { intrinsicPath } from './intrinsics.ts';
+import { nounFor } from './natives.ts';
+import { TRAVEL } from './parcel.ts';
+import { Reader, revived } from './reader.ts';
+import { INTRINSIC, Op, toBytes, type TypeDescription } from './tape.ts';
+import { type Property, Writer } from './writer.ts';
+
+/** A view on a buffer larger than this leaves the rest behind, or every batch of rows would hold the whole matrix. */
+const LARGE_BUFFER = 64 * 1024;
+
+class RecordWriter extends Writer {
+  protected readonly keepsIntegrity = false;
+  readonly prototypes: object[] = [];
+
+  constructor(value: unknown) {
+    super();
+    this.write(value);
+  }
+
+  protected special(value: object | symbol): boolean {
+    if (typeof value === 'symbol') this.refuse('a symbol');
+    if (typeof value === 'function') this.refuse(value.name ? `the function ${value.name}` : 'a function');
+    this.refuseIfStays(value);
+    if (TRAVEL in value || revived.has(value)) {
+      this.refuse('a broadcast, an accumulator or a perExecutor value', 'Put its value in the record instead.');
+    }
+    return false;
+  }
+
+  protected instance(value: object, prototype: object): undefined {
+    if (types.isPromise(value)) this.refuse('a promise', 'Await it first, as mapAsync() does.');
+    const known = knownTypes.get(prototype);
+    const path = intrinsicPath(prototype);
+    if (known?.hidden) this.refuse(`${nounFor(value)}, which has #private members`);
+    if (!known && !path) {
+      const hidden = describer ? describer.hiddenState(value, prototype) : `${nounFor(value)}, whose state is hidden`;
+      if (hidden) this.refuse(hidden);
+    }
+    if (this.has(prototype)) return;
+    this.tape.push(null, Op.aside);
+    if (path) this.emit(prototype, Op.reference, INTRINSIC, path);
+    else this.emit(prototype, Op.type, this.prototypes.push(prototype) - 1);
+  }
+
+  /** Like `structuredClone`, it runs getters and drops restrictions. */
+  protected properties(value: object, keys: (string | symbol)[]): Property[] {
+    const plain = Object.getPrototypeOf(value) === Object.prototype;
+    return keys.flatMap((key): Property[] => {
+      const { enumerable, get, configurable } = Object.getOwnPropertyDescriptor(value, key)!;
+      if (!enumerable && (plain || get)) return [];
+      if (typeof key === 'symbol' && !this.has(key)) {
+        this.tape.push(null, Op.aside);
+        if (!this.sharedSymbol(key)) this.refuse(`an object with the key ${key.toString()}, unique to one process`);
+      }
+      const builtIn = !configurable && !enumerable;
+      return [[key, { value: Reflect.get(value, key), writable: true, enumerable, configurable: !builtIn }]];
+    });
+  }
+
+  protected isInternal(prototype: object): boolean {
+    return !knownTypes.has(prototype) && !intrinsicPath(prototype) && (describer?.isInternal(prototype) ?? true);
+  }
+
+  protected override isolates(view: ArrayBufferView, kind: string): boolean {
+    const { byteLength } = view.buffer;
+    return super.isolates(view, kind) || (byteLength > LARGE_BUFFER && view.byteLength < byteLength);
+  }
+
+  protected refuse(what: string, advice = 'Turn it into plain data first.'): never {
+    const { path } = this;
+    const subject = path ? `\`${path}\` is` : 'it is';
+    throw new RecordError(`A record cannot be stored or sent to another process: ${subject} ${what}. ${advice}`, path);
+  }
+}
+
+const describe = (prototype: object): TypeDescription =>
+  knownTypes.get(prototype)?.description ?? describer!.describe(prototype);
+
+/** Packs data, with a description of each class in it, so that any process can read it. Throws `RecordError`. */
+export function packData(value: unknown): Uint8Array {
+  const { tape, prototypes } = new RecordWriter(value);
+  return toBytes({ pieces: [tape], types: prototypes.map(describe) });
+}
+
+/** Gives what packing and unpacking would, without the bytes. */
+export function cloneData<T>(value: T): T {
+  if (Object(value) !== value && typeof value !== 'symbol') return value;
+  const { tape, prototypes } = new RecordWriter(value);
+  const types = prototypes.map((prototype) => originalOf(typeIdOf(prototype)) ?? prototype);
+  return new Reader({ tape, types, modules: [], functions: [] }).read() as T;
+}

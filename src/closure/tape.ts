@@ -1,0 +1,119 @@
+import { Deserializer, Serializer } from 'node:v8';
+
+/**
+ * A graph of values, flattened depth first so that no depth overflows the stack. A primitive stands for itself, and
+ * `null` announces an operation and its operands. Objects are numbered as they appear, and named by how many objects
+ * ago that was, so a value looks the same wherever it lies on a tape and can be cut out and recognised by its hash.
+ *
+ * Object files and checkpoints hold tapes: add operations, but never change one.
+ */
+export type Tape = unknown[];
+
+export const Op = {
+  null: 0,
+  /** distance */
+  again: 1,
+  /** A value that the next operation refers to. */
+  aside: 2,
+  /** length, items */
+  array: 3,
+  /** keys (or the distance to the same keys), prototype, values */
+  object: 4,
+  /** kind, state, prototype, whether it has private members, body */
+  native: 5,
+  /** ArrayBuffer */
+  buffer: 6,
+  /** kind, buffer, byte offset, length, prototype */
+  view: 7,
+  /** 'registered' | 'known' | 'unique', name */
+  symbol: 8,
+  /** index into `types`; gives a prototype */
+  type: 9,
+  /** index into `modules` (or `GLOBAL` or `INTRINSIC`), path */
+  reference: 10,
+  /** index into `functions`, name, base class or home's prototype, computed keys */
+  function: 11,
+  /** holder, key, 'value' | 'get' | 'set' */
+  member: 12,
+  /** name of a recipe, its inputs */
+  recipe: 13,
+  /** kind, [data] */
+  handle: 14,
+  /** message of the error that using it throws */
+  missing: 15,
+  /** target, prototype, body */
+  patch: 16,
+  /** function, count, values */
+  bind: 17,
+  /** prototype, id */
+  brand: 18,
+} as const;
+
+/** In place of the distance to a prototype. */
+export const USUAL = 0;
+export const NONE = -1;
+
+/** In place of the index of a module. */
+export const GLOBAL = -1;
+export const INTRINSIC = -2;
+
+/** A body is a count of items, these flags for each property, an integrity level, the items, and the properties. */
+export const Flag = { writable: 1, enumerable: 2, configurable: 4, ordinary: 7, accessor: 8, private: 16 } as const;
+export const Integrity = { open: 0, closed: 1 } as const;
+
+export interface ModuleName {
+  /** The name of a built-in, or the path of a file in a package. */
+  readonly id: string;
+  readonly esm: boolean;
+}
+
+export interface Code {
+  readonly text: string;
+  readonly method: boolean;
+  readonly strict: boolean;
+  /** The variables that it captures. */
+  readonly names: readonly string[];
+  /** Those that it shares with another function and one of them assigns: position in `names`, and number of a cell. */
+  readonly cells: readonly (readonly [number, number])[];
+  readonly file: string;
+  readonly line: number;
+  readonly column: number;
+}
+
+/** A class or another prototype, described by a message of its own. */
+export interface TypeDescription {
+  readonly id: string | undefined;
+  readonly bytes: Uint8Array;
+}
+
+export interface Message {
+  /** The tape: runs of it, runs already serialised, and ids of the parts that hold the rest. */
+  readonly pieces: readonly (Tape | Uint8Array | string)[];
+  readonly types?: readonly TypeDescription[];
+  readonly modules?: readonly ModuleName[];
+  readonly functions?: readonly Code[];
+  /** Whether its code may make instances of classes that come with no description. */
+  readonly makesTypes?: boolean;
+}
+
+const VERSION = 1;
+
+/** V8 promises to read what its older versions wrote. Node's additions to that format are left out. */
+export function toBytes(value: Message | Tape): Uint8Array {
+  const serializer = new Serializer();
+  serializer.writeRawBytes(Uint8Array.of(VERSION));
+  serializer.writeHeader();
+  serializer.writeValue(value);
+  return serializer.releaseBuffer();
+}
+
+export function fromBytes<T extends Message | Tape>(bytes: Uint8Array): T {
+  if (bytes[0] !== VERSION) {
+    throw new Error(
+      `Cannot read data in format ${bytes[0]}: it is damaged, or a newer stagelet wrote it. This one reads ${VERSION}.`,
+    );
+  }
+  const deserializer = new Deserializer(bytes.subarray(1));
+  deserializer.readHeader();
+  return deserializer.readValue() as T;
+}
