@@ -18,7 +18,7 @@ export const privateHook = {
 };
 
 /** An argument that any parameter list can take apart, so that no default value is evaluated. */
-export const ANYTHING: unknown = new Proxy(
+const ANYTHING: unknown = new Proxy(
   {},
   { get: (_, key) => (key === Symbol.iterator ? () => Array<unknown>(32).fill(ANYTHING).values() : ANYTHING) },
 );

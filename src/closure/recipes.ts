@@ -1,11 +1,22 @@
+import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { dirname } from 'node:path';
+import { dirname, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 import { importerFor } from './modules.ts';
 import { privateView } from './privates.ts';
 
 type Callable = (...args: unknown[]) => unknown;
+
+/** Vitest rewrites the specifier in `import()` to a path from a root that lies somewhere above the file. */
+function fromViteId(id: string, file: string): string {
+  if (id.startsWith('/@fs/')) return `file:${id.slice('/@fs'.length)}`;
+  if (id.startsWith('/@id/')) return id.slice('/@id/'.length);
+  for (let root = file; id.startsWith('/') && root !== dirname(root); root = dirname(root)) {
+    if (existsSync(join(dirname(root), id))) return pathToFileURL(join(dirname(root), id)).href;
+  }
+  return id;
+}
 
 /** Values that cannot be copied, but can be made again from inputs that can. */
 export const RECIPES = {
@@ -14,6 +25,7 @@ export const RECIPES = {
   promisified: (original: Callable): object => promisify(original),
   require: (file: string): object => createRequire(file),
   import: (file: string): object => importerFor(file).bind(undefined),
+  viteImport: (file: string): object => (id: string) => importerFor(file)(fromViteId(id, file)),
   meta: (file: string): object => ({ url: pathToFileURL(file).href, filename: file, dirname: dirname(file) }),
   privates: privateView,
   /** The executor's global object, under the globals that the program set on the driver. */

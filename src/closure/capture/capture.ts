@@ -1,8 +1,11 @@
 import { createHash } from 'node:crypto';
 import { installDescriber } from '../describer.ts';
+import { isNativeCode, sourceOf } from '../natives.ts';
 import type { Parcel, Part } from '../parcel.ts';
+import { Recent } from '../recent.ts';
 import { toBytes } from '../tape.ts';
 import { HEAVY } from '../writer.ts';
+import { analyse } from './analyse.ts';
 import { classDescriber } from './describe.ts';
 import { pack } from './packer.ts';
 
@@ -26,7 +29,35 @@ function partFor(bytes: Uint8Array): Part {
   return part;
 }
 
-function captureValue(value: unknown, { name, warn }: CaptureOptions): Parcel {
+/** Functions that capture nothing, by name and text: the last parcel, and how many times in a row it came out so. */
+const selfContained = new Recent<{ parcel?: Parcel; streak: number }>(1024);
+
+/** Only its line in a stack trace could tell one such function from another, so a loop stops asking where it is. */
+const TRUSTED_STREAK = 100;
+
+function isSelfContained(value: unknown): value is () => unknown {
+  if (typeof value !== 'function' || Reflect.ownKeys(value).length > 2 || isNativeCode(value)) return false;
+  try {
+    const { form, free } = analyse(sourceOf(value));
+    return form === 'arrow' && free.size === 0;
+  } catch {
+    // Packing it gives the proper error.
+    return false;
+  }
+}
+
+function captureValue(value: unknown, options: CaptureOptions): Parcel {
+  if (!isSelfContained(value)) return captureAfresh(value, options);
+  const entry = selfContained.get(`${value.name}:${sourceOf(value)}`, () => ({ streak: 0 }));
+  if (entry.streak < TRUSTED_STREAK) {
+    const parcel = captureAfresh(value, options);
+    entry.streak = entry.parcel && Buffer.compare(entry.parcel.bytes, parcel.bytes) === 0 ? entry.streak + 1 : 0;
+    entry.parcel = parcel;
+  }
+  return { ...entry.parcel! };
+}
+
+function captureAfresh(value: unknown, { name, warn }: CaptureOptions): Parcel {
   const packer = pack(value, { subject: name, warn });
   const { runs, handles } = packer;
   if (runs.length === 1) return { bytes: toBytes(packer.message()), parts: [], handles };

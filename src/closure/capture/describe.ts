@@ -1,9 +1,8 @@
 import type { Describer } from '../describer.ts';
 import { constructorOf } from '../natives.ts';
 import { toBytes, type TypeDescription } from '../tape.ts';
-import { hiddenState, idForType, isInternal, isSettled, referenceToObject } from './origin.ts';
+import { behaviourOf, hiddenState, idForType, isInternal, isSettled, referenceToObject } from './origin.ts';
 import { pack } from './packer.ts';
-import { firstFunctionIn } from './references.ts';
 
 const settled = new WeakMap<object, TypeDescription>();
 
@@ -14,7 +13,7 @@ function describe(prototype: object): TypeDescription {
   const type = constructorOf(prototype);
   const subject = `the class ${type?.name ?? 'of a record'} with its records`;
   const bytes = toBytes(pack(prototype, { subject, type, lenient: true }).message());
-  const member = type ?? firstFunctionIn(prototype);
+  const member = behaviourOf(prototype);
   description = { id: member && !referenceToObject(prototype, member) ? idForType(prototype) : undefined, bytes };
   if (isSettled(prototype)) settled.set(prototype, description);
   return description;

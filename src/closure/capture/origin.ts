@@ -51,7 +51,11 @@ export function referenceToObject(value: object, member: object | undefined): Re
   return script.packageFolder ? packageExport(value, script) : undefined;
 }
 
-const behaviourOf = (prototype: object): object | undefined => constructorOf(prototype) ?? firstFunctionIn(prototype);
+/** A function that tells who wrote a prototype. */
+export function behaviourOf(prototype: object): object | undefined {
+  const getters = (): PropertyDescriptor[] => Object.values(Object.getOwnPropertyDescriptors(prototype));
+  return constructorOf(prototype) ?? firstFunctionIn(prototype) ?? getters().find(({ get }) => get)?.get;
+}
 
 export function isInternal(prototype: object): boolean {
   const member = behaviourOf(prototype);

@@ -273,7 +273,7 @@ export class Packer extends ValuePacker {
       const groups = views.length > 1 ? splitByIdentity(views) : [];
       if (!groups) {
         throw new ClosureError(
-          `Cannot send ${this.#job.subject} to the executors: several async functions or classes use a variable ` +
+          `Cannot send ${this.#job.subject} to the executors: several functions use a variable ` +
             `\`${variable.name}\` that one of them assigns, and it is unclear whether they share it. Keep the value ` +
             `in an object, as in \`state.${variable.name}\`.`,
           variable.name,

@@ -26,6 +26,7 @@ export function isStandardGlobal(name: string, global: object = globalThis): boo
 
 const references = new WeakMap<object, Reference>();
 const indexed = new Set<string>();
+const exhausted = new WeakSet<readonly Script[]>();
 
 export const knownReference = (value: object): Reference | undefined => references.get(value);
 
@@ -56,8 +57,8 @@ function index(roots: [unknown, Reference][], inPackage: boolean): void {
     if (Object(value) !== value || references.has(value as object)) continue;
     const object = value as object;
     const depth = path.length - rootDepth;
-    if (!isBehaviour(object, depth, inPackage)) continue;
-    references.set(object, { module, path });
+    if (isBehaviour(object, depth, inPackage)) references.set(object, { module, path });
+    else if (depth > 0 || !inPackage || Array.isArray(object) || ArrayBuffer.isView(object)) continue;
     if (depth > 3 || object === globalThis || types.isProxy(object)) continue;
     for (const key of Object.getOwnPropertyNames(object)) {
       if (key.startsWith('_') && (!inPackage || depth > 0)) continue;
@@ -111,10 +112,9 @@ export function builtinFunction(fn: object): Reference | undefined {
   if (isStandardGlobal(name) && Reflect.get(globalThis, name) === fn) return { module: undefined, path: [name] };
   const owner = loadedBuiltins().find((id) => attempt(() => Reflect.get(load(`node:${id}`) as object, name)) === fn);
   if (owner) return builtin(owner, [name]);
-  if (!isNativeCode(fn) || fn instanceof Function) return undefined;
-  // A function of another realm stands for its twin in this one.
-  if (isStandardGlobal(name)) return { module: undefined, path: [name] };
-  return undefined;
+  // A function of another realm, as under Jest, stands for its twin in this one.
+  const twin = isNativeCode(fn) && !(fn instanceof Function) && isStandardGlobal(name);
+  return twin ? { module: undefined, path: [name] } : undefined;
 }
 
 export function builtinObject(value: object): Reference | undefined {
@@ -139,14 +139,17 @@ function namespaceOf(file: string): unknown {
 
 /** Indexes the loaded files of a package, its entry point first, until one of them exports the value. */
 export function packageExport(value: object, { packageFolder }: Script): Reference | undefined {
-  for (const { file, isModule, url } of scriptsOfPackage(packageFolder!)) {
-    if (references.has(value)) break;
+  const scripts = scriptsOfPackage(packageFolder!);
+  if (exhausted.has(scripts)) return references.get(value);
+  for (const { file, isModule, url } of scripts) {
+    if (references.has(value)) return references.get(value);
     if (indexed.has(file!) || url.includes('?')) continue;
     const exports = isModule ? attempt(() => namespaceOf(file!)) : commonJsCache()[file!]?.exports;
     if (exports === undefined) continue;
     indexed.add(file!);
     index([[exports, { module: { id: file!, esm: isModule }, path: [] }]], true);
   }
+  exhausted.add(scripts);
   return references.get(value);
 }
 
@@ -156,7 +159,8 @@ export function anyPackageExport(value: object): Reference | undefined {
     if (references.has(value)) break;
     if (indexed.has(file) || !module?.loaded || !packageFolderOf(file)) continue;
     indexed.add(file);
-    index([[module.exports, { module: { id: file, esm: types.isModuleNamespaceObject(module.exports) }, path: [] }]], true);
+    const esm = types.isModuleNamespaceObject(module.exports);
+    index([[module.exports, { module: { id: file, esm }, path: [] }]], true);
   }
   return references.get(value);
 }

@@ -20,6 +20,7 @@ export interface Script {
 }
 
 const scripts = new Map<string, Script>();
+const packages = new Map<string, readonly Script[]>();
 
 export const packageFolderOf = (file: string): string | undefined =>
   /^.*[\\/]node_modules[\\/](?:@[^\\/]+[\\/])?[^\\/.][^\\/]*(?=[\\/])/.exec(file)?.[0];
@@ -30,12 +31,13 @@ function record({ params }: { params: Debugger.ScriptParsedEventDataType }): voi
   const path = url.replace(/(?:\?|%3F)generated.*/, '');
   const file = path.startsWith('file:') ? fileURLToPath(path) : isAbsolute(path) ? path : undefined;
   const packageFolder = file && packageFolderOf(file);
+  if (packageFolder) packages.delete(packageFolder);
   const sourceMapUrl = sourceMapURL || undefined;
   scripts.set(id, { id, url, file, packageFolder, isModule, sourceMapUrl, startLine, startColumn });
 }
 
 /** Turning the Debugger domain on replays every script. */
-export function refreshScripts(): void {
+function refreshScripts(): void {
   session().on('Debugger.scriptParsed', record);
   withDebugger(() => session().off('Debugger.scriptParsed', record));
 }
@@ -46,9 +48,13 @@ export function scriptAt({ scriptId: id }: Location): Script {
   return scripts.get(id)!;
 }
 
-/** In the order in which they were loaded. */
-export function scriptsOfPackage(folder: string): Script[] {
-  return [...scripts.values()].filter((script) => script.packageFolder === folder).sort((a, b) => +a.id - +b.id);
+/** In the order in which they were loaded. The list is the same object until the package loads more. */
+export function scriptsOfPackage(folder: string): readonly Script[] {
+  if (!packages.has(folder)) {
+    const members = [...scripts.values()].filter((script) => script.packageFolder === folder);
+    packages.set(folder, members.sort((a, b) => Number(a.id) - Number(b.id)));
+  }
+  return packages.get(folder)!;
 }
 
 export const isNodeScript = (script: Script): boolean => script.url.startsWith('node:');

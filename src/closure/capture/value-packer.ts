@@ -13,8 +13,7 @@ import { internalsOf } from './inspector.ts';
 import { ownProperties, privateProperties } from './members.ts';
 import { hiddenState, isInternal, isUsers, referenceToObject, secretsOf } from './origin.ts';
 import { firstFunctionIn, isModuleLike, type Reference } from './references.ts';
-import type { Slot } from './variables.ts';
-import { Obstacle } from './variables.ts';
+import { Obstacle, type Slot } from './variables.ts';
 
 const CREATE_IT_THERE = 'Create it inside the function, or once on each executor with perExecutor().';
 const ORDINARY = { writable: true, enumerable: true, configurable: true };
@@ -120,7 +119,7 @@ export abstract class ValuePacker extends Writer {
   }
 
   protected recipe(value: object, name: RecipeName, inputs: unknown[]): true {
-    this.makesTypes ||= name === 'require' || name === 'import';
+    this.makesTypes ||= name === 'require' || name === 'import' || name === 'viteImport';
     // `this` goes first, since it leads to the class that a bound method needs.
     if (name === 'bound' && Object(inputs[1]) === inputs[1]) this.need(inputs[1], () => `${INTO}this`);
     this.needList(inputs);

@@ -4,9 +4,10 @@ import { chainOf, isNativeCode } from '../natives.ts';
 import { madeFrom, type RecipeName } from '../recipes.ts';
 import type { Use } from './analyse.ts';
 import type { Site } from './code.ts';
+import { scopeNumbers } from './heap.ts';
 import { type Internals, internalsOf, type Scope } from './inspector.ts';
 import { isUsers } from './origin.ts';
-import { canProbe, thisOf, whileMarked } from './probe.ts';
+import { thisOf } from './receiver.ts';
 import { isStandardGlobal } from './references.ts';
 import { isDeclaredLater } from './surroundings.ts';
 
@@ -65,8 +66,8 @@ export function variablesOf(fn: object, site: Site, internals: () => Internals, 
   const file = site.script.file ?? workingFile();
   return [...site.analysis.free].flatMap(([name, use]): Variable[] => {
     const plain = (value: unknown): Variable[] => [{ fn, site, name, use, value }];
-    // The second is what Vitest turns `import()` into.
-    if (name === Name.import || name === '__vite_ssr_dynamic_import__') return plain(recipe('import', file));
+    if (name === Name.import) return plain(recipe('import', file));
+    if (name === '__vite_ssr_dynamic_import__') return plain(recipe('viteImport', file));
     if (name === Name.meta) return plain(recipe('meta', file));
 
     const { scopes } = internals();
@@ -105,7 +106,7 @@ function programGlobals(global: object, { members }: Use): [string, unknown][] {
 function receiver(fn: object, site: Site, name: string, use: Use, { holder, narrowThis }: Context): unknown {
   const found = thisOf(fn, site, holder);
   if (!found) return UNKNOWN_THIS;
-  const self = found.seen as object;
+  const self = found.value as object;
   const onlyReads = !use.whole && [...use.members.values()].every(({ called, assigned }) => !called && !assigned);
   if (narrowThis && onlyReads && Object(self) === self) {
     const fields = name === Name.privates ? new Map(internalsOf(self).privateFields) : undefined;
@@ -127,25 +128,20 @@ export function looksSame(a: Variable, b: Variable): boolean {
 
 /** Splits views that look the same into those that are the same. Gives nothing if that cannot be told. */
 export function splitByIdentity(views: readonly Variable[]): Variable[][] | undefined {
-  const [first] = views as [Variable];
-  if (first.depth === 0 || /^(?:Module|Script)$/.test(first.scope!.description)) return [[...views]];
-  const groups: Variable[][] = [];
-  let rest = [...views];
-  while (rest.length > 1) {
-    const probe = rest.map(probeFor).find(Boolean);
-    // The outermost function of a script is the module's wrapper, or at least runs once as a rule.
-    if (!probe) return first.depth! <= 2 && !first.scope!.description.includes('(') ? [...groups, rest] : undefined;
-    const marked = (view: Variable, mark: unknown): boolean =>
-      Object.getOwnPropertyDescriptor(internalsOf(view.fn).scopes.at(-1 - view.depth!)!.object, view.name)?.value === mark;
-    const group = whileMarked(probe, first.name, (mark) => rest.filter((view) => marked(view, mark)));
-    if (!group?.length) return undefined;
-    groups.push(group);
-    rest = rest.filter((view) => !group.includes(view));
-  }
-  return groups;
+  const [{ depth, scope, name }] = views as [Variable];
+  if (depth === 0 || /^(?:Module|Script)$/.test(scope!.description) || holdsOwnFunction(views)) return [[...views]];
+  const numbers = scopeNumbers(views.map(({ fn }) => fn), name);
+  return numbers && [...new Set(numbers)].map((number) => views.filter((_, i) => numbers[i] === number));
 }
 
-const probeFor = ({ fn, site }: Variable): object | undefined => (canProbe(site) ? fn : undefined);
+/** Scopes that all hold, under one name, a function that was made in one of them, are that one. */
+function holdsOwnFunction(views: readonly Variable[]): boolean {
+  const valueIn = ({ scope }: Variable, name: string): unknown =>
+    Object.getOwnPropertyDescriptor(scope!.object, name)?.value;
+  return Object.keys(views[0]!.scope!.object).some((name) =>
+    views.some(({ fn }) => views.every((view) => valueIn(view, name) === fn)),
+  );
+}
 
 const PATCHABLE = [Object, Array, String, Number, Boolean, BigInt, Function, Map, Set, Date, RegExp, Promise];
 

@@ -1,0 +1,6 @@
+// All that an executor needs. It loads neither the parser nor the inspector.
+export { ClosureError, RecordError } from './errors.ts';
+export { registerIntrinsics } from './intrinsics.ts';
+export * from './parcel.ts';
+export { prepare, unpackData } from './rebuild.ts';
+export { cloneData, packData } from './records.ts';
