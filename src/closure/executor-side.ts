@@ -1,4 +1,5 @@
 // All that an executor needs. It loads neither the parser nor the inspector.
+export { mapStack } from './capture/stack.ts';
 export { ClosureError, RecordError } from './errors.ts';
 export { registerIntrinsics } from './intrinsics.ts';
 export * from './parcel.ts';

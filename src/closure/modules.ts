@@ -47,7 +47,9 @@ export async function loadModule({ id, esm }: ModuleName): Promise<{ exports: un
     try {
       const from = workingFile();
       const file = isBuiltin(id) ? id : locate(id);
-      loaded.set(id, esm ? await importerFor(from)(pathToFileURL(file).href) : createRequire(from)(file));
+      const require = createRequire(from);
+      // A loader such as tsx may have run an ES module as CommonJS, and that is the copy that the program uses.
+      loaded.set(id, esm && !require.cache[file] ? await importerFor(from)(pathToFileURL(file).href) : require(file));
     } catch (cause) {
       const reason = cause instanceof Error ? cause.message.split('\n')[0] : String(cause);
       throw new Error(

@@ -189,8 +189,8 @@ export class Reader {
   #view(): object {
     const [kind, buffer] = [this.#next<string>(), this.#earlier<ArrayBuffer>()];
     const [offset, length, prototype] = [this.#next(), this.#next(), this.#earlier()];
-    const view: object =
-      kind === 'Buffer' ? Buffer.from(buffer, offset, length) : new (Reflect.get(globalThis, kind))(buffer, offset, length);
+    const View = Reflect.get(globalThis, kind) as new (...args: unknown[]) => object;
+    const view = kind === 'Buffer' ? Buffer.from(buffer, offset, length) : new View(buffer, offset, length);
     return prototype === undefined ? view : (Object.setPrototypeOf(view, prototype) as object);
   }
 

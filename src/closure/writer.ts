@@ -170,7 +170,9 @@ export abstract class Writer {
 
     const { state, opaque } = NATIVES[kind]!;
     const keys = Reflect.ownKeys(value).filter((key) => !(opaque && (!prototype || typeof key === 'symbol')));
-    const properties = kind.endsWith('Error') ? this.#errorProperties(value, keys, demoted) : this.properties(value, keys);
+    const properties = kind.endsWith('Error')
+      ? this.#errorProperties(value, keys, demoted)
+      : this.properties(value, keys);
     this.emit(value, Op.native, kind, state?.(value as never), this.distanceTo(prototype), privates !== undefined);
     this.body(value, [...properties, ...(privates ?? [])], kind);
   }
@@ -258,7 +260,8 @@ export abstract class Writer {
     const owners: (string | symbol)[] = [];
     const flags = properties.map(([key, descriptor, flag = flagOf(descriptor)]) => {
       values.push(key, ...(flag & Flag.accessor ? [descriptor.get, descriptor.set] : [descriptor.value]));
-      while (owners.length < values.length - items) owners.push(flag & Flag.private ? String(key).replace(/^\d+/, '') : key);
+      const shown = flag & Flag.private ? String(key).replace(/^\d+/, '') : key;
+      while (owners.length < values.length - items) owners.push(shown);
       return flag;
     });
     this.tape.push(items, flags, open ? Integrity.open : Integrity.closed);

@@ -1,5 +1,14 @@
 import { execFile } from 'node:child_process';
-import { cpSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import {
+  cpSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
@@ -66,11 +75,11 @@ const node = (...args) => start(args).then(({ stdout }) => stdout);
 
 const lineOf = (text, mark) => text.split('\n').findIndex((line) => line.includes(mark)) + 1;
 
-/** `files` names, for each source, the file that stacks should point at, and gives the text to find the line in. */
+/** Stacks should point at the files with this extension, whose text `textOf` gives. */
 function expectSuccess(output, extension = 'ts', textOf = sourceOf) {
   const { failures, stacks } = JSON.parse(/\{"failures".*/.exec(output)[0]);
   expect(failures).toEqual([]);
-  expect(stacks[0].split('\n')[1]).toContain(`shapes.${extension}:${lineOf(textOf('shapes'), "Error('exploded") || lineOf(textOf('shapes'), 'Error("exploded')}:`);
+  expect(stacks[0].split('\n')[1]).toContain(`shapes.${extension}:${lineOf(textOf('shapes'), 'exploded')}:`);
   expect(stacks[1].split('\n')[1]).toContain(`program.${extension}:${lineOf(textOf('program'), 'too many')}:`);
 }
 
@@ -81,14 +90,15 @@ test.for([
   const compiled = (name) => transformSync(sourceOf(name), { loader: 'ts', format, target: 'es2022' }).code;
   for (const name of SOURCES) write(`${format}/${name}.js`, compiled(name));
   write(`${format}/package.json`, JSON.stringify({ type }));
-  write(`${format}/main.mjs`, `import program from 'node:module'; const { run } = program.createRequire(import.meta.url)('./program.js'); ${REPORT}`);
+  write(`${format}/main.mjs`, `const m = await import('./program.js'), { run } = m.default ?? m; ${REPORT}`);
   expectSuccess(await node(`${format}/main.mjs`), 'js', compiled);
 });
 
 test.for([[[]], [['--enable-source-maps']]])('closures travel from the output of tsc, run with %j', async ([flags]) => {
   const compilerOptions = { module: 'commonjs', target: 'es2022', sourceMap: true, esModuleInterop: true };
   for (const name of SOURCES) {
-    const { outputText, sourceMapText } = ts.transpileModule(sourceOf(name), { compilerOptions, fileName: `${name}.ts` });
+    const fileName = `${name}.ts`;
+    const { outputText, sourceMapText } = ts.transpileModule(sourceOf(name), { compilerOptions, fileName });
     write(`tsc/${name}.js`, outputText);
     write(`tsc/${name}.js.map`, sourceMapText);
   }
@@ -104,8 +114,9 @@ test.for(['module', 'commonjs'])('closures travel from tsx, in a package of type
 });
 
 test('closures travel from Vitest', async () => {
-  write('src/program.test.ts', `import { test } from 'vitest'; import { run } from './program.js'; test('', () => ${REPORT.slice(0, -1)});`);
-  expectSuccess(await node(join(root, 'node_modules/vitest/vitest.mjs'), 'run', '--disable-console-intercept', '--dir=src'));
+  write('src/program.test.ts', `import { run } from './program.js'; test('all', () => { return ${REPORT} });`);
+  const vitest = join(root, 'node_modules/vitest/vitest.mjs');
+  expectSuccess(await node(vitest, 'run', '--globals', '--disable-console-intercept', '--dir=src'));
 });
 
 test('closures travel from a minified bundle that holds stagelet too', async () => {
@@ -148,7 +159,8 @@ test('functions typed into the REPL travel', async () => {
     `${HERE}
     let a = 1; var b = 2; c = 3; function sum() { return a + b + c; }
     class Box { constructor(n) { this.n = n; } }
-    ship(() => path.posix.join('sum', String(new Box(sum()).n))).then((fn) => { a = b = c = 0; console.log(fn()); });\n`,
+    ship(() => path.posix.join('sum', String(new Box(sum()).n))
+    ).then((fn) => { a = b = c = 0; console.log(fn()); });\n`,
   );
   expect((await running).stdout).toContain('sum/6');
 });

@@ -127,7 +127,8 @@ class Analyser {
       const user = this.#parents.get(parent)!;
       const seen = use.members.get(member);
       const called = ('callee' in user && user.callee === parent) || ('tag' in user && user.tag === parent);
-      const assigned = user.type === 'UpdateExpression' || (user.type === 'AssignmentExpression' && user.left === parent);
+      const assigned =
+        user.type === 'UpdateExpression' || (user.type === 'AssignmentExpression' && user.left === parent);
       use.members.set(member, { called: called || !!seen?.called, assigned: assigned || !!seen?.assigned });
     }
     const holder = parent.type === 'AssignmentPattern' && parent.left === node ? this.#parents.get(parent)! : parent;
@@ -151,7 +152,8 @@ class Analyser {
         this.#facts.usesSuper ||= depth === 1 && root.type !== 'ClassExpression';
         break;
       case 'PrivateIdentifier': {
-        const ofOuterThis = depth === 0 && parent?.type === 'MemberExpression' && parent.object.type === 'ThisExpression';
+        const ofOuterThis =
+          depth === 0 && parent?.type === 'MemberExpression' && parent.object.type === 'ThisExpression';
         this.#facts.usesPrivate ||= !privates.has(node.name) && !ofOuterThis;
         break;
       }

@@ -1,6 +1,6 @@
 import type { Runtime } from 'node:inspector';
-import { getHeapStatistics } from 'node:v8';
-import { idOf, post, releaseIds, session, valuesOf } from './inspector.ts';
+import { getHeapSnapshot, getHeapStatistics } from 'node:v8';
+import { idOf, post, releaseIds, valuesOf } from './inspector.ts';
 
 // `[[Scopes]]` leaves out `this`, and does not say whether two scopes are one. A heap snapshot tells both without
 // running any of the program, but takes time in proportion to the heap, so it is the last resort.
@@ -45,14 +45,14 @@ function lookupIn({ snapshot: { meta }, nodes, edges, strings }: Snapshot): Look
 
 function withSnapshot<T>(use: (lookup: Lookup) => T): T | undefined {
   if (getHeapStatistics().used_heap_size > MAX_HEAP_BYTES) return undefined;
-  const chunks: string[] = [];
-  const collect = ({ params }: { params: { chunk: string } }): unknown => chunks.push(params.chunk);
-  session().on('HeapProfiler.addHeapSnapshotChunk', collect);
+  // The inspector's own snapshots are asynchronous from Node 22 on. This one uses the same ids.
+  const stream = getHeapSnapshot({ exposeNumericValues: true });
+  const chunks: Buffer[] = [];
+  for (let chunk; (chunk = stream.read() as Buffer | null); ) chunks.push(chunk);
   try {
-    post('HeapProfiler.takeHeapSnapshot', { captureNumericValue: true });
-    return use(lookupIn(JSON.parse(chunks.join('')) as Snapshot));
+    return use(lookupIn(JSON.parse(Buffer.concat(chunks).toString()) as Snapshot));
   } finally {
-    session().off('HeapProfiler.addHeapSnapshotChunk', collect);
+    stream.destroy();
     post('HeapProfiler.disable');
     releaseIds();
   }
@@ -81,7 +81,10 @@ export function scopeNumbers(functions: readonly object[], name: string): number
   if (!recall().every((entry, _, [first]) => entry && entry.snapshot === first!.snapshot)) {
     const snapshot = {};
     const taken = withSnapshot((lookup) =>
-      functions.map((fn) => known.set(fn, new Map(known.get(fn)).set(name, { snapshot, scope: lookup(fn, name)?.scope }))),
+      functions.map((fn) => {
+        const entry = { snapshot, scope: lookup(fn, name)?.scope };
+        return known.set(fn, new Map(known.get(fn)).set(name, entry));
+      }),
     );
     if (!taken) return undefined;
   }

@@ -9,7 +9,8 @@ export function ownProperties(holder: object, keys: (string | symbol)[] = Reflec
   return keys.map((key) => [key, Object.getOwnPropertyDescriptor(holder, key)!]);
 }
 
-const partsOf = ({ value, get, set }: PropertyDescriptor): unknown[] => (get || set ? [get, set].filter(Boolean) : [value]);
+const partsOf = ({ value, get, set }: PropertyDescriptor): unknown[] =>
+  get || set ? [get, set].filter(Boolean) : [value];
 
 /** Whether a member is still the method that the text of the class defines under this key. */
 export function isFromClassText(classText: string, [key, descriptor]: Property): boolean {

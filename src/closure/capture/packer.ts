@@ -144,7 +144,8 @@ export class Packer extends ValuePacker {
     const site = this.#site(fn, { source: sourceOf(fn), script, location }, internals);
     const { analysis } = site;
     const prototype = Reflect.get(fn, 'prototype') as object | undefined;
-    const isType = Object(prototype) === prototype && !analysis.resumable && (analysis.form === 'class' || analysis.usesThis);
+    const isType =
+      Object(prototype) === prototype && !analysis.resumable && (analysis.form === 'class' || analysis.usesThis);
     if (isType && constructorOf(prototype!) === fn && this.#constant(fn)) {
       return this.member(fn, [prototype!, 'constructor', 'value']);
     }
@@ -217,10 +218,10 @@ export class Packer extends ValuePacker {
     if (assigned) this.mutable();
     if (assigned && this.#job.warn && !analysis.warned && !script.packageFolder) {
       analysis.warned = true;
+      const subject = this.#job.subject.replace(/^./, (first) => first.toUpperCase());
       this.#job.warn(
-        `${this.#job.subject.replace(/^./, (first) => first.toUpperCase())} assigns to \`${assigned.name}\`, which it ` +
-          'captured. Each attempt changes its own copy, and the driver never sees it. Use an accumulator to count or ' +
-          'collect, or perExecutor() for state that should last.',
+        `${subject} assigns to \`${assigned.name}\`, which it captured. Each attempt changes its own copy, and the ` +
+          'driver never sees it. Use an accumulator to count or collect, or perExecutor() for state that should last.',
       );
     }
     this.tape.push(null, Op.bind, index, variables.length);
@@ -239,7 +240,9 @@ export class Packer extends ValuePacker {
     const classText = analysis.form === 'class' ? source : undefined;
     const statics = addedProperties(fn, fn, classText);
     if (classText) statics.push(...privateProperties(internals()));
-    const prototype = analysis.resumable ? undefined : (Object.getOwnPropertyDescriptor(fn, 'prototype')?.value as object);
+    const prototype = analysis.resumable
+      ? undefined
+      : (Object.getOwnPropertyDescriptor(fn, 'prototype')?.value as object);
     const isOwn = Object(prototype) === prototype && constructorOf(prototype!) === fn;
     const members = isOwn ? addedProperties(prototype!, fn, classText) : [];
     if ([...statics, ...members].some(([, { value, get }]) => !get && typeof value !== 'function')) this.mutable();

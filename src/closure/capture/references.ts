@@ -2,7 +2,8 @@ import { readFileSync } from 'node:fs';
 import { builtinModules, createRequire, Module } from 'node:module';
 import { types } from 'node:util';
 import { type CompilingModule, workingFile } from '../modules.ts';
-import { constructorOf, isNativeCode } from '../natives.ts';
+import { constructorOf, isNativeCode, kindOfPrototype } from '../natives.ts';
+import { STAYS, TRAVEL } from '../parcel.ts';
 import type { ModuleName } from '../tape.ts';
 import { packageFolderOf, type Script, scriptsOfPackage } from './scripts.ts';
 
@@ -42,7 +43,8 @@ export function firstFunctionIn(value: object): object | undefined {
 /** Data is copied even when a module exports it, since the driver's may differ, as `process.argv` does. */
 function isBehaviour(value: object, depth: number, inPackage: boolean): boolean {
   if (typeof value === 'function') return true;
-  if (Array.isArray(value) || ArrayBuffer.isView(value) || types.isProxy(value) || value instanceof Module) return false;
+  if (types.isProxy(value) || value instanceof Module) return false;
+  if (Array.isArray(value) || ArrayBuffer.isView(value)) return false;
   if (types.isMap(value) || types.isSet(value) || types.isRegExp(value) || types.isDate(value)) return false;
   if (constructorOf(value) || firstFunctionIn(value)) return true;
   const prototype: unknown = Object.getPrototypeOf(value);
@@ -143,10 +145,11 @@ export function packageExport(value: object, { packageFolder }: Script): Referen
   if (exhausted.has(scripts)) return references.get(value);
   for (const { file, isModule, url } of scripts) {
     if (references.has(value)) return references.get(value);
-    if (indexed.has(file!) || url.includes('?')) continue;
+    const key = isModule ? url : file!;
+    if (indexed.has(key) || url.includes('?')) continue;
     const exports = isModule ? attempt(() => namespaceOf(file!)) : commonJsCache()[file!]?.exports;
     if (exports === undefined) continue;
-    indexed.add(file!);
+    indexed.add(key);
     index([[exports, { module: { id: file!, esm: isModule }, path: [] }]], true);
   }
   exhausted.add(scripts);
@@ -170,6 +173,9 @@ export function isModuleLike(value: unknown): value is object {
   if (typeof value !== 'object' || value === null || Array.isArray(value) || ArrayBuffer.isView(value)) return false;
   if (Reflect.get(value, Symbol.toStringTag) === 'Module' || Object.hasOwn(value, '__esModule')) return true;
   if (value instanceof Module) return true;
+  const prototype = Object.getPrototypeOf(value) as object | null;
+  const isInstance = prototype !== null && kindOfPrototype(prototype) !== 'Object' && !Object.hasOwn(value, 'default');
+  if (isInstance || STAYS in value || TRAVEL in value) return false;
   for (const key in value) {
     if (key === 'default') continue;
     const { get, set, configurable } = Object.getOwnPropertyDescriptor(value, key) ?? {};

@@ -44,14 +44,16 @@ function originalPlace(name: string, line: number, column: number): string | und
   if (found?.originalSource === undefined) return undefined;
   const mapUrl = mapUrlOf(entry.script);
   const root = entry.map!.payload.sourceRoot?.replace(/([^/])$/, '$1/') ?? '';
-  const url = new URL(root + found.originalSource, mapUrl.protocol === 'file:' ? mapUrl : pathToFileURL(entry.script.file ?? '.'));
+  const base = mapUrl.protocol === 'file:' ? mapUrl : pathToFileURL(entry.script.file ?? '.');
+  const url = new URL(root + found.originalSource, base);
   const file = url.protocol === 'file:' ? fileURLToPath(url) : url.href;
   return `${file}:${found.originalLine! + 1}:${found.originalColumn! + 1}`;
 }
 
 /** Points the frames of rebuilt functions at the user's source. It runs on the driver, and twice does no harm. */
 export function mapStack(stack: string): string {
-  return stack.replace(/^(.*)\?generated((?:_[-\d.]+)*):(\d+):(\d+)/gm, (_, before: string, shifts: string, row, col) => {
+  const frame = /^(.*)\?generated((?:_[-\d.]+)*):(\d+):(\d+)/gm;
+  return stack.replace(frame, (_, before: string, shifts: string, row, col) => {
     const line = Number(row) - 1;
     let column = Number(col) - 1;
     for (const shift of shifts.split('_').slice(1)) {

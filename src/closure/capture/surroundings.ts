@@ -57,7 +57,8 @@ export function ownerOfThis(script: Script, location: Location): AnyNode | undef
   return nodes.findLast((node, i) => rebindsThis(node, nodes[i + 1]!)) ?? nodes[0];
 }
 
-const NEVER_UNDEFINED = /^(?:Literal|TemplateLiteral|(?:Array|Object|New|Class|Binary|Function|ArrowFunction)Expression)$/;
+const NEVER_UNDEFINED =
+  /^(?:Literal|TemplateLiteral|(?:Array|Object|New|Class|Binary|Function|ArrowFunction)Expression)$/;
 
 /** Where the calls now running, or awaiting this one, stand in a script. */
 function runningOffsets(script: Script): number[] {
