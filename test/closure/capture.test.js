@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import fs from 'node:fs';
 import { Socket } from 'node:net';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { prepare, STAYS, TRAVEL } from '../../src/closure/index.ts';
@@ -128,6 +129,13 @@ test('a global that the program set travels', async () => {
   const parcel = pack(() => [taxRate, globalThis.taxRate, globalThis.Math.abs(-1)]);
   delete globalThis.taxRate;
   expect((await load(parcel))()()).toEqual([2, 2, 1]);
+});
+
+test("parts of Node's modules travel by reference", async () => {
+  const [{ env }, { promises }] = [process, fs];
+  const copies = (await ship(() => [env, promises]))();
+  expect(copies[0]).toBe(env);
+  expect(copies[1]).toBe(promises);
 });
 
 test('a very deep list travels', async () => {

@@ -85,7 +85,10 @@ const load = (id: string): unknown => createRequire(workingFile())(id);
 
 function loadedBuiltins(): string[] {
   const loaded = new Set(Reflect.get(process, 'moduleLoadList') as string[]);
-  return builtinModules.filter((name) => !name.startsWith('_') && loaded.has(`NativeModule ${name}`));
+  // `fs.promises` loads the internal module alone.
+  const isLoaded = (name: string): boolean =>
+    loaded.has(`NativeModule ${name}`) || (name.endsWith('/promises') && loaded.has(`NativeModule internal/${name}`));
+  return builtinModules.filter((name) => !name.startsWith('_') && isLoaded(name));
 }
 
 let builtinsSeen = 0;

@@ -16,6 +16,7 @@ import { firstFunctionIn, isModuleLike, type Reference } from './references.ts';
 import { Obstacle, type Slot } from './variables.ts';
 
 const CREATE_IT_THERE = 'Create it inside the function, or once on each executor with perExecutor().';
+const ENVIRONMENT: Reference = { module: undefined, path: ['process', 'env'] };
 const ORDINARY = { writable: true, enumerable: true, configurable: true };
 
 /** Writes captured objects: data by value, what belongs to Node or a package by reference, handles as stand-ins. */
@@ -88,7 +89,7 @@ export abstract class ValuePacker extends Writer {
     if (!kind || kind === 'Object' || Object.hasOwn(value, 'constructor')) {
       const type = constructorOf(value);
       const member = type ?? (kind ? firstFunctionIn(value) : (prototype && constructorOf(prototype)) || undefined);
-      const reference = referenceToObject(value, member);
+      const reference = value === process.env ? ENVIRONMENT : referenceToObject(value, member);
       if (reference) return this.reference(value, reference);
       if (type) return this.prototype(value, type);
     }
