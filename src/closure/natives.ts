@@ -123,7 +123,9 @@ export function kindOfPrototype(prototype: object): string | undefined {
 export function nounFor(value: object): string {
   if (types.isGeneratorObject(value)) return 'a running generator';
   const tag: unknown = Reflect.get(value, Symbol.toStringTag);
-  const type = chainOf(Object.getPrototypeOf(value) as object | null).map(constructorOf).find(Boolean);
+  const type = chainOf(Object.getPrototypeOf(value) as object | null)
+    .map(constructorOf)
+    .find(Boolean);
   const name = typeof tag === 'string' ? tag : type?.name || 'object';
   return `${/^[aeio]/i.test(name) ? 'an' : 'a'} ${name}`;
 }

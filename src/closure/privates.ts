@@ -65,7 +65,9 @@ function accessesOf(target: object): Access[] {
 /** A class and its base may use one name, so the key starts with the count of earlier uses, as in `0#size`. */
 export function setPrivate(target: object, key: string, value: unknown): void {
   const name = key.slice(key.indexOf('#'));
-  accessesOf(target).filter((access) => name in access)[parseInt(key)]![name]![1](target, value);
+  accessesOf(target)
+    .filter((access) => name in access)
+    [parseInt(key)]![name]![1](target, value);
 }
 
 /** Stands for `this` where an arrow function, now outside its class, names a private member. */

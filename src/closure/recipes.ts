@@ -25,7 +25,10 @@ export const RECIPES = {
   promisified: (original: Callable): object => promisify(original),
   require: (file: string): object => createRequire(file),
   import: (file: string): object => importerFor(file).bind(undefined),
-  viteImport: (file: string): object => (id: string) => importerFor(file)(fromViteId(id, file)),
+  viteImport:
+    (file: string): object =>
+    (id: string) =>
+      importerFor(file)(fromViteId(id, file)),
   meta: (file: string): object => ({ url: pathToFileURL(file).href, filename: file, dirname: dirname(file) }),
   privates: privateView,
   /** The executor's global object, under the globals that the program set on the driver. */

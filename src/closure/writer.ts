@@ -180,11 +180,19 @@ export abstract class Writer {
   #errorProperties(error: object, keys: (string | symbol)[], demoted: boolean): Property[] {
     // The stack is an accessor on some versions of Node, and so is much of a system error.
     const read = new Set(['stack', ...(demoted ? ['name', 'message', 'code', ...Object.keys(error)] : [])]);
-    const values = [...read].filter((key) => key in error).map((key): Property => {
-      const enumerable = chainOf(error).some((link) => Object.prototype.propertyIsEnumerable.call(link, key));
-      return [key, { value: Reflect.get(error, key), writable: true, enumerable, configurable: true }];
-    });
-    return [...values, ...this.properties(error, keys.filter((key) => typeof key === 'string' && !read.has(key)))];
+    const values = [...read]
+      .filter((key) => key in error)
+      .map((key): Property => {
+        const enumerable = chainOf(error).some((link) => Object.prototype.propertyIsEnumerable.call(link, key));
+        return [key, { value: Reflect.get(error, key), writable: true, enumerable, configurable: true }];
+      });
+    return [
+      ...values,
+      ...this.properties(
+        error,
+        keys.filter((key) => typeof key === 'string' && !read.has(key)),
+      ),
+    ];
   }
 
   #isOpen(value: object): boolean {

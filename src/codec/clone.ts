@@ -1,4 +1,4 @@
-import { cloneData } from '../closure/index.ts';
+import { cloneData } from '../closure/executor-side.ts';
 import { naming } from './encode.ts';
 import { type Fields, hasOddKeys, isPlainArray, isPlainObject, setField } from './plain.ts';
 

@@ -1,4 +1,4 @@
-import { unpackData } from '../closure/index.ts';
+import { unpackData } from '../closure/executor-side.ts';
 import * as format from './format.ts';
 import { type Fields, setField } from './plain.ts';
 import { damaged, Reader } from './reader.ts';

@@ -35,7 +35,7 @@ export class RangeBounds {
     const prefix = prefixOf(key);
     let low = indexOfNumber(prefix, prefixes);
     if (low === prefixes.length || prefixes[low] !== prefix) return low;
-    for (let high = prefixes.length; low < high; ) {
+    for (let high = prefixes.length; low < high;) {
       const middle = (low + high) >>> 1;
       if (prefixes[middle] === prefix && (this.bounds[middle] as string) < key) low = middle + 1;
       else high = middle;
@@ -47,7 +47,7 @@ export class RangeBounds {
     // With nothing to compare it to, a key that is not allowed would pass.
     if (this.bounds.length === 0) hashKey(key);
     let low = 0;
-    for (let high = this.bounds.length; low < high; ) {
+    for (let high = this.bounds.length; low < high;) {
       const middle = (low + high) >>> 1;
       if (compareKeys(this.bounds[middle], key) < 0) low = middle + 1;
       else high = middle;

@@ -64,7 +64,7 @@ export class Reader {
   strings(count: number): string[] {
     const lengths = this.ints(count);
     const values = new Array<string>(count);
-    for (let i = 0; i < count; ) {
+    for (let i = 0; i < count;) {
       const end = i + this.count();
       const width = this.byte();
       if (end > count || (width !== 1 && width !== 2)) throw damaged('a chunk of text has a wrong header');

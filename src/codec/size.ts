@@ -153,7 +153,12 @@ function elementsSize(array: readonly unknown[], budget: number, depth: number, 
 
 /** What glances miss in all the elements but the one at `skipped`. */
 function missedSize(
-  array: readonly unknown[], skipped: number, samples: number, share: number, depth: number, seen: object[],
+  array: readonly unknown[],
+  skipped: number,
+  samples: number,
+  share: number,
+  depth: number,
+  seen: object[],
 ): number {
   const count = array.length - 1;
   const seenBefore = seen.length;

@@ -48,17 +48,29 @@ class Sorter {
     if (strings === end - start) return this.sortStrings(keys as string[], start, end);
     if (numbers === end - start) return this.sortNumbers(keys as number[], start, end);
     if (mayBeTuples && keys.every((key) => key instanceof Date)) {
-      return this.sortNumbers(keys.map((date) => date.getTime()), start, end);
+      return this.sortNumbers(
+        keys.map((date) => date.getTime()),
+        start,
+        end,
+      );
     }
     if (mayBeTuples && isTuples(keys)) return this.sortTuples(keys);
     const sign = this.flip | 1;
-    order.set(Array.from(order.subarray(start, end)).sort((a, b) => sign * compareKeys(keys[a], keys[b])), start);
+    order.set(
+      Array.from(order.subarray(start, end)).sort((a, b) => sign * compareKeys(keys[a], keys[b])),
+      start,
+    );
   }
 
   /** Each pass is stable, so sorting by the last element first leaves the first in charge. */
   private sortTuples(keys: readonly (readonly unknown[])[]): void {
     for (let position = keys[0]!.length - 1; position >= 0; position--) {
-      this.sort(keys.map((key) => key[position]), 0, keys.length, false);
+      this.sort(
+        keys.map((key) => key[position]),
+        0,
+        keys.length,
+        false,
+      );
     }
   }
 
@@ -188,8 +200,14 @@ class Sorter {
 
 /** One pass of a radix sort. */
 function distribute(
-  words: Int32Array, order: Uint32Array, toWords: Int32Array, toOrder: Uint32Array,
-  start: number, end: number, shift: number, mask: number,
+  words: Int32Array,
+  order: Uint32Array,
+  toWords: Int32Array,
+  toOrder: Uint32Array,
+  start: number,
+  end: number,
+  shift: number,
+  mask: number,
 ): void {
   buckets.fill(0, 0, mask + 1);
   for (let i = start; i < end; i++) buckets[(words[i]! >>> shift) & mask]!++;

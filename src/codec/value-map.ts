@@ -27,7 +27,11 @@ function indexOf(map: Map<unknown, unknown>): Index {
 /** The key in the map that equals this one, or else this one. */
 function storedKey<K>(map: Map<K, unknown>, key: K): K {
   if (!isCompound(key)) return key;
-  return (indexOf(map).get(hashKey(key))?.find((stored) => keysEqual(stored, key)) as K | undefined) ?? key;
+  return (
+    (indexOf(map)
+      .get(hashKey(key))
+      ?.find((stored) => keysEqual(stored, key)) as K | undefined) ?? key
+  );
 }
 
 /** A Map that finds compound keys by value. A key must not change while it is in the map. */

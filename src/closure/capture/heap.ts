@@ -48,7 +48,7 @@ function withSnapshot<T>(use: (lookup: Lookup) => T): T | undefined {
   // The inspector's own snapshots are asynchronous from Node 22 on. This one uses the same ids.
   const stream = getHeapSnapshot({ exposeNumericValues: true });
   const chunks: Buffer[] = [];
-  for (let chunk; (chunk = stream.read() as Buffer | null); ) chunks.push(chunk);
+  for (let chunk; (chunk = stream.read() as Buffer | null);) chunks.push(chunk);
   try {
     return use(lookupIn(JSON.parse(Buffer.concat(chunks).toString()) as Snapshot));
   } finally {

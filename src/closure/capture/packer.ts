@@ -126,7 +126,13 @@ export class Packer extends ValuePacker {
     let read: Internals | undefined;
     const internals = (): Internals => (read ??= internalsOf(fn));
     const location = locationOf(fn, internals);
-    if (!location && internals().bound && !internals().bound!.slice(0, 1).every((it) => isNativeCode(it as object))) {
+    if (
+      !location &&
+      internals().bound &&
+      !internals()
+        .bound!.slice(0, 1)
+        .every((it) => isNativeCode(it as object))
+    ) {
       return this.#bound(fn, internals());
     }
     const reference = referenceToFunction(fn);
@@ -289,7 +295,11 @@ export class Packer extends ValuePacker {
     }
     return this.#functions.map(({ site, variables }) => {
       const shared = variables.filter((variable) => cells.has(variable));
-      return codeFor(site, variables.map(({ name }) => name), new Map(shared.map((it) => [it.name, cells.get(it)!])));
+      return codeFor(
+        site,
+        variables.map(({ name }) => name),
+        new Map(shared.map((it) => [it.name, cells.get(it)!])),
+      );
     });
   }
 }

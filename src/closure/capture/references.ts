@@ -102,8 +102,14 @@ function indexBuiltins(): void {
     /^(?:process|Buffer|performance)$/.test(name)
       ? Reflect.get(globalThis, name)
       : Object.getOwnPropertyDescriptor(globalThis, name)!.value;
-  index(globals.map((name) => [valueOf(name), { module: undefined, path: [name] }]), false);
-  index(loadedBuiltins().map((name) => [load(`node:${name}`), builtin(name, [])]), false);
+  index(
+    globals.map((name) => [valueOf(name), { module: undefined, path: [name] }]),
+    false,
+  );
+  index(
+    loadedBuiltins().map((name) => [load(`node:${name}`), builtin(name, [])]),
+    false,
+  );
 }
 
 const builtin = (name: string, path: string[]): Reference => ({ module: { id: `node:${name}`, esm: false }, path });

@@ -52,7 +52,10 @@ export function scriptAt({ scriptId: id }: Location): Script {
 export function scriptsOfPackage(folder: string): readonly Script[] {
   if (!packages.has(folder)) {
     const members = [...scripts.values()].filter((script) => script.packageFolder === folder);
-    packages.set(folder, members.sort((a, b) => Number(a.id) - Number(b.id)));
+    packages.set(
+      folder,
+      members.sort((a, b) => Number(a.id) - Number(b.id)),
+    );
   }
   return packages.get(folder)!;
 }

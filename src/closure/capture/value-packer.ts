@@ -197,7 +197,12 @@ export abstract class ValuePacker extends Writer {
         return new Obstacle('not initialised yet', 'Let its module finish loading before the function is passed.');
       }
     };
-    this.patch(exports, fresh.map((key) => [key, { value: read(key), ...ORDINARY }]), undefined, true);
+    this.patch(
+      exports,
+      fresh.map((key) => [key, { value: read(key), ...ORDINARY }]),
+      undefined,
+      true,
+    );
   }
 }
 

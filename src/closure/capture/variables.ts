@@ -130,7 +130,10 @@ export function looksSame(a: Variable, b: Variable): boolean {
 export function splitByIdentity(views: readonly Variable[]): Variable[][] | undefined {
   const [{ depth, scope, name }] = views as [Variable];
   if (depth === 0 || /^(?:Module|Script)$/.test(scope!.description) || holdsOwnFunction(views)) return [[...views]];
-  const numbers = scopeNumbers(views.map(({ fn }) => fn), name);
+  const numbers = scopeNumbers(
+    views.map(({ fn }) => fn),
+    name,
+  );
   return numbers && [...new Set(numbers)].map((number) => views.filter((_, i) => numbers[i] === number));
 }
 
