@@ -1,0 +1,160 @@
+import { assertEvent, assign, enqueueActions, sendTo, setup } from 'xstate';
+import type { BlockInfoEvent, LockDenial, LockReply, LockRequest, Mailbox } from './messages.ts';
+
+export interface BlockInfoContext {
+  readonly blockId: string;
+  /** The level that was asked for, whichever tier holds the block now. */
+  readonly level: string;
+  /** Bytes, once the block is complete. */
+  readonly size: number;
+  readonly readers: readonly LockRequest[];
+  readonly writer: LockRequest | null;
+  /** Oldest first. */
+  readonly queue: readonly LockRequest[];
+}
+
+const isExclusive = ({ mode }: LockRequest): boolean => mode === 'write' || mode === 'remove';
+const ownedBy = (owner: string) => (request: LockRequest) => request.owner === owner;
+
+function requestOf(event: BlockInfoEvent): LockRequest {
+  assertEvent(event, 'acquire');
+  return event.request;
+}
+
+const requester = ({ event }: { event: BlockInfoEvent }): Mailbox<LockReply> => requestOf(event).replyTo;
+const denial =
+  (reason: LockDenial) =>
+  ({ event }: { event: BlockInfoEvent }): LockReply => ({
+    type: 'lockDenied',
+    requestId: requestOf(event).requestId,
+    reason,
+  });
+
+/** The queued readers that no writer is ahead of, and any later requests to read by the same owners. */
+function admissibleReaders({ queue, readers }: BlockInfoContext): LockRequest[] {
+  const firstWriter = queue.findIndex(isExclusive);
+  const holders = [...readers, ...(firstWriter < 0 ? queue : queue.slice(0, firstWriter))];
+  return queue.filter((request) => !isExclusive(request) && holders.some(ownedBy(request.owner)));
+}
+
+/** One local block's level, size and lock: many readers or one writer, and no writer starved. */
+export const blockInfoMachine = setup({
+  types: {} as { context: BlockInfoContext; events: BlockInfoEvent; input: { blockId: string; level: string } },
+  guards: {
+    wouldAwaitItself: ({ context: { writer, readers, queue }, event }) => {
+      const request = requestOf(event);
+      const own = [...readers, ...queue].filter(ownedBy(request.owner));
+      const conflicts =
+        writer?.owner === request.owner || own.some((held) => isExclusive(held) || isExclusive(request));
+      return request.wait && conflicts;
+    },
+    isBehindRemoval: ({ context: { writer, readers, queue }, event }) => {
+      const request = requestOf(event);
+      const isNewReader = !isExclusive(request) && !readers.some(ownedBy(request.owner));
+      return isNewReader && (writer?.mode === 'remove' || queue.some(({ mode }) => mode === 'remove'));
+    },
+    cannotWait: ({ context: { writer, readers, queue }, event }) => {
+      const request = requestOf(event);
+      if (request.wait) return false;
+      if (isExclusive(request)) return writer !== null || readers.length > 0;
+      return writer !== null || (queue.length > 0 && !readers.some(ownedBy(request.owner)));
+    },
+    isWriter: ({ context, event }) => event.type !== 'acquire' && event.requestId === context.writer?.requestId,
+    hasCreator: ({ context }) => context.queue.some(({ mode }) => mode === 'create'),
+    hasAdmissibleReader: ({ context }) => admissibleReaders(context).length > 0,
+    hasWaiter: ({ context }) => context.queue.length > 0,
+    hasNoReader: ({ context }) => context.readers.length === 0,
+  },
+  actions: {
+    joinQueue: assign({ queue: ({ context, event }) => [...context.queue, requestOf(event)] }),
+    denyOwnLock: sendTo(requester, denial('ownLock')),
+    denyRemoving: sendTo(requester, denial('removing')),
+    denyBusy: sendTo(requester, denial('busy')),
+    denyNonWriter: enqueueActions(({ event, enqueue }) => {
+      assertEvent(event, ['downgrade', 'remove']);
+      enqueue.sendTo(event.replyTo, { type: 'lockDenied', requestId: event.requestId, reason: 'notWriter' });
+    }),
+    forget: assign(({ context, event }) => {
+      assertEvent(event, 'release');
+      const isOther = ({ requestId }: LockRequest): boolean => requestId !== event.requestId;
+      return { readers: context.readers.filter(isOther), queue: context.queue.filter(isOther) };
+    }),
+    admitReaders: enqueueActions(({ context, enqueue }) => {
+      const admitted = admissibleReaders(context);
+      const queue = context.queue.filter((request) => !admitted.includes(request));
+      enqueue.assign({ readers: [...context.readers, ...admitted], queue });
+      for (const { replyTo, requestId } of admitted) {
+        enqueue.sendTo(replyTo, { type: 'lockGranted', requestId, access: 'read' });
+      }
+    }),
+    admitWriter: enqueueActions(({ context, enqueue }) => {
+      const writer = context.queue[0]!;
+      enqueue.assign({ writer, queue: context.queue.slice(1) });
+      enqueue.sendTo(writer.replyTo, { type: 'lockGranted', requestId: writer.requestId, access: 'write' });
+    }),
+    clearWriter: assign({ writer: null }),
+    demoteWriter: assign(({ context, event }) => {
+      assertEvent(event, 'downgrade');
+      return { size: event.size, writer: null, readers: [{ ...context.writer!, mode: 'read' as const }] };
+    }),
+    missAllButCreators: enqueueActions(({ context, enqueue }) => {
+      enqueue.assign({ size: 0, queue: context.queue.filter(({ mode }) => mode === 'create') });
+      for (const { replyTo, requestId, mode } of context.queue) {
+        if (mode !== 'create') enqueue.sendTo(replyTo, { type: 'lockDenied', requestId, reason: 'missing' });
+      }
+    }),
+  },
+}).createMachine({
+  id: 'blockInfo',
+  context: ({ input }) => ({ ...input, size: 0, readers: [], writer: null, queue: [] }),
+  initial: 'unknown',
+  on: {
+    // Everyone queues, even for a free lock, so that nobody can overtake a waiting writer.
+    acquire: [
+      { guard: 'wouldAwaitItself', actions: 'denyOwnLock' },
+      // Waiting here could deadlock two attempts that each read the block which the other waits for.
+      { guard: 'isBehindRemoval', actions: 'denyRemoving' },
+      { guard: 'cannotWait', actions: 'denyBusy' },
+      { actions: 'joinQueue' },
+    ],
+    // A reader or a waiter. A repeated or late release matches nobody.
+    release: { actions: 'forget' },
+    downgrade: { actions: 'denyNonWriter' },
+    remove: { actions: 'denyNonWriter' },
+  },
+  states: {
+    unknown: { always: { guard: 'hasWaiter', target: 'absent' } },
+    absent: {
+      entry: 'missAllButCreators',
+      always: [{ guard: 'hasCreator', target: 'creating' }, { target: 'removed' }],
+    },
+    creating: {
+      entry: 'admitWriter',
+      on: {
+        downgrade: { guard: 'isWriter', target: 'reading', actions: 'demoteWriter' },
+        release: { guard: 'isWriter', target: 'absent', actions: 'clearWriter' },
+      },
+    },
+    free: {
+      always: [
+        { guard: 'hasAdmissibleReader', target: 'reading', actions: 'admitReaders' },
+        { guard: 'hasWaiter', target: 'writing' },
+      ],
+    },
+    reading: {
+      always: [
+        { guard: 'hasAdmissibleReader', actions: 'admitReaders' },
+        { guard: 'hasNoReader', target: 'free' },
+      ],
+    },
+    writing: {
+      entry: 'admitWriter',
+      on: {
+        downgrade: { guard: 'isWriter', target: 'reading', actions: 'demoteWriter' },
+        release: { guard: 'isWriter', target: 'free', actions: 'clearWriter' },
+        remove: { guard: 'isWriter', target: 'absent', actions: 'clearWriter' },
+      },
+    },
+    removed: { type: 'final' },
+  },
+});

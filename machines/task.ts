@@ -1,0 +1,235 @@
+import { assertEvent, assign, emit, enqueueActions, setup } from 'xstate';
+import type { Outcome } from './messages.ts';
+
+export interface TaskInput {
+  readonly kind: 'ShuffleMapTask' | 'ResultTask';
+  readonly stageId: number;
+  readonly partitionId: number;
+  /** One of a group that succeeds together or not at all. It is never retried alone. */
+  readonly barrier: boolean;
+  /** Charged failures at which the task fails. */
+  readonly maxFailures: number;
+  /** Uncharged endings at which the task fails. */
+  readonly maxRetries: number;
+}
+
+export interface RunningAttempt {
+  readonly attemptId: string;
+  readonly executorId: string;
+  readonly killReason: string | null;
+  readonly timedOut: boolean;
+}
+
+export interface AttemptEnding {
+  readonly attemptId: string;
+  readonly outcome: Outcome;
+  /** No retry can help, as when the result cannot be serialised. */
+  readonly fatal?: boolean;
+  /** For an attempt that had started on an executor which then crashed: whether any other had too. */
+  readonly crashed?: 'alone' | 'shared';
+}
+
+export interface TaskMachineContext extends TaskInput {
+  readonly attempts: readonly RunningAttempt[];
+  readonly launches: number;
+  readonly failures: number;
+  readonly retries: number;
+  /** It may have crashed an executor, so it gets one to itself until that is known. */
+  readonly alone: boolean;
+  /** Its stage attempt launches no more tasks. What is running may finish. */
+  readonly superseded: boolean;
+  readonly last: AttemptEnding | null;
+  readonly verdict: 'succeeded' | 'failed' | 'abandoned';
+}
+
+export type TaskEvent =
+  | { type: 'launch'; attemptId: string; executorId: string }
+  | ({ type: 'attemptEnded' } & AttemptEnding)
+  | { type: 'speculate' }
+  | { type: 'kill'; attemptId: string; reason: string; interrupt: boolean }
+  | { type: 'timeout'; attemptId: string; reason: string }
+  /** A killed attempt has outlived its grace period. */
+  | { type: 'overdue'; attemptId: string }
+  | { type: 'supersede' }
+  | { type: 'cancel'; reason: string };
+
+export type TaskFailure = 'fatal' | 'tooManyFailures' | 'tooManyRetries';
+
+export type TaskInstruction =
+  | { type: 'startAttempt'; attemptId: string; executorId: string; attemptNumber: number }
+  | { type: 'killAttempt'; attemptId: string; reason: string; interrupt: boolean }
+  | { type: 'replaceExecutor'; attemptId: string; executorId: string }
+  /** Comes once for every attempt, before whatever follows from its ending. */
+  | { type: 'endAttempt'; attemptId: string; outcome: Outcome; killReason: string | null; charged: boolean }
+  /** The task wants a slot: to try again, or for a speculative copy. */
+  | { type: 'enqueue' }
+  | { type: 'accept'; attemptId: string }
+  | { type: 'fail'; attemptId: string; why: TaskFailure }
+  /** No retry of this task alone can help: its input is gone, or its barrier is broken. */
+  | { type: 'failStageAttempt'; attemptId: string };
+
+const attemptOf = ({ attempts }: TaskMachineContext, event: TaskEvent): RunningAttempt | undefined =>
+  attempts.find(({ attemptId }) => 'attemptId' in event && attemptId === event.attemptId);
+
+/** One partition of one stage attempt, on the driver. It decides on retries, speculative copies and kills. */
+export const taskMachine = setup({
+  types: {} as { context: TaskMachineContext; events: TaskEvent; emitted: TaskInstruction; input: TaskInput },
+  guards: {
+    isOwnAttempt: ({ context, event }) => attemptOf(context, event) !== undefined,
+    maySpeculate: ({ context }) => !context.barrier && !context.superseded && context.attempts[0]!.killReason === null,
+    lastSucceeded: ({ context }) => context.last!.outcome === 'succeeded',
+    lastWasFatal: ({ context }) => context.last!.fatal === true,
+    needsNewStageAttempt: ({ context }) =>
+      !context.superseded && (context.barrier || context.last!.outcome === 'fetchFailed'),
+    hasTooManyFailures: ({ context }) => !context.superseded && context.failures >= context.maxFailures,
+    hasTooManyRetries: ({ context }) => !context.superseded && context.retries >= context.maxRetries,
+    hasAttempt: ({ context }) => context.attempts.length > 0,
+    isSuperseded: ({ context }) => context.superseded,
+    endedAs: ({ context }, verdict: TaskMachineContext['verdict']) =>
+      context.attempts.length === 0 && context.verdict === verdict,
+  },
+  actions: {
+    startAttempt: enqueueActions(({ context, event, enqueue }) => {
+      assertEvent(event, 'launch');
+      const { attemptId, executorId } = event;
+      enqueue.assign({
+        attempts: [...context.attempts, { attemptId, executorId, killReason: null, timedOut: false }],
+        launches: context.launches + 1,
+      });
+      enqueue.emit({ type: 'startAttempt', attemptId, executorId, attemptNumber: context.launches });
+    }),
+    endAttempt: enqueueActions(({ context, event, enqueue }) => {
+      assertEvent(event, 'attemptEnded');
+      const attempt = attemptOf(context, event);
+      if (!attempt) return;
+      const { attemptId, killReason, timedOut } = attempt;
+      const outcome = event.outcome === 'lost' && killReason !== null ? 'killed' : event.outcome;
+      const isCrashAlone = outcome === 'lost' && event.crashed === 'alone';
+      const charged = outcome === 'failed' || (outcome === 'killed' && timedOut) || isCrashAlone;
+      enqueue.assign({
+        attempts: context.attempts.filter((other) => other !== attempt),
+        failures: context.failures + (charged ? 1 : 0),
+        retries: context.retries + (charged || outcome === 'succeeded' ? 0 : 1),
+        alone: context.alone || (outcome === 'lost' && event.crashed !== undefined),
+        last: { attemptId, outcome, fatal: event.fatal },
+      });
+      enqueue.emit({ type: 'endAttempt', attemptId, outcome, killReason, charged });
+    }),
+    killAttempt: enqueueActions(({ context, event, enqueue }) => {
+      assertEvent(event, ['kill', 'timeout']);
+      const attempt = attemptOf(context, event);
+      if (!attempt) return;
+      // The first reason stays: a timeout that follows another kill is not charged.
+      const reason = attempt.killReason ?? event.reason;
+      const timedOut = attempt.killReason === null ? event.type === 'timeout' : attempt.timedOut;
+      const killed = { ...attempt, killReason: reason, timedOut };
+      const interrupt = event.type === 'kill' && event.interrupt;
+      enqueue.assign({ attempts: context.attempts.map((other) => (other === attempt ? killed : other)) });
+      enqueue.emit({ type: 'killAttempt', attemptId: attempt.attemptId, reason, interrupt });
+    }),
+    killAll: enqueueActions(({ context: { attempts, verdict }, event, enqueue }) => {
+      if (attempts.length === 0) return;
+      const decided = verdict === 'succeeded' ? 'another attempt succeeded' : 'its task has failed';
+      const reason = event.type === 'cancel' ? event.reason : decided;
+      enqueue.assign({
+        attempts: attempts.map((attempt) => ({ ...attempt, killReason: attempt.killReason ?? reason })),
+      });
+      for (const { attemptId, killReason } of attempts) {
+        if (killReason === null) enqueue.emit({ type: 'killAttempt', attemptId, reason, interrupt: false });
+      }
+    }),
+    replaceExecutor: enqueueActions(({ context, event, enqueue }) => {
+      const attempt = attemptOf(context, event);
+      if (attempt)
+        enqueue.emit({ type: 'replaceExecutor', attemptId: attempt.attemptId, executorId: attempt.executorId });
+    }),
+    enqueue: emit({ type: 'enqueue' }),
+    accept: enqueueActions(({ context, enqueue }) => {
+      enqueue.assign({ verdict: 'succeeded' });
+      enqueue.emit({ type: 'accept', attemptId: context.last!.attemptId });
+    }),
+    fail: enqueueActions(({ context: { last, failures, maxFailures }, enqueue }) => {
+      const why = last!.fatal ? 'fatal' : failures >= maxFailures ? 'tooManyFailures' : 'tooManyRetries';
+      enqueue.assign({ verdict: 'failed' });
+      enqueue.emit({ type: 'fail', attemptId: last!.attemptId, why });
+    }),
+    failStageAttempt: emit(({ context }) => ({
+      type: 'failStageAttempt' as const,
+      attemptId: context.last!.attemptId,
+    })),
+    supersede: assign({ superseded: true }),
+    ignore: () => {},
+  },
+}).createMachine({
+  id: 'task',
+  context: ({ input }) => ({
+    ...input,
+    attempts: [],
+    launches: 0,
+    failures: 0,
+    retries: 0,
+    alone: false,
+    superseded: false,
+    last: null,
+    verdict: 'abandoned',
+  }),
+  initial: 'pending',
+  // Each of these names an attempt, and does nothing if that attempt has already ended.
+  on: {
+    kill: { actions: 'killAttempt' },
+    timeout: { actions: 'killAttempt' },
+    overdue: { actions: 'replaceExecutor' },
+    attemptEnded: { actions: 'endAttempt' },
+  },
+  states: {
+    pending: {
+      tags: 'wantsSlot',
+      on: { launch: { target: 'running', actions: 'startAttempt' }, supersede: 'abandoned', cancel: 'abandoned' },
+    },
+    running: {
+      initial: 'single',
+      on: {
+        attemptEnded: { guard: 'isOwnAttempt', target: 'judging', actions: 'endAttempt' },
+        supersede: { actions: 'supersede' },
+        cancel: 'draining',
+      },
+      states: {
+        single: { on: { speculate: { guard: 'maySpeculate', target: 'straggling', actions: 'enqueue' } } },
+        straggling: {
+          tags: 'wantsSlot',
+          on: {
+            launch: { target: 'racing', actions: 'startAttempt' },
+            supersede: { target: 'single', actions: 'supersede' },
+          },
+        },
+        racing: {},
+      },
+    },
+    judging: {
+      always: [
+        { guard: 'lastSucceeded', target: 'draining', actions: 'accept' },
+        { guard: 'lastWasFatal', target: 'draining', actions: 'fail' },
+        { guard: 'needsNewStageAttempt', actions: ['supersede', 'failStageAttempt'] },
+        { guard: 'hasTooManyFailures', target: 'draining', actions: 'fail' },
+        { guard: 'hasTooManyRetries', target: 'draining', actions: 'fail' },
+        { guard: 'hasAttempt', target: 'running' },
+        { guard: 'isSuperseded', target: 'abandoned' },
+        { target: 'pending', actions: 'enqueue' },
+      ],
+    },
+    // Decided. The actor lives on until its last attempt has ended, and drops whatever those bring.
+    draining: {
+      entry: 'killAll',
+      on: { supersede: { actions: 'ignore' }, cancel: { actions: 'ignore' } },
+      always: [
+        { guard: { type: 'endedAs', params: 'succeeded' }, target: 'succeeded' },
+        { guard: { type: 'endedAs', params: 'failed' }, target: 'failed' },
+        { guard: { type: 'endedAs', params: 'abandoned' }, target: 'abandoned' },
+      ],
+    },
+    succeeded: { type: 'final' },
+    failed: { type: 'final' },
+    /** Cancelled, or left to a later stage attempt. */
+    abandoned: { type: 'final' },
+  },
+});
