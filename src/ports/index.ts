@@ -26,6 +26,8 @@ export interface Clock {
   after(delayMs: number, callback: () => void): Cancel;
   /** Calls back once messages and timers that are already due have had their turn. */
   soon(callback: () => void): void;
+  /** Keeps the process alive until cancelled. Nothing else that the engine owns does. */
+  keepAlive(): Cancel;
 }
 
 export interface Chance {

@@ -35,7 +35,13 @@ export async function openFile(path: string): Promise<FileReader> {
       const bytes = Buffer.allocUnsafeSlow(length);
       let filled = 0;
       while (filled < length) {
-        const count = fs.readSync(file.number, bytes, filled, Math.min(length - filled, MAX_CALL_BYTES), position + filled);
+        const count = fs.readSync(
+          file.number,
+          bytes,
+          filled,
+          Math.min(length - filled, MAX_CALL_BYTES),
+          position + filled,
+        );
         if (count === 0) return bytes.subarray(0, filled);
         filled += count;
       }
@@ -49,7 +55,7 @@ async function createFile(path: string): Promise<FileWriter> {
   const file = new Descriptor(path, 'w');
   return {
     async write(bytes) {
-      for (let written = 0; written < bytes.length; ) {
+      for (let written = 0; written < bytes.length;) {
         written += fs.writeSync(file.number, bytes, written, Math.min(bytes.length - written, MAX_CALL_BYTES));
       }
     },

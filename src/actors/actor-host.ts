@@ -1,0 +1,88 @@
+import { Actor, createActor } from 'xstate';
+import type {
+  AnyActorRef,
+  AnyMachineSnapshot,
+  AnyStateMachine,
+  EventFromLogic,
+  EventObject,
+  InputFrom,
+  InspectionEvent,
+} from 'xstate';
+import type { Ports } from '../ports/index.ts';
+import { actorIdOf } from './observation.ts';
+import type { MachineId, Observation, PlainEvent } from './observation.ts';
+
+/** What was thrown may hold records or captured values, so observers get only its kind. */
+const describeThrown = (thrown: unknown): string => (thrown instanceof Error ? String(thrown.name) : typeof thrown);
+
+/** A copy of a context or event, with actors as their ids. */
+function toPlain(value: unknown, name?: string): unknown {
+  if (name === 'error') return describeThrown(value);
+  if (name === 'errors') return (value as unknown[]).map(describeThrown);
+  if (typeof value !== 'object' || value === null) return value;
+  if (value instanceof Actor) return value.id;
+  if (Array.isArray(value)) return value.map((item) => toPlain(item));
+  return Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, toPlain(inner, key)]));
+}
+
+/** Starts the actors of one process and reports what they do. Each is a root, since xstate's children cost N². */
+export class ActorHost {
+  readonly #ports: Ports;
+  readonly #inDetail: boolean;
+  readonly #report: (observation: Observation) => void;
+  #parentId: string | undefined;
+  #remoteSourceId: string | undefined;
+
+  constructor(ports: Ports, inDetail: boolean, report: (observation: Observation) => void) {
+    this.#ports = ports;
+    this.#inDetail = inDetail;
+    this.#report = report;
+  }
+
+  start<Machine extends AnyStateMachine>(
+    machine: Machine,
+    subject: string,
+    input: InputFrom<Machine>,
+    parentId?: string,
+  ): Actor<Machine> {
+    this.#parentId = parentId;
+    const id = actorIdOf(machine.id as MachineId, subject);
+    return createActor(machine as AnyStateMachine, { id, input, inspect: this.#inspect }).start() as Actor<Machine>;
+  }
+
+  /** Delivers an event that an actor in another process sent, so that observers learn who that was. */
+  deliver<Machine extends AnyStateMachine>(
+    actor: Actor<Machine>,
+    event: EventFromLogic<Machine>,
+    sourceId: string,
+  ): void {
+    this.#remoteSourceId = sourceId;
+    actor.send(event);
+  }
+
+  readonly #inspect = (inspected: InspectionEvent): void => {
+    const { type } = inspected;
+    if (type !== '@xstate.snapshot' && !this.#inDetail) return;
+    const actorId = (inspected.actorRef as AnyActorRef).id;
+    const time = this.#ports.clock.now();
+    const plain = (event: EventObject): PlainEvent => toPlain(event) as PlainEvent;
+    if (type === '@xstate.actor') this.#report({ kind: 'created', actorId, time, parentId: this.#parentId });
+    if (type === '@xstate.event') {
+      const sourceId = (inspected.sourceRef as AnyActorRef | undefined)?.id ?? this.#remoteSourceId;
+      this.#remoteSourceId = undefined;
+      this.#report({ kind: 'received', actorId, time, sourceId, event: plain(inspected.event) });
+    }
+    if (type === '@xstate.snapshot') {
+      const { value: state, context, status } = inspected.snapshot as AnyMachineSnapshot;
+      const transition: Observation = { kind: 'transition', actorId, time, eventType: inspected.event.type, state };
+      if (this.#inDetail) {
+        transition.detail = {
+          event: plain(inspected.event),
+          context: toPlain(context) as object,
+          done: status !== 'active',
+        };
+      }
+      this.#report(transition);
+    }
+  };
+}

@@ -1,0 +1,85 @@
+import type { AnyActorRef, AnyMachineSnapshot, AnyStateMachine, InspectionEvent } from 'xstate';
+import { blockInfoMachine, loadingGateMachine, taskAttemptMachine, taskMachine } from '../../machines/index.ts';
+import { parseActorId } from './observation.ts';
+import type { MachineId, Observation } from './observation.ts';
+
+const MACHINES: Record<MachineId, AnyStateMachine> = {
+  task: taskMachine,
+  taskAttempt: taskAttemptMachine,
+  blockInfo: blockInfoMachine,
+  loadingGate: loadingGateMachine,
+};
+
+/** Stands for an actor that may live in another process. It can be looked at, but not sent to. */
+class Likeness {
+  readonly id: string;
+  /** xstate's own session ids count from zero in every process, so the actor's id serves instead. */
+  readonly sessionId: string;
+  readonly logic: AnyStateMachine | undefined;
+  readonly src: AnyStateMachine | undefined;
+  readonly _parent: Likeness | undefined;
+  snapshot: AnyMachineSnapshot | undefined;
+
+  constructor(id: string, parent?: Likeness) {
+    this.id = this.sessionId = id;
+    this.logic = this.src = MACHINES[parseActorId(id).machineId];
+    this._parent = parent;
+  }
+
+  getSnapshot(): unknown {
+    return this.snapshot ?? { status: 'active' };
+  }
+
+  toJSON(): { id: string } {
+    return { id: this.id };
+  }
+}
+
+/** Turns the observations of every process back into xstate's inspection events. */
+export class Inspection {
+  readonly #next: (event: InspectionEvent) => void;
+  readonly #rootId: string;
+  /** By executor, or `driver`. */
+  readonly #actors = new Map<string, Map<string, Likeness>>();
+
+  constructor(rootId: string, next: (event: InspectionEvent) => void) {
+    this.#rootId = rootId;
+    this.#next = next;
+  }
+
+  replay(place: string, observation: Observation): void {
+    const local = this.#actors.get(place) ?? new Map<string, Likeness>();
+    this.#actors.set(place, local);
+    const { actorId } = observation;
+    if (observation.kind === 'created') {
+      const { parentId } = observation;
+      local.set(actorId, new Likeness(actorId, parentId === undefined ? undefined : this.#find(parentId)));
+    }
+    const actor = local.get(actorId);
+    if (!actor) return;
+    const common = { rootId: this.#rootId, actorRef: actor as unknown as AnyActorRef };
+    if (observation.kind === 'created') this.#next({ type: '@xstate.actor', ...common });
+    else if (observation.kind === 'received') {
+      const { sourceId, event } = observation;
+      const sourceRef = sourceId === undefined ? undefined : (this.#find(sourceId) as unknown as AnyActorRef);
+      this.#next({ type: '@xstate.event', ...common, sourceRef, event });
+    } else {
+      const { event, context, done } = observation.detail!;
+      actor.snapshot = actor.logic!.resolveState({ value: observation.state, context });
+      if (done) local.delete(actorId);
+      this.#next({ type: '@xstate.snapshot', ...common, event, snapshot: actor.snapshot });
+    }
+  }
+
+  forget(place: string): void {
+    this.#actors.delete(place);
+  }
+
+  #find(actorId: string): Likeness {
+    for (const actors of this.#actors.values()) {
+      const actor = actors.get(actorId);
+      if (actor) return actor;
+    }
+    return new Likeness(actorId);
+  }
+}

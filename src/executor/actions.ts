@@ -1,0 +1,151 @@
+import { join } from 'node:path';
+import { loadSink } from '../io/index.ts';
+import { BestRecords } from '../pipeline/best.ts';
+import { batchesOf, columnsOf, drain, withStep } from '../pipeline/flow.ts';
+import type { Flow } from '../pipeline/flow.ts';
+import type { RecordFunction } from '../pipeline/loop.ts';
+import { isThenable } from '../pipeline/misuse.ts';
+import { RecordReader } from '../pipeline/records.ts';
+import { explainingDisk } from '../protocol/errors.ts';
+import { partFileName } from '../protocol/plan.ts';
+import type { Action, ActionOf } from '../protocol/plan.ts';
+import type { Attempt } from './attempt.ts';
+import type { Parcel } from './operators/input.ts';
+
+type UserFunction = (...args: unknown[]) => unknown;
+
+/** The values that a ResultTask sends to the driver, in batches. */
+export async function* resultsOf(
+  action: Action,
+  attempt: Attempt,
+  flow: Flow,
+  parcel: Parcel,
+): AsyncGenerator<unknown[]> {
+  const method = 'method' in action ? action.method : action.kind;
+  switch (action.kind) {
+    case 'collect':
+      return yield* batchesOf(attempt, flow);
+    case 'take':
+      return yield* take(action.count, batchesOf(attempt, flow));
+    case 'count':
+    case 'sum':
+      return yield [(await drain(attempt, flow, { kind: action.kind, method, state: { total: 0 } })).total];
+    case 'aggregate': {
+      const state = { total: parcel('zero') };
+      return yield [(await drain(attempt, flow, { kind: 'fold', method, state, fns: [parcel('fn')] })).total];
+    }
+    case 'reduce': {
+      const state = { total: undefined as unknown, empty: true };
+      await drain(attempt, flow, { kind: 'reduce', method, state, fns: [parcel('fn')] });
+      return yield state.empty ? [] : [state.total];
+    }
+    case 'best':
+      return yield await best(action, attempt, flow, parcel('key'));
+    case 'sampleKeys':
+      return yield await sampleKeys(
+        action.count,
+        batchesOf(attempt, withStep(attempt, flow, { kind: 'keys', method })),
+      );
+    case 'forEach':
+      return await forEach(attempt, flow, parcel('fn'));
+    case 'forEachPartition':
+      return void (await withRecords(attempt, flow, parcel('fn')));
+    case 'run':
+      return yield [
+        await withRecords(attempt, flow, (records) => parcel<UserFunction>('fn')(attempt.context, records)),
+      ];
+    case 'survey':
+      return yield [await (await loadSink(action.format)).survey!.scan(batchesOf(attempt, flow))];
+    case 'save':
+      return await save(action, attempt, flow);
+  }
+}
+
+async function* take(count: number, batches: AsyncIterable<unknown[]>): AsyncGenerator<unknown[]> {
+  for await (const batch of batches) {
+    yield batch.slice(0, count);
+    count -= batch.length;
+    if (count <= 0) return;
+  }
+}
+
+async function best(
+  action: ActionOf<'best'>,
+  attempt: Attempt,
+  flow: Flow,
+  key: RecordFunction | undefined,
+): Promise<unknown[]> {
+  const { count, ascending, method } = action;
+  const kept = new BestRecords(count, ascending);
+  if (key) {
+    const keyed = withStep(attempt, flow, { kind: 'keyBy', fn: key, method });
+    for await (const { keys, values } of columnsOf(attempt, keyed, method)) kept.offer(keys, values);
+  } else for await (const batch of batchesOf(attempt, flow)) kept.offer(batch, batch);
+  const { keys, values } = kept.sorted();
+  return keys.map((sortKey, index) => [sortKey, values[index]]);
+}
+
+/** Keeps evenly spaced keys, and halves them whenever there are twice as many as wanted. It needs no chance. */
+async function sampleKeys(count: number, batches: AsyncIterable<unknown[]>): Promise<unknown[]> {
+  let sample: unknown[] = [];
+  let [seen, gap] = [0, 1];
+  for await (const keys of batches) {
+    for (let next = sample.length * gap; next < seen + keys.length; next = sample.length * gap) {
+      sample.push(keys[next - seen]);
+      if (sample.length === 2 * count) [sample, gap] = [sample.filter((_, index) => index % 2 === 0), gap * 2];
+    }
+    seen += keys.length;
+  }
+  return [seen, ...sample];
+}
+
+async function forEach(attempt: Attempt, flow: Flow, fn: UserFunction): Promise<void> {
+  for await (const batch of batchesOf(attempt, flow)) {
+    for (const record of batch) {
+      const returned = fn(record);
+      if (isThenable(returned)) {
+        await returned;
+        attempt.check();
+      }
+      if (attempt.isDueToYield()) await attempt.pace();
+    }
+  }
+}
+
+async function withRecords(attempt: Attempt, flow: Flow, fn: UserFunction): Promise<unknown> {
+  const records = new RecordReader(attempt, batchesOf(attempt, flow));
+  try {
+    return await fn(records);
+  } finally {
+    await records.close();
+  }
+}
+
+const OTHER_FOLDER = 'write to another folder';
+
+async function save(
+  { format, options, folder, temporaryFolder }: ActionOf<'save'>,
+  attempt: Attempt,
+  flow: Flow,
+): Promise<void> {
+  const { metrics, files, description, services } = attempt;
+  const sink = await loadSink(format);
+  const temporaryPath = join(temporaryFolder, attempt.attemptId);
+  const file = await files.create(temporaryPath, OTHER_FOLDER);
+  async function* counted(): AsyncGenerator<unknown[]> {
+    for await (const batch of batchesOf(attempt, flow)) {
+      metrics.outputRecords += batch.length;
+      yield batch;
+    }
+  }
+  const write = (bytes: Uint8Array): Promise<void> => {
+    metrics.outputBytes += bytes.length;
+    return file.write(bytes);
+  };
+  await sink.write(counted(), options, { write });
+  file.close();
+  await attempt.claimCommit();
+  // If the file is there, an earlier attempt published it whole and then ended without success. It will do.
+  const path = join(folder, partFileName(description.partitionId, sink.extension(options)));
+  await explainingDisk(path, OTHER_FOLDER, () => services.ports.disk.publish(temporaryPath, path));
+}

@@ -1,0 +1,45 @@
+import { encodeBatch } from '../codec/index.ts';
+import type { Flow } from '../pipeline/flow.ts';
+import { FatalError, resultTooLarge } from '../protocol/errors.ts';
+import type { Action, ShuffleWrite } from '../protocol/plan.ts';
+import { routerOf } from '../shuffle/partitioner.ts';
+import { resultsOf } from './actions.ts';
+import type { Attempt } from './attempt.ts';
+import { Computation } from './computation.ts';
+import type { Parcel } from './operators/input.ts';
+import { fillingOf } from './operators/keyed.ts';
+import type { Product } from './report.ts';
+
+/** The one part of an attempt that depends on its kind of task. */
+export async function runBody(attempt: Attempt): Promise<Product> {
+  const { description, services, ledger } = attempt;
+  const loaded = attempt.deserializing();
+  const code = await services.code.stage(description.binaryId).finally(loaded);
+  attempt.check();
+  const computation = new Computation(attempt, code);
+  const flow = computation.open(code.binary.rddId, description.partitionId);
+  const parcel = computation.parcelsOf(code.parcels, ledger.body);
+  const { body } = code.binary;
+  return body.kind === 'shuffle'
+    ? shuffleMapBody(body, attempt, flow, parcel)
+    : resultBody(body, attempt, flow, parcel);
+}
+
+async function shuffleMapBody(shuffle: ShuffleWrite, task: Attempt, flow: Flow, parcel: Parcel): Promise<Product> {
+  const mapId = task.settings.mapIdIsPartitionId ? String(task.description.partitionId) : task.attemptId;
+  const filling = shuffle.combining && fillingOf(shuffle.combining, shuffle.method, parcel);
+  const bucketOf = routerOf(shuffle, parcel);
+  return { mapStatus: await task.services.mapOutputs.write({ task, shuffle, mapId, flow, bucketOf, filling }) };
+}
+
+async function resultBody(action: Action, attempt: Attempt, flow: Flow, parcel: Parcel): Promise<Product> {
+  const { metrics, settings } = attempt;
+  const result: Uint8Array[] = [];
+  for await (const values of resultsOf(action, attempt, flow, parcel)) {
+    const bytes = encodeBatch(values);
+    result.push(bytes);
+    metrics.resultBytes += bytes.length;
+    if (metrics.resultBytes > settings.maxResultBytes) throw new FatalError(resultTooLarge(settings.maxResultBytes));
+  }
+  return { result };
+}

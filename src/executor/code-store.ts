@@ -1,0 +1,111 @@
+import { deserialize } from 'node:v8';
+import { prepare, TRAVEL } from '../closure/executor-side.ts';
+import type { Instantiate, Revive } from '../closure/executor-side.ts';
+import type { NodeSpec, ParcelBytes, TaskBinary } from '../protocol/plan.ts';
+import { TaskAccumulator } from './ledger.ts';
+import type { AccumulatorRecipe, Scope } from './ledger.ts';
+import { PerExecutorHandle } from './per-executor.ts';
+import type { PerExecutorRecipe } from './per-executor.ts';
+
+export type Parcels = Readonly<Record<string, Instantiate>>;
+
+/** A task binary with its functions compiled. Attempts share it, and each builds its own copies from it. */
+export interface StageCode {
+  readonly binary: TaskBinary;
+  readonly parcels: Parcels;
+  readonly nodes: ReadonlyMap<number, { readonly spec: NodeSpec; readonly parcels: Parcels }>;
+}
+
+/** A broadcast as a task has it. Its value is built on first use, and shared by the executor's attempts. */
+class TaskBroadcast {
+  readonly #id: string;
+  #build: (() => unknown) | undefined;
+  #value: unknown;
+
+  constructor(id: string, build: () => unknown) {
+    this.#id = id;
+    this.#build = build;
+  }
+
+  get value(): unknown {
+    if (this.#build) [this.#value, this.#build] = [this.#build(), undefined];
+    return this.#value;
+  }
+
+  destroy(): never {
+    throw new Error('A broadcast can be destroyed only on the driver.');
+  }
+
+  [TRAVEL](): { kind: string; data: string } {
+    return { kind: 'broadcast', data: this.#id };
+  }
+}
+
+/** What the driver has sent an executor: task binaries, broadcasts and large captured values. */
+export class CodeStore {
+  readonly #blobs = new Map<string, Uint8Array>();
+  readonly #stages = new Map<string, Promise<StageCode>>();
+  readonly #broadcasts = new Map<string, TaskBroadcast>();
+  readonly #handleKinds: Readonly<Record<string, (data: unknown) => unknown>>;
+
+  /** `handleKinds` revives any further kinds of handle. */
+  constructor(handleKinds: Readonly<Record<string, (data: unknown) => unknown>> = {}) {
+    this.#handleKinds = handleKinds;
+  }
+
+  put(blobId: string, bytes: Uint8Array): void {
+    this.#blobs.set(blobId, bytes);
+  }
+
+  drop(blobId: string): void {
+    this.#blobs.delete(blobId);
+    this.#stages.delete(blobId);
+    this.#broadcasts.delete(blobId);
+  }
+
+  stage(binaryId: string): Promise<StageCode> {
+    let stage = this.#stages.get(binaryId);
+    if (!stage) {
+      this.#stages.set(binaryId, (stage = this.#load(binaryId)));
+      stage.catch(() => this.#stages.delete(binaryId));
+    }
+    return stage;
+  }
+
+  reviverFor(scope: Scope | undefined): Revive {
+    return (kind, data) => {
+      if (kind === 'accumulator') return new TaskAccumulator(data as AccumulatorRecipe, scope);
+      if (kind === 'perExecutor') return new PerExecutorHandle(data as PerExecutorRecipe);
+      if (kind === 'broadcast') return this.#broadcasts.get(data as string) ?? destroyed();
+      const revive = this.#handleKinds[kind];
+      if (!revive) throw new Error(`A task captured a '${kind}' value, which this backend does not support.`);
+      return revive(data);
+    };
+  }
+
+  async #load(binaryId: string): Promise<StageCode> {
+    const binary = deserialize(this.#blob(binaryId)) as TaskBinary;
+    for (const id of binary.broadcastIds) {
+      if (this.#broadcasts.has(id)) continue;
+      const instantiate = await prepare(this.#blob(id), this.#blob);
+      const broadcast = new TaskBroadcast(id, () => instantiate(this.reviverFor(undefined)));
+      if (this.#blobs.has(id) && !this.#broadcasts.has(id)) this.#broadcasts.set(id, broadcast);
+    }
+    const nodes = new Map<number, { spec: NodeSpec; parcels: Parcels }>();
+    for (const spec of binary.nodes) nodes.set(spec.rddId, { spec, parcels: await this.#compile(spec.parcels) });
+    return { binary, nodes, parcels: await this.#compile(binary.parcels) };
+  }
+
+  async #compile(parcels: ParcelBytes): Promise<Parcels> {
+    const compiled: Record<string, Instantiate> = {};
+    for (const [name, bytes] of Object.entries(parcels)) compiled[name] = await prepare(bytes, this.#blob);
+    return compiled;
+  }
+
+  readonly #blob = (blobId: string): Uint8Array => this.#blobs.get(blobId) ?? destroyed();
+}
+
+/** The driver sends everything that a task needs before the task, and takes back early only what the user destroys. */
+function destroyed(): never {
+  throw new Error('A task needs a broadcast that has been destroyed. Destroy it only after the last job that uses it.');
+}

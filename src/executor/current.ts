@@ -1,0 +1,25 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import type { Ledger } from './ledger.ts';
+import type { TaskContext } from './task-context.ts';
+
+/** What code under an attempt can reach without being passed it. */
+export interface Ambient {
+  readonly context: TaskContext;
+  readonly ledger: Ledger;
+  /** The executor's `perExecutor` values, by id. */
+  readonly lasting: Map<string, { readonly value: unknown; dispose(): Promise<void> }>;
+}
+
+/** Emptied when its attempt ends, so that a timer left behind finds no context. */
+export interface AmbientHolder {
+  ambient: Ambient | undefined;
+}
+
+const storage = new AsyncLocalStorage<AmbientHolder | undefined>();
+
+export const currentAmbient = (): Ambient | undefined => storage.getStore()?.ambient;
+
+export const runInside = <T>(holder: AmbientHolder, work: () => T): T => storage.run(holder, work);
+
+/** For the driver's code, where it shares a thread with attempts and may be called from one. */
+export const runOutsideAttempts = <T>(work: () => T): T => storage.run(undefined, work);

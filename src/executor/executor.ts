@@ -1,0 +1,184 @@
+import { taskAttemptMachine } from '../../machines/index.ts';
+import { ActorHost } from '../actors/actor-host.ts';
+import { actorIdOf } from '../actors/observation.ts';
+import type { Observation } from '../actors/observation.ts';
+import type { Cancel, Ports } from '../ports/index.ts';
+import type { ExecutorSetup } from '../protocol/backend.ts';
+import { messageOf } from '../protocol/errors.ts';
+import type { DriverService, ExecutorService, TaskDescription, ToDriver, ToExecutor } from '../protocol/messages.ts';
+import { Outbox } from '../protocol/outbox.ts';
+import { Rpc } from '../protocol/rpc.ts';
+import { MapOutputs } from '../shuffle/map-outputs.ts';
+import { BlockManager } from '../storage/block-manager.ts';
+import type { StoreEnvironment } from '../storage/block-store.ts';
+import type { MemoryPool } from '../storage/memory-pool.ts';
+import { Scratch, scratchFolderOf } from '../storage/scratch.ts';
+import { Attempt } from './attempt.ts';
+import type { AttemptActor } from './attempt.ts';
+import { runBody } from './bodies.ts';
+import { CodeStore } from './code-store.ts';
+import './intrinsics.ts';
+import type { ExecutorServices } from './services.ts';
+import type { MemoryUse } from './task-context.ts';
+
+/** Observations ride along with other messages, and go by themselves after this long or when there are this many. */
+const OBSERVATION_DELAY_MS = 25;
+const MAX_HELD_OBSERVATIONS = 1000;
+/** Enough to know every kill that crosses with its attempt's report for what it is. */
+const REMEMBERED_ENDINGS = 4096;
+
+/** Runs the attempts that the driver launches, and holds their blocks and map output. It is the same on every backend. */
+export class Executor {
+  readonly services: ExecutorServices;
+  /** Running attempts, and any that were killed ahead of their launch. */
+  readonly attempts = new Map<string, AttemptActor>();
+  readonly #ended = new Set<string>();
+  readonly #actors: ActorHost;
+  readonly #rpc: Rpc<DriverService, ExecutorService>;
+  readonly #observations: Observation[] = [];
+  #cancelObservationTimer: Cancel | undefined;
+  #halted = false;
+
+  constructor(
+    { executorId, settings }: ExecutorSetup,
+    hostPorts: Ports,
+    deliver: (messages: ToDriver[]) => void,
+    code = new CodeStore(),
+  ) {
+    const outbox = new Outbox<ToDriver>((messages) => {
+      // First, so that the driver knows an attempt's last steps by the time that it hears of the outcome.
+      if (this.#observations.length > 0)
+        messages.unshift({ type: 'observed', observations: this.#observations.splice(0) });
+      if (!this.#halted) deliver(messages);
+    });
+    const { send } = outbox;
+    const ports = { ...hostPorts, warn: (message: string) => send({ type: 'warning', message }) };
+    const actors = (this.#actors = new ActorHost(ports, settings.observeInDetail, (observation) =>
+      this.#observe(observation),
+    ));
+    const driver = (this.#rpc = new Rpc<DriverService, ExecutorService>(send, {
+      fetchBlock: (request) => blocks.peers.serve(request),
+      replicate: (request) => blocks.peers.receive(request),
+      removeCache: ({ cacheId }) => blocks.store.removeCache(cacheId),
+      stop: () => this.#disposeLasting(),
+    }));
+    const scratch = new Scratch(ports, scratchFolderOf(settings, executorId));
+    const report: StoreEnvironment['report'] = (cacheId, status) => send({ type: 'blockUpdated', cacheId, status });
+    const blocks: BlockManager = new BlockManager(
+      { executorId, settings, actors, scratch, report, warn: ports.warn },
+      driver,
+      ports.chance,
+    );
+    this.services = {
+      executorId,
+      settings,
+      ports,
+      driver,
+      scratch,
+      blocks,
+      code,
+      mapOutputs: new MapOutputs(executorId, scratch, driver),
+      lasting: new Map(),
+      metrics: () => ({
+        heap: useOf(blocks.store.pools.heap),
+        offHeap: useOf(blocks.store.pools.offHeap),
+        blocks: blocks.store.blocks.size,
+        attempts: this.attempts.size,
+      }),
+      send,
+      sendNow(message) {
+        send(message);
+        outbox.flush();
+      },
+    };
+    send({ type: 'ready' });
+  }
+
+  receive(messages: readonly ToExecutor[]): void {
+    for (const message of messages) if (!this.#halted) this.#handle(message);
+  }
+
+  /** For an executor that cannot be ended from outside: its attempts are killed, and it falls silent. */
+  halt(): void {
+    this.#halted = true;
+    this.#cancelObservationTimer?.();
+    this.services.scratch.close();
+    for (const actor of this.attempts.values()) actor.send({ type: 'kill', reason: 'its executor was stopped' });
+    this.#rpc.close(new Error('The executor has stopped.'));
+    void this.#disposeLasting();
+  }
+
+  #handle(message: ToExecutor): void {
+    const { code, mapOutputs } = this.services;
+    switch (message.type) {
+      case 'launch':
+        return this.#launch(message.task);
+      case 'kill': {
+        const { attemptId, taskId, reason } = message;
+        if (this.#ended.has(attemptId)) return;
+        return this.#actors.deliver(
+          this.#actorOf(attemptId, taskId),
+          { type: 'kill', reason },
+          actorIdOf('task', taskId),
+        );
+      }
+      case 'putBlob':
+        return code.put(message.blobId, message.bytes);
+      case 'dropBlob':
+        return code.drop(message.blobId);
+      case 'dropShuffle':
+        return void mapOutputs.drop(message.shuffleId, message.mapId);
+      default:
+        return this.#rpc.receive(message);
+    }
+  }
+
+  #launch(task: TaskDescription): void {
+    const actor = this.#actorOf(task.attemptId, task.taskId);
+    this.services.mapOutputs.seeEpoch(task.epoch);
+    new Attempt(actor, task, this.services, runBody);
+    this.#actors.deliver(actor, { type: 'launch' }, actorIdOf('task', task.taskId));
+  }
+
+  #actorOf(attemptId: string, taskId: string): AttemptActor {
+    const known = this.attempts.get(attemptId);
+    if (known) return known;
+    const actor = this.#actors.start(taskAttemptMachine, attemptId, { attemptId }, actorIdOf('task', taskId));
+    this.attempts.set(attemptId, actor);
+    actor.subscribe({
+      complete: () => {
+        this.attempts.delete(attemptId);
+        if (this.#ended.add(attemptId).size > REMEMBERED_ENDINGS)
+          this.#ended.delete(this.#ended.values().next().value!);
+      },
+    });
+    return actor;
+  }
+
+  #observe(observation: Observation): void {
+    if (this.#halted) return;
+    const flush = (): void => this.services.sendNow({ type: 'observed', observations: this.#observations.splice(0) });
+    if (this.#observations.push(observation) >= MAX_HELD_OBSERVATIONS) flush();
+    else
+      this.#cancelObservationTimer ??= this.services.ports.clock.after(OBSERVATION_DELAY_MS, () => {
+        this.#cancelObservationTimer = undefined;
+        if (this.#observations.length > 0) flush();
+      });
+  }
+
+  /** Newest first, since a later value may have been built on an earlier one. */
+  async #disposeLasting(): Promise<void> {
+    const { lasting, ports } = this.services;
+    const values = [...lasting.values()].reverse();
+    lasting.clear();
+    for (const value of values) {
+      await value
+        .dispose()
+        .catch((error: unknown) => ports.warn(`Disposing of a perExecutor value failed: ${messageOf(error)}`));
+    }
+  }
+}
+
+function useOf({ budget, storageBytes, executionBytes }: MemoryPool): MemoryUse {
+  return { budgetBytes: budget, storageBytes, executionBytes };
+}

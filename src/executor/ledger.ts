@@ -1,0 +1,125 @@
+import { packData, TRAVEL } from '../closure/executor-side.ts';
+import { cloneRecord } from '../codec/index.ts';
+import { isThenable, refusePromise } from '../pipeline/misuse.ts';
+import type { ScopeUpdates } from '../protocol/messages.ts';
+import { BODY_SCOPE } from '../protocol/plan.ts';
+import { currentAmbient } from './current.ts';
+
+/** What an accumulator sends to the executors. */
+export interface AccumulatorRecipe {
+  readonly id: string;
+  readonly zero: unknown;
+  /** The user's function, if any. */
+  readonly add: ((total: unknown, value: unknown) => unknown) | undefined;
+  readonly countFailedValues: boolean;
+}
+
+/** Adds numbers and bigints. Anything else would give a string or NaN, so it is refused. */
+export function addNumbers(total: unknown, value: unknown): unknown {
+  if (typeof value !== typeof total) {
+    throw new TypeError(
+      `This accumulator adds values of type ${typeof total}, not ${typeof value}. Give it an 'add' function.`,
+    );
+  }
+  return (total as number) + (value as number);
+}
+
+interface Tally {
+  readonly recipe: AccumulatorRecipe;
+  total: unknown;
+}
+
+/** The updates made while computing one partition of one RDD, or by the task's own body. */
+export class Scope {
+  readonly key: string;
+  readonly ledger: Ledger;
+  readonly tallies = new Map<string, Tally>();
+  complete = false;
+
+  constructor(ledger: Ledger, key: string) {
+    this.ledger = ledger;
+    this.key = key;
+  }
+
+  readonly finish = (): void => {
+    this.complete = true;
+  };
+
+  tally(recipe: AccumulatorRecipe): Tally {
+    let tally = this.tallies.get(recipe.id);
+    if (!tally) this.tallies.set(recipe.id, (tally = { recipe, total: cloneRecord(recipe.zero) }));
+    return tally;
+  }
+
+  pack(which: (recipe: AccumulatorRecipe) => boolean): ScopeUpdates[] {
+    const values = [...this.tallies.values()]
+      .filter(({ recipe }) => which(recipe))
+      .map(({ recipe, total }) => [recipe.id, packData(total)] as const);
+    return values.length > 0 ? [{ scope: this.key, complete: this.complete, values }] : [];
+  }
+}
+
+/**
+ * One attempt's accumulator updates. Each function is rebuilt with accumulators bound to its own RDD and partition, so
+ * that the driver can count every partition once even though a fused loop runs them all together.
+ */
+export class Ledger {
+  readonly #entries: (Scope | readonly ScopeUpdates[])[] = [];
+  readonly body = this.open(BODY_SCOPE);
+  closed = false;
+
+  open(key: string): Scope {
+    const scope = new Scope(this, key);
+    this.#entries.push(scope);
+    return scope;
+  }
+
+  replay(updates: readonly ScopeUpdates[]): void {
+    this.#entries.push(updates.map((update) => ({ ...update, replayed: true })));
+  }
+
+  /** Gives a function that packs the partitions completed from now on, to keep with a cached block. */
+  watch(): () => ScopeUpdates[] {
+    const from = this.#entries.length;
+    return () => this.#pack(from, (recipe) => !recipe.countFailedValues).filter(({ complete }) => complete);
+  }
+
+  report(succeeded: boolean): ScopeUpdates[] {
+    const updates = this.#pack(0, (recipe) => succeeded || recipe.countFailedValues);
+    return succeeded ? updates : updates.filter(({ replayed }) => !replayed);
+  }
+
+  #pack(from: number, which: (recipe: AccumulatorRecipe) => boolean): ScopeUpdates[] {
+    return this.#entries.slice(from).flatMap((entry) => (entry instanceof Scope ? entry.pack(which) : entry));
+  }
+}
+
+/** An accumulator as a task has it. */
+export class TaskAccumulator {
+  readonly #recipe: AccumulatorRecipe;
+  readonly #ledger: Ledger | undefined;
+  readonly #tally: Tally | undefined;
+
+  constructor(recipe: AccumulatorRecipe, scope: Scope | undefined) {
+    this.#recipe = recipe;
+    this.#ledger = scope?.ledger;
+    this.#tally = scope?.tally(recipe);
+  }
+
+  get value(): never {
+    throw new Error("An accumulator's value can be read only on the driver. A task can only add to it.");
+  }
+
+  add(value: unknown): void {
+    // One that outlived its attempt, inside a broadcast or a perExecutor value, adds to whichever attempt is calling.
+    const tally = this.#ledger?.closed === false ? this.#tally : currentAmbient()?.ledger.body.tally(this.#recipe);
+    if (!tally) return;
+    const total = (this.#recipe.add ?? addNumbers)(tally.total, value);
+    if (isThenable(total)) refusePromise(total, 'accumulator');
+    tally.total = total;
+  }
+
+  [TRAVEL](): { kind: string; data: AccumulatorRecipe } {
+    return { kind: 'accumulator', data: this.#recipe };
+  }
+}

@@ -1,0 +1,54 @@
+import { cloneRecord } from '../../codec/index.ts';
+import { columnsOf, pairFlow } from '../../pipeline/flow.ts';
+import type { Columns, Flow } from '../../pipeline/flow.ts';
+import type { Combining, KeyedInput, OperatorOf } from '../../protocol/plan.ts';
+import { aggregate, group } from '../../shuffle/aggregate.ts';
+import type { Filling } from '../../shuffle/combining-buffer.ts';
+import { sortByKey } from '../../shuffle/sort.ts';
+import type { OperatorInput, Parcel } from './input.ts';
+
+type Fold = (total: unknown, value: unknown) => unknown;
+
+async function open(keyed: KeyedInput, { attempt, partition, parent }: OperatorInput): Promise<Flow> {
+  return 'parent' in keyed
+    ? parent(keyed.parent)
+    : pairFlow(attempt.services.mapOutputs.read(attempt, keyed.shuffleId, partition));
+}
+
+/** How values, rather than combiners, go into a table. */
+export function fillingOf(combining: Combining, method: string, parcel: Parcel): Filling {
+  if (combining === 'reduce')
+    return { kind: 'combine', method, fns: [(value: unknown) => value, parcel<Fold>('merge')] };
+  const add = parcel<Fold>('add');
+  if (combining === 'combine') return { kind: 'combine', method, fns: [parcel<Fold>('create'), add] };
+  const zero = parcel('zero');
+  return { kind: 'combine', method, fns: [(value: unknown) => add(cloneRecord(zero), value), add] };
+}
+
+export async function* shuffled(
+  { input: keyed, method, sort }: OperatorOf<'shuffled'>,
+  input: OperatorInput,
+): AsyncGenerator<Columns> {
+  const columns = columnsOf(input.attempt, await open(keyed, input), method);
+  yield* sort ? sortByKey(input.attempt, columns, sort === 'ascending') : columns;
+}
+
+export async function* combine(
+  { input: keyed, method, combining }: OperatorOf<'combine'>,
+  input: OperatorInput,
+): AsyncGenerator<Columns> {
+  const merge = input.parcel<Fold>('merge');
+  // What comes through a shuffle was combined on the map side.
+  const filling: Filling =
+    'parent' in keyed ? fillingOf(combining, method, input.parcel) : { kind: 'merge', method, fns: [merge] };
+  yield* aggregate(input.attempt, { inputs: [[await open(keyed, input), filling]], merge, method });
+}
+
+export async function* groupInputs(
+  { inputs, method }: OperatorOf<'group'>,
+  input: OperatorInput,
+): AsyncGenerator<Columns> {
+  const flows = [];
+  for (const keyed of inputs) flows.push(await open(keyed, input));
+  yield* group(input.attempt, flows, method);
+}

@@ -1,0 +1,100 @@
+import { decodeBatch } from '../../codec/index.ts';
+import type { FileSplit, ReadEnvironment } from '../../io/contract.ts';
+import { loadSource } from '../../io/index.ts';
+import type { BadRecord } from '../../io/index.ts';
+import type { FileReader } from '../../ports/index.ts';
+import { FatalError, messageOf } from '../../protocol/errors.ts';
+import type { OperatorOf } from '../../protocol/plan.ts';
+import type { Attempt } from '../attempt.ts';
+import type { OperatorInput } from './input.ts';
+
+export async function* parallelize({ split }: OperatorInput): AsyncGenerator<unknown[]> {
+  for (const bytes of split as Uint8Array[]) yield decodeBatch(bytes);
+}
+
+export async function* range(
+  { start, step }: OperatorOf<'range'>,
+  { attempt, split }: OperatorInput,
+): AsyncGenerator<number[]> {
+  const [first, end] = split as [number, number];
+  for (let index = first; index < end;) {
+    const batch = [];
+    for (const stop = Math.min(end, index + attempt.settings.maxBatchRecords); index < stop; index++)
+      batch.push(start + index * step);
+    yield batch;
+  }
+}
+
+/** Opens files for an attempt, which closes them, counts what is read and notices a kill between reads. */
+function inputFor(attempt: Attempt, source: ReadEnvironment['input']): ReadEnvironment['input'] {
+  return {
+    async open(path): Promise<FileReader> {
+      const file = await attempt.files.open(path, source);
+      const read = async (position: number, length: number): Promise<Buffer> => {
+        await attempt.pace();
+        const bytes = await file.read(position, length);
+        attempt.metrics.inputBytes += bytes.length;
+        return bytes;
+      };
+      return { ...file, read };
+    },
+  };
+}
+
+function environmentFor(
+  { skipBadRecords }: { skipBadRecords: boolean },
+  { attempt, parcel }: OperatorInput,
+): ReadEnvironment {
+  const tellUser = parcel<((record: BadRecord) => unknown) | undefined>('onBadRecord');
+  const onBadRecord = async (record: BadRecord): Promise<void> => {
+    attempt.metrics.badRecords++;
+    await tellUser?.(record);
+  };
+  return {
+    input: inputFor(attempt, attempt.services.ports.input),
+    onBadRecord: skipBadRecords ? onBadRecord : undefined,
+  };
+}
+
+async function* counted(attempt: Attempt, batches: AsyncIterable<unknown[]>): AsyncGenerator<unknown[]> {
+  for await (const batch of batches) {
+    attempt.metrics.inputRecords += batch.length;
+    yield batch;
+  }
+}
+
+export async function* files(operator: OperatorOf<'files'>, input: OperatorInput): AsyncGenerator<unknown[]> {
+  const format = await loadSource(operator.format);
+  const environment = environmentFor(operator, input);
+  for (const split of input.split as FileSplit[]) {
+    input.attempt.inputFile = { path: split.path, offset: split.offset, length: split.length };
+    yield* counted(input.attempt, format.read(split, operator.options, environment));
+  }
+}
+
+export async function* probe(operator: OperatorOf<'probe'>, input: OperatorInput): AsyncGenerator<unknown[]> {
+  const format = await loadSource(operator.format);
+  yield [await format.probe!(input.split, operator.options, environmentFor(operator, input))];
+}
+
+export async function* checkpoint({ attempt, rddId, split }: OperatorInput): AsyncGenerator<unknown[]> {
+  const path = split as string;
+  const format = await loadSource('object');
+  const input = inputFor(attempt, attempt.services.ports.disk);
+  try {
+    const file = await input.open(path);
+    file.close();
+    yield* counted(attempt, format.read({ path, offset: 0, length: file.size }, {}, { input }));
+  } catch (error) {
+    attempt.check();
+    const advice = `RDD ${rddId} gave up its lineage for the checkpoint, so build it again from its sources.`;
+    throw new FatalError(`Cannot read the checkpoint file ${path}. ${advice} ${messageOf(error)}`, { cause: error });
+  }
+}
+
+export function lostLineage({ rddId, partition }: OperatorInput): never {
+  throw new FatalError(
+    `Partition ${partition} of RDD ${rddId} was lost or unpersisted after localCheckpoint() cut its lineage, so it ` +
+      'cannot be computed again. Use checkpoint(), which survives the loss of an executor.',
+  );
+}

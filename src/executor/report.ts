@@ -1,0 +1,34 @@
+import type { Outcome } from '../../machines/index.ts';
+import { RecordError } from '../closure/executor-side.ts';
+import { DataError } from '../io/index.ts';
+import { FatalError, packError } from '../protocol/errors.ts';
+import type { AttemptReport, FetchFailure } from '../protocol/messages.ts';
+import { nonZeroMetrics } from '../protocol/metrics.ts';
+import type { Attempt } from './attempt.ts';
+
+/** What a body that returns has made. */
+export type Product = Pick<AttemptReport, 'mapStatus' | 'result'>;
+
+const isFatal = (error: unknown): boolean => [FatalError, RecordError, DataError].some((type) => error instanceof type);
+
+export function reportOf(
+  { attemptId, ledger, metrics }: Attempt,
+  outcome: Outcome,
+  errors: readonly unknown[],
+  product: Product | undefined,
+  fetch: { failure: FetchFailure; error: Error } | undefined,
+): AttemptReport {
+  const report = { attemptId, outcome, metrics: nonZeroMetrics(metrics) };
+  let updates;
+  try {
+    updates = ledger.report(outcome === 'succeeded');
+  } catch (error) {
+    // An accumulator's value is a result too, and this one cannot travel.
+    if (outcome === 'succeeded') return { ...report, outcome: 'failed', fatal: true, error: packError([error]) };
+  }
+  if (outcome === 'succeeded') return { ...report, updates, ...product };
+  if (outcome === 'fetchFailed')
+    return { ...report, updates, fetchFailure: fetch!.failure, error: packError([fetch!.error]) };
+  const fatal = outcome === 'failed' && isFatal(errors[0]);
+  return { ...report, updates, fatal, error: errors.length > 0 ? packError(errors) : undefined };
+}

@@ -1,0 +1,27 @@
+import type { Ports } from '../ports/index.ts';
+import type { ToDriver } from '../protocol/messages.ts';
+import type { Settings } from '../protocol/settings.ts';
+import type { MapOutputs } from '../shuffle/map-outputs.ts';
+import type { BlockManager } from '../storage/block-manager.ts';
+import type { DriverClient } from '../storage/peers.ts';
+import type { Scratch } from '../storage/scratch.ts';
+import type { CodeStore } from './code-store.ts';
+import type { Ambient } from './current.ts';
+import type { ExecutorMetrics } from './task-context.ts';
+
+/** What an executor lends to its attempts. */
+export interface ExecutorServices {
+  readonly executorId: string;
+  readonly settings: Settings;
+  readonly ports: Ports;
+  readonly driver: DriverClient;
+  readonly scratch: Scratch;
+  readonly blocks: BlockManager;
+  readonly mapOutputs: MapOutputs;
+  readonly code: CodeStore;
+  readonly lasting: Ambient['lasting'];
+  metrics(): ExecutorMetrics;
+  /** Sends with whatever else the present burst of work gives rise to. */
+  send(message: ToDriver): void;
+  sendNow(message: ToDriver): void;
+}

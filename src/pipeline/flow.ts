@@ -1,0 +1,150 @@
+import { estimateBatchSize } from '../codec/index.ts';
+import type { Tuning } from '../protocol/settings.ts';
+import { loopFor } from './loop.ts';
+import type { Sink, Step } from './loop.ts';
+
+/** A batch of pairs, as two arrays of one length. */
+export interface Columns {
+  readonly keys: unknown[];
+  readonly values: unknown[];
+}
+
+/** A partition that is yet to be computed: a source of batches, and the steps to fuse over it. It is run once. */
+export interface Flow {
+  readonly source: AsyncIterable<unknown[]> | AsyncIterable<Columns>;
+  readonly columns: boolean;
+  readonly steps: readonly Step[];
+  /** Called if every record has been through, and not if the consumer stops early. */
+  readonly onEnd: readonly (() => void)[];
+}
+
+/** The attempt that a flow runs in. */
+export interface Pacer {
+  readonly settings: Pick<Tuning, 'batchBytes' | 'maxBatchRecords'>;
+  now(): number;
+  /** Throws if the attempt is killed, and lets other work have a turn if it is due one. */
+  pace(): Promise<void>;
+}
+
+export const recordFlow = (source: AsyncIterable<unknown[]>): Flow => ({
+  source,
+  columns: false,
+  steps: [],
+  onEnd: [],
+});
+export const pairFlow = (source: AsyncIterable<Columns>): Flow => ({ source, columns: true, steps: [], onEnd: [] });
+
+/** V8 stops inlining long before this, and will not optimise a function that is very large. */
+const MAX_FUSED_STEPS = 24;
+
+export function withStep(pacer: Pacer, flow: Flow, step: Step): Flow {
+  const base = flow.steps.length < MAX_FUSED_STEPS ? flow : recordFlow(batchesOf(pacer, flow));
+  return { ...base, steps: [...base.steps, step] };
+}
+
+export const withEnd = (flow: Flow, end: () => void): Flow => ({ ...flow, onEnd: [...flow.onEnd, end] });
+
+const STRIDE_MS = 2;
+const STRIDE_GROWTH = 4;
+
+/**
+ * How many records to handle between pauses. It starts at one and follows what the records cost, so that slow functions
+ * still notice a kill soon, and large records still make small batches.
+ */
+export class Stride {
+  length = 1;
+  readonly #pacer: Pacer;
+  #startedAt = 0;
+
+  constructor(pacer: Pacer) {
+    this.#pacer = pacer;
+  }
+
+  begin(): number {
+    this.#startedAt = this.#pacer.now();
+    return this.length;
+  }
+
+  /** `count` records were handled since `begin`, and they made this many bytes. */
+  end(count: number, bytes: number): void {
+    const { batchBytes, maxBatchRecords } = this.#pacer.settings;
+    const load = Math.max((this.#pacer.now() - this.#startedAt) / STRIDE_MS, bytes / batchBytes);
+    // A short stride, such as the tail of a batch, says little unless it was heavy.
+    if (count < this.length && load <= 1) return;
+    const fitting = Math.floor(count * Math.min(STRIDE_GROWTH, 1 / load));
+    this.length = Math.max(1, Math.min(maxBatchRecords, fitting));
+  }
+}
+
+/** Runs a flow into a sink, and yields after each stride. `weigh` gives the bytes that the stride added. */
+export async function* pump(pacer: Pacer, flow: Flow, sink: Sink, weigh?: () => number): AsyncGenerator<void> {
+  const loop = loopFor(flow.columns, flow.steps, sink);
+  const stride = new Stride(pacer);
+  // Awaiting before each pull also keeps a long chain of operators from becoming a deep stack.
+  await pacer.pace();
+  for await (const batch of flow.source) {
+    let budget = stride.begin();
+    const run = loop(batch, budget, flow.steps, sink);
+    try {
+      for (let turn = run.next(); ; turn = run.next((budget = stride.begin()))) {
+        stride.end(budget - (turn.done ? turn.value : 0), weigh?.() ?? 0);
+        yield;
+        await pacer.pace();
+        if (turn.done) break;
+      }
+    } finally {
+      run.return(0);
+    }
+  }
+  for (const end of flow.onEnd) end();
+}
+
+/** Runs a flow to its end, and gives the sink's state. */
+export async function drain<State>(pacer: Pacer, flow: Flow, sink: Sink<State>): Promise<State> {
+  const strides = pump(pacer, flow, sink);
+  while (!(await strides.next()).done);
+  return sink.state;
+}
+
+async function* unchanged<Batch>(pacer: Pacer, flow: Flow, lengthOf: (batch: Batch) => number): AsyncGenerator<Batch> {
+  await pacer.pace();
+  for await (const batch of flow.source as AsyncIterable<Batch>) {
+    if (lengthOf(batch) > 0) yield batch;
+    await pacer.pace();
+  }
+  for (const end of flow.onEnd) end();
+}
+
+/** A flow's records, in batches that are never empty. A batch may be the cache's own, so it must not be changed. */
+export function batchesOf(pacer: Pacer, flow: Flow): AsyncGenerator<unknown[]> {
+  return flow.steps.length === 0 && !flow.columns
+    ? unchanged(pacer, flow, (batch) => batch.length)
+    : collected(pacer, flow);
+}
+
+async function* collected(pacer: Pacer, flow: Flow): AsyncGenerator<unknown[]> {
+  const state = { records: [] as unknown[] };
+  for await (const _ of pump(pacer, flow, { kind: 'collect', state, method: '' }, () =>
+    estimateBatchSize(state.records),
+  )) {
+    const { records } = state;
+    if (records.length === 0) continue;
+    state.records = [];
+    yield records;
+  }
+}
+
+export const sizeOfColumns = ({ keys, values }: Columns): number => estimateBatchSize(keys) + estimateBatchSize(values);
+
+/** A flow's pairs, in batches that are never empty. */
+export async function* columnsOf(pacer: Pacer, flow: Flow, method: string): AsyncGenerator<Columns> {
+  if (flow.steps.length === 0 && flow.columns) return yield* unchanged<Columns>(pacer, flow, ({ keys }) => keys.length);
+  const state = { keys: [] as unknown[], values: [] as unknown[] };
+  for await (const _ of pump(pacer, flow, { kind: 'columns', state, method }, () => sizeOfColumns(state))) {
+    const { keys, values } = state;
+    if (keys.length === 0) continue;
+    state.keys = [];
+    state.values = [];
+    yield { keys, values };
+  }
+}

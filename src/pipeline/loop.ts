@@ -1,0 +1,194 @@
+import { cloneRecord } from '../codec/index.ts';
+import { recordsIn, refuseNonNumber, refuseNonPair, refusePromise } from './misuse.ts';
+
+// A chain of steps and its sink are compiled into one loop. Written once for all chains, each call of a user's function
+// would go through a site that has seen every other; with sites of its own, V8 inlines the functions and never
+// allocates the pairs that pass between them. Only the fixed templates below become code: nothing of the user's does.
+
+export type RecordFunction = (...args: never[]) => unknown;
+
+export interface Step {
+  readonly kind: keyof typeof STEPS;
+  readonly fn?: RecordFunction;
+  /** What the user called, for errors. */
+  readonly method: string;
+}
+
+/** Where a loop's records end up. The loop reads `state` afresh after each pause, so its owner may swap the fields. */
+export interface Sink<State = unknown> {
+  readonly kind: keyof typeof SINKS;
+  readonly state: State;
+  readonly fns?: readonly RecordFunction[];
+  readonly method: string;
+}
+
+/** Runs over one batch. It pauses after `budget` turns, takes a new budget on resuming, and returns what is left. */
+export type Loop = (
+  batch: unknown,
+  budget: number,
+  steps: readonly Step[],
+  sink: Sink,
+) => Generator<void, number, number>;
+
+/** Names in the generated code: the record coming in and going out, the function, and its method's name. */
+interface Names {
+  readonly input: string;
+  readonly output: string;
+  readonly fn: string;
+  readonly method: string;
+  /** Counts a turn of a loop, and pauses when the budget is spent. */
+  readonly turn: string;
+}
+
+const settled = (value: string, method: string): string =>
+  `if (${value} != null && typeof ${value}.then === 'function') refusePromise(${value}, ${method});`;
+const paired = (record: string, method: string): string =>
+  `if (!Array.isArray(${record}) || ${record}.length !== 2) refuseNonPair(${record}, ${method});`;
+const call = ({ output, fn, method }: Names, argument: string): string =>
+  `const ${output}v = ${fn}(${argument}); ${settled(`${output}v`, method)}`;
+
+/** A combining function may change its first argument, so a record that is about to become one is copied first. */
+const own = (value: string): string => `(typeof ${value} === 'object' ? cloneRecord(${value}) : ${value})`;
+
+const each = ({ output, fn, method, turn }: Names, argument: string, rest: string): string => `
+  const ${output}s = ${fn}(${argument});
+  const ${output}i = Array.isArray(${output}s) ? undefined : recordsIn(${output}s, ${method});
+  try {
+    for (let index = 0; ; index++) {
+      ${turn}
+      let ${output}v;
+      if (${output}i === undefined) {
+        if (index >= ${output}s.length) break;
+        ${output}v = ${output}s[index];
+      } else {
+        const next = ${output}i.next();
+        if (next.done) break;
+        ${output}v = next.value;
+      }
+      ${rest}
+    }
+  } finally {
+    if (${output}i !== undefined) ${output}i.return?.();
+  }`;
+
+const STEPS = {
+  map: (n, rest) => `${call(n, n.input)} const ${n.output} = ${n.output}v; ${rest}`,
+  filter: (n, rest) => `${call(n, n.input)} if (${n.output}v) { const ${n.output} = ${n.input}; ${rest} }`,
+  keyBy: (n, rest) => `${call(n, n.input)} const ${n.output} = [${n.output}v, ${n.input}]; ${rest}`,
+  flatMap: (n, rest) => each(n, n.input, `const ${n.output} = ${n.output}v; ${rest}`),
+  keys: (n, rest) => `${paired(n.input, n.method)} const ${n.output} = ${n.input}[0]; ${rest}`,
+  values: (n, rest) => `${paired(n.input, n.method)} const ${n.output} = ${n.input}[1]; ${rest}`,
+  mapValues: (n, rest) =>
+    `${paired(n.input, n.method)} ${call(n, `${n.input}[1]`)} const ${n.output} = [${n.input}[0], ${n.output}v]; ${rest}`,
+  flatMapValues: (n, rest) =>
+    paired(n.input, n.method) + each(n, `${n.input}[1]`, `const ${n.output} = [${n.input}[0], ${n.output}v]; ${rest}`),
+} satisfies Record<string, (names: Names, rest: string) => string>;
+
+interface SinkTemplate {
+  /** The fields of the sink's state that the loop keeps in variables. */
+  readonly fields: readonly string[];
+  /** Takes `record`. The sink's functions are `first` and `second`. */
+  readonly body: string;
+}
+
+const METHOD = 'sink.method';
+const FOLD = `const next = first(total, record); ${settled('next', METHOD)} total = next === record ? ${own('next')} : next;`;
+const FIND = `${paired('record', METHOD)} const at = table.add(record[0]); const value = record[1];`;
+const SAMPLE = 'if ((count++ & 15) === 0) sample.push(value);';
+
+const SINKS = {
+  collect: { fields: ['records'], body: 'records.push(record);' },
+  columns: {
+    fields: ['keys', 'values'],
+    body: `${paired('record', METHOD)} keys.push(record[0]); values.push(record[1]);`,
+  },
+  count: { fields: ['total'], body: 'total++;' },
+  sum: {
+    fields: ['total'],
+    body: `if (typeof record !== 'number') refuseNonNumber(record, ${METHOD}); total += record;`,
+  },
+  fold: { fields: ['total'], body: FOLD },
+  reduce: {
+    fields: ['total', 'empty'],
+    body: `if (empty) { empty = false; total = ${own('record')}; } else { ${FOLD} }`,
+  },
+  /** `first` makes a key's combiner from its first value, and `second` adds a value to it. */
+  combine: {
+    fields: ['table', 'values'],
+    body: `${FIND}
+      if (at === values.length) { const next = first(value); ${settled('next', METHOD)} values.push(${own('next')}); }
+      else { const next = second(values[at], value); ${settled('next', METHOD)} values[at] = next === value ? ${own('next')} : next; }`,
+  },
+  /** Merges combiners that were just decoded, and so are nobody else's. */
+  merge: {
+    fields: ['table', 'values'],
+    body: `${FIND}
+      if (at === values.length) values.push(value);
+      else { const next = first(values[at], value); ${settled('next', METHOD)} values[at] = next; }`,
+  },
+  group: {
+    fields: ['table', 'values', 'count', 'sample'],
+    body: `${FIND} ${SAMPLE} if (at === values.length) values.push([value]); else values[at].push(value);`,
+  },
+  /** `first` makes a key's empty groups. A group of one is made exactly, since `push` would leave room for seventeen. */
+  cogroup: {
+    fields: ['table', 'values', 'count', 'sample', 'side'],
+    body: `${FIND} ${SAMPLE}
+      if (at === values.length) values.push(first());
+      const groups = values[at];
+      if (groups[side].length === 0) groups[side] = [value]; else groups[side].push(value);`,
+  },
+} satisfies Record<string, SinkTemplate>;
+
+const HELPERS = { cloneRecord, recordsIn, refuseNonNumber, refuseNonPair, refusePromise };
+let compiled = 0;
+
+function compile(columns: boolean, steps: readonly Step[], sink: Sink): Loop {
+  const { fields, body } = SINKS[sink.kind];
+  const load = fields.map((field) => `${field} = state.${field};`).join(' ');
+  const save = fields.map((field) => `state.${field} = ${field};`).join(' ');
+  const turn = `if (budget-- === 0) { ${save} budget = (yield) - 1; ${load} }`;
+  const chain = steps.reduceRight(
+    (rest, { kind }, at) =>
+      STEPS[kind]({ input: `r${at}`, output: `r${at + 1}`, fn: `f${at}`, method: `steps[${at}].method`, turn }, rest),
+    `const record = r${steps.length}; ${body}`,
+  );
+  // The serial number keeps V8's compilation cache from handing two chains the same function.
+  const source = `'use strict'; // ${compiled++}
+    return function* pipeline(batch, budget, steps, sink) {
+      ${steps.map((_, at) => `const f${at} = steps[${at}].fn;`).join(' ')}
+      const state = sink.state, first = sink.fns?.[0], second = sink.fns?.[1];
+      const inputs = ${columns ? 'batch.keys, seconds = batch.values' : 'batch'};
+      let ${fields.join(', ')};
+      ${load}
+      for (let position = 0; position < inputs.length; position++) {
+        ${turn}
+        const r0 = ${columns ? '[inputs[position], seconds[position]]' : 'inputs[position]'};
+        ${chain}
+      }
+      ${save}
+      return budget;
+    };
+    //# sourceURL=stagelet:pipeline`;
+  return new Function(...Object.keys(HELPERS), source)(...Object.values(HELPERS)) as Loop;
+}
+
+const MAX_CACHED_LOOPS = 256;
+const loops = new Map<string, Loop>();
+const textOf = (fn?: RecordFunction): string => (fn ? Function.prototype.toString.call(fn) : '');
+
+/** The loop for a chain. The same code in a later attempt or stage gets the same loop, already optimised. */
+export function loopFor(columns: boolean, steps: readonly Step[], sink: Sink): Loop {
+  const parts = [
+    columns,
+    sink.kind,
+    ...(sink.fns ?? []).map(textOf),
+    ...steps.map(({ kind, fn }) => kind + textOf(fn)),
+  ];
+  const key = parts.join('\0');
+  const loop = loops.get(key) ?? compile(columns, steps, sink);
+  loops.delete(key);
+  loops.set(key, loop);
+  if (loops.size > MAX_CACHED_LOOPS) loops.delete(loops.keys().next().value!);
+  return loop;
+}

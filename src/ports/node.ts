@@ -1,0 +1,40 @@
+import { customAlphabet } from 'nanoid';
+import type { Clock, Ports } from './index.ts';
+import { nodeDisk } from './node-disk.ts';
+import { nodeInput } from './node-input.ts';
+
+/** Node fires a longer timer at once. */
+export const MAX_DELAY_MS = 2 ** 31 - 1;
+
+const clock: Clock = {
+  // Measured from the epoch, so that times from different processes can be put side by side.
+  now: () => performance.timeOrigin + performance.now(),
+  cpuNow() {
+    const { user, system } = process.cpuUsage();
+    return (user + system) / 1000;
+  },
+  after(delayMs, callback) {
+    const timer = setTimeout(callback, delayMs).unref();
+    return () => clearTimeout(timer);
+  },
+  soon: (callback) => void setImmediate(callback),
+  keepAlive() {
+    const timer = setInterval(() => {}, MAX_DELAY_MS);
+    return () => clearInterval(timer);
+  },
+};
+
+const finalizers = new FinalizationRegistry<() => void>((callback) => callback());
+
+export const nodePorts: Ports = {
+  clock,
+  // One case only, since ids name files and some file systems ignore case.
+  chance: { id: customAlphabet('0123456789abcdefghijklmnopqrstuvwxyz', 12), random: Math.random },
+  disk: nodeDisk,
+  input: nodeInput,
+  collector: { whenUnreachable: (target, callback) => finalizers.register(target, callback) },
+  warn: (message) => process.emitWarning(message, 'StageletWarning'),
+};
+
+/** For executors that share a process, whose CPU time cannot be told apart. */
+export const sharedProcessPorts: Ports = { ...nodePorts, clock: { ...clock, cpuNow: () => 0 } };

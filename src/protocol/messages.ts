@@ -1,0 +1,123 @@
+import type { Outcome } from '../../machines/index.ts';
+import type { Observation } from '../actors/observation.ts';
+import type { PackedError } from './errors.ts';
+import type { TaskMetrics } from './metrics.ts';
+import type { RpcMessage } from './rpc.ts';
+import type { BlockStatus, CacheSpec } from './storage-level.ts';
+
+/** One attempt, as the driver launches it. The functions are in the binary that it names. */
+export interface TaskDescription {
+  readonly attemptId: string;
+  readonly attemptNumber: number;
+  readonly taskId: string;
+  readonly jobId: number;
+  readonly stageId: number;
+  readonly stageAttemptId: number;
+  readonly partitionId: number;
+  readonly binaryId: string;
+  readonly epoch: number;
+  /** What particular partitions need, such as a file range, by `partitionKey`. */
+  readonly splits: Readonly<Record<string, unknown>>;
+  readonly properties: Readonly<Record<string, string>>;
+  readonly resources: Readonly<Record<string, readonly string[]>>;
+  readonly barrier: boolean;
+  /** It runs in the driver, and so stores nothing. */
+  readonly local: boolean;
+}
+
+/** Where one map task's output is. */
+export interface MapStatus {
+  readonly executorId: string;
+  readonly mapId: string;
+  readonly path: string;
+  /** Bytes per bucket. */
+  readonly sizes: readonly number[];
+  /** Where each bucket's index starts in the file, and where the last ends. */
+  readonly indexOffsets: readonly number[];
+}
+
+export interface FetchFailure {
+  readonly shuffleId: number;
+  /** The output that could not be read. Absent when the driver knew of none. */
+  readonly source?: { readonly executorId: string; readonly mapId: string };
+}
+
+/** What one scope of an attempt added to its accumulators. A scope is a `partitionKey`, or `BODY_SCOPE`. */
+export interface ScopeUpdates {
+  readonly scope: string;
+  /** Whether the partition was computed to its end. */
+  readonly complete: boolean;
+  /** It was made by the attempt that cached a block, and is repeated by one that read the block. */
+  readonly replayed?: boolean;
+  readonly values: readonly (readonly [accumulatorId: string, value: Uint8Array])[];
+}
+
+export interface AttemptReport {
+  readonly attemptId: string;
+  readonly outcome: Outcome;
+  readonly metrics?: Partial<TaskMetrics>;
+  readonly updates?: readonly ScopeUpdates[];
+  readonly error?: PackedError;
+  readonly fatal?: boolean;
+  readonly fetchFailure?: FetchFailure;
+  /** From a ShuffleMapTask. */
+  readonly mapStatus?: MapStatus;
+  /** From a ResultTask: encoded batches. */
+  readonly result?: readonly Uint8Array[];
+}
+
+/** Some of a block's batches, as bytes. */
+export interface BlockChunk {
+  /** Tells one stored copy of a block from another, whose batches may be cut differently. */
+  readonly token: string;
+  readonly frames: readonly Uint8Array[];
+  readonly last: boolean;
+  readonly updates: readonly ScopeUpdates[];
+}
+
+/** What an executor answers, to the driver or through it to a peer. */
+export interface ExecutorService {
+  fetchBlock(request: { blockId: string; from: number }): BlockChunk | null;
+  /** Says whether the executor has the block, or is about to. */
+  replicate(request: { cache: CacheSpec; partition: number; source: string }): boolean;
+  removeCache(request: { cacheId: string }): void;
+  /** Disposes of what `perExecutor` created. */
+  stop(request: null): void;
+}
+
+export type PeerMethod = 'fetchBlock' | 'replicate';
+
+/** What the driver answers. */
+export interface DriverService {
+  /** By map partition. Missing output is `undefined`. */
+  mapOutputs(request: { shuffleId: number }): readonly (MapStatus | undefined)[];
+  blockLocations(request: { cacheId: string; partition: number }): string[];
+  /** The other executors. */
+  peers(request: null): string[];
+  askPeer(request: { executorId: string; method: PeerMethod; request: unknown }): unknown;
+  canCommit(request: { attemptId: string }): boolean;
+  /** Gives every task's message, once all have called. */
+  barrier(request: { attemptId: string; call: 'barrier' | 'allGather'; message: Uint8Array }): Uint8Array[];
+}
+
+export type ToExecutor =
+  | { type: 'launch'; task: TaskDescription }
+  | { type: 'kill'; attemptId: string; taskId: string; reason: string }
+  /** A task binary, a broadcast, or a large captured value. It arrives before the first task that needs it. */
+  | { type: 'putBlob'; blobId: string; bytes: Uint8Array }
+  | { type: 'dropBlob'; blobId: string }
+  /** All of a shuffle's output, or that of one map id. */
+  | { type: 'dropShuffle'; shuffleId: number; mapId?: string }
+  | RpcMessage;
+
+export type ToDriver =
+  | { type: 'ready' }
+  /** Sent before any user code runs, so that a crash can be put down to the right attempts. */
+  | { type: 'started'; attemptId: string }
+  /** A killed attempt's body has ended, and its callbacks are running. */
+  | { type: 'stopping'; attemptId: string }
+  | { type: 'ended'; report: AttemptReport }
+  | { type: 'blockUpdated'; cacheId: string; status: BlockStatus }
+  | { type: 'observed'; observations: readonly Observation[] }
+  | { type: 'warning'; message: string }
+  | RpcMessage;

@@ -1,0 +1,122 @@
+import type { SinkName, SourceName } from '../io/index.ts';
+import type { CacheSpec } from './storage-level.ts';
+
+// What an executor is told about a stage. The user's functions and values are not in these descriptions: they travel
+// beside them as parcels, under the names given in the comments.
+
+/** Per-record operators. A chain of them is fused into one loop. */
+export type StepOperator =
+  /** Parcel `fn`. `method` is what the user called, for errors. */
+  | { kind: 'map' | 'filter' | 'flatMap' | 'mapValues' | 'flatMapValues' | 'keyBy'; method: string }
+  | { kind: 'keys' | 'values'; method: string }
+  /** Gives each record a target partition as its key, in turn. */
+  | { kind: 'roundRobin'; partitionCount: number }
+  /** Turns the two groups of a cogroup into joined pairs. A side that is kept needs no match. */
+  | { kind: 'joinGroups'; keepLeft: boolean; keepRight: boolean };
+
+/** How one input of a keyed operator arrives: through a shuffle, or from a parent that is already partitioned so. */
+export type KeyedInput = { shuffleId: number } | { parent: number };
+
+export type PartitionOperator =
+  /** The split is the partition's encoded batches. */
+  | { kind: 'parallelize' }
+  | { kind: 'range'; start: number; step: number }
+  /** The split is a list of file splits. Parcel `onBadRecord`, if the user gave a function. */
+  | { kind: 'files'; format: SourceName; options: object; skipBadRecords: boolean }
+  /** The split is a probe of that format, and the one record is its finding. */
+  | { kind: 'probe'; format: SourceName; options: object; skipBadRecords: boolean }
+  /** The split is the path of the partition's file. */
+  | { kind: 'checkpoint' }
+  /** Stands for the lineage that a local checkpoint cut off. */
+  | { kind: 'lostLineage' }
+  /** Parcel `fn`. */
+  | { kind: 'mapPartitions'; withIndex: boolean }
+  | { kind: 'mapAsync'; concurrency: number }
+  /** The split of these three is the parent partitions to read. */
+  | { kind: 'concat' | 'zip' | 'cartesian' }
+  | { kind: 'shuffled'; input: KeyedInput; method: string; sort?: 'ascending' | 'descending' }
+  /** Parcels as for `Combining`. */
+  | { kind: 'combine'; input: KeyedInput; method: string; combining: Combining }
+  /** With one input the groups are arrays of values, and with several they are arrays of such arrays. */
+  | { kind: 'group'; inputs: KeyedInput[]; method: string };
+
+export type Operator = StepOperator | PartitionOperator;
+
+export type OperatorOf<Kind extends Operator['kind']> = Operator & { kind: Kind };
+
+/**
+ * Where a key's first combiner comes from: its first value (parcel `merge`), a zero (`zero`, `add`, `merge`) or a
+ * function (`create`, `add`, `merge`).
+ */
+export type Combining = 'reduce' | 'aggregate' | 'combine';
+
+/** How a key finds its partition. `range` has parcel `bounds`, `custom` has `partitioner`; a `direct` key is its own. */
+export type Routing = { kind: 'hash' | 'custom' | 'direct' } | { kind: 'range'; ascending: boolean };
+
+export interface ShuffleWrite {
+  readonly kind: 'shuffle';
+  readonly shuffleId: number;
+  readonly partitionCount: number;
+  readonly routing: Routing;
+  readonly method: string;
+  /** Present when values are combined on the map side. */
+  readonly combining?: Combining;
+}
+
+/** What a ResultTask does with its partition. Each sends back a list of values. */
+export type Action =
+  | { kind: 'collect' | 'count' }
+  | { kind: 'take'; count: number }
+  /** Parcel `fn`. `reduce` sends nothing for an empty partition. */
+  | { kind: 'reduce' | 'forEach' | 'forEachPartition' | 'run' }
+  /** Parcels `zero` and `fn`. */
+  | { kind: 'aggregate'; method: string }
+  | { kind: 'sum' }
+  /** The first records in order, by parcel `key` if there is one. Sends `[key, record]` pairs. */
+  | { kind: 'best'; count: number; ascending: boolean; method: string }
+  /** Sends the number of records, then up to `count` of their keys. */
+  | { kind: 'sampleKeys'; count: number; method: string }
+  /** Sends the shape of the records, for a format whose part files must agree. */
+  | { kind: 'survey'; format: SinkName }
+  /** Writes a part file into `folder`, by way of `temporaryFolder`. */
+  | { kind: 'save'; format: SinkName; options: object; folder: string; temporaryFolder: string };
+
+export type ActionOf<Kind extends Action['kind']> = Action & { kind: Kind };
+
+export type ParcelBytes = Readonly<Record<string, Uint8Array>>;
+
+export interface NodeSpec {
+  readonly rddId: number;
+  readonly operator: Operator;
+  readonly parcels: ParcelBytes;
+  /** The narrow parents, by id. */
+  readonly parents: readonly number[];
+  readonly cache: CacheSpec | undefined;
+  /** Whether a rerun gives the same records in the same order. */
+  readonly determinate: boolean;
+}
+
+/** Everything that the tasks of a stage attempt have in common. It is serialised once and sent once per executor. */
+export interface TaskBinary {
+  readonly rddId: number;
+  readonly nodes: readonly NodeSpec[];
+  readonly body: ShuffleWrite | Action;
+  readonly parcels: ParcelBytes;
+  /** The broadcasts that the parcels refer to. One that another holds comes first. */
+  readonly broadcastIds: readonly string[];
+}
+
+/** A partition of one of a node's parents: the parent's position, then the partition. */
+export type ParentPartition = readonly [parent: number, partition: number];
+
+/** Names one partition of one RDD: for its split, and for the accumulator updates made while computing it. */
+export function partitionKey(rddId: number, partition: number): string {
+  return `${rddId}:${partition}`;
+}
+
+/** The scope of updates made by an action's own function, or by map-side combining. */
+export const BODY_SCOPE = 'body';
+
+export function partFileName(partition: number, extension: string): string {
+  return `part-${String(partition).padStart(5, '0')}${extension}`;
+}

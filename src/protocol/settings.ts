@@ -1,0 +1,64 @@
+/** The numbers that the driver and its executors run by. Plain data. */
+export interface Settings extends Tuning {
+  readonly appId: string;
+  readonly appName: string;
+  readonly executors: number;
+  readonly slots: number;
+  readonly memoryBytes: number;
+  readonly maxFailures: number;
+  readonly taskTimeoutMs: number | undefined;
+  readonly speculation: boolean;
+  readonly resources: Readonly<Record<string, readonly string[]>>;
+  /** This application's own folder. It is made on first use, and each executor has a folder inside. */
+  readonly scratchDir: string;
+  readonly checkpointDir: string | undefined;
+  readonly callerTag: string | undefined;
+  /** Whether actors report their events and whole snapshots, rather than only their transitions. */
+  readonly observeInDetail: boolean;
+}
+
+export type Tuning = typeof defaultTuning;
+
+const KiB = 1024;
+const MiB = 1024 * KiB;
+
+export const defaultTuning = {
+  /** The parts of `memory` that caches and shuffles may reserve. The rest is for user code and garbage. */
+  heapFraction: 0.6,
+  offHeapFraction: 0.2,
+  unrollStartBytes: MiB,
+  /** A shuffle buffer this small is not accounted for and never spills, so a starved attempt still makes progress. */
+  minSpillBytes: 256 * KiB,
+  /** The size that batches aim for, as objects. */
+  batchBytes: 512 * KiB,
+  maxBatchRecords: 4096,
+  /** The most sorted runs merged at once. */
+  maxMergeWidth: 128,
+  blockChunkBytes: 4 * MiB,
+  /** How long a pipeline runs before it lets kills and block requests through. */
+  yieldIntervalMs: 10,
+
+  maxResultBytes: 1024 * MiB,
+  mapIdIsPartitionId: false as boolean,
+  localityWaitMs: 3000,
+  killGraceMs: 2000,
+  /** The grace period after a kill with `interrupt`, for an attempt whose body does not end. */
+  interruptGraceMs: 200,
+  barrierTimeoutMs: 3_600_000,
+  peerTimeoutMs: 30_000,
+  startTimeoutMs: 60_000,
+  stopTimeoutMs: 10_000,
+  speculationIntervalMs: 100,
+  speculationQuantile: 0.9,
+  speculationMultiplier: 3,
+  speculationMinMs: 100,
+
+  /** Uncharged endings of one task. */
+  maxRetries: 32,
+  /** Failed attempts of one stage in a row. */
+  maxStageFailures: 4,
+  /** Submissions of one stage for one job, whatever the reason. */
+  maxStageSubmissions: 32,
+  /** Executors in a row that die before they are ready. */
+  maxStartFailures: 3,
+};

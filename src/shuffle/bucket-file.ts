@@ -1,0 +1,76 @@
+import { decodeBatch, encodeBatch } from '../codec/index.ts';
+import type { Columns } from '../pipeline/flow.ts';
+import type { FileReader, FileWriter } from '../ports/index.ts';
+import { messageOf } from '../protocol/errors.ts';
+import { FrameWriter, readFrame } from '../storage/frames.ts';
+import type { Extent } from '../storage/frames.ts';
+import type { RunningTask } from '../storage/running-task.ts';
+
+const LENGTH_BYTES = 4;
+
+/** A frame of pairs is the length of the encoded keys, the keys, then the values. */
+export async function decodeColumns(frame: Buffer): Promise<Columns> {
+  const valuesAt = LENGTH_BYTES + frame.readUInt32LE(0);
+  return {
+    keys: await decodeBatch(frame.subarray(LENGTH_BYTES, valuesAt)),
+    values: await decodeBatch(frame.subarray(valuesAt)),
+  };
+}
+
+/**
+ * A temporary file of pairs in numbered buckets: a map task's output, or what a buffer spilled. The frames of different
+ * buckets are interleaved as they come, so writing never has to merge.
+ */
+export class BucketFile {
+  readonly path: string;
+  readonly writer: FrameWriter;
+  readonly #task: RunningTask;
+  readonly #file: FileWriter;
+  readonly #extents: Extent[][] = [];
+  #reader: FileReader | undefined;
+
+  private constructor(task: RunningTask, path: string, file: FileWriter) {
+    this.#task = task;
+    this.path = path;
+    this.#file = file;
+    this.writer = new FrameWriter(file);
+  }
+
+  static async create(task: RunningTask, stem: string): Promise<BucketFile> {
+    const { path, file } = await task.files.createScratch(`${stem}-${task.attemptId}`);
+    return new BucketFile(task, path, file);
+  }
+
+  extentsOf(bucket: number): readonly Extent[] {
+    return this.#extents[bucket] ?? [];
+  }
+
+  async append(bucket: number, { keys, values }: Columns): Promise<void> {
+    const keyBytes = encodeBatch(keys);
+    const length = Buffer.allocUnsafe(LENGTH_BYTES);
+    length.writeUInt32LE(keyBytes.length);
+    (this.#extents[bucket] ??= []).push(await this.writer.append(length, keyBytes, encodeBatch(values)));
+  }
+
+  /** Makes what was appended readable. */
+  async flush(): Promise<void> {
+    await this.writer.flush();
+    this.#reader ??= await this.#task.files.open(this.path).catch(this.#unreadable);
+  }
+
+  async *read(bucket: number, frames = Infinity): AsyncGenerator<Columns> {
+    for (const extent of this.extentsOf(bucket).slice(0, frames)) {
+      yield decodeColumns(await readFrame(this.#reader!, extent).catch(this.#unreadable));
+    }
+  }
+
+  async remove(): Promise<void> {
+    this.#file.close();
+    this.#reader?.close();
+    await this.#task.files.remove(this.path);
+  }
+
+  readonly #unreadable = (error: unknown): never => {
+    throw new Error(`Cannot read back the spill file ${this.path}: ${messageOf(error)}.`, { cause: error });
+  };
+}

@@ -1,0 +1,178 @@
+import { decodeBatch, encodeBatch } from '../codec/index.ts';
+import { columnsOf } from '../pipeline/flow.ts';
+import type { Columns, Flow } from '../pipeline/flow.ts';
+import { messageOf } from '../protocol/errors.ts';
+import type { MapStatus } from '../protocol/messages.ts';
+import type { ShuffleWrite } from '../protocol/plan.ts';
+import { readFrame } from '../storage/frames.ts';
+import type { DriverClient } from '../storage/peers.ts';
+import type { RunningTask } from '../storage/running-task.ts';
+import type { Scratch } from '../storage/scratch.ts';
+import { BucketFile, decodeColumns } from './bucket-file.ts';
+import { CombiningBuffer, scatterAll } from './combining-buffer.ts';
+import type { Filling } from './combining-buffer.ts';
+import { Scatter } from './scatter.ts';
+
+export interface MapTask {
+  readonly task: RunningTask;
+  readonly shuffle: ShuffleWrite;
+  readonly mapId: string;
+  readonly flow: Flow;
+  readonly bucketOf: (key: unknown) => number;
+  /** Present for map-side combining. */
+  readonly filling: Filling | undefined;
+}
+
+type Statuses = readonly (MapStatus | undefined)[];
+
+const MAX_CACHED_SHUFFLES = 16;
+
+/**
+ * An executor's side of shuffles: writing map output, and reading anyone's. A map task's output is one file: the
+ * buckets' frames, then for each bucket that has any an index frame of their offsets and lengths.
+ */
+export class MapOutputs {
+  readonly #executorId: string;
+  readonly #scratch: Scratch;
+  readonly #driver: DriverClient;
+  /** This executor's own output, by shuffle and map id. */
+  readonly #published = new Map<number, Map<string, Promise<MapStatus>>>();
+  readonly #locations = new Map<number, Promise<Statuses>>();
+  #epoch = -1;
+
+  constructor(executorId: string, scratch: Scratch, driver: DriverClient) {
+    this.#executorId = executorId;
+    this.#scratch = scratch;
+    this.#driver = driver;
+  }
+
+  /** A higher epoch means that the driver has dropped some output since these locations were learnt. */
+  seeEpoch(epoch: number): void {
+    if (epoch <= this.#epoch) return;
+    this.#epoch = epoch;
+    this.#locations.clear();
+  }
+
+  async write({ task, shuffle, mapId, flow, bucketOf, filling }: MapTask): Promise<MapStatus> {
+    const file = await BucketFile.create(task, `shuffle-${shuffle.shuffleId}-unfinished`);
+    const scatter = new Scatter(task, file, shuffle.partitionCount, bucketOf);
+    await (filling
+      ? combineInto(task, flow, filling, scatter)
+      : dealInto(task, columnsOf(task, flow, shuffle.method), scatter));
+
+    const sizes: number[] = [];
+    const indexOffsets = [file.writer.size];
+    for (let bucket = 0; bucket < shuffle.partitionCount; bucket++) {
+      const extents = file.extentsOf(bucket);
+      if (extents.length > 0)
+        await file.writer.append(encodeBatch(extents.flatMap(({ offset, length }) => [offset, length])));
+      sizes.push(extents.reduce((sum, { length }) => sum + length, 0));
+      indexOffsets.push(file.writer.size);
+    }
+    await file.writer.finish();
+    task.check();
+    task.metrics.shuffleWriteRecords += scatter.records;
+    task.metrics.shuffleWriteBytes += indexOffsets[0]!;
+    const path = this.#scratch.newPath(`shuffle-${shuffle.shuffleId}-${mapId}`);
+    return this.#publish(task, shuffle.shuffleId, file.path, {
+      executorId: this.#executorId,
+      mapId,
+      path,
+      sizes,
+      indexOffsets,
+    });
+  }
+
+  /** One reduce partition, map task by map task. Whatever cannot be read is a fetch failure, never an empty bucket. */
+  async *read(task: RunningTask, shuffleId: number, bucket: number): AsyncGenerator<Columns> {
+    const statuses = await task.wait('driver', `the map output of shuffle ${shuffleId}`, this.#locate(shuffleId));
+    const missing = statuses.indexOf(undefined);
+    if (missing >= 0) {
+      task.failFetch(
+        { shuffleId },
+        new Error(`The output of map partition ${missing} of shuffle ${shuffleId} has been lost.`),
+      );
+    }
+    for (const { executorId, mapId, path, sizes, indexOffsets } of statuses as readonly MapStatus[]) {
+      if (sizes[bucket] === 0) continue;
+      const unreadable = (error: unknown): never => {
+        const message = `Cannot read ${path}, which executor ${executorId} wrote for shuffle ${shuffleId}: ${messageOf(error)}.`;
+        return task.failFetch({ shuffleId, source: { executorId, mapId } }, new Error(message, { cause: error }));
+      };
+      const file = await task.files.open(path).catch(unreadable);
+      try {
+        const frameAt = (offset: number, length: number): Promise<Buffer> =>
+          readFrame(file, { offset, length }).catch(unreadable);
+        const indexAt = indexOffsets[bucket]!;
+        const index = (await decodeBatch(await frameAt(indexAt, indexOffsets[bucket + 1]! - indexAt))) as number[];
+        for (let at = 0; at < index.length; at += 2) {
+          const columns = await decodeColumns(await frameAt(index[at]!, index[at + 1]!));
+          task.metrics.shuffleReadBytes += index[at + 1]!;
+          task.metrics.shuffleReadRecords += columns.keys.length;
+          yield columns;
+        }
+      } finally {
+        file.close();
+      }
+    }
+  }
+
+  async drop(shuffleId: number, onlyMapId?: string): Promise<void> {
+    const outputs = this.#published.get(shuffleId);
+    const dropped = [...(outputs ?? [])].filter(([mapId]) => onlyMapId === undefined || mapId === onlyMapId);
+    for (const [mapId] of dropped) outputs!.delete(mapId);
+    if (outputs?.size === 0) this.#published.delete(shuffleId);
+    this.#locations.delete(shuffleId);
+    for (const [, status] of dropped)
+      await status.then(
+        ({ path }) => this.#scratch.remove(path),
+        () => {},
+      );
+  }
+
+  /** Of two attempts with one map id, the first to get here stays, and both report its status. */
+  #publish(task: RunningTask, shuffleId: number, temporaryPath: string, status: MapStatus): Promise<MapStatus> {
+    const outputs = this.#published.get(shuffleId) ?? new Map<string, Promise<MapStatus>>();
+    this.#published.set(shuffleId, outputs);
+    const earlier = outputs.get(status.mapId);
+    if (earlier) return earlier;
+    const published = this.#scratch.disk.publish(temporaryPath, status.path).then(() => {
+      task.files.keep(temporaryPath);
+      return status;
+    });
+    outputs.set(status.mapId, published);
+    published.catch(() => outputs.delete(status.mapId));
+    return published;
+  }
+
+  #locate(shuffleId: number): Promise<Statuses> {
+    const known = this.#locations.get(shuffleId);
+    if (known) return known;
+    const asked = this.#driver.ask('mapOutputs', { shuffleId });
+    this.#locations.set(shuffleId, asked);
+    if (this.#locations.size > MAX_CACHED_SHUFFLES) this.#locations.delete(this.#locations.keys().next().value!);
+    // Missing output can be made again without the epoch rising, so only a complete answer is kept.
+    const forget = (): unknown => this.#locations.get(shuffleId) === asked && this.#locations.delete(shuffleId);
+    asked.then((statuses) => statuses.includes(undefined) && forget(), forget);
+    return asked;
+  }
+}
+
+/** When memory runs out the table is simply written as it is, since reducers merge combiners anyway. */
+async function combineInto(task: RunningTask, flow: Flow, filling: Filling, scatter: Scatter): Promise<void> {
+  const buffer = new CombiningBuffer(task, () => Promise.resolve(scatter));
+  await buffer.fill(flow, filling);
+  buffer.account.spill = () => 'cannot';
+  await scatterAll(task, buffer.take(), scatter);
+  buffer.account.close();
+}
+
+async function dealInto(task: RunningTask, batches: AsyncIterable<Columns>, scatter: Scatter): Promise<void> {
+  const account = task.memory.openAccount(() => scatter.flush());
+  for await (const columns of batches) {
+    await scatter.write(columns);
+    await account.resize(scatter.bufferedBytes);
+  }
+  account.close();
+  await scatter.flush();
+}
