@@ -1,0 +1,46 @@
+import { existsSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { dirname, join, resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { formatBytes } from '../protocol/errors.ts';
+import type { Settings } from '../protocol/settings.ts';
+
+const ENTRY = 'stagelet-executor.js';
+
+/** The script that executors run. It lies beside this one, unless a bundler has moved stagelet into the program. */
+export function executorEntry(): string {
+  const beside = import.meta.url && join(dirname(fileURLToPath(import.meta.url)), ENTRY);
+  if (beside && existsSync(beside)) return beside;
+  try {
+    const manifest = createRequire(beside || resolve(process.argv[1] ?? ENTRY)).resolve('stagelet/package.json');
+    return join(dirname(manifest), 'dist', ENTRY);
+  } catch (cause) {
+    const advice = 'Keep the stagelet package installed where the bundle runs, and mark it as external.';
+    throw new Error(`Cannot find the script that executors run, because stagelet was bundled. ${advice}`, { cause });
+  }
+}
+
+const MiB = 1024 * 1024;
+/** Room for Node, stagelet and the user's modules, however little `memory` is. */
+const HEAP_MARGIN_MB = 96;
+const MIN_HEAP_MB = 192;
+
+/** V8's limits for an executor. A larger nursery lets more batches die young, where it can be afforded. */
+export function heapLimits({ memoryBytes }: Settings): { oldSpaceMb: number; semiSpaceMb: number } {
+  const memoryMb = Math.ceil(memoryBytes / MiB);
+  return {
+    oldSpaceMb: Math.max(MIN_HEAP_MB, memoryMb + HEAP_MARGIN_MB),
+    semiSpaceMb: memoryMb >= 2048 ? 64 : memoryMb >= 768 ? 32 : 16,
+  };
+}
+
+export function outOfMemory({ memoryBytes }: Settings): string {
+  return (
+    `ran out of heap memory, with 'memory' at ${formatBytes(memoryBytes)}. Raise that option, use more partitions, or ` +
+    'hold less at once: toArray() and the group of one key must each fit in memory'
+  );
+}
+
+export function exited(code: number | null): string {
+  return `exited with code ${code}. A task must not call process.exit() or leave an error uncaught; throw to fail it`;
+}

@@ -1,0 +1,86 @@
+import { spawn } from 'node:child_process';
+import type { ChildProcess } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync, rmSync } from 'node:fs';
+import type { Socket } from 'node:net';
+import type { Cancel } from '../ports/index.ts';
+
+type Leftover = { pid: number } | { path: string };
+
+/**
+ * Its stdin ends when the driver does, even by SIGKILL. Each line lists all that there is to clear up then. It is a
+ * process of its own because an executor in an endless loop cannot notice anything, and because handling signals in
+ * the driver would change what Ctrl-C does to the user's program.
+ */
+const SCRIPT = `
+let text = '';
+process.stdin.setEncoding('utf8').on('data', (more) => { text = (text + more).split('\\n').slice(-2).join('\\n'); }).on('close', () => {
+  const leftovers = JSON.parse(text.split('\\n').at(-2) ?? '[]');
+  const quietly = (work) => { try { work(); } catch {} };
+  for (const { pid } of leftovers) if (pid) quietly(() => process.kill(pid, 'SIGKILL'));
+  const sweep = () => { for (const { path } of leftovers) if (path) quietly(() => require('fs').rmSync(path, { recursive: true, force: true })); };
+  sweep();
+  setTimeout(sweep, 50);
+});`;
+
+const janitors = new Set<Janitor>();
+const sweepAll = (): void => janitors.forEach((janitor) => janitor.sweep());
+
+/** Sees to it that no executor and no temporary file outlives the driver. */
+export class Janitor {
+  readonly #leftovers = new Set<Leftover>();
+  #child: ChildProcess | undefined;
+
+  watch(leftover: Leftover): Cancel {
+    if (janitors.size === 0) process.on('exit', sweepAll);
+    janitors.add(this);
+    this.#leftovers.add(leftover);
+    this.#child ??= start();
+    this.#tell();
+    return () => void (this.#leftovers.delete(leftover) && this.#tell());
+  }
+
+  /** For an exit that runs JavaScript, so that all is gone by the time that the driver is. */
+  sweep(): void {
+    try {
+      for (const leftover of this.#leftovers) if ('pid' in leftover) process.kill(leftover.pid, 'SIGKILL');
+      for (const leftover of this.#leftovers)
+        if ('path' in leftover) rmSync(leftover.path, { recursive: true, force: true });
+      // An executor may have been in the middle of making a file.
+      if (![...this.#leftovers].some((leftover) => 'path' in leftover && existsSync(leftover.path)))
+        this.#child?.kill('SIGKILL');
+    } catch {
+      // The janitor's process is still there, and tries again.
+    }
+  }
+
+  async close(): Promise<void> {
+    const child = this.#child;
+    this.#child = undefined;
+    janitors.delete(this);
+    if (janitors.size === 0) process.off('exit', sweepAll);
+    if (child?.kill('SIGKILL')) await once(child, 'exit');
+  }
+
+  #tell(): void {
+    this.#child?.stdin?.write(`${JSON.stringify([...this.#leftovers])}\n`);
+  }
+}
+
+function start(): ChildProcess {
+  // Detached, so that a signal to the driver's process group spares it.
+  const child = spawn(process.execPath, ['-e', SCRIPT, 'stagelet-janitor'], {
+    detached: true,
+    windowsHide: true,
+    env: { ...process.env, NODE_OPTIONS: '' },
+    stdio: ['pipe', 'ignore', 'ignore'],
+  });
+  const warn = (error: Error): void =>
+    process.emitWarning(
+      `If this program is killed, its temporary files may remain: ${error.message}`,
+      'StageletWarning',
+    );
+  child.on('error', warn).unref();
+  (child.stdin as Socket | null)?.on('error', () => {}).unref();
+  return child;
+}

@@ -1,0 +1,68 @@
+import { fork } from 'node:child_process';
+import type { Socket } from 'node:net';
+import { hostname } from 'node:os';
+import type { ExecutorLink, ExecutorListener, ExecutorSetup } from '../protocol/backend.ts';
+import type { ToDriver } from '../protocol/messages.ts';
+import { executorEntry, exited, heapLimits, outOfMemory } from './executor-entry.ts';
+import type { Janitor } from './janitor.ts';
+
+const STDERR_TAIL_CHARACTERS = 8192;
+const QUOTED_CHARACTERS = 800;
+/** A process that the executor started may hold its stderr open, so the last words get only this long to arrive. */
+const LAST_WORDS_MS = 250;
+
+/** The driver's flags that bear on how packages load. The rest, such as --inspect or --test, are for the driver alone. */
+const INHERITED_FLAG =
+  /^--(conditions=|preserve-symlinks$|enable-source-maps$|expose[-_]gc$|no-warnings$|no-deprecation$)/;
+
+export function startProcess(setup: ExecutorSetup, listener: ExecutorListener, janitor: Janitor): ExecutorLink {
+  const { oldSpaceMb, semiSpaceMb } = heapLimits(setup.settings);
+  const child = fork(executorEntry(), [], {
+    execArgv: [
+      ...process.execArgv.filter((flag) => INHERITED_FLAG.test(flag)),
+      `--max-old-space-size=${oldSpaceMb}`,
+      `--max-semi-space-size=${semiSpaceMb}`,
+    ],
+    serialization: 'advanced',
+    stdio: ['ignore', 'inherit', 'pipe', 'ipc'],
+  });
+  const forget = child.pid === undefined ? undefined : janitor.watch({ pid: child.pid });
+
+  // Stderr is passed on, and its end kept: it is the only place where V8 says why it aborted.
+  let tail = '';
+  child.stderr?.setEncoding('utf8').on('data', (text: string) => {
+    tail = (tail + text).slice(-STDERR_TAIL_CHARACTERS);
+    process.stderr.write(text);
+  });
+
+  let ended = false;
+  const end = (reason: string): void => {
+    if (ended) return;
+    ended = true;
+    child.stderr?.destroy();
+    listener.onExit(reason);
+  };
+  const explain = (code: number | null, signal: NodeJS.Signals | null): string => {
+    if (code !== 0 && /heap out of memory|invalid (size error|array length|table size)/i.test(tail))
+      return outOfMemory(setup.settings);
+    if (signal === 'SIGKILL')
+      return "was killed by SIGKILL. If the system ran out of memory, lower 'memory' or 'executors'";
+    const words = tail.trim().slice(-QUOTED_CHARACTERS);
+    return (signal ? `was killed by ${signal}` : exited(code)) + (words && `. Its stderr ended with:\n${words}\n`);
+  };
+  child.on('message', (messages: ToDriver[]) => ended || listener.onMessages(messages));
+  child.on('error', (error) => child.pid === undefined && end(`could not be spawned: ${error.message}`));
+  child.on('close', (code, signal) => end(explain(code, signal)));
+  child.on('exit', (code, signal) => {
+    forget?.();
+    setTimeout(() => end(explain(code, signal)), LAST_WORDS_MS).unref();
+  });
+
+  child.unref();
+  child.channel?.unref();
+  (child.stderr as Socket | null)?.unref();
+  // A send fails only when the executor has gone, and then its exit is reported.
+  const send = (message: object): void => void (child.connected && child.send(message, () => {}));
+  send(setup);
+  return { pid: child.pid ?? -1, host: hostname(), send, kill: () => void child.kill('SIGKILL') };
+}

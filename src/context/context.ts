@@ -1,0 +1,244 @@
+import { EventEmitter } from 'eventemitter3';
+import type { InspectionEvent } from 'xstate';
+import { Inspection } from '../actors/inspection.ts';
+import { Stories } from '../actors/stories.ts';
+import type { StoryEntry } from '../actors/stories.ts';
+import { checkOptions, checkValue, isBoolean, isNonEmptyString, isString, listOf } from '../check/index.ts';
+import { STAYS } from '../closure/executor-side.ts';
+import type { StaysReason } from '../closure/executor-side.ts';
+import type { TaskContext } from '../executor/task-context.ts';
+import type {
+  BinaryFilesOptions,
+  CsvFileOptions,
+  JsonLinesOptions,
+  ObjectFileOptions,
+  ParquetFileOptions,
+  TextFileOptions,
+  WholeTextFilesOptions,
+} from '../io/index.ts';
+import type { PartitionRecords } from '../pipeline/records.ts';
+import type { Ports } from '../ports/index.ts';
+import type { Backend } from '../protocol/backend.ts';
+import { AbortError } from '../protocol/errors.ts';
+import { Outbox } from '../protocol/outbox.ts';
+import type { Settings } from '../protocol/settings.ts';
+import { runJob } from '../rdd/actions.ts';
+import type { RunJobOptions } from '../rdd/actions.ts';
+import { packValue } from '../rdd/dataset.ts';
+import { fromFiles } from '../rdd/file-sources.ts';
+import type { Paths } from '../rdd/file-sources.ts';
+import { RDD } from '../rdd/rdd.ts';
+import { fromSplits, parallelize, range } from '../rdd/sources.ts';
+import { union } from '../rdd/transformations.ts';
+import type { Inferred } from '../rdd/types.ts';
+import type { EventPayloads } from '../scheduler/events.ts';
+import { Scheduler } from '../scheduler/scheduler.ts';
+import { AccumulatorHandle, BroadcastHandle } from '../scheduler/shared-values.ts';
+import type { Accumulator, AccumulatorOptions, Broadcast } from '../scheduler/shared-values.ts';
+
+export type ContextEvents = { [Name in keyof EventPayloads]: (event: EventPayloads[Name]) => void };
+
+export interface KillOptions {
+  /** The attempt's context and its `attemptEnd` event carry it. */
+  readonly reason: string;
+  /** Replaces the executor almost at once if the attempt does not stop, rather than after `killGrace`. Default false. */
+  readonly interrupt?: boolean;
+}
+
+/** @internal */
+export interface ContextParts {
+  readonly settings: Settings;
+  readonly ports: Ports;
+  readonly backend: Backend;
+  readonly inspect?: (event: InspectionEvent) => void;
+}
+
+const MAX_REMEMBERED_WARNINGS = 1000;
+
+/** The driver's handle on its executors: the source of RDDs, and of events about their jobs. */
+export class Context extends EventEmitter<ContextEvents> implements AsyncDisposable {
+  readonly appId: string;
+  readonly appName: string;
+  readonly #scheduler: Scheduler;
+  readonly #stories = new Stories();
+
+  /** @internal */
+  constructor({ settings, ports, backend, inspect }: ContextParts) {
+    super();
+    this.appId = settings.appId;
+    this.appName = settings.appName;
+    // The user's listeners run between the scheduler's steps, so they may call anything and cannot break it by throwing.
+    const notices = new Outbox<() => void>((queued) => queued.forEach(rethrowLater));
+    const inspection = inspect && new Inspection(settings.appId, (event) => notices.send(() => inspect(event)));
+    const warned = new Set<string>();
+    const warn = (message: string): void => {
+      if (warned.size >= MAX_REMEMBERED_WARNINGS) warned.clear();
+      if (warned.size < warned.add(message).size) ports.warn(message);
+    };
+    this.#scheduler = new Scheduler(settings, { ...ports, warn }, backend, {
+      emit: (name, payload) => {
+        if (name === 'executorLost') inspection?.forget((payload as EventPayloads['executorLost']).executorId);
+        notices.send(() => this.emit(name as 'jobStart', payload as EventPayloads['jobStart']));
+      },
+      observe: (observation, executorId = '') => {
+        this.#stories.record(observation);
+        inspection?.replay(executorId, observation);
+      },
+    });
+  }
+
+  /** @internal */
+  static schedulerOf(context: Context): Scheduler {
+    return context.#scheduler;
+  }
+
+  /** @internal */
+  get [STAYS](): StaysReason {
+    return { what: 'the stagelet context', advice: 'Only the driver can make RDDs and run jobs.' };
+  }
+
+  // Sources. Without a partition count, they make one partition for each slot.
+
+  /** An RDD of these records, as they are now. */
+  parallelize<T extends Inferred>(records: Iterable<T>, partitions?: number): RDD<T> {
+    return new RDD(parallelize(this.#scheduler, records, partitions));
+  }
+
+  /** The numbers from `start` up to, but not including, `end`. */
+  range(start: number, end: number, step?: number, partitions?: number): RDD<number> {
+    return new RDD(range(this.#scheduler, start, end, step, partitions));
+  }
+
+  /** An RDD without partitions. */
+  emptyRDD<T = never>(): RDD<T> {
+    return new RDD(fromSplits(this.#scheduler, 'emptyRDD', []));
+  }
+
+  /** The records of all, duplicates included. */
+  union<T>(rdds: readonly RDD<T>[]): RDD<T> {
+    checkValue('The argument of union()', rdds, listOf({ expected: 'an RDD', test: (value) => value instanceof RDD }));
+    return new RDD(
+      union(
+        this.#scheduler,
+        rdds.map((rdd) => RDD.datasetOf(rdd, 'union')),
+      ),
+    );
+  }
+
+  /** The lines of text files, without their line ends. */
+  textFile(paths: Paths, options?: number | TextFileOptions): RDD<string> {
+    return new RDD(fromFiles(this.#scheduler, 'textFile', 'text', paths, options));
+  }
+
+  /** Each file's path and text. */
+  wholeTextFiles(paths: Paths, options?: number | WholeTextFilesOptions): RDD<[path: string, text: string]> {
+    return new RDD(fromFiles(this.#scheduler, 'wholeTextFiles', 'wholeText', paths, options));
+  }
+
+  /** Each file's path and bytes. */
+  binaryFiles(paths: Paths, options?: number | BinaryFilesOptions): RDD<[path: string, bytes: Buffer]> {
+    return new RDD(fromFiles(this.#scheduler, 'binaryFiles', 'binary', paths, options));
+  }
+
+  /** The JSON value on each line. `T` is not checked. */
+  jsonLines<T = unknown>(paths: Paths, options?: number | JsonLinesOptions): RDD<T> {
+    return new RDD(fromFiles(this.#scheduler, 'jsonLines', 'jsonLines', paths, options));
+  }
+
+  /** Each row as an object of strings, keyed by the header. `Column` is not checked. */
+  csvFile<Column extends string = string>(
+    paths: Paths,
+    options?: number | CsvFileOptions,
+  ): RDD<Record<Column, string>> {
+    return new RDD(fromFiles(this.#scheduler, 'csvFile', 'csv', paths, options));
+  }
+
+  /** Each row as an object. `T` is not checked. */
+  parquetFile<T = Record<string, unknown>>(paths: Paths, options?: number | ParquetFileOptions): RDD<T> {
+    return new RDD(fromFiles(this.#scheduler, 'parquetFile', 'parquet', paths, options));
+  }
+
+  /** The records that `saveAsObjectFile` or a checkpoint wrote. `T` is not checked. */
+  objectFile<T = unknown>(paths: Paths, options?: number | ObjectFileOptions): RDD<T> {
+    return new RDD(fromFiles(this.#scheduler, 'objectFile', 'object', paths, options));
+  }
+
+  // Shared values
+
+  /** Sends a value to each executor once, where attempts share it instead of each building a copy. */
+  broadcast<T>(value: T): Broadcast<T> {
+    const scheduler = this.#scheduler;
+    const parcel = packValue(scheduler, value, 'the value passed to broadcast()');
+    return new BroadcastHandle(scheduler.ports.chance.id(), value, parcel, (blobId) =>
+      scheduler.shipper.recall(blobId),
+    );
+  }
+
+  /** A total that tasks add to. Without an `add` function, it is a sum that starts at `zero`. */
+  accumulator(zero: number, options?: AccumulatorOptions<number>): Accumulator<number>;
+  accumulator(zero: bigint, options?: AccumulatorOptions<bigint>): Accumulator<bigint>;
+  accumulator<Total, Value = Total>(zero: Total, options: AccumulatorOptions<Total, Value>): Accumulator<Total, Value>;
+  accumulator(zero: unknown, options?: object): Accumulator<unknown> {
+    return new AccumulatorHandle(this.#scheduler.ports.chance.id(), zero, options);
+  }
+
+  // Jobs
+
+  /** Calls `fn` on the executors for each partition, and gives what it returned for each. */
+  runJob<T, U extends Inferred>(
+    rdd: RDD<T>,
+    fn: (context: TaskContext, records: PartitionRecords<T>) => U | PromiseLike<U>,
+    options?: RunJobOptions,
+  ): Promise<U[]> {
+    return runJob(RDD.datasetOf(rdd, 'runJob'), fn, options) as Promise<U[]>;
+  }
+
+  /** Cancels the actions under way that were given this `group`. */
+  cancelJobGroup(group: string): void {
+    checkValue('The group passed to cancelJobGroup()', group, isString);
+    for (const run of this.#scheduler.runs) {
+      if (run.description.group === group)
+        run.cancel(new AbortError(`The job was cancelled with its group, '${group}'.`));
+    }
+  }
+
+  cancelAllJobs(): void {
+    for (const run of this.#scheduler.runs) run.cancel(new AbortError('The job was cancelled by cancelAllJobs().'));
+  }
+
+  /** Kills an attempt. Its task is tried again, and not charged. Says whether the attempt was running. */
+  killAttempt(attemptId: string, options: KillOptions): boolean {
+    checkValue('The attempt id passed to killAttempt()', attemptId, isString);
+    checkOptions('killAttempt()', options, { reason: isNonEmptyString, interrupt: isBoolean });
+    checkValue("The option 'reason' of killAttempt()", options?.reason, isNonEmptyString);
+    const task = this.#scheduler.attempts.running.get(attemptId)?.task;
+    task?.actor.send({ type: 'kill', attemptId, reason: options.reason, interrupt: options.interrupt ?? false });
+    return task !== undefined;
+  }
+
+  /** The recent transitions of a task, an attempt, or a block's locks and gates, by the id that events give it. */
+  story(id: string): StoryEntry[] {
+    checkValue('The id passed to story()', id, isString);
+    return this.#stories.of(id);
+  }
+
+  /** Cancels what is running, ends the executors and removes the temporary files. Calling it again is harmless. */
+  stop(): Promise<void> {
+    return this.#scheduler.stop();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.stop();
+  }
+}
+
+/** What a listener throws is uncaught, as with any event in Node, but the listeners after it still hear their events. */
+function rethrowLater(notify: () => void): void {
+  try {
+    notify();
+  } catch (error) {
+    queueMicrotask(() => {
+      throw error;
+    });
+  }
+}

@@ -1,0 +1,23 @@
+import { createBackend } from '../backends/index.ts';
+import { warmUp } from '../closure/index.ts';
+import { nodePorts } from '../ports/node.ts';
+import { Context } from './context.ts';
+import { backendOf, checkContextOptions, settingsOf } from './options.ts';
+import type { ContextOptions } from './options.ts';
+import { showProgress } from './progress.ts';
+
+/** Returns at once, while the executors start. An idle context does not keep the process alive. */
+export function createContext(options: ContextOptions = {}): Context {
+  checkContextOptions(options);
+  const { inspect, progress = process.stderr.isTTY } = options;
+  const backend = backendOf(options);
+  const context = new Context({
+    settings: settingsOf(options, backend, nodePorts.chance.id()),
+    ports: nodePorts,
+    backend: createBackend(backend),
+    inspect: typeof inspect === 'object' ? (event) => inspect.next!(event) : inspect,
+  });
+  if (progress) showProgress(context, process.stderr);
+  warmUp();
+  return context;
+}

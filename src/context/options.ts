@@ -1,0 +1,154 @@
+import { availableParallelism, tmpdir, totalmem } from 'node:os';
+import { basename, join, resolve } from 'node:path';
+import { getHeapStatistics } from 'node:v8';
+import type { InspectionEvent, Observer } from 'xstate';
+import { BACKEND_NAMES } from '../backends/index.ts';
+import type { BackendName } from '../backends/index.ts';
+import {
+  checkOptions,
+  checkValue,
+  either,
+  isBoolean,
+  isFunction,
+  isIntegerBetween,
+  isNonEmptyString,
+  isPositiveInteger,
+  oneOf,
+  recordOf,
+} from '../check/index.ts';
+import type { Check } from '../check/index.ts';
+import { MAX_DELAY_MS } from '../ports/node.ts';
+import { defaultTuning } from '../protocol/settings.ts';
+import type { Settings } from '../protocol/settings.ts';
+
+export interface ContextOptions {
+  /** How many executors to run, up to 1,024. Default `os.availableParallelism()`. */
+  readonly executors?: number;
+  /** Where they run. Default: the variable `STAGELET_BACKEND`, else `'process'`. */
+  readonly backend?: 'process' | 'thread' | 'inline';
+  /** Attempts at once on one executor. More than one helps tasks that mostly wait. Default 1. */
+  readonly slots?: number;
+  /** Per executor: bytes, or a size such as `'512MB'`. Default: half the machine's or cgroup's memory, shared out. */
+  readonly memory?: number | string;
+  /** Failed attempts of one task before its job fails. Default 4. */
+  readonly maxFailures?: number;
+  /** Milliseconds before an attempt is killed and counted as failed. Default none. */
+  readonly taskTimeout?: number;
+  /** Runs a second attempt of stragglers. Default false. */
+  readonly speculation?: boolean;
+  /** Addresses to share out, such as `{ gpu: ['0', '1'] }`. Each attempt gets one of each, and waits until it can. */
+  readonly resources?: Readonly<Record<string, readonly string[]>>;
+  /** Default: the script's name. */
+  readonly appName?: string;
+  /** The folder in which the context makes its own, for shuffles, spills and cached blocks. Default `os.tmpdir()`. */
+  readonly localDir?: string;
+  /** Where `checkpoint()` writes. What it writes stays. */
+  readonly checkpointDir?: string;
+  /** Progress bars on stderr. Default: when stderr is a terminal. */
+  readonly progress?: boolean;
+  /** An xstate inspection observer or function. It sees the actors of the driver and of every executor. */
+  readonly inspect?: Observer<InspectionEvent> | ((event: InspectionEvent) => void);
+  /** The most that one job may send to the driver, as for `memory`. Default `'1GB'`. */
+  readonly maxResultSize?: number | string;
+  /** Milliseconds for which a task waits for the executor that caches its partition. Default 3,000. */
+  readonly localityWait?: number;
+  /** Milliseconds that a killed attempt gets to stop, before its executor is replaced. Default 2,000. */
+  readonly killGrace?: number;
+  /** Milliseconds for which a barrier waits for its last task. Default one hour. */
+  readonly barrierTimeout?: number;
+  /** Added to every attempt's `callerContext`. */
+  readonly callerTag?: string;
+  /** Names map output by its partition rather than by its attempt, as old Spark did. Default false. */
+  readonly mapIdIsPartitionId?: boolean;
+}
+
+const MiB = 1024 * 1024;
+
+/** Units are powers of 1,024, as in Spark and for V8. */
+function bytesIn(size: unknown): number {
+  if (typeof size !== 'string') return typeof size === 'number' ? Math.floor(size) : NaN;
+  const [, amount, unit = ''] = /^(\d+(?:\.\d+)?) ?(?:([kmgt])(?:i?b)?|b)$/i.exec(size) ?? [];
+  return Math.floor(Number(amount) * 1024 ** ' kmgt'.indexOf(unit.toLowerCase()));
+}
+
+const isSize = (least: string): Check => ({
+  expected: `a number of bytes or a size such as '512MB', and at least ${least}`,
+  test: (value) => Number.isSafeInteger(bytesIn(value)) && bytesIn(value) >= bytesIn(least),
+});
+
+const isAddressList: Check = {
+  expected: 'an array of one or more different strings',
+  test: (value) =>
+    Array.isArray(value) && value.length > 0 && new Set(value.filter(isNonEmptyString.test)).size === value.length,
+};
+
+const isObserver: Check = {
+  expected: 'an object with a next() method',
+  test: (value) => isFunction.test((value as Observer<unknown> | null)?.next),
+};
+const isBackend = oneOf(...BACKEND_NAMES);
+
+const CHECKS: Record<keyof ContextOptions, Check> = {
+  executors: isIntegerBetween(1, 1024),
+  backend: isBackend,
+  slots: isIntegerBetween(1, 10_000),
+  memory: isSize('64KB'),
+  maxFailures: isPositiveInteger,
+  taskTimeout: isIntegerBetween(1, MAX_DELAY_MS),
+  speculation: isBoolean,
+  resources: recordOf(isAddressList),
+  appName: isNonEmptyString,
+  localDir: isNonEmptyString,
+  checkpointDir: isNonEmptyString,
+  progress: isBoolean,
+  inspect: either(isFunction, isObserver),
+  maxResultSize: isSize('1B'),
+  localityWait: isIntegerBetween(0, MAX_DELAY_MS >> 1),
+  killGrace: isIntegerBetween(1, MAX_DELAY_MS),
+  barrierTimeout: isIntegerBetween(1, MAX_DELAY_MS),
+  callerTag: isNonEmptyString,
+  mapIdIsPartitionId: isBoolean,
+};
+
+export function checkContextOptions(options: ContextOptions): void {
+  checkOptions('createContext()', options, CHECKS);
+}
+
+export function backendOf({ backend }: ContextOptions): BackendName {
+  const name = backend ?? (process.env.STAGELET_BACKEND || 'process');
+  checkValue('The variable STAGELET_BACKEND', name, isBackend);
+  return name as BackendName;
+}
+
+function defaultMemory(executors: number, backend: BackendName): number {
+  const total =
+    backend === 'inline'
+      ? getHeapStatistics().heap_size_limit
+      : Math.min(totalmem(), process.constrainedMemory() || Infinity);
+  return Math.max(64 * MiB, Math.floor(total / 2 / executors));
+}
+
+export function settingsOf(options: ContextOptions, backend: BackendName, appId: string): Settings {
+  const executors = options.executors ?? availableParallelism();
+  return {
+    ...defaultTuning,
+    appId,
+    appName: options.appName ?? basename(process.argv[1] ?? 'stagelet'),
+    executors,
+    slots: options.slots ?? 1,
+    memoryBytes: options.memory === undefined ? defaultMemory(executors, backend) : bytesIn(options.memory),
+    maxFailures: options.maxFailures ?? 4,
+    taskTimeoutMs: options.taskTimeout,
+    speculation: options.speculation ?? false,
+    resources: structuredClone(options.resources ?? {}),
+    scratchDir: join(resolve(options.localDir ?? tmpdir()), `stagelet-${appId}`),
+    checkpointDir: options.checkpointDir && resolve(options.checkpointDir),
+    callerTag: options.callerTag,
+    observeInDetail: options.inspect !== undefined,
+    maxResultBytes: bytesIn(options.maxResultSize ?? defaultTuning.maxResultBytes),
+    localityWaitMs: options.localityWait ?? defaultTuning.localityWaitMs,
+    killGraceMs: options.killGrace ?? defaultTuning.killGraceMs,
+    barrierTimeoutMs: options.barrierTimeout ?? defaultTuning.barrierTimeoutMs,
+    mapIdIsPartitionId: options.mapIdIsPartitionId ?? false,
+  };
+}

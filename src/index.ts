@@ -1,0 +1,58 @@
+export type { StoryEntry } from './actors/stories.ts';
+export { ClosureError } from './closure/executor-side.ts';
+export type { Context, ContextEvents, KillOptions } from './context/context.ts';
+export { createContext } from './context/create-context.ts';
+export type { ContextOptions } from './context/options.ts';
+export { perExecutor } from './executor/per-executor.ts';
+export type { PerExecutor } from './executor/per-executor.ts';
+export { BarrierTaskContext, TaskContext } from './executor/task-context.ts';
+export type { ExecutorMetrics, InputFile, MemoryUse } from './executor/task-context.ts';
+export type {
+  BadRecord,
+  BinaryFilesOptions,
+  CsvFileOptions,
+  JsonLinesOptions,
+  ObjectFileOptions,
+  ParquetFileOptions,
+  ParquetSchema,
+  ParquetType,
+  SaveCsvOptions,
+  SaveJsonLinesOptions,
+  SaveObjectOptions,
+  SaveParquetOptions,
+  SaveTextOptions,
+  TextFileOptions,
+  WholeTextFilesOptions,
+} from './io/index.ts';
+export type { PartitionRecords } from './pipeline/records.ts';
+export { JobFailedError } from './protocol/errors.ts';
+export type { TaskMetrics } from './protocol/metrics.ts';
+export type { BlockStatus, StorageLevel } from './protocol/storage-level.ts';
+export type { RunJobOptions } from './rdd/actions.ts';
+export type { Paths } from './rdd/file-sources.ts';
+export type { BarrierRDD, RDD } from './rdd/rdd.ts';
+export type {
+  ActionOptions,
+  MapAsyncOptions,
+  MapPartitionsOptions,
+  Pair,
+  Partitions,
+  Records,
+  SaveOptions,
+  SortOptions,
+} from './rdd/types.ts';
+export type {
+  AccumulatorUpdate,
+  AttemptEndEvent,
+  AttemptStartEvent,
+  BlockUpdatedEvent,
+  ExecutorAddedEvent,
+  ExecutorLostEvent,
+  JobEndEvent,
+  JobStartEvent,
+  StageEndEvent,
+  StageStartEvent,
+} from './scheduler/events.ts';
+export type { Accumulator, AccumulatorOptions, Broadcast } from './scheduler/shared-values.ts';
+export { HashPartitioner } from './shuffle/partitioner.ts';
+export type { Partitioner } from './shuffle/partitioner.ts';

@@ -1,0 +1,81 @@
+import { checkOptions, isString, recordOf } from '../check/index.ts';
+import type { Check } from '../check/index.ts';
+import { AbortError, JobFailedError, messageOf } from '../protocol/errors.ts';
+import type { ActionRun } from '../scheduler/action-run.ts';
+import type { Scheduler } from '../scheduler/scheduler.ts';
+import { callSite, userFrames } from './dataset.ts';
+import type { ActionOptions } from './types.ts';
+
+export const ACTION_CHECKS: Readonly<Record<keyof ActionOptions, Check>> = {
+  signal: { expected: 'an AbortSignal', test: (value) => value instanceof AbortSignal },
+  group: isString,
+  properties: recordOf(isString),
+};
+
+/** One listener for each signal, since Node warns of a leak when many actions share one. */
+const runsBySignal = new WeakMap<AbortSignal, Set<ActionRun>>();
+
+const abortOf = (signal: AbortSignal): AbortError =>
+  new AbortError('The job was cancelled by its signal.', { cause: signal.reason });
+
+function follow(signal: AbortSignal): Set<ActionRun> {
+  let runs = runsBySignal.get(signal);
+  if (!runs) {
+    runsBySignal.set(signal, (runs = new Set()));
+    signal.addEventListener('abort', () => runs!.forEach((run) => run.cancel(abortOf(signal))), { once: true });
+  }
+  return runs;
+}
+
+export interface OpenAction {
+  readonly run: ActionRun;
+  /** The error to reject with, for whatever went wrong. */
+  failure(error: unknown): Error;
+  close(): void;
+}
+
+/** Begins an action that may outlast one promise, as iterating does. Its options must have been checked. */
+export function openAction(
+  scheduler: Scheduler,
+  method: string,
+  { signal, group, properties }: ActionOptions = {},
+): OpenAction {
+  const frames = userFrames();
+  const run = scheduler.begin({ name: `${method} at ${callSite(frames)}`, group, properties: { ...properties } });
+  const siblings = signal && follow(signal).add(run);
+  if (signal?.aborted) run.cancel(abortOf(signal));
+  return {
+    run,
+    failure(error) {
+      if (error instanceof AbortError) return error;
+      const failure =
+        error instanceof JobFailedError
+          ? error
+          : new JobFailedError(`${method}() failed: ${messageOf(error)}`, { cause: error });
+      // Where it was made is of no interest. Where the action was called is.
+      return Object.assign(failure, { stack: [`${failure.name}: ${failure.message}`, ...frames].join('\n') });
+    },
+    close() {
+      siblings?.delete(run);
+      scheduler.runs.delete(run);
+    },
+  };
+}
+
+/** Does an action's work, which may take any number of jobs. */
+export async function act<T>(
+  scheduler: Scheduler,
+  method: string,
+  options: ActionOptions | undefined,
+  work: (run: ActionRun) => Promise<T>,
+): Promise<T> {
+  checkOptions(`${method}()`, options, ACTION_CHECKS);
+  const { run, failure, close } = openAction(scheduler, method, options);
+  try {
+    return await work(run);
+  } catch (error) {
+    throw failure(error);
+  } finally {
+    close();
+  }
+}

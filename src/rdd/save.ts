@@ -1,0 +1,79 @@
+import { basename, dirname, join, resolve } from 'node:path';
+import { checkValue, isBoolean, isNonEmptyString } from '../check/index.ts';
+import { checkSinkOptions, loadSink } from '../io/index.ts';
+import type { SinkName } from '../io/index.ts';
+import { explainingDisk } from '../protocol/errors.ts';
+import type { ActionRun } from '../scheduler/action-run.ts';
+import { act, ACTION_CHECKS } from './act.ts';
+import type { Dataset } from './dataset.ts';
+import type { SaveOptions } from './types.ts';
+
+interface Output {
+  readonly path: string;
+  readonly format: SinkName;
+  readonly options: object;
+  readonly overwrite: boolean;
+}
+
+export async function save(
+  dataset: Dataset,
+  method: string,
+  format: SinkName,
+  path: string,
+  all: SaveOptions = {},
+): Promise<void> {
+  checkValue(`The path passed to ${method}()`, path, isNonEmptyString);
+  checkSinkOptions(format, all, { overwrite: isBoolean, ...ACTION_CHECKS });
+  const { signal, group, properties, overwrite = false, ...rest } = all;
+  const output = { path: resolve(path), format, options: structuredClone(rest), overwrite };
+  await act(dataset.scheduler, method, { signal, group, properties }, async (run) => {
+    await writeFolder(dataset, run, output);
+    await run.writeCheckpoints(dataset.node);
+  });
+}
+
+/**
+ * Writes one part file per partition, and `_SUCCESS`. They gather in a hidden folder beside the output and take its
+ * place by one rename, so that the output is always whole: absent, old or new.
+ */
+export async function writeFolder(
+  { scheduler, node }: Dataset,
+  run: ActionRun,
+  { path, format, options, overwrite }: Output,
+): Promise<void> {
+  const { disk, chance } = scheduler.ports;
+  const refuseExisting = (): never => {
+    throw new Error(`${path} exists already. Choose another path, or set the option 'overwrite'.`);
+  };
+  if (!overwrite && (await disk.exists(path))) refuseExisting();
+
+  const { survey } = await loadSink(format);
+  if (survey?.isNeeded(options)) {
+    options = survey.settle(
+      (await run.runOnly(node, { action: { kind: 'survey', format } })).flat(),
+      options,
+    ) as object;
+  }
+  const staging = join(dirname(path), `.${basename(path)}.stagelet-${chance.id()}`);
+  const [folder, temporaryFolder, old] = [join(staging, 'parts'), join(staging, 'attempts'), `${staging}.old`];
+  const writing = <T>(write: () => Promise<T>): Promise<T> => explainingDisk(path, 'write to another folder', write);
+  const forget = scheduler.backend.removeOnExit(staging);
+  try {
+    await writing(() => disk.makeFolder(folder).then(() => disk.makeFolder(temporaryFolder)));
+    await run.runOnly(node, { action: { kind: 'save', format, options, folder, temporaryFolder }, hasEffects: true });
+    await writing(async () => (await disk.create(join(folder, '_SUCCESS'))).close());
+    run.check();
+    // The old output waits outside the staging folder, where a crash at this moment would not have it removed.
+    const isReplacing = overwrite && (await disk.exists(path)) && (await writing(() => disk.publish(path, old)));
+    try {
+      if (!(await writing(() => disk.publish(folder, path)))) refuseExisting();
+    } catch (error) {
+      if (isReplacing) await disk.publish(old, path);
+      throw error;
+    }
+    if (isReplacing) await disk.remove(old);
+  } finally {
+    if (await disk.exists(staging)) await disk.remove(staging);
+    forget();
+  }
+}

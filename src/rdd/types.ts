@@ -1,0 +1,45 @@
+import type { Partitioner } from '../shuffle/partitioner.ts';
+
+/** A key and a value. */
+export type Pair<K = unknown, V = unknown> = readonly [K, V];
+
+/** Any type at all. As a constraint, it makes TypeScript infer `[word, 1]` as a pair rather than as an array. */
+// eslint-disable-next-line @typescript-eslint/no-empty-object-type
+export type Inferred = [Inferred, Inferred] | [] | {} | null | undefined | void;
+
+/** What a per-partition function may return. */
+export type Records<T> = Iterable<T> | AsyncIterable<T> | PromiseLike<Iterable<T> | AsyncIterable<T>>;
+
+/** How a shuffle spreads its keys: a partition count, or a partitioner. By default, as its largest input is spread. */
+export type Partitions<K = unknown> = number | Partitioner<K>;
+
+export interface ActionOptions {
+  /** Cancels the action, which then rejects with an `AbortError`. */
+  readonly signal?: AbortSignal;
+  /** A name for `cancelJobGroup`. */
+  readonly group?: string;
+  /** What tasks find in `TaskContext.get().localProperties`. They are copied when the action is called. */
+  readonly properties?: Readonly<Record<string, string>>;
+}
+
+export interface SaveOptions extends ActionOptions {
+  /** Replaces an existing output, and leaves it whole if the save fails. Default false. */
+  readonly overwrite?: boolean;
+}
+
+export interface SortOptions {
+  /** Default true. */
+  readonly ascending?: boolean;
+  /** Default: as many as before. */
+  readonly partitions?: number;
+}
+
+export interface MapPartitionsOptions {
+  /** Promises that no key is changed, so that a later shuffle by the same partitioner can be skipped. Default false. */
+  readonly preservesPartitioning?: boolean;
+}
+
+export interface MapAsyncOptions {
+  /** Calls under way at once in each attempt. Default 8. */
+  readonly concurrency?: number;
+}

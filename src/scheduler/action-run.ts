@@ -1,0 +1,149 @@
+import { decodeBatch } from '../codec/index.ts';
+import { AbortError, JobFailedError } from '../protocol/errors.ts';
+import type { Action } from '../protocol/plan.ts';
+import { rollbackFailure } from './failures.ts';
+import type { JobHandle } from './jobs.ts';
+import { lineageOf } from './plan.ts';
+import type { ParcelMap, PlanNode } from './plan.ts';
+import type { JobRequest } from './stage.ts';
+
+export interface ActionDescription {
+  /** The action and where it was called. */
+  readonly name: string;
+  readonly group: string | undefined;
+  readonly properties: Readonly<Record<string, string>>;
+}
+
+export interface JobSpec {
+  readonly action: Action;
+  readonly parcels?: ParcelMap;
+  /** By default, all. */
+  readonly partitions?: readonly number[];
+  readonly local?: boolean;
+  readonly hasEffects?: boolean;
+}
+
+export interface ActionHost {
+  submit(request: JobRequest): JobHandle;
+  generationOf(shuffleIds: ReadonlySet<number>): number;
+}
+
+/** Work that belongs to an RDD, and that whichever action comes first does for all: laying out, or checkpointing. */
+const sharedWork = new WeakMap<PlanNode, Promise<void>>();
+
+/** One call of an action. It may take several jobs, which share its group and properties and are cancelled with it. */
+export class ActionRun {
+  readonly description: ActionDescription;
+  readonly #host: ActionHost;
+  readonly #cancels = new Set<(error: AbortError) => void>();
+  #cancelledBy: AbortError | undefined;
+  /** For each RDD that it has results from, the runs of the indeterminate shuffles that those came from. */
+  readonly #generations = new Map<PlanNode, number>();
+
+  constructor(host: ActionHost, description: ActionDescription) {
+    this.#host = host;
+    this.description = description;
+  }
+
+  cancel(error: AbortError): void {
+    this.#cancelledBy ??= error;
+    for (const cancel of [...this.#cancels]) cancel(error);
+  }
+
+  check(): void {
+    if (this.#cancelledBy) throw this.#cancelledBy;
+  }
+
+  /** Lays out an RDD and its lineage, and gives its partition count. */
+  async prepare(root: PlanNode): Promise<number> {
+    this.check();
+    for (const node of lineageOf(root)) {
+      if (!node.isLaidOut)
+        await this.#share(
+          node,
+          () => !node.isLaidOut,
+          () => node.layOut(this),
+        );
+      node.classify();
+      if (node.cache && node.taints.size > 0) node.cache.taints = node.taints;
+    }
+    return root.layout.partitionCount;
+  }
+
+  /** Runs a job, then writes any checkpoints in its lineage. Gives the values that each partition sent. */
+  async run(node: PlanNode, spec: JobSpec): Promise<unknown[][]> {
+    const values = await this.runOnly(node, spec);
+    await this.writeCheckpoints(node);
+    return values;
+  }
+
+  async writeCheckpoints(root: PlanNode): Promise<void> {
+    for (const node of lineageOf(root)) {
+      if (node.writeCheckpoint)
+        await this.#share(
+          node,
+          () => node.writeCheckpoint !== undefined,
+          () => node.writeCheckpoint!(this),
+        );
+    }
+  }
+
+  /** Runs a job that is part of laying out or of checkpointing. */
+  async runOnly(
+    node: PlanNode,
+    { action, parcels = {}, partitions, local = false, hasEffects = false }: JobSpec,
+  ): Promise<unknown[][]> {
+    const count = await this.prepare(node);
+    this.check();
+    const asked = partitions ?? Array.from({ length: count }, (_, partition) => partition);
+    const { results, cancel } = this.#host.submit({
+      ...this.description,
+      node,
+      action,
+      parcels,
+      partitions: asked,
+      local,
+      hasEffects,
+    });
+    this.#cancels.add(cancel);
+    const encoded = await results.finally(() => this.#cancels.delete(cancel));
+
+    const generation = this.#host.generationOf(node.taints);
+    if ((this.#generations.get(node) ?? generation) !== generation && !node.checkpointed) {
+      throw new JobFailedError(`Job failed: ${rollbackFailure('some of its results have already been delivered')}`);
+    }
+    this.#generations.set(node, generation);
+    const values: unknown[][] = [];
+    for (const batches of encoded) {
+      const all = batches.length === 1 ? await decodeBatch(batches[0]!) : [];
+      if (batches.length > 1)
+        for (const bytes of batches) for (const value of await decodeBatch(bytes)) all.push(value);
+      values.push(all);
+    }
+    return values;
+  }
+
+  /** Does the work unless another action is doing it. If that one fails or is cancelled, this one takes over. */
+  async #share(node: PlanNode, isNeeded: () => boolean, work: () => Promise<void>): Promise<void> {
+    while (isNeeded()) {
+      const others = sharedWork.get(node);
+      if (others) await this.#unlessCancelled(others);
+      else {
+        const own = work().finally(() => sharedWork.delete(node));
+        sharedWork.set(
+          node,
+          own.catch(() => {}),
+        );
+        await own;
+      }
+    }
+  }
+
+  #unlessCancelled(promise: Promise<void>): Promise<void> {
+    this.check();
+    return new Promise((resolve, reject) => {
+      this.#cancels.add(reject);
+      void promise.then(() => this.#cancels.delete(reject)).then(() => resolve());
+    });
+  }
+}

@@ -1,0 +1,258 @@
+import type { AttemptEnding, TaskInstruction } from '../../machines/index.ts';
+import type { ActorHost } from '../actors/actor-host.ts';
+import { actorIdOf } from '../actors/observation.ts';
+import { unpackData } from '../closure/executor-side.ts';
+import type { Cancel, Ports } from '../ports/index.ts';
+import { AbortError, isError, messageOf, unpackError } from '../protocol/errors.ts';
+import type { AttemptReport, ScopeUpdates } from '../protocol/messages.ts';
+import { emptyMetrics } from '../protocol/metrics.ts';
+import type { Settings } from '../protocol/settings.ts';
+import type { Caches } from './caches.ts';
+import type { AttemptStartEvent, Emit } from './events.ts';
+import type { ExecutorHandle, ExecutorPool } from './executor-pool.ts';
+import type { MapOutputTracker } from './map-output-tracker.ts';
+import type { Shipper } from './shipper.ts';
+import type { Job } from './stage.ts';
+import type { Task } from './task-set.ts';
+
+export type Updates = readonly (Omit<ScopeUpdates, 'values'> & { values: readonly (readonly [string, unknown])[] })[];
+
+/** An attempt's report, with what was packed for the journey unpacked. */
+export interface Ending extends Omit<AttemptReport, 'error' | 'updates'> {
+  readonly error?: unknown;
+  readonly updates?: Updates;
+}
+
+/** An attempt, from its launch until its task has acted on how it ended. */
+export interface AttemptRecord {
+  readonly attemptId: string;
+  readonly task: Task;
+  /** The job whose share of the slots it uses. */
+  readonly job: Job;
+  readonly executor: ExecutorHandle;
+  readonly resources: Readonly<Record<string, readonly string[]>>;
+  /** No other attempt may join it on its executor. */
+  readonly alone: boolean;
+  readonly epoch: number;
+  readonly launchedAt: number;
+  /** Its executor has said that user code may be running. */
+  started: boolean;
+  event?: AttemptStartEvent;
+  ending?: Ending;
+  /** Its timers and its claims to load blocks, undone when it ends. */
+  readonly undo: Cancel[];
+  cancelInterrupt?: Cancel;
+}
+
+export interface AttemptsHost {
+  readonly settings: Settings;
+  readonly ports: Ports;
+  readonly actors: ActorHost;
+  readonly pool: ExecutorPool;
+  readonly shipper: Shipper;
+  readonly caches: Caches;
+  readonly tracker: MapOutputTracker;
+  readonly emit: Emit;
+}
+
+type Instruction<Type extends TaskInstruction['type']> = Extract<TaskInstruction, { type: Type }>;
+
+/** Carries messages between Task actors and the attempts that they have on executors. */
+export class Attempts {
+  readonly running = new Map<string, AttemptRecord>();
+  readonly #host: AttemptsHost;
+
+  constructor(host: AttemptsHost) {
+    this.#host = host;
+  }
+
+  launch(task: Task, job: Job, executor: ExecutorHandle, resources: AttemptRecord['resources']): AttemptRecord {
+    const { ports, tracker } = this.#host;
+    const attemptId = ports.chance.id();
+    const { alone } = task.actor.getSnapshot().context;
+    const launchedAt = ports.clock.now();
+    const record = {
+      attemptId,
+      task,
+      job,
+      executor,
+      resources,
+      alone,
+      epoch: tracker.epoch,
+      launchedAt,
+      started: false,
+      undo: [],
+    };
+    this.running.set(attemptId, record);
+    task.actor.send({ type: 'launch', attemptId, executorId: executor.executorId });
+    return record;
+  }
+
+  start({ attemptId, attemptNumber }: Instruction<'startAttempt'>): void {
+    const { shipper, caches, emit } = this.#host;
+    const record = this.running.get(attemptId)!;
+    const {
+      task: { taskId, partition: partitionId, set, actor },
+      executor,
+      resources,
+      epoch,
+    } = record;
+    const { executorId } = executor;
+    const { jobId } = record.job.event;
+    const { stageId, stageAttemptId } = set.event;
+    const { kind, attempts, barrier } = actor.getSnapshot().context;
+    const ids = { jobId, stageId, stageAttemptId, partitionId, taskId, attemptId, attemptNumber };
+    record.event = {
+      ...ids,
+      task: `${kind}(${stageId}, ${partitionId})`,
+      executorId,
+      speculative: attempts.length > 1,
+    };
+    emit('attemptStart', record.event);
+
+    if (!set.shippedTo.has(executorId))
+      for (const blob of [...set.plan.blobs, set.plan.binary]) shipper.ship(executor, blob);
+    set.shippedTo.add(executorId);
+    const { properties, local } = set.job;
+    for (const [cacheId, partition] of local ? [] : set.plan.loadsOf(partitionId)) {
+      record.undo.push(caches.expectLoad(cacheId, partition, attemptId, executorId));
+    }
+    const splits = set.plan.splitsOf(partitionId);
+    executor.send({
+      type: 'launch',
+      task: { ...ids, binaryId: set.plan.binary.id, epoch, splits, properties, resources, barrier, local },
+    });
+  }
+
+  kill({ attemptId, reason, interrupt }: Instruction<'killAttempt'>): void {
+    const { settings, ports } = this.#host;
+    const record = this.running.get(attemptId)!;
+    const { taskId, actor } = record.task;
+    record.executor.send({ type: 'kill', attemptId, taskId, reason });
+    const overdueAfter = (delayMs: number): Cancel => {
+      const cancel = ports.clock.after(delayMs, () => actor.send({ type: 'overdue', attemptId }));
+      record.undo.push(cancel);
+      return cancel;
+    };
+    overdueAfter(settings.killGraceMs);
+    if (interrupt) record.cancelInterrupt ??= overdueAfter(settings.interruptGraceMs);
+  }
+
+  replaceExecutor({ attemptId }: Instruction<'replaceExecutor'>): void {
+    const { executor, event } = this.running.get(attemptId)!;
+    this.#host.pool.remove(
+      executor,
+      `was replaced, because attempt ${attemptId} of ${event!.task} did not stop when killed`,
+    );
+  }
+
+  end({ attemptId, outcome, killReason, charged }: Instruction<'endAttempt'>): void {
+    const record = this.running.get(attemptId)!;
+    const {
+      task: { set, partition },
+      event,
+      launchedAt,
+    } = record;
+    for (const undo of record.undo) undo();
+    if (outcome !== 'succeeded' && set.stage.committers.get(partition) === attemptId)
+      set.stage.committers.delete(partition);
+    if (outcome === 'killed')
+      record.ending = { ...record.ending!, error: killError(killReason!, record.ending!.error) };
+    const { error, metrics, updates = [] } = record.ending!;
+    this.#host.emit('attemptEnd', {
+      ...event!,
+      outcome,
+      charged,
+      error:
+        outcome === 'succeeded' ? undefined : isError(error) ? error : new Error(messageOf(error), { cause: error }),
+      killReason: killReason ?? undefined,
+      metrics: Object.assign(emptyMetrics(), metrics),
+      accumulators: updates.flatMap(({ values }) =>
+        values.map(([id, value]) => ({ id, name: set.plan.accumulators.get(id)?.name, value })),
+      ),
+      durationMs: this.#host.ports.clock.now() - launchedAt,
+    });
+  }
+
+  onStarted(attemptId: string): void {
+    const {
+      settings: { taskTimeoutMs },
+      ports,
+    } = this.#host;
+    const record = this.running.get(attemptId)!;
+    record.started = true;
+    if (taskTimeoutMs === undefined) return;
+    const reason = `it timed out, running longer than the 'taskTimeout' of ${taskTimeoutMs} ms`;
+    record.undo.push(
+      ports.clock.after(taskTimeoutMs, () => record.task.actor.send({ type: 'timeout', attemptId, reason })),
+    );
+  }
+
+  onStopping(attemptId: string): void {
+    this.running.get(attemptId)!.cancelInterrupt?.();
+  }
+
+  /** It stays synchronous unless there is something to unpack. */
+  onEnded(report: AttemptReport): void | Promise<void> {
+    const record = this.running.get(report.attemptId)!;
+    if (!report.error && !report.updates?.length) return this.#finish(record, report as Ending);
+    return unpack(report).then((ending) => this.#finish(record, ending));
+  }
+
+  onExecutorLost(executor: ExecutorHandle, reason: string, hasCrashed: boolean): void {
+    const records = [...this.running.values()].filter((record) => record.executor === executor);
+    const suspects = records.filter(({ started }) => started).length;
+    const error = new Error(`Executor ${executor.executorId} ${reason}.`);
+    for (const record of records) {
+      const crashed = hasCrashed && record.started ? (suspects === 1 ? 'alone' : 'shared') : undefined;
+      this.#finish(record, { attemptId: record.attemptId, outcome: 'lost', error }, crashed);
+    }
+  }
+
+  /** Only the first attempt to ask may publish a partition, and only while its task still wants it. */
+  canCommit(attemptId: string): boolean {
+    const task = this.running.get(attemptId)?.task;
+    if (!task || task.set.cancelledFor !== undefined) return false;
+    const { stage } = task.set;
+    const attempt = task.actor.getSnapshot().context.attempts.find((running) => running.attemptId === attemptId);
+    if (attempt?.killReason !== null || (stage.committers.get(task.partition) ?? attemptId) !== attemptId) return false;
+    stage.committers.set(task.partition, attemptId);
+    return (stage.hasCommitted = true);
+  }
+
+  #finish(record: AttemptRecord, ending: Ending, crashed?: AttemptEnding['crashed']): void {
+    const { attemptId, outcome, fatal } = (record.ending = ending);
+    const event = { type: 'attemptEnded', attemptId, outcome, fatal, crashed } as const;
+    this.#host.actors.deliver(record.task.actor, event, actorIdOf('taskAttempt', attemptId));
+    this.running.delete(attemptId);
+  }
+}
+
+/** Keeps what the attempt threw on its way out, unless that was only the kill itself. */
+function killError(reason: string, thrown: unknown): Error {
+  const error = new AbortError(`The attempt was killed: ${reason}`);
+  if (isError(thrown) && thrown.message === error.message) return thrown;
+  return thrown === undefined ? error : Object.assign(error, { cause: thrown });
+}
+
+async function unpack(report: AttemptReport): Promise<Ending> {
+  const error = report.error && (await unpackError(report.error));
+  try {
+    const updates = [];
+    for (const { values, ...scope } of report.updates ?? []) {
+      updates.push({
+        ...scope,
+        values: await Promise.all(values.map(async ([id, bytes]) => [id, await unpackData(bytes)] as const)),
+      });
+    }
+    return { ...report, error, updates };
+  } catch (unreadable) {
+    const isLostResult = report.outcome === 'succeeded';
+    return {
+      ...report,
+      updates: [],
+      outcome: isLostResult ? 'failed' : report.outcome,
+      error: isLostResult ? unreadable : error,
+    };
+  }
+}

@@ -1,0 +1,98 @@
+import type { Outcome } from '../../machines/index.ts';
+import type { TaskMetrics } from '../protocol/metrics.ts';
+import type { BlockStatus } from '../protocol/storage-level.ts';
+
+export interface JobStartEvent {
+  readonly jobId: number;
+  /** The action and where it was called, such as `count at main.js:12`. */
+  readonly name: string;
+  readonly group: string | undefined;
+  readonly resultStageId: number;
+}
+
+export interface JobEndEvent extends JobStartEvent {
+  readonly outcome: 'succeeded' | 'failed' | 'cancelled';
+  readonly error: Error | undefined;
+  readonly durationMs: number;
+}
+
+export interface StageStartEvent {
+  /** The job that the stage was started for. Others may share it. */
+  readonly jobId: number;
+  readonly stageId: number;
+  readonly stageAttemptId: number;
+  readonly kind: 'shuffleMap' | 'result';
+  /** The stage's last operation and where it was called. */
+  readonly name: string;
+  /** The partitions that this stage attempt runs. */
+  readonly taskCount: number;
+  /** The stages whose output it reads, including those that did not have to run. */
+  readonly parentStageIds: readonly number[];
+}
+
+export interface StageEndEvent extends StageStartEvent {
+  readonly outcome: 'succeeded' | 'failed' | 'cancelled';
+  readonly durationMs: number;
+}
+
+export interface AttemptStartEvent {
+  readonly jobId: number;
+  readonly stageId: number;
+  readonly stageAttemptId: number;
+  readonly partitionId: number;
+  /** The stage, stage attempt and partition, such as `2.0.5`. */
+  readonly taskId: string;
+  /** The task as it prints, such as `ResultTask(2, 5)`. */
+  readonly task: string;
+  readonly attemptId: string;
+  readonly attemptNumber: number;
+  readonly executorId: string;
+  readonly speculative: boolean;
+}
+
+export interface AccumulatorUpdate {
+  readonly id: string;
+  readonly name: string | undefined;
+  /** What the attempt added while computing one RDD, or in the action's function. It may have been counted before. */
+  readonly value: unknown;
+}
+
+export interface AttemptEndEvent extends AttemptStartEvent {
+  readonly outcome: Outcome;
+  /** Whether it counts towards `maxFailures`. */
+  readonly charged: boolean;
+  /** Absent on success. */
+  readonly error: Error | undefined;
+  readonly killReason: string | undefined;
+  readonly metrics: TaskMetrics;
+  readonly accumulators: readonly AccumulatorUpdate[];
+  /** From its launch, as the driver saw it. */
+  readonly durationMs: number;
+}
+
+export interface BlockUpdatedEvent extends BlockStatus {
+  readonly executorId: string;
+}
+
+export interface ExecutorAddedEvent {
+  readonly executorId: string;
+  readonly pid: number;
+}
+
+export interface ExecutorLostEvent extends ExecutorAddedEvent {
+  readonly reason: string;
+}
+
+export interface EventPayloads {
+  jobStart: JobStartEvent;
+  jobEnd: JobEndEvent;
+  stageStart: StageStartEvent;
+  stageEnd: StageEndEvent;
+  attemptStart: AttemptStartEvent;
+  attemptEnd: AttemptEndEvent;
+  blockUpdated: BlockUpdatedEvent;
+  executorAdded: ExecutorAddedEvent;
+  executorLost: ExecutorLostEvent;
+}
+
+export type Emit = <Name extends keyof EventPayloads>(name: Name, payload: EventPayloads[Name]) => void;

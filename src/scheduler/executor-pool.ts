@@ -1,0 +1,230 @@
+import type { Cancel, Ports } from '../ports/index.ts';
+import type { Backend, ExecutorLink, ExecutorListener } from '../protocol/backend.ts';
+import { messageOf } from '../protocol/errors.ts';
+import type { DriverService, ExecutorService, ToDriver, ToExecutor } from '../protocol/messages.ts';
+import { Outbox } from '../protocol/outbox.ts';
+import { Rpc } from '../protocol/rpc.ts';
+import type { Handlers, RpcMessage } from '../protocol/rpc.ts';
+import type { Settings } from '../protocol/settings.ts';
+import { scratchFolderOf } from '../storage/scratch.ts';
+
+/** The id of the executor inside the driver, which serves local runs. */
+export const LOCAL_EXECUTOR_ID = 'driver';
+
+/** An executor, as the driver knows it. */
+export interface ExecutorHandle {
+  readonly executorId: string;
+  readonly link: ExecutorLink;
+  readonly rpc: Rpc<ExecutorService, DriverService>;
+  /** The blobs that it has been sent. */
+  readonly blobs: Set<string>;
+  state: 'starting' | 'ready' | 'removing' | 'gone';
+  send(message: ToExecutor): void;
+}
+
+export type Report = Exclude<ToDriver, RpcMessage | { type: 'ready' }>;
+
+export interface PoolListener {
+  handlersFor(executorId: string): Handlers<DriverService>;
+  onReady(executor: ExecutorHandle): void;
+  /** The executor's later messages, and its exit, wait for a promise that this returns. */
+  onReport(executor: ExecutorHandle, report: Report): void | Promise<void>;
+  /** `crashed` is false when the engine removed the executor itself. */
+  onLost(executor: ExecutorHandle, reason: string, crashed: boolean): void;
+  /** The set of executors that can be given work has changed. */
+  onChange(): void;
+}
+
+/** So that a job's first tasks are spread out, they wait this long for the other executors once one is ready. */
+const GATHERING_MS = 1000;
+
+/** Keeps the configured number of executors alive, and carries messages to and from them in order. */
+export class ExecutorPool {
+  /** Why the last executor that failed to start did so. */
+  startFailure: string | undefined;
+  readonly #settings: Settings;
+  readonly #ports: Ports;
+  readonly #backend: Backend;
+  readonly #listener: PoolListener;
+  readonly #executors = new Map<string, ExecutorHandle>();
+  readonly #removalReasons = new Map<ExecutorHandle, string>();
+  /** Places for executors that were given up on, after too many in a row failed to start. */
+  #vacancies: number;
+  #gathering = true;
+  #cancelGathering: Cancel | undefined;
+  #stopping: { onEmpty(): void } | undefined;
+
+  constructor(settings: Settings, ports: Ports, backend: Backend, listener: PoolListener) {
+    this.#settings = settings;
+    this.#ports = ports;
+    this.#backend = backend;
+    this.#listener = listener;
+    this.#vacancies = settings.executors;
+  }
+
+  /** The executors that may be given work. */
+  get available(): ExecutorHandle[] {
+    return this.#gathering ? [] : this.ready.filter(({ executorId }) => executorId !== LOCAL_EXECUTOR_ID);
+  }
+
+  get ready(): ExecutorHandle[] {
+    return [...this.#executors.values()].filter(({ state }) => state === 'ready');
+  }
+
+  /** How many executors there are or soon will be. */
+  get size(): number {
+    return this.#settings.executors - this.#vacancies;
+  }
+
+  get(executorId: string): ExecutorHandle | undefined {
+    const executor = this.#executors.get(executorId);
+    return executor?.state === 'ready' ? executor : undefined;
+  }
+
+  /** Starts executors for the empty places. Every job does, so that a passing cause does not ruin the context. */
+  fill(): void {
+    for (let count = this.#vacancies; count > 0 && !this.#stopping; count--) {
+      this.#vacancies--;
+      this.#start(this.#ports.chance.id(), 0);
+    }
+  }
+
+  /** The executor for local runs, once it is ready. */
+  local(): ExecutorHandle | undefined {
+    if (!this.#executors.has(LOCAL_EXECUTOR_ID) && !this.#stopping) this.#start(LOCAL_EXECUTOR_ID, 0);
+    return this.get(LOCAL_EXECUTOR_ID);
+  }
+
+  /** Ends an executor. It is reported lost when it has really stopped, and another takes its place. */
+  remove(executor: ExecutorHandle, reason: string): void {
+    if (executor.state === 'removing' || executor.state === 'gone') return;
+    this.#removalReasons.set(executor, reason);
+    if (executor.state === 'ready') executor.state = 'removing';
+    executor.link.kill();
+  }
+
+  /** From now on, no executor is replaced. */
+  closeToNewcomers(): void {
+    this.#stopping ??= { onEmpty: () => {} };
+  }
+
+  /** Lets each executor dispose of its lasting state, within a time limit, then ends it. */
+  async stop(): Promise<void> {
+    this.#cancelGathering?.();
+    const emptied = new Promise<void>((onEmpty) => (this.#stopping = { onEmpty }));
+    const removeAll = (): void => this.#executors.forEach((executor) => this.remove(executor, 'was stopped'));
+    const cancelTimeout = this.#ports.clock.after(this.#settings.stopTimeoutMs, () => {
+      this.#ports.warn(
+        `Disposing of perExecutor values took more than ${this.#settings.stopTimeoutMs} ms, and was cut short.`,
+      );
+      removeAll();
+    });
+    await Promise.allSettled(this.ready.map(({ rpc }) => rpc.ask('stop', null)));
+    cancelTimeout();
+    removeAll();
+    if (this.#executors.size > 0) await emptied;
+  }
+
+  #start(executorId: string, earlierFailures: number): void {
+    const { clock } = this.#ports;
+    const inbox = new Inbox();
+    let wasReady = false;
+    const listener: ExecutorListener = {
+      onMessages: (messages) => {
+        for (const message of messages) {
+          inbox.add(() => {
+            if (message.type === 'request' || message.type === 'reply') return executor.rpc.receive(message);
+            if (message.type !== 'ready') return this.#listener.onReport(executor, message);
+            cancelTimeout();
+            if (this.#removalReasons.has(executor)) return;
+            wasReady = true;
+            this.#welcome(executor);
+          });
+        }
+      },
+      onExit: (reason) =>
+        inbox.add(() => {
+          cancelTimeout();
+          this.#bury(executor, reason, wasReady ? 0 : earlierFailures + 1);
+        }),
+    };
+    const link = this.#link(executorId, listener);
+    const { send } = new Outbox<ToExecutor>((messages) => executor.state !== 'gone' && link.send(messages));
+    const rpc = new Rpc<ExecutorService, DriverService>(send, this.#listener.handlersFor(executorId));
+    const executor: ExecutorHandle = { executorId, link, rpc, send, blobs: new Set(), state: 'starting' };
+    this.#executors.set(executorId, executor);
+    const { startTimeoutMs } = this.#settings;
+    const cancelTimeout = clock.after(startTimeoutMs, () =>
+      this.remove(executor, `was not ready after ${startTimeoutMs} ms`),
+    );
+  }
+
+  #link(executorId: string, listener: ExecutorListener): ExecutorLink {
+    const setup = { executorId, settings: this.#settings };
+    try {
+      return executorId === LOCAL_EXECUTOR_ID
+        ? this.#backend.startLocal(setup, listener)
+        : this.#backend.start(setup, listener);
+    } catch (error) {
+      this.#ports.clock.soon(() => listener.onExit(`could not be started: ${messageOf(error)}`));
+      return { pid: -1, host: '', send: () => {}, kill: () => {} };
+    }
+  }
+
+  #welcome(executor: ExecutorHandle): void {
+    executor.state = 'ready';
+    if (executor.executorId !== LOCAL_EXECUTOR_ID) {
+      this.#listener.onReady(executor);
+      const endGathering = (): void => {
+        this.#cancelGathering?.();
+        this.#gathering = false;
+        this.#listener.onChange();
+      };
+      if (![...this.#executors.values()].some(({ state }) => state === 'starting')) endGathering();
+      else if (this.#gathering) this.#cancelGathering ??= this.#ports.clock.after(GATHERING_MS, endGathering);
+    }
+    this.#listener.onChange();
+  }
+
+  #bury(executor: ExecutorHandle, exitReason: string, startFailures: number): void {
+    const { executorId } = executor;
+    const removalReason = this.#removalReasons.get(executor);
+    const reason = removalReason ?? exitReason;
+    executor.state = 'gone';
+    this.#removalReasons.delete(executor);
+    this.#executors.delete(executorId);
+    executor.rpc.close(new Error(`Executor ${executorId} ${reason}.`));
+    if (startFailures === 0) this.#listener.onLost(executor, reason, removalReason === undefined);
+    else this.startFailure = reason;
+    // What cannot be removed now is tried again, with a warning, when the context stops.
+    this.#ports.disk.remove(scratchFolderOf(this.#settings, executorId)).catch(() => {});
+
+    if (this.#stopping) {
+      if (this.#executors.size === 0) this.#stopping.onEmpty();
+    } else if (executorId !== LOCAL_EXECUTOR_ID) {
+      if (startFailures < this.#settings.maxStartFailures) this.#start(this.#ports.chance.id(), startFailures);
+      else this.#vacancies++;
+    }
+    this.#listener.onChange();
+  }
+}
+
+/** Runs pieces of work in order. They run at once, unless an earlier one returned a promise that is still open. */
+class Inbox {
+  readonly #queue: (() => void | Promise<void>)[] = [];
+  #busy = false;
+
+  add(work: () => void | Promise<void>): void {
+    this.#queue.push(work);
+    if (!this.#busy) this.#run();
+  }
+
+  readonly #run = (): void => {
+    this.#busy = true;
+    for (let work; (work = this.#queue.shift());) {
+      const unfinished = work();
+      if (unfinished) return void unfinished.then(this.#run);
+    }
+    this.#busy = false;
+  };
+}

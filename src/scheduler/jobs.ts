@@ -1,0 +1,281 @@
+import type { TaskFailure } from '../../machines/index.ts';
+import type { Ports } from '../ports/index.ts';
+import { AbortError, JobFailedError, messageOf, resultTooLarge } from '../protocol/errors.ts';
+import type { Settings } from '../protocol/settings.ts';
+import { exactMergeOf, mergeEveryAttempt } from './accumulation.ts';
+import type { AttemptRecord } from './attempts.ts';
+import type { Emit } from './events.ts';
+import { repeatedStageFailure, rollbackFailure, stageFailure, taskFailure } from './failures.ts';
+import type { MapOutputTracker } from './map-output-tracker.ts';
+import type { Job, JobRequest, Stage } from './stage.ts';
+import type { Stages } from './stages.ts';
+
+export interface JobsHost {
+  readonly settings: Settings;
+  readonly ports: Ports;
+  readonly tracker: MapOutputTracker;
+  readonly stages: Stages;
+  readonly emit: Emit;
+  /** Drops the cached blocks that came from a shuffle's last run. */
+  rollBackCaches(shuffleId: number): void;
+  /** Asks for `advance` to be called. */
+  wake(): void;
+}
+
+export interface JobHandle {
+  /** The encoded batches of each partition, in the order asked for. */
+  readonly results: Promise<(readonly Uint8Array[])[]>;
+  cancel(error: AbortError): void;
+}
+
+/** Drives each job to its end: which stages it needs now, and what follows when their tasks succeed or fail. */
+export class Jobs {
+  readonly active = new Set<Job>();
+  readonly #host: JobsHost;
+  /** Jobs whose needs may have changed. */
+  readonly #stale = new Set<Job>();
+  #nextJobId = 0;
+  #lastLoss: string | undefined;
+
+  constructor(host: JobsHost) {
+    this.#host = host;
+  }
+
+  submit(request: JobRequest): JobHandle {
+    const {
+      ports: { clock },
+      stages,
+      emit,
+      wake,
+    } = this.#host;
+    const resultStage = stages.resultStageOf(request);
+    const event = {
+      jobId: this.#nextJobId++,
+      name: request.name,
+      group: request.group,
+      resultStageId: resultStage.stageId,
+    };
+    const release = clock.keepAlive();
+    let settle!: Job['settle'];
+    const results = new Promise<(readonly Uint8Array[])[]>((resolve, reject) => {
+      settle = (error) => {
+        release();
+        if (error) reject(error);
+        else resolve(request.partitions.map((partition) => job.results.get(partition)!));
+      };
+    });
+    const job: Job = {
+      ...request,
+      event,
+      startedAt: clock.now(),
+      resultStage,
+      results: new Map(),
+      resultBytes: 0,
+      stages: new Set(),
+      submissions: new Map(),
+      runningAttempts: 0,
+      servedAt: 0,
+      settle,
+    };
+    if (this.active.size === 0) this.#lastLoss = undefined;
+    this.active.add(job);
+    this.#stale.add(job);
+    emit('jobStart', event);
+    wake();
+    return { results, cancel: (error) => this.end(job, error) };
+  }
+
+  /** Starts the stages that have become ready. */
+  advance(): void {
+    for (const job of this.#stale) {
+      this.#stale.delete(job);
+      if (job.results.size === job.partitions.length) this.end(job);
+      else this.#advance(job);
+    }
+  }
+
+  /** Settles a job, once, and stops the stages that no other job needs. */
+  end(job: Job, error?: Error): void {
+    if (!this.active.delete(job)) return;
+    this.#stale.delete(job);
+    for (const stage of new Set([...job.submissions.keys(), ...job.stages])) {
+      const merges = stage.deferredMerges.splice(0);
+      error ??= merging(stage, () => merges.forEach((merge) => merge()));
+    }
+    const outcome = !error ? 'succeeded' : error instanceof AbortError ? 'cancelled' : 'failed';
+    const reason = {
+      succeeded: 'its job has finished',
+      cancelled: 'its job was cancelled',
+      failed: 'its job has failed',
+    }[outcome];
+    this.#retarget(job, new Set(), reason, outcome === 'failed' ? 'failed' : 'cancelled');
+    this.#host.emit('jobEnd', {
+      ...job.event,
+      outcome,
+      error,
+      durationMs: this.#host.ports.clock.now() - job.startedAt,
+    });
+    job.settle(error);
+    this.#host.wake();
+  }
+
+  failStage(stage: Stage, error: JobFailedError): void {
+    stage.failures = 0;
+    for (const job of [...stage.jobs]) this.end(job, new JobFailedError(error.message, error));
+  }
+
+  onExecutorLost(reason: string): void {
+    this.#lastLoss = reason;
+    for (const job of this.active) this.#stale.add(job);
+  }
+
+  onAttemptEnded(record: AttemptRecord): void {
+    this.#merge(record.task.set.stage, () => mergeEveryAttempt(record));
+  }
+
+  onTaskSucceeded(record: AttemptRecord): void {
+    const { set, partition } = record.task;
+    const { stage } = set;
+    const { stages } = this.#host;
+    // What an earlier attempt at an indeterminate map stage writes need not fit with what the present one does.
+    if (set.cancelledFor !== undefined || (set !== stage.active && stage.output && stage.isIndeterminate)) return;
+    const isUsed = stage.output
+      ? this.#host.tracker.register(stage.output, partition, record.ending!.mapStatus!, record.epoch)
+      : this.#takeResult(set.job, partition, record.ending!.result!);
+    for (const told of isUsed ? [...stage.sets] : [set]) told.decide(partition);
+    const merge = isUsed ? exactMergeOf(record) : undefined;
+    if (merge && stage.isIndeterminate) stage.deferredMerges.push(merge);
+    else if (merge) this.#merge(stage, merge);
+
+    const isComplete = stage.output
+      ? stage.output.missingCount === 0
+      : set.job.results.size === set.job.partitions.length;
+    if (isComplete) stage.failures = 0;
+    if (!isComplete && stage.active?.undecided.size !== 0) return;
+    stages.endActive(stage, isComplete ? 'succeeded' : 'failed');
+    for (const job of stage.jobs) this.#stale.add(job);
+  }
+
+  onTaskFailed(record: AttemptRecord, why: TaskFailure): void {
+    const { set } = record.task;
+    if (set.cancelledFor === undefined) this.failStage(set.stage, taskFailure(record, why));
+  }
+
+  /** A fetch failure, or any ending but success in a barrier stage. */
+  onStageAttemptFailed(record: AttemptRecord): void {
+    const { set } = record.task;
+    const { stage } = set;
+    const { tracker, stages, settings } = this.#host;
+    if (set !== stage.active) return;
+    const { fetchFailure } = record.ending!;
+    if (fetchFailure) tracker.fetchFailed(fetchFailure, record.epoch);
+    if (set.barrier && !stage.output) return this.failStage(stage, taskFailure(record, 'barrier'));
+    if (set.barrier) set.cancel(`partition ${record.task.partition} of its barrier stage did not succeed`);
+    stages.endActive(stage, 'failed');
+    if (++stage.failures >= settings.maxStageFailures)
+      return this.failStage(stage, repeatedStageFailure(record, this.#lastLoss));
+    for (const job of stage.jobs) this.#stale.add(job);
+  }
+
+  #advance(job: Job): void {
+    const { stages } = this.#host;
+    const needed = new Set([job.resultStage]);
+    const ready: Stage[] = [];
+    for (const stage of needed) {
+      if (stage.active) continue;
+      const parents = stages.missingParentsOf(stage);
+      if (job.local && parents.length > 0) {
+        return this.end(
+          job,
+          stageFailure(stage, "a job with 'local' set cannot run a shuffle. Leave that option out."),
+        );
+      }
+      if (stage.output?.hasLoss && stage.isIndeterminate) return this.#rollBack(stage, job);
+      if (parents.length === 0) ready.push(stage);
+      for (const parent of parents) needed.add(parent);
+    }
+    this.#retarget(job, needed, 'no job needs its stage any more', 'cancelled');
+    for (const stage of ready) if (this.active.has(job)) this.#start(stage, job);
+  }
+
+  #start(stage: Stage, job: Job): void {
+    const { maxStageSubmissions } = this.#host.settings;
+    const submissions = job.submissions.get(stage) ?? 0;
+    job.submissions.set(stage, submissions + 1);
+    try {
+      if (submissions >= maxStageSubmissions) {
+        const loss = this.#lastLoss === undefined ? '' : ` The last executor to be lost ${this.#lastLoss}.`;
+        throw new Error(
+          `its output kept being lost, and the limit of ${maxStageSubmissions} submissions was reached.${loss}`,
+        );
+      }
+      this.#host.stages.start(stage, job);
+    } catch (error) {
+      this.failStage(stage, stageFailure(stage, messageOf(error), error));
+    }
+  }
+
+  /** Starts an indeterminate stage and everything computed from it afresh, so that no job mixes two runs of it. */
+  #rollBack(lost: Stage, cause: Job): void {
+    const { settings, tracker, stages } = this.#host;
+    const { shuffleId } = lost.output!;
+    if (settings.mapIdIsPartitionId) {
+      return this.end(
+        cause,
+        stageFailure(lost, rollbackFailure("with 'mapIdIsPartitionId' the new output would reuse old map ids")),
+      );
+    }
+    tracker.rollBack(shuffleId);
+    this.#host.rollBackCaches(shuffleId);
+    for (const job of [...this.active]) {
+      this.#stale.add(job);
+      for (const stage of new Set([lost, ...job.submissions.keys(), ...job.stages])) {
+        if (stage !== lost && !stage.node.taints.has(shuffleId)) continue;
+        stage.deferredMerges = [];
+        stages.cancel(stage, 'its input was rolled back', 'cancelled');
+      }
+      if (!job.node.taints.has(shuffleId)) continue;
+      if (job.hasEffects && (job.results.size > 0 || job.resultStage.hasCommitted)) {
+        this.end(
+          job,
+          stageFailure(job.resultStage, rollbackFailure('some of its results have already been delivered')),
+        );
+      }
+      job.results.clear();
+      job.resultBytes = 0;
+    }
+  }
+
+  #retarget(job: Job, needed: Set<Stage>, reason: string, outcome: 'failed' | 'cancelled'): void {
+    for (const stage of needed) stage.jobs.add(job);
+    for (const stage of job.stages) {
+      if (needed.has(stage)) continue;
+      stage.jobs.delete(job);
+      if (stage.jobs.size === 0) this.#host.stages.cancel(stage, reason, outcome);
+    }
+    job.stages = needed;
+  }
+
+  #takeResult(job: Job, partition: number, result: readonly Uint8Array[]): boolean {
+    if (job.results.has(partition)) return false;
+    const { maxResultBytes } = this.#host.settings;
+    job.resultBytes += result.reduce((sum, { length }) => sum + length, 0);
+    if (job.resultBytes <= maxResultBytes) return Boolean(job.results.set(partition, result));
+    this.end(job, stageFailure(job.resultStage, resultTooLarge(maxResultBytes)));
+    return false;
+  }
+
+  #merge(stage: Stage, merge: () => void): void {
+    const error = merging(stage, merge);
+    if (error) this.failStage(stage, error);
+  }
+}
+
+/** Merging runs the user's functions, which may throw. */
+function merging(stage: Stage, merge: () => void): JobFailedError | undefined {
+  try {
+    return void merge();
+  } catch (error) {
+    return stageFailure(stage, `an accumulator's updates cannot be merged: ${messageOf(error)}`, error);
+  }
+}

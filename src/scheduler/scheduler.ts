@@ -1,0 +1,242 @@
+import type { TaskInstruction } from '../../machines/index.ts';
+import { ActorHost } from '../actors/actor-host.ts';
+import type { Observation } from '../actors/observation.ts';
+import type { Ports } from '../ports/index.ts';
+import type { Backend } from '../protocol/backend.ts';
+import { AbortError, JobFailedError, messageOf } from '../protocol/errors.ts';
+import type { DriverService } from '../protocol/messages.ts';
+import type { Handlers } from '../protocol/rpc.ts';
+import type { Settings } from '../protocol/settings.ts';
+import { ActionRun } from './action-run.ts';
+import type { ActionDescription } from './action-run.ts';
+import { Attempts } from './attempts.ts';
+import { Caches } from './caches.ts';
+import type { Emit } from './events.ts';
+import { ExecutorPool, LOCAL_EXECUTOR_ID } from './executor-pool.ts';
+import type { ExecutorHandle, Report } from './executor-pool.ts';
+import { stageFailure } from './failures.ts';
+import { Jobs } from './jobs.ts';
+import { MapOutputTracker } from './map-output-tracker.ts';
+import { Shipper } from './shipper.ts';
+import { Slots } from './slots.ts';
+import { Stages } from './stages.ts';
+import type { Task } from './task-set.ts';
+
+export interface SchedulerObserver {
+  readonly emit: Emit;
+  /** `executorId` is absent for the driver's own actors. */
+  observe(observation: Observation, executorId?: string): void;
+}
+
+/** The driver. It owns the parts of the scheduler and passes on what each has to tell another. */
+export class Scheduler {
+  readonly settings: Settings;
+  readonly ports: Ports;
+  readonly backend: Backend;
+  readonly pool: ExecutorPool;
+  readonly shipper: Shipper;
+  readonly caches: Caches;
+  readonly attempts: Attempts;
+  /** The actions under way. */
+  readonly runs = new Set<ActionRun>();
+  readonly #observer: SchedulerObserver;
+  readonly #tracker: MapOutputTracker;
+  readonly #slots: Slots;
+  readonly #jobs: Jobs;
+  readonly #serials = { rdd: 0, shuffle: 0 };
+  #isAwake = false;
+  #stopped: Promise<void> | undefined;
+  #onIdle: (() => void) | undefined;
+
+  constructor(settings: Settings, ports: Ports, backend: Backend, observer: SchedulerObserver) {
+    this.settings = settings;
+    this.ports = ports;
+    this.backend = backend;
+    this.#observer = observer;
+    const { emit } = observer;
+    const { clock, collector } = ports;
+    const wake = this.#wake;
+    const actors = new ActorHost(ports, settings.observeInDetail, (observation) => observer.observe(observation));
+    const pool = (this.pool = new ExecutorPool(settings, ports, backend, {
+      handlersFor: (executorId) => this.#handlersFor(executorId),
+      onReady: ({ executorId, link }) => emit('executorAdded', { executorId, pid: link.pid }),
+      onReport: (executor, report) => this.#onReport(executor, report),
+      onLost: (executor, reason, crashed) => this.#onLost(executor, reason, crashed),
+      onChange: wake,
+    }));
+    const shipper = (this.shipper = new Shipper(pool, collector));
+    const caches = (this.caches = new Caches(pool, collector, emit));
+    const tracker = (this.#tracker = new MapOutputTracker(pool, collector));
+    const parts = { settings, ports, clock, actors, pool, shipper, caches, tracker, emit };
+    this.attempts = new Attempts(parts);
+    const slots = (this.#slots = new Slots(settings, clock, pool, this.attempts, wake));
+    const stages = new Stages({ ...parts, slots, perform: (task, instruction) => this.#perform(task, instruction) });
+    this.#jobs = new Jobs({ ...parts, stages, wake, rollBackCaches: (shuffleId) => caches.rollBack(shuffleId) });
+    pool.fill();
+    backend.removeOnExit(settings.scratchDir);
+  }
+
+  nextId(kind: 'rdd' | 'shuffle'): number {
+    return this.#serials[kind]++;
+  }
+
+  /** Begins an action. The caller removes it from `runs` when it is over. */
+  begin(description: ActionDescription): ActionRun {
+    if (this.#stopped) throw new Error('This context has been stopped. Create another with createContext().');
+    const run = new ActionRun(
+      {
+        submit: (request) => {
+          this.pool.fill();
+          return this.#jobs.submit(request);
+        },
+        generationOf: (shuffleIds) => this.#tracker.generationOf(shuffleIds),
+      },
+      description,
+    );
+    this.runs.add(run);
+    return run;
+  }
+
+  /** Keeps the process alive for some work that is not a job. */
+  async holding<T>(work: () => Promise<T>): Promise<T> {
+    const release = this.ports.clock.keepAlive();
+    return work().finally(release);
+  }
+
+  stop(): Promise<void> {
+    return (this.#stopped ??= this.holding(async () => {
+      const { ports, settings, pool } = this;
+      pool.closeToNewcomers();
+      for (const run of this.runs)
+        run.cancel(new AbortError('The job was cancelled, because its context was stopped.'));
+      // Killed attempts get their grace period, to run their callbacks.
+      await new Promise<void>((resolve) => {
+        this.#onIdle = resolve;
+        this.#wake();
+      });
+      await pool.stop();
+      const { scratchDir } = settings;
+      if (await ports.disk.exists(scratchDir)) {
+        await ports.disk
+          .remove(scratchDir)
+          .catch((error: unknown) => ports.warn(`Cannot remove ${scratchDir}: ${messageOf(error)}`));
+      }
+      await this.backend.close();
+    }));
+  }
+
+  /** Plans and launches once the present burst of work is over, and so never from inside an actor's turn. */
+  readonly #wake = (): void => {
+    if (this.#isAwake) return;
+    this.#isAwake = true;
+    void Promise.resolve().then(() => {
+      this.#isAwake = false;
+      this.#jobs.advance();
+      this.#failTheImpossible();
+      this.#slots.fill();
+      if (this.attempts.running.size === 0) this.#onIdle?.();
+    });
+  };
+
+  #failTheImpossible(): void {
+    for (const set of this.#slots.sets) {
+      const capacity = set.barrier && set.wantsSlots ? this.#slots.capacityFor(set) : Infinity;
+      if (this.pool.size === 0 && !set.job.local) {
+        const limit = `${this.settings.maxStartFailures} in a row failed to start, which is the limit`;
+        const message = `Job failed, because no executor is running: ${limit}. The last ${this.pool.startFailure}.`;
+        this.#jobs.failStage(set.stage, new JobFailedError(`${message} Mend that, and the next job will try again.`));
+      } else if (set.event.taskCount > capacity) {
+        const need = `a barrier stage needs a slot for each of its ${set.event.taskCount} partitions, but there are ${capacity}`;
+        this.#jobs.failStage(
+          set.stage,
+          stageFailure(set.stage, `${need}. Use fewer partitions, or raise 'executors' or 'slots'.`),
+        );
+      }
+    }
+  }
+
+  #perform(task: Task, instruction: TaskInstruction): void {
+    const { attempts } = this;
+    if (instruction.type === 'enqueue') return this.#wake();
+    const record = attempts.running.get(instruction.attemptId)!;
+    switch (instruction.type) {
+      case 'startAttempt':
+        return attempts.start(instruction);
+      case 'killAttempt':
+        return attempts.kill(instruction);
+      case 'replaceExecutor':
+        return attempts.replaceExecutor(instruction);
+      case 'endAttempt':
+        attempts.end(instruction);
+        this.#slots.release(record);
+        this.#jobs.onAttemptEnded(record);
+        return this.#wake();
+      case 'accept':
+        task.set.noteDuration(this.ports.clock.now() - record.launchedAt, ({ actor }) => {
+          return attempts.running.get(actor.getSnapshot().context.attempts[0]?.attemptId ?? '')?.launchedAt;
+        });
+        return this.#jobs.onTaskSucceeded(record);
+      case 'fail':
+        return this.#jobs.onTaskFailed(record, instruction.why);
+      case 'failStageAttempt':
+        return this.#jobs.onStageAttemptFailed(record);
+    }
+  }
+
+  #onReport(executor: ExecutorHandle, report: Report): void | Promise<void> {
+    switch (report.type) {
+      case 'started':
+        return this.attempts.onStarted(report.attemptId);
+      case 'stopping':
+        return this.attempts.onStopping(report.attemptId);
+      case 'ended':
+        return this.attempts.onEnded(report.report);
+      case 'blockUpdated':
+        this.caches.update(executor, report.cacheId, report.status);
+        return this.#wake();
+      case 'observed':
+        for (const observation of report.observations) this.#observer.observe(observation, executor.executorId);
+        return;
+      case 'warning':
+        return this.ports.warn(report.message);
+    }
+  }
+
+  #onLost(executor: ExecutorHandle, reason: string, crashed: boolean): void {
+    const { executorId, link } = executor;
+    if (!this.#stopped) {
+      if (executorId !== LOCAL_EXECUTOR_ID) this.#observer.emit('executorLost', { executorId, pid: link.pid, reason });
+      this.caches.dropExecutor(executor);
+      this.#tracker.dropExecutor(executorId);
+      this.#jobs.onExecutorLost(reason);
+    }
+    this.attempts.onExecutorLost(executor, reason, crashed);
+  }
+
+  #handlersFor(askerId: string): Handlers<DriverService> {
+    const { attempts, pool, ports, settings } = this;
+    return {
+      mapOutputs: ({ shuffleId }) => this.#tracker.statusesOf(shuffleId),
+      blockLocations: ({ cacheId, partition }) => this.caches.holdersOf(cacheId, partition),
+      peers: () => pool.available.map(({ executorId }) => executorId).filter((executorId) => executorId !== askerId),
+      askPeer({ executorId, method, request }) {
+        const peer = pool.get(executorId);
+        if (!peer) throw new Error(`Executor ${executorId} has gone.`);
+        return new Promise((resolve, reject) => {
+          const cancel = ports.clock.after(settings.peerTimeoutMs, () =>
+            reject(new Error(`Executor ${executorId} does not answer.`)),
+          );
+          peer.rpc
+            .ask(method, request as never)
+            .then(resolve, reject)
+            .finally(cancel);
+        });
+      },
+      canCommit: ({ attemptId }) => attempts.canCommit(attemptId),
+      barrier({ attemptId, call, message }) {
+        const { set, partition } = attempts.running.get(attemptId)!.task;
+        return set.barrier!.arrive(partition, call, message);
+      },
+    };
+  }
+}

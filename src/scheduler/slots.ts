@@ -1,0 +1,145 @@
+import type { Cancel, Clock } from '../ports/index.ts';
+import type { Settings } from '../protocol/settings.ts';
+import type { AttemptRecord, Attempts } from './attempts.ts';
+import type { ExecutorHandle, ExecutorPool } from './executor-pool.ts';
+import type { Job } from './stage.ts';
+import type { Task, TaskSet } from './task-set.ts';
+
+/** Hands out executors' slots and resource addresses, fairly among jobs. */
+export class Slots {
+  /** The stage attempts that may launch tasks. */
+  readonly sets = new Set<TaskSet>();
+  readonly #settings: Settings;
+  readonly #clock: Clock;
+  readonly #pool: ExecutorPool;
+  readonly #attempts: Attempts;
+  readonly #wake: () => void;
+  readonly #used = new Map<ExecutorHandle, number>();
+  readonly #freeAddresses: [name: string, addresses: string[]][];
+  #launches = 0;
+  #alarm: { time: number; cancel: Cancel } | undefined;
+
+  /** `wake` asks for `fill` to be called again. */
+  constructor(settings: Settings, clock: Clock, pool: ExecutorPool, attempts: Attempts, wake: () => void) {
+    this.#settings = settings;
+    this.#clock = clock;
+    this.#pool = pool;
+    this.#attempts = attempts;
+    this.#wake = wake;
+    this.#freeAddresses = Object.entries(settings.resources).map(([name, addresses]) => [name, [...addresses]]);
+  }
+
+  /** The most attempts of a stage attempt that could ever run at once. */
+  capacityFor({ job }: TaskSet): number {
+    const { slots, resources } = this.#settings;
+    return Math.min((job.local ? 1 : this.#pool.size) * slots, ...Object.values(resources).map(({ length }) => length));
+  }
+
+  release({ executor, job, alone, resources }: AttemptRecord): void {
+    const used = this.#usedOn(executor) - (alone ? this.#settings.slots : 1);
+    if (used > 0) this.#used.set(executor, used);
+    else this.#used.delete(executor);
+    job.runningAttempts--;
+    for (const [name, addresses] of this.#freeAddresses) addresses.push(...resources[name]!);
+  }
+
+  /** Launches tasks until no slot is free or no task will take one. Each goes to the job that has the fewest running. */
+  fill(): void {
+    const wanting = new Set([...this.sets].filter((set) => set.wantsSlots));
+    const { available } = this.#pool;
+    // Executors that are being left to empty, for a task that needs one to itself or a stage that needs many slots.
+    const reserved = new Set<ExecutorHandle>();
+    while (wanting.size > 0 && this.#freeAddresses.every(([, addresses]) => addresses.length > 0)) {
+      const set = neediest(wanting);
+      const executors = set.job.local ? [this.#pool.local()].filter((executor) => executor !== undefined) : available;
+      const open = executors
+        .filter((executor) => !reserved.has(executor))
+        .sort((a, b) => this.#usedOn(a) - this.#usedOn(b));
+      const launched = set.barrier
+        ? this.#launchAll(set, open, reserved)
+        : this.#launchOne(set, open, executors, reserved);
+      if (!launched || !set.wantsSlots) wanting.delete(set);
+      if (available.every((executor) => !this.#hasRoom(executor)))
+        for (const other of wanting) if (!other.job.local) wanting.delete(other);
+    }
+    if (this.sets.size === 0) this.#setAlarm(undefined);
+  }
+
+  #launchOne(
+    set: TaskSet,
+    open: ExecutorHandle[],
+    executors: readonly ExecutorHandle[],
+    reserved: Set<ExecutorHandle>,
+  ): boolean {
+    const { loner } = set;
+    if (loner && open[0]) {
+      if (this.#usedOn(open[0]) === 0) return this.#launch(loner, open[0]);
+      reserved.add(open.shift()!);
+    }
+    const now = this.#clock.now();
+    for (const executor of open) {
+      const task = this.#hasRoom(executor) ? set.take({ executor, executors, now, wakeAt: this.#wakeAt }) : undefined;
+      if (task) return this.#launch(task, executor);
+    }
+    return false;
+  }
+
+  #launchAll(set: TaskSet, open: ExecutorHandle[], reserved: Set<ExecutorHandle>): boolean {
+    const { slots } = this.#settings;
+    const places = Array.from({ length: slots }, (_, slot) =>
+      open.filter((executor) => this.#usedOn(executor) <= slot),
+    ).flat();
+    if (Math.min(places.length, ...this.#freeAddresses.map(([, { length }]) => length)) < set.event.taskCount) {
+      for (const executor of open) reserved.add(executor);
+      return false;
+    }
+    return set.takeAll().every((task, index) => this.#launch(task, places[index]!));
+  }
+
+  #launch(task: Task, executor: ExecutorHandle): true {
+    const job = ownerOf(task.set);
+    const resources = Object.fromEntries(
+      this.#freeAddresses.map(([name, addresses]) => [name, addresses.splice(0, 1)]),
+    );
+    const { alone } = this.#attempts.launch(task, job, executor, resources);
+    this.#used.set(executor, this.#usedOn(executor) + (alone ? this.#settings.slots : 1));
+    job.runningAttempts++;
+    job.servedAt = ++this.#launches;
+    return true;
+  }
+
+  #usedOn(executor: ExecutorHandle): number {
+    return this.#used.get(executor) ?? 0;
+  }
+
+  #hasRoom(executor: ExecutorHandle): boolean {
+    return this.#usedOn(executor) < this.#settings.slots;
+  }
+
+  readonly #wakeAt = (time: number): void => {
+    if (time < (this.#alarm?.time ?? Infinity)) this.#setAlarm(time);
+  };
+
+  #setAlarm(time: number | undefined): void {
+    this.#alarm?.cancel();
+    const ring = (): void => {
+      this.#alarm = undefined;
+      this.#wake();
+    };
+    this.#alarm =
+      time === undefined ? undefined : { time, cancel: this.#clock.after(Math.ceil(time - this.#clock.now()), ring) };
+  }
+}
+
+/** A stage that several jobs need runs on the share of the oldest. */
+const ownerOf = ({ stage }: TaskSet): Job => stage.jobs.values().next().value!;
+
+function neediest(sets: Iterable<TaskSet>): TaskSet {
+  let best: [TaskSet, Job] | undefined;
+  for (const set of sets) {
+    const job = ownerOf(set);
+    if (!best || (job.runningAttempts - best[1].runningAttempts || job.servedAt - best[1].servedAt) < 0)
+      best = [set, job];
+  }
+  return best![0];
+}

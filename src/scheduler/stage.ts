@@ -1,0 +1,78 @@
+import type { Action } from '../protocol/plan.ts';
+import type { JobStartEvent } from './events.ts';
+import type { ShuffleOutput } from './map-output-tracker.ts';
+import type { ParcelMap, PlanNode } from './plan.ts';
+import type { StageBody } from './stage-plan.ts';
+import type { TaskSet } from './task-set.ts';
+
+export interface JobRequest {
+  readonly node: PlanNode;
+  readonly action: Action;
+  readonly parcels: ParcelMap;
+  /** Without duplicates. Results come in this order. */
+  readonly partitions: readonly number[];
+  readonly local: boolean;
+  /** Its tasks change the world, so a finished one cannot be taken back. */
+  readonly hasEffects: boolean;
+  readonly name: string;
+  readonly group: string | undefined;
+  readonly properties: Readonly<Record<string, string>>;
+}
+
+export interface Job extends JobRequest {
+  readonly event: JobStartEvent;
+  readonly startedAt: number;
+  readonly resultStage: Stage;
+  /** By partition: its encoded batches. */
+  readonly results: Map<number, readonly Uint8Array[]>;
+  resultBytes: number;
+  /** The stages that it is running or waiting for. */
+  stages: Set<Stage>;
+  /** How often it has submitted each stage. */
+  readonly submissions: Map<Stage, number>;
+  runningAttempts: number;
+  /** When it last got a slot, as a count of launches. */
+  servedAt: number;
+  settle(error?: Error): void;
+}
+
+/** The tasks that compute one RDD up to a shuffle or an action. A map stage is shared by all the jobs that need it. */
+export class Stage {
+  readonly stageId: number;
+  readonly node: PlanNode;
+  readonly name: string;
+  readonly body: StageBody;
+  /** Where a map stage's results go. A result stage has none. */
+  readonly output: ShuffleOutput | undefined;
+  readonly jobs = new Set<Job>();
+  /** The one stage attempt that may launch tasks. */
+  active: TaskSet | undefined;
+  /** Every stage attempt that still has a task. */
+  readonly sets = new Set<TaskSet>();
+  attemptCount = 0;
+  /** Stage attempts that have failed in a row. */
+  failures = 0;
+  /** By partition, the one attempt that may publish its output. */
+  readonly committers = new Map<number, string>();
+  hasCommitted = false;
+  /** The partitions for which the body's accumulator updates have been merged. */
+  readonly counted = new Set<number>();
+  /** Merges that wait for the job to end, because a rollback could still replace the records that they came from. */
+  deferredMerges: (() => void)[] = [];
+
+  constructor(stageId: number, node: PlanNode, name: string, body: StageBody, output?: ShuffleOutput) {
+    this.stageId = stageId;
+    this.node = node;
+    this.name = name;
+    this.body = body;
+    this.output = output;
+  }
+
+  get isIndeterminate(): boolean {
+    return this.node.determinism === 'indeterminate';
+  }
+
+  toString(): string {
+    return `stage ${this.stageId} (${this.name})`;
+  }
+}

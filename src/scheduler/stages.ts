@@ -1,0 +1,134 @@
+import type { Ports } from '../ports/index.ts';
+import type { Caches } from './caches.ts';
+import type { Emit, StageEndEvent } from './events.ts';
+import type { MapOutputTracker } from './map-output-tracker.ts';
+import { reachableFrom } from './plan.ts';
+import type { PlanNode, Shuffle } from './plan.ts';
+import type { Shipper } from './shipper.ts';
+import type { Slots } from './slots.ts';
+import { Stage } from './stage.ts';
+import type { Job, JobRequest } from './stage.ts';
+import { StagePlan } from './stage-plan.ts';
+import { TaskSet } from './task-set.ts';
+import type { TaskSetHost } from './task-set.ts';
+
+export interface StagesHost extends Omit<TaskSetHost, 'onDrained'> {
+  readonly ports: Ports;
+  readonly tracker: MapOutputTracker;
+  readonly caches: Caches;
+  readonly shipper: Shipper;
+  readonly slots: Slots;
+  readonly emit: Emit;
+}
+
+const isFullyCached = ({ cache, layout }: PlanNode): boolean => cache?.locations.size === layout.partitionCount;
+
+/** Cuts lineage into stages, and starts and ends their stage attempts. */
+export class Stages {
+  readonly #host: StagesHost;
+  readonly #setHost: TaskSetHost;
+  readonly #mapStages = new WeakMap<Shuffle, Stage>();
+  #nextStageId = 0;
+
+  constructor(host: StagesHost) {
+    this.#host = host;
+    this.#setHost = {
+      ...host,
+      onDrained(set) {
+        if (set.stage.sets.delete(set)) host.shipper.recall(set.plan.binary.id);
+      },
+    };
+  }
+
+  /** Earlier stages get their ids first, so that ids follow the order in which stages run. */
+  resultStageOf({ node, name, action, parcels }: JobRequest): Stage {
+    for (const { layout } of reachableFrom(node, ({ inputs }) => inputs)) {
+      for (const shuffle of layout.shuffles ?? []) this.#mapStageOf(shuffle);
+    }
+    return new Stage(this.#nextStageId++, node, name, { body: action, parcels });
+  }
+
+  /** The stages whose output is incomplete, of those that this one reads. A fully cached RDD hides all behind it. */
+  missingParentsOf(stage: Stage): Stage[] {
+    return this.#parentsOf(stage, isFullyCached).filter(({ output }) => output!.missingCount > 0);
+  }
+
+  /** Starts a stage attempt for the missing partitions. It throws if the stage cannot run. */
+  start(stage: Stage, job: Job): void {
+    const { ports, tracker, caches, shipper, slots, emit } = this.#host;
+    const { output, node } = stage;
+    const plan = new StagePlan(ports.chance.id(), node, stage.body, caches);
+    if (plan.isBarrier && output) tracker.clear(output);
+    const partitions = output
+      ? [...output.statuses.keys()].filter((partition) => !output.statuses[partition])
+      : job.partitions.filter((partition) => !job.results.has(partition));
+    if (plan.isBarrier && (partitions.length < node.layout.partitionCount || !plan.runsBarriersInStep)) {
+      throw new Error(
+        'a barrier stage must run all its partitions at once, one in each task. Shuffle or collect() its result before ' +
+          'using take(), first(), for await, union(), coalesce() or cartesian().',
+      );
+    }
+    const event = {
+      jobId: job.event.jobId,
+      stageId: stage.stageId,
+      stageAttemptId: stage.attemptCount++,
+      kind: output ? ('shuffleMap' as const) : ('result' as const),
+      name: stage.name,
+      taskCount: partitions.length,
+      parentStageIds: this.#parentsOf(stage, () => false).map(({ stageId }) => stageId),
+    };
+    for (const blob of plan.blobs) shipper.recallWhenUnreachable(blob);
+    const set = (stage.active = new TaskSet(this.#setHost, stage, job, plan, partitions, event));
+    stage.sets.add(set);
+    slots.sets.add(set);
+    emit('stageStart', event);
+  }
+
+  /** The active stage attempt launches nothing more. Its running attempts may finish. */
+  endActive(stage: Stage, outcome: StageEndEvent['outcome']): void {
+    const set = stage.active;
+    if (!set) return;
+    stage.active = undefined;
+    this.#host.slots.sets.delete(set);
+    this.#host.emit('stageEnd', { ...set.event, outcome, durationMs: this.#host.clock.now() - set.startedAt });
+    if (set.cancelledFor === undefined) set.supersede();
+  }
+
+  /** Kills the attempts of all its stage attempts. */
+  cancel(stage: Stage, reason: string, outcome: StageEndEvent['outcome']): void {
+    for (const set of [...stage.sets]) set.cancel(reason);
+    this.endActive(stage, outcome);
+  }
+
+  #parentsOf(stage: Stage, isHidden: (node: PlanNode) => boolean): Stage[] {
+    const nodes = reachableFrom(stage.node, (node) => (isHidden(node) ? [] : (node.layout.parents ?? [])));
+    return nodes
+      .flatMap((node) => (isHidden(node) ? [] : (node.layout.shuffles ?? [])))
+      .map((shuffle) => this.#mapStageOf(shuffle));
+  }
+
+  #mapStageOf(shuffle: Shuffle): Stage {
+    let stage = this.#mapStages.get(shuffle);
+    if (!stage) {
+      const {
+        shuffleId,
+        parent,
+        method,
+        callSite,
+        combining,
+        partitioning: { partitionCount, routing, parcels },
+      } = shuffle;
+      const body = { kind: 'shuffle', shuffleId, partitionCount, routing, method, combining } as const;
+      const output = this.#host.tracker.outputOf(shuffle);
+      stage = new Stage(
+        this.#nextStageId++,
+        parent,
+        `${method} at ${callSite}`,
+        { body, parcels: { ...parcels, ...shuffle.parcels } },
+        output,
+      );
+      this.#mapStages.set(shuffle, stage);
+    }
+    return stage;
+  }
+}

@@ -1,0 +1,200 @@
+import type { Actor } from 'xstate';
+import { taskMachine } from '../../machines/index.ts';
+import type { TaskEvent, TaskInstruction } from '../../machines/index.ts';
+import type { ActorHost } from '../actors/actor-host.ts';
+import type { Cancel, Clock } from '../ports/index.ts';
+import type { Settings } from '../protocol/settings.ts';
+import { Barrier } from './barrier.ts';
+import type { StageStartEvent } from './events.ts';
+import { PendingTasks } from './pending-tasks.ts';
+import type { Offer } from './pending-tasks.ts';
+import type { Job, Stage } from './stage.ts';
+import { ANYWHERE } from './stage-plan.ts';
+import type { Preference, StagePlan } from './stage-plan.ts';
+
+/** One partition of one stage attempt. What becomes of it is for its actor to decide. */
+export interface Task {
+  readonly taskId: string;
+  readonly partition: number;
+  readonly set: TaskSet;
+  readonly actor: Actor<typeof taskMachine>;
+}
+
+export interface TaskSetHost {
+  readonly settings: Settings;
+  readonly clock: Clock;
+  readonly actors: ActorHost;
+  perform(task: Task, instruction: TaskInstruction): void;
+  /** It will launch nothing more, and its last attempt has ended. */
+  onDrained(set: TaskSet): void;
+}
+
+const COMMIT_BACKOFF_MS = 25;
+const MAX_COMMIT_BACKOFF_MS = 10_000;
+
+/** One stage attempt: the tasks for the partitions that were missing when it began. */
+export class TaskSet {
+  readonly stage: Stage;
+  readonly plan: StagePlan;
+  readonly event: StageStartEvent;
+  readonly startedAt: number;
+  /** The job whose properties its tasks carry. */
+  readonly job: Job;
+  readonly barrier: Barrier | undefined;
+  /** The partitions that no attempt has yet succeeded at. */
+  readonly undecided: Set<number>;
+  /** The tasks that have an actor. One is made at the first launch, and ends after the last attempt. */
+  readonly tasks = new Map<number, Task>();
+  /** The executors that have its binary. */
+  readonly shippedTo = new Set<string>();
+  /** Why it was cancelled. Nothing that its attempts bring is used after that. */
+  cancelledFor: string | undefined;
+  readonly #host: TaskSetHost;
+  readonly #pending: PendingTasks;
+  /** Tasks that want a slot again, and since when. */
+  readonly #requeued = new Map<Task, number>();
+  readonly #durations: number[] = [];
+  #cancelSpeculation: Cancel | undefined;
+  #closed = false;
+
+  constructor(
+    host: TaskSetHost,
+    stage: Stage,
+    job: Job,
+    plan: StagePlan,
+    partitions: readonly number[],
+    event: StageStartEvent,
+  ) {
+    const { settings, clock } = (this.#host = host);
+    this.stage = stage;
+    this.job = job;
+    this.plan = plan;
+    this.event = event;
+    this.startedAt = clock.now();
+    this.undecided = new Set(partitions);
+    const preferenceOf = (partition: number): Preference => (job.local ? ANYWHERE : plan.preferenceOf(partition));
+    this.#pending = new PendingTasks(partitions, preferenceOf, this.startedAt, settings.localityWaitMs);
+    this.barrier = plan.isBarrier ? new Barrier(partitions.length, clock, settings.barrierTimeoutMs) : undefined;
+  }
+
+  get wantsSlots(): boolean {
+    return this.#pending.size > 0 || this.#requeued.size > 0;
+  }
+
+  /** A task that wants an executor to itself. */
+  get loner(): Task | undefined {
+    for (const task of this.#requeued.keys()) {
+      const { alone, attempts } = task.actor.getSnapshot().context;
+      if (alone && attempts.length === 0) return task;
+    }
+    return undefined;
+  }
+
+  /** A task for this offer, if any will take it. Retries go first, so that a job that will fail does so soon. */
+  take(offer: Offer): Task | undefined {
+    for (const [task, since] of this.#requeued) {
+      const { attempts, alone } = task.actor.getSnapshot().context;
+      if (offer.now < since) offer.wakeAt(since);
+      else if (
+        attempts.length > 0
+          ? attempts[0]!.executorId !== offer.executor.executorId
+          : !alone && this.#pending.accepts(task.partition, since, offer)
+      ) {
+        return task;
+      }
+    }
+    const partition = this.#pending.take(offer);
+    return partition === undefined ? undefined : this.#create(partition);
+  }
+
+  /** Every task of a barrier stage, to be launched together. */
+  takeAll(): Task[] {
+    return this.#pending.takeAll().map((partition) => this.#create(partition));
+  }
+
+  /** Some attempt, perhaps of another stage attempt, has completed the partition. */
+  decide(partition: number): void {
+    this.undecided.delete(partition);
+    this.#pending.delete(partition);
+    const task = this.tasks.get(partition);
+    if (task?.actor.getSnapshot().context.verdict === 'abandoned') {
+      task.actor.send({ type: 'cancel', reason: 'another stage attempt has completed its partition' });
+    }
+    this.barrier?.break(`Partition ${partition} finished without making this call, so the others would wait for ever.`);
+  }
+
+  /** Launches nothing more. Running attempts may finish. */
+  supersede(): void {
+    this.#close({ type: 'supersede' });
+  }
+
+  cancel(reason: string): void {
+    if (this.cancelledFor !== undefined) return;
+    this.cancelledFor = reason;
+    this.#close({ type: 'cancel', reason });
+    this.barrier?.break(`The barrier stage has ended: ${reason}`);
+  }
+
+  /** Takes a successful attempt's duration. Once enough have succeeded, the rest are checked for stragglers. */
+  noteDuration(durationMs: number, runningSince: (task: Task) => number | undefined): void {
+    const { settings, clock } = this.#host;
+    if (!settings.speculation || this.barrier || this.#closed || this.job.local) return;
+    this.#durations.push(durationMs);
+    if (this.#durations.length < Math.floor(this.event.taskCount * settings.speculationQuantile)) return;
+    const check = (): void => {
+      const median = this.#durations.sort((a, b) => a - b)[this.#durations.length >> 1]!;
+      const limitMs = Math.max(median * settings.speculationMultiplier, settings.speculationMinMs);
+      for (const task of this.tasks.values()) {
+        const since = runningSince(task);
+        const isStraggler = since !== undefined && clock.now() - since > limitMs;
+        if (isStraggler && task.actor.getSnapshot().can({ type: 'speculate' })) task.actor.send({ type: 'speculate' });
+      }
+      this.#cancelSpeculation = clock.after(settings.speculationIntervalMs, check);
+    };
+    this.#cancelSpeculation ??= clock.after(settings.speculationIntervalMs, check);
+  }
+
+  #close(event: TaskEvent): void {
+    this.#closed = true;
+    this.#cancelSpeculation?.();
+    this.#pending.takeAll();
+    for (const { actor } of [...this.tasks.values()]) actor.send(event);
+    if (this.tasks.size === 0) this.#host.onDrained(this);
+  }
+
+  #create(partition: number): Task {
+    const { stageId, stageAttemptId, kind } = this.event;
+    const { settings, actors } = this.#host;
+    const taskId = `${stageId}.${stageAttemptId}.${partition}`;
+    const actor = actors.start(taskMachine, taskId, {
+      kind: kind === 'result' ? 'ResultTask' : 'ShuffleMapTask',
+      stageId,
+      partitionId: partition,
+      barrier: this.barrier !== undefined,
+      maxFailures: settings.maxFailures,
+      maxRetries: settings.maxRetries,
+    });
+    const task = { taskId, partition, set: this, actor };
+    this.tasks.set(partition, task);
+    actor.on('*', (instruction) => {
+      if (instruction.type === 'enqueue') this.#requeue(task);
+      this.#host.perform(task, instruction);
+    });
+    actor.subscribe({
+      next: (snapshot) => snapshot.hasTag('wantsSlot') || this.#requeued.delete(task),
+      complete: () => {
+        this.tasks.delete(partition);
+        if (this.#closed && this.tasks.size === 0) this.#host.onDrained(this);
+      },
+    });
+    return task;
+  }
+
+  #requeue(task: Task): void {
+    const { last, retries } = task.actor.getSnapshot().context;
+    // The attempt that may commit needs time to do so, and until it has ended every other is denied.
+    const delayMs =
+      last?.outcome === 'commitDenied' ? Math.min(COMMIT_BACKOFF_MS * 2 ** retries, MAX_COMMIT_BACKOFF_MS) : 0;
+    this.#requeued.set(task, this.#host.clock.now() + delayMs);
+  }
+}
