@@ -1,0 +1,42 @@
+/** The folders of src, lowest first. Each may import only from those before it. */
+const LAYERS = [
+  'ports', 'check', 'closure', 'codec', 'io', 'actors', 'protocol', 'pipeline', 'storage', 'shuffle', 'executor',
+  'backends', 'scheduler', 'rdd', 'ui', 'context', 'testing', 'cli',
+];
+
+module.exports = {
+  forbidden: [
+    ...LAYERS.slice(0, -1).map((layer, index) => ({
+      name: `${layer}-imports-downwards`,
+      severity: 'error',
+      from: { path: `^src/${layer}/` },
+      to: { path: `^src/(${LAYERS.slice(index + 1).join('|')})/` },
+    })),
+    {
+      name: 'machines-stand-alone',
+      comment: 'No I/O, no Node imports, nothing from src.',
+      severity: 'error',
+      from: { path: '^machines/' },
+      to: { pathNot: '^machines/|node_modules/xstate/' },
+    },
+    {
+      name: 'engine-uses-ports',
+      comment: 'Time, chance, messages and disk come through the ports, so that the simulator can replace them.',
+      severity: 'error',
+      from: { path: '^src/(actors|protocol|pipeline|storage|shuffle|executor|scheduler|rdd)/' },
+      to: { path: '^(node:)?(fs|timers|net|child_process|worker_threads|crypto)|node_modules/nanoid/' },
+    },
+    {
+      name: 'no-cycles',
+      severity: 'error',
+      from: {},
+      to: { circular: true, viaOnly: { dependencyTypesNot: ['type-only', 'dynamic-import'] } },
+    },
+    { name: 'no-unresolved', severity: 'error', from: {}, to: { couldNotResolve: true, dependencyTypesNot: ['type-only'] } },
+  ],
+  options: {
+    doNotFollow: { path: 'node_modules' },
+    tsPreCompilationDeps: true,
+    enhancedResolveOptions: { exportsFields: ['exports'], conditionNames: ['import', 'node', 'default'] },
+  },
+};
