@@ -26,8 +26,10 @@ export function fromFiles(
   if (rest.partitions !== undefined)
     checkValue(`The partition count of ${method}()`, rest.partitions, isPartitionCount);
   const patterns = [paths].flat();
-  const options = structuredClone(rest);
-  const reading = { format, options, skipBadRecords: onBadRecord !== 'fail' };
+  const skipBadRecords = onBadRecord !== 'fail';
+  // The user's function travels as a parcel. The format needs to know only that reading will carry on.
+  const options = structuredClone(skipBadRecords ? { ...rest, onBadRecord: 'skip' } : rest);
+  const reading = { format, options, skipBadRecords };
   const parcels: ParcelMap =
     typeof onBadRecord === 'function' ? { onBadRecord: packFunction(scheduler, onBadRecord, method) } : {};
 

@@ -5,6 +5,7 @@ import type { SinkName } from '../io/index.ts';
 import { explainingDisk } from '../protocol/errors.ts';
 import type { ActionRun } from '../scheduler/action-run.ts';
 import { act, ACTION_CHECKS } from './act.ts';
+import { narrow } from './dataset.ts';
 import type { Dataset } from './dataset.ts';
 import type { SaveOptions } from './types.ts';
 
@@ -32,28 +33,41 @@ export async function save(
   });
 }
 
+function refuseExisting(path: string): never {
+  throw new Error(`${path} exists already. Choose another path, or set the option 'overwrite'.`);
+}
+
+/** Writes one part file per partition, and `_SUCCESS`. */
+export async function writeFolder(dataset: Dataset, run: ActionRun, output: Output): Promise<void> {
+  const { ports, caches } = dataset.scheduler;
+  const { path, format, overwrite } = output;
+  if (!overwrite && (await ports.disk.exists(path))) refuseExisting(path);
+  const { survey } = await loadSink(format);
+  if (!survey?.isNeeded(output.options)) return writeParts(dataset, run, output);
+
+  // Both passes read one copy on disk. Computing the records twice would repeat the user's requests and side effects,
+  // and might give keys that the survey had not seen.
+  const copy = narrow(dataset, 'gather', { operator: { kind: 'concat' }, splitOf: (at) => [[0, at]] });
+  const cache = (copy.node.cache = caches.open(copy.node, copy.node.rddId, 'DISK_ONLY', false));
+  try {
+    const shapes = await run.runOnly(copy.node, { action: { kind: 'survey', format } });
+    await writeParts(copy, run, { ...output, options: survey.settle(shapes.flat(), output.options) as object });
+  } finally {
+    // An executor that is stuck in the user's code must not hold up the action's failure or cancellation.
+    void caches.close(cache);
+  }
+}
+
 /**
- * Writes one part file per partition, and `_SUCCESS`. They gather in a hidden folder beside the output and take its
- * place by one rename, so that the output is always whole: absent, old or new.
+ * The files gather in a hidden folder beside the output and take its place by one rename, so that the output is always
+ * whole: absent, old or new.
  */
-export async function writeFolder(
+async function writeParts(
   { scheduler, node }: Dataset,
   run: ActionRun,
   { path, format, options, overwrite }: Output,
 ): Promise<void> {
   const { disk, chance } = scheduler.ports;
-  const refuseExisting = (): never => {
-    throw new Error(`${path} exists already. Choose another path, or set the option 'overwrite'.`);
-  };
-  if (!overwrite && (await disk.exists(path))) refuseExisting();
-
-  const { survey } = await loadSink(format);
-  if (survey?.isNeeded(options)) {
-    options = survey.settle(
-      (await run.runOnly(node, { action: { kind: 'survey', format } })).flat(),
-      options,
-    ) as object;
-  }
   const staging = join(dirname(path), `.${basename(path)}.stagelet-${chance.id()}`);
   const [folder, temporaryFolder, old] = [join(staging, 'parts'), join(staging, 'attempts'), `${staging}.old`];
   const writing = <T>(write: () => Promise<T>): Promise<T> => explainingDisk(path, 'write to another folder', write);
@@ -66,7 +80,7 @@ export async function writeFolder(
     // The old output waits outside the staging folder, where a crash at this moment would not have it removed.
     const isReplacing = overwrite && (await disk.exists(path)) && (await writing(() => disk.publish(path, old)));
     try {
-      if (!(await writing(() => disk.publish(folder, path)))) refuseExisting();
+      if (!(await writing(() => disk.publish(folder, path)))) refuseExisting(path);
     } catch (error) {
       if (isReplacing) await disk.publish(old, path);
       throw error;
