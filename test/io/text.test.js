@@ -7,7 +7,8 @@ import { loadSource } from '../../src/io/index.ts';
 import { wholeLines } from '../../src/io/lines.ts';
 import { fileOf, folderOf, plan, read, readPlan, write } from './helpers.js';
 
-const texts = fc.array(fc.constantFrom('a', 'bc', 'é', '😀', '\n', '\n', '\r\n', '\r'), { maxLength: 40, size: 'max' });
+const characters = fc.constantFrom('a', 'bc', 'é', '😀', '\n', '\n', '\r\n', '\r');
+const texts = fc.array(characters, { maxLength: 40, size: 'max' });
 const linesOf = (text) => (text === '' ? [] : text.replace(/(\r\n|\r|\n)$/, '').split(/\r\n|\r|\n/));
 const utf16 = (text) => Buffer.from(text, 'utf16le');
 

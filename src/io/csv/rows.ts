@@ -14,6 +14,7 @@ export class RowParser {
   readonly #dialect: Dialect;
   readonly #handler: RowHandler;
   readonly #scanner: QuoteScanner;
+  readonly #quotedDelimiter: string;
   readonly #parseQuoted: (text: string) => string[];
   /** The row that is open began in an earlier split, which reads it. */
   #isForeign: boolean;
@@ -23,6 +24,7 @@ export class RowParser {
     this.#dialect = dialect;
     this.#handler = handler;
     this.#scanner = new QuoteScanner(dialect, inQuotes);
+    this.#quotedDelimiter = `"${dialect.delimiter}"`;
     this.#parseQuoted = quotedRowParser(dialect);
     this.#isForeign = inQuotes;
   }
@@ -44,7 +46,10 @@ export class RowParser {
       const next = afterLine(text, start, line.length);
       const isInvalid = nextInvalid < invalid.length && invalid[nextInvalid] === index;
       if (isInvalid) nextInvalid++;
-      if (scanner.inQuotes || (hasQuotes && line.includes('"'))) {
+      const plain = hasQuotes && !scanner.inQuotes && !isInvalid ? this.#splitAllQuoted(line) : undefined;
+      if (plain) {
+        this.#handler.row(plain, line, first + index, first + index + 1);
+      } else if (scanner.inQuotes || (hasQuotes && line.includes('"'))) {
         if (!scanner.inQuotes) this.#open = { text: '', index: first + index, end: 0, isInvalid };
         scanner.scan(line);
         if (!this.#isForeign) this.#open.text += scanner.inQuotes ? text.slice(start, next) : line;
@@ -75,6 +80,13 @@ export class RowParser {
     const message = `a quote opens a field and is never closed. ${this.#quoteAdvice(text)}`;
     if (end - index > 1) throw await reader.failure(index, message);
     this.#handler.malformed(message, text.trimEnd(), index);
+  }
+
+  /** Many programs quote every field. Such a line, if it has no other quotes, needs neither scanning nor parsing. */
+  #splitAllQuoted(line: string): string[] | undefined {
+    if (line[0] !== '"' || line.length < 2 || line.at(-1) !== '"' || this.#dialect.escape !== '"') return undefined;
+    const fields = line.slice(1, -1).split(this.#quotedDelimiter);
+    return fields.some((field) => field.includes('"')) ? undefined : fields;
   }
 
   #closeRow(): void {
