@@ -106,7 +106,7 @@ export const blockInfoMachine = setup({
   },
 }).createMachine({
   id: 'blockInfo',
-  context: ({ input }) => ({ ...input, size: 0, readers: [], writer: null, queue: [] }),
+  context: ({ input }) => ({ size: 0, readers: [], writer: null, queue: [], ...input }),
   initial: 'unknown',
   on: {
     // Everyone queues, even for a free lock, so that nobody can overtake a waiting writer.

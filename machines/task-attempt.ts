@@ -156,12 +156,12 @@ export const taskAttemptMachine = setup({
       const request = { requestId, owner: context.attemptId, replyTo: self };
       const add = (added: Claim): void => enqueue.assign({ claims: [...context.claims, added] });
       if (event.type === 'lock') {
-        add({ ...claim, kind: 'lock', actor: event.actor });
-        enqueue.sendTo(event.actor, { type: 'acquire', request: { ...request, mode: event.mode, wait: true } });
+        add({ kind: 'lock', actor: event.actor, ...claim });
+        enqueue.sendTo(event.actor, { type: 'acquire', request: { mode: event.mode, wait: true, ...request } });
       } else if (event.type === 'enterGate') {
-        add({ ...claim, kind: 'gate', actor: event.actor });
+        add({ kind: 'gate', actor: event.actor, ...claim });
         enqueue.sendTo(event.actor, { type: 'enter', request });
-      } else add({ ...claim, kind: event.kind });
+      } else add({ kind: event.kind, ...claim });
     }),
     // An answer to a request that was withdrawn is dropped. If it was a grant, the withdrawal gives it back.
     resume: enqueueActions(({ context, event, enqueue }) => {

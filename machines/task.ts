@@ -163,7 +163,6 @@ export const taskMachine = setup({
 }).createMachine({
   id: 'task',
   context: ({ input }) => ({
-    ...input,
     attempts: [],
     launches: 0,
     failures: 0,
@@ -172,6 +171,7 @@ export const taskMachine = setup({
     superseded: false,
     last: null,
     verdict: 'abandoned',
+    ...input,
   }),
   initial: 'pending',
   // Each of these names an attempt, and does nothing if that attempt has already ended.

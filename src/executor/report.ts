@@ -26,7 +26,7 @@ export function reportOf(
     // An accumulator's value is a result too, and this one cannot travel.
     if (outcome === 'succeeded') return { ...report, outcome: 'failed', fatal: true, error: packError([error]) };
   }
-  if (outcome === 'succeeded') return { ...report, updates, ...product };
+  if (outcome === 'succeeded') return { updates, ...report, ...product };
   if (outcome === 'fetchFailed')
     return { ...report, updates, fetchFailure: fetch!.failure, error: packError([fetch!.error]) };
   const fatal = outcome === 'failed' && isFatal(errors[0]);

@@ -103,10 +103,10 @@ export class Attempts {
     const { kind, attempts, barrier } = actor.getSnapshot().context;
     const ids = { jobId, stageId, stageAttemptId, partitionId, taskId, attemptId, attemptNumber };
     record.event = {
-      ...ids,
       task: `${kind}(${stageId}, ${partitionId})`,
       executorId,
       speculative: attempts.length > 1,
+      ...ids,
     };
     emit('attemptStart', record.event);
 
@@ -120,7 +120,7 @@ export class Attempts {
     const splits = set.plan.splitsOf(partitionId);
     executor.send({
       type: 'launch',
-      task: { ...ids, binaryId: set.plan.binary.id, epoch, splits, properties, resources, barrier, local },
+      task: { binaryId: set.plan.binary.id, epoch, splits, properties, resources, barrier, local, ...ids },
     });
   }
 
@@ -160,8 +160,8 @@ export class Attempts {
       record.ending = { ...record.ending!, error: killError(killReason!, record.ending!.error) };
     const { error, metrics, updates = [] } = record.ending!;
     this.#host.emit('attemptEnd', {
-      ...event!,
       outcome,
+      ...event!,
       charged,
       error:
         outcome === 'succeeded' ? undefined : isError(error) ? error : new Error(messageOf(error), { cause: error }),
