@@ -37,12 +37,13 @@ export class Scheduler {
   readonly shipper: Shipper;
   readonly caches: Caches;
   readonly attempts: Attempts;
+  readonly stages: Stages;
+  readonly jobs: Jobs;
   /** The actions under way. */
   readonly runs = new Set<ActionRun>();
   readonly #observer: SchedulerObserver;
   readonly #tracker: MapOutputTracker;
   readonly #slots: Slots;
-  readonly #jobs: Jobs;
   readonly #serials = { rdd: 0, shuffle: 0 };
   #isAwake = false;
   #stopped: Promise<void> | undefined;
@@ -70,8 +71,8 @@ export class Scheduler {
     const parts = { settings, ports, clock, actors, pool, shipper, caches, tracker, emit };
     this.attempts = new Attempts(parts);
     const slots = (this.#slots = new Slots(settings, clock, pool, this.attempts, wake));
-    const stages = new Stages({ ...parts, slots, perform: (task, instruction) => this.#perform(task, instruction) });
-    this.#jobs = new Jobs({ ...parts, stages, wake, rollBackCaches: (shuffleId) => caches.rollBack(shuffleId) });
+    const stages = (this.stages = new Stages({ ...parts, slots, perform: this.#perform.bind(this) }));
+    this.jobs = new Jobs({ ...parts, stages, wake, rollBackCaches: (shuffleId) => caches.rollBack(shuffleId) });
     pool.fill();
     backend.removeOnExit(settings.scratchDir);
   }
@@ -87,7 +88,7 @@ export class Scheduler {
       {
         submit: (request) => {
           this.pool.fill();
-          return this.#jobs.submit(request);
+          return this.jobs.submit(request);
         },
         generationOf: (shuffleIds) => this.#tracker.generationOf(shuffleIds),
       },
@@ -131,7 +132,7 @@ export class Scheduler {
     this.#isAwake = true;
     void Promise.resolve().then(() => {
       this.#isAwake = false;
-      this.#jobs.advance();
+      this.jobs.advance();
       this.#failTheImpossible();
       this.#slots.fill();
       if (this.attempts.running.size === 0) this.#onIdle?.();
@@ -144,10 +145,10 @@ export class Scheduler {
       if (this.pool.size === 0 && !set.job.local) {
         const limit = `${this.settings.maxStartFailures} in a row failed to start, which is the limit`;
         const message = `Job failed, because no executor is running: ${limit}. The last ${this.pool.startFailure}.`;
-        this.#jobs.failStage(set.stage, new JobFailedError(`${message} Mend that, and the next job will try again.`));
+        this.jobs.failStage(set.stage, new JobFailedError(`${message} Mend that, and the next job will try again.`));
       } else if (set.event.taskCount > capacity) {
         const need = `a barrier stage needs a slot for each of its ${set.event.taskCount} partitions, but there are ${capacity}`;
-        this.#jobs.failStage(
+        this.jobs.failStage(
           set.stage,
           stageFailure(set.stage, `${need}. Use fewer partitions, or raise 'executors' or 'slots'.`),
         );
@@ -169,17 +170,17 @@ export class Scheduler {
       case 'endAttempt':
         attempts.end(instruction);
         this.#slots.release(record);
-        this.#jobs.onAttemptEnded(record);
+        this.jobs.onAttemptEnded(record);
         return this.#wake();
       case 'accept':
         task.set.noteDuration(this.ports.clock.now() - record.launchedAt, ({ actor }) => {
           return attempts.running.get(actor.getSnapshot().context.attempts[0]?.attemptId ?? '')?.launchedAt;
         });
-        return this.#jobs.onTaskSucceeded(record);
+        return this.jobs.onTaskSucceeded(record);
       case 'fail':
-        return this.#jobs.onTaskFailed(record, instruction.why);
+        return this.jobs.onTaskFailed(record, instruction.why);
       case 'failStageAttempt':
-        return this.#jobs.onStageAttemptFailed(record);
+        return this.jobs.onStageAttemptFailed(record);
     }
   }
 
@@ -208,7 +209,7 @@ export class Scheduler {
       if (executorId !== LOCAL_EXECUTOR_ID) this.#observer.emit('executorLost', { executorId, pid: link.pid, reason });
       this.caches.dropExecutor(executor);
       this.#tracker.dropExecutor(executorId);
-      this.#jobs.onExecutorLost(reason);
+      this.jobs.onExecutorLost(reason);
     }
     this.attempts.onExecutorLost(executor, reason, crashed);
   }

@@ -48,6 +48,11 @@ export class Stages {
     return new Stage(this.#nextStageId++, node, name, { body: action, parcels });
   }
 
+  /** The stages whose output this one reads, whether or not they have to run. */
+  parentsOf(stage: Stage): Stage[] {
+    return this.#parentsOf(stage, () => false);
+  }
+
   /** The stages whose output is incomplete, of those that this one reads. A fully cached RDD hides all behind it. */
   missingParentsOf(stage: Stage): Stage[] {
     return this.#parentsOf(stage, isFullyCached).filter(({ output }) => output!.missingCount > 0);
@@ -75,7 +80,7 @@ export class Stages {
       kind: output ? ('shuffleMap' as const) : ('result' as const),
       name: stage.name,
       taskCount: partitions.length,
-      parentStageIds: this.#parentsOf(stage, () => false).map(({ stageId }) => stageId),
+      parentStageIds: this.parentsOf(stage).map(({ stageId }) => stageId),
     };
     for (const blob of plan.blobs) shipper.recallWhenUnreachable(blob);
     const set = (stage.active = new TaskSet(this.#setHost, stage, job, plan, partitions, event));
