@@ -14,6 +14,8 @@ export interface JobEndEvent extends JobStartEvent {
   readonly outcome: 'succeeded' | 'failed' | 'cancelled';
   readonly error: Error | undefined;
   readonly durationMs: number;
+  /** The records that its file sources passed over because of `onBadRecord`. A retried task counts once. */
+  readonly badRecords: number;
 }
 
 export interface StageStartEvent {

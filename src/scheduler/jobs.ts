@@ -71,6 +71,7 @@ export class Jobs {
       resultStage,
       results: new Map(),
       resultBytes: 0,
+      badRecords: new Map(),
       stages: new Set(),
       submissions: new Map(),
       runningAttempts: 0,
@@ -109,8 +110,10 @@ export class Jobs {
       failed: 'its job has failed',
     }[outcome];
     this.#retarget(job, new Set(), reason, outcome === 'failed' ? 'failed' : 'cancelled');
+    const badRecords = [...job.badRecords.values()].reduce((sum, count) => sum + count, 0);
     this.#host.emit('jobEnd', {
       ...job.event,
+      badRecords,
       outcome,
       error,
       durationMs: this.#host.ports.clock.now() - job.startedAt,
@@ -143,6 +146,9 @@ export class Jobs {
       ? this.#host.tracker.register(stage.output, partition, record.ending!.mapStatus!, record.epoch)
       : this.#takeResult(set.job, partition, record.ending!.result!);
     for (const told of isUsed ? [...stage.sets] : [set]) told.decide(partition);
+    const { badRecords } = record.ending!.metrics!;
+    if (isUsed && badRecords)
+      for (const job of stage.jobs) job.badRecords.set(`${stage.stageId}.${partition}`, badRecords);
     const merge = isUsed ? exactMergeOf(record) : undefined;
     if (merge && stage.isIndeterminate) stage.deferredMerges.push(merge);
     else if (merge) this.#merge(stage, merge);

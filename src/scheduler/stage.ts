@@ -26,6 +26,8 @@ export interface Job extends JobRequest {
   /** By partition: its encoded batches. */
   readonly results: Map<number, readonly Uint8Array[]>;
   resultBytes: number;
+  /** By stage and partition, for the tasks that met any. */
+  readonly badRecords: Map<string, number>;
   /** The stages that it is running or waiting for. */
   stages: Set<Stage>;
   /** How often it has submitted each stage. */

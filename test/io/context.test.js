@@ -67,7 +67,10 @@ describe.each(['inline', 'process'])('on the %s backend', (backend) => {
     sc.on('attemptEnd', listener);
     await expect(sc.jsonLines(path, 1).count()).rejects.toThrow(`${path}, line 101`);
     expect(attempts).toHaveLength(1);
+    const jobs = [];
+    sc.on('jobEnd', ({ badRecords }) => jobs.push(badRecords));
     expect(await sc.jsonLines(path, { partitions: 12, onBadRecord: 'skip' }).count()).toBe(101);
+    expect(jobs.at(-1)).toBe(1);
     sc.off('attemptEnd', listener);
     expect(attempts.reduce((sum, { metrics }) => sum + metrics.badRecords, 0)).toBe(1);
 
