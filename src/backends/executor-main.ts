@@ -3,6 +3,8 @@ import { Executor } from '../executor/executor.ts';
 import { nodePorts, sharedProcessPorts } from '../ports/node.ts';
 import type { ExecutorSetup } from '../protocol/backend.ts';
 import type { ToExecutor } from '../protocol/messages.ts';
+import { adoptSurroundings } from './surroundings.ts';
+import type { Surroundings } from './surroundings.ts';
 
 // The script of an executor that is a worker thread or a child process.
 
@@ -20,9 +22,10 @@ if (parentPort) {
   // Some packages report to whoever forked them, which the driver must not take for an executor's messages.
   delete process.send;
   let executor: Executor | undefined;
-  process.on('message', (message: ExecutorSetup | ToExecutor[]) => {
-    // A send fails only when the driver has gone, and then `disconnect` follows.
+  process.on('message', (message: ExecutorSetup | Surroundings | ToExecutor[]) => {
     if (Array.isArray(message)) executor!.receive(message);
+    else if ('cwd' in message) adoptSurroundings(message);
+    // A send fails only when the driver has gone, and then `disconnect` follows.
     else executor = new Executor(message, nodePorts, (messages) => send(messages, () => {}));
   });
 }

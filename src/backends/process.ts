@@ -5,6 +5,7 @@ import type { ExecutorLink, ExecutorListener, ExecutorSetup } from '../protocol/
 import type { ToDriver } from '../protocol/messages.ts';
 import { executorEntry, exited, heapLimits, outOfMemory } from './executor-entry.ts';
 import type { Janitor } from './janitor.ts';
+import { watchSurroundings } from './surroundings.ts';
 
 const STDERR_TAIL_CHARACTERS = 8192;
 const QUOTED_CHARACTERS = 800;
@@ -16,8 +17,9 @@ const INHERITED_FLAG =
   /^--(conditions=|preserve-symlinks$|enable-source-maps$|expose[-_]gc$|no-warnings$|no-deprecation$)/;
 
 export function startProcess(setup: ExecutorSetup, listener: ExecutorListener, janitor: Janitor): ExecutorLink {
+  const changedSurroundings = watchSurroundings();
   const { oldSpaceMb, semiSpaceMb } = heapLimits(setup.settings);
-  const child = fork(executorEntry(), [], {
+  const child = fork(executorEntry(), process.argv.slice(2), {
     execArgv: [
       ...process.execArgv.filter((flag) => INHERITED_FLAG.test(flag)),
       `--max-old-space-size=${oldSpaceMb}`,
@@ -64,5 +66,15 @@ export function startProcess(setup: ExecutorSetup, listener: ExecutorListener, j
   // A send fails only when the executor has gone, and then its exit is reported.
   const send = (message: object): void => void (child.connected && child.send(message, () => {}));
   send(setup);
-  return { pid: child.pid ?? -1, host: hostname(), send, kill: () => void child.kill('SIGKILL') };
+  return {
+    pid: child.pid ?? -1,
+    host: hostname(),
+    send(messages) {
+      // Every stage sends its binary first, so this looks once for each stage rather than for each task.
+      const surroundings = messages.some(({ type }) => type === 'putBlob') && changedSurroundings();
+      if (surroundings) send(surroundings);
+      send(messages);
+    },
+    kill: () => void child.kill('SIGKILL'),
+  };
 }

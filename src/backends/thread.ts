@@ -1,5 +1,5 @@
 import { hostname } from 'node:os';
-import { Worker } from 'node:worker_threads';
+import { SHARE_ENV, Worker } from 'node:worker_threads';
 import type { ExecutorLink, ExecutorListener, ExecutorSetup } from '../protocol/backend.ts';
 import { messageOf } from '../protocol/errors.ts';
 import type { ToDriver } from '../protocol/messages.ts';
@@ -12,6 +12,8 @@ export function startThread(setup: ExecutorSetup, listener: ExecutorListener): E
   const { oldSpaceMb, semiSpaceMb } = heapLimits(setup.settings);
   const worker = new Worker(executorEntry(), {
     workerData: setup,
+    argv: process.argv.slice(2),
+    env: SHARE_ENV,
     execArgv: [],
     resourceLimits: { maxOldGenerationSizeMb: oldSpaceMb, maxYoungGenerationSizeMb: SEMI_SPACES * semiSpaceMb },
   });

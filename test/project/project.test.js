@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { PAGE, redrawn } from '../../docs/draw-machines.mjs';
-import { folder, launch, project, ROOT } from '../support/index.js';
+import { BACKENDS, folder, launch, project, ROOT } from '../support/index.js';
 
 const wordcount = (...args) => launch(process.execPath, [join(ROOT, 'examples/wordcount.mjs'), ...args]).ended;
 
@@ -41,4 +41,21 @@ test("import 'stagelet' loads no view, format or test package", async () => {
   const { stdout } = await launch(process.execPath, ['main.mjs'], { cwd }).ended;
   const packages = new Set(stdout.split('\n').filter((specifier) => /^[\w@][^:]*$/.test(specifier)));
   expect([...packages].sort()).toEqual(['acorn', 'eslint-scope', 'estraverse', 'eventemitter3', 'nanoid', 'stagelet', 'xstate']);
+});
+
+test.for(BACKENDS)("tasks see the program's arguments, variables and working folder on the %s backend", async (backend) => {
+  const cwd = project({
+    'inner/.keep': '',
+    'main.mjs': `
+      import { createContext } from 'stagelet';
+      const sc = createContext({ executors: 1, backend: '${backend}' });
+      const look = () => sc.range(0, 1).map(() => [process.argv.slice(2), process.env.LATE, process.env.GONE, process.cwd()]).collect();
+      await look();
+      process.env.LATE = 'set';
+      delete process.env.GONE;
+      process.chdir('inner');
+      console.log(JSON.stringify(await look()));`,
+  });
+  const { stdout } = await launch(process.execPath, ['main.mjs', '--help', 'b'], { cwd, env: { ...process.env, GONE: 'x' } }).ended;
+  expect(JSON.parse(stdout)).toEqual([[['--help', 'b'], 'set', null, join(cwd, 'inner')]]);
 });
