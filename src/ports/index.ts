@@ -1,3 +1,5 @@
+import type { InspectionEvent } from 'xstate';
+
 /**
  * Everything the engine takes from the world: time, chance, disk and garbage collection. Messages have their own port,
  * `Backend`. No other module touches a timer, a random number or a file, so a simulator that replaces these runs the
@@ -13,6 +15,8 @@ export interface Ports {
   readonly collector: Collector;
   /** Tells the user of something that does not fail a job. */
   warn(message: string): void;
+  /** Sees every step of this process's actors as it happens, for the simulator's checkers. */
+  inspect?(event: InspectionEvent): void;
 }
 
 export type Cancel = () => void;
