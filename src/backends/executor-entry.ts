@@ -41,6 +41,9 @@ export function outOfMemory({ memoryBytes }: Settings): string {
   );
 }
 
-export function exited(code: number | null): string {
+/** `wasReady` says whether it ever spoke. If not, no task is to blame. */
+export function exited(code: number | null, wasReady: boolean): string {
+  if (!wasReady)
+    return `exited with code ${code} while starting. Check NODE_OPTIONS, and that stagelet is installed whole`;
   return `exited with code ${code}. A task must not call process.exit() or leave an error uncaught; throw to fail it`;
 }

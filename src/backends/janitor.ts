@@ -5,7 +5,7 @@ import { existsSync, rmSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import type { Cancel } from '../ports/index.ts';
 
-type Leftover = { pid: number } | { path: string };
+type Leftover = { pid: number } | { threadId: number } | { path: string };
 
 /**
  * Its stdin ends when the driver does, even by SIGKILL. Each line lists all that there is to clear up then. It is a
@@ -46,9 +46,10 @@ export class Janitor {
       for (const leftover of this.#leftovers) if ('pid' in leftover) process.kill(leftover.pid, 'SIGKILL');
       for (const leftover of this.#leftovers)
         if ('path' in leftover) rmSync(leftover.path, { recursive: true, force: true });
-      // An executor may have been in the middle of making a file.
-      if (![...this.#leftovers].some((leftover) => 'path' in leftover && existsSync(leftover.path)))
-        this.#child?.kill('SIGKILL');
+      // An executor may have been in the middle of making a file, and a thread can make more until the process is gone.
+      const mayRemain = (leftover: Leftover): boolean =>
+        'threadId' in leftover || ('path' in leftover && existsSync(leftover.path));
+      if (![...this.#leftovers].some(mayRemain)) this.#child?.kill('SIGKILL');
     } catch {
       // The janitor's process is still there, and tries again.
     }

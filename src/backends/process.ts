@@ -37,6 +37,8 @@ export function startProcess(setup: ExecutorSetup, listener: ExecutorListener, j
     process.stderr.write(text);
   });
 
+  let wasReady = false;
+  child.once('message', () => (wasReady = true));
   let ended = false;
   const end = (reason: string): void => {
     if (ended) return;
@@ -50,7 +52,9 @@ export function startProcess(setup: ExecutorSetup, listener: ExecutorListener, j
     if (signal === 'SIGKILL')
       return "was killed by SIGKILL. If the system ran out of memory, lower 'memory' or 'executors'";
     const words = tail.trim().slice(-QUOTED_CHARACTERS);
-    return (signal ? `was killed by ${signal}` : exited(code)) + (words && `. Its stderr ended with:\n${words}\n`);
+    return (
+      (signal ? `was killed by ${signal}` : exited(code, wasReady)) + (words && `. Its stderr ended with:\n${words}\n`)
+    );
   };
   child.on('message', (messages: ToDriver[]) => ended || listener.onMessages(messages));
   child.on('error', (error) => child.pid === undefined && end(`could not be spawned: ${error.message}`));
