@@ -133,6 +133,7 @@ export const blockInfoMachine = setup({
       on: {
         downgrade: { guard: 'isWriter', target: 'reading', actions: 'demoteWriter' },
         release: { guard: 'isWriter', target: 'absent', actions: 'clearWriter' },
+        remove: { guard: 'isWriter', target: 'absent', actions: 'clearWriter' },
       },
     },
     free: {
