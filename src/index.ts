@@ -33,13 +33,19 @@ export type { Paths } from './rdd/file-sources.ts';
 export type { BarrierRDD, RDD } from './rdd/rdd.ts';
 export type {
   ActionOptions,
+  Fractions,
+  Histogram,
   MapAsyncOptions,
+  MapBatchesOptions,
   MapPartitionsOptions,
+  OrderOptions,
   Pair,
   Partitions,
+  PipeOptions,
   Records,
   SaveOptions,
   SortOptions,
+  Stats,
 } from './rdd/types.ts';
 export type {
   AccumulatorUpdate,
@@ -56,3 +62,5 @@ export type {
 export type { Accumulator, AccumulatorOptions, Broadcast } from './scheduler/shared-values.ts';
 export { HashPartitioner } from './shuffle/partitioner.ts';
 export type { Partitioner } from './shuffle/partitioner.ts';
+export { RangePartitioner } from './shuffle/range-partitioner.ts';
+export type { RangePartitionerOptions } from './shuffle/range-partitioner.ts';

@@ -1,8 +1,9 @@
 import { join } from 'node:path';
+import { keysEqual } from '../codec/index.ts';
 import { loadSink } from '../io/index.ts';
 import { BestRecords } from '../pipeline/best.ts';
 import { batchesOf, columnsOf, drain, withStep } from '../pipeline/flow.ts';
-import type { Flow } from '../pipeline/flow.ts';
+import type { Columns, Flow } from '../pipeline/flow.ts';
 import type { RecordFunction } from '../pipeline/loop.ts';
 import { isThenable } from '../pipeline/misuse.ts';
 import { RecordReader } from '../pipeline/records.ts';
@@ -10,7 +11,10 @@ import { explainingDisk } from '../protocol/errors.ts';
 import { partFileName } from '../protocol/plan.ts';
 import type { Action, ActionOf } from '../protocol/plan.ts';
 import type { Attempt } from './attempt.ts';
+import { fold } from './operators/folds.ts';
 import type { Parcel } from './operators/input.ts';
+import { refuseChangedCount } from './operators/positions.ts';
+import { addToBuckets, addToMoments, addToSketch, noMoments } from './operators/summaries.ts';
 
 type UserFunction = (...args: unknown[]) => unknown;
 
@@ -22,6 +26,9 @@ export async function* resultsOf(
   parcel: Parcel,
 ): AsyncGenerator<unknown[]> {
   const method = 'method' in action ? action.method : action.kind;
+  const summary = async (total: unknown, add: RecordFunction): Promise<unknown[]> => [
+    (await drain(attempt, flow, { kind: 'fold', method, state: { total }, fns: [add] })).total,
+  ];
   switch (action.kind) {
     case 'collect':
       return yield* batchesOf(attempt, flow);
@@ -30,15 +37,18 @@ export async function* resultsOf(
     case 'count':
     case 'sum':
       return yield [(await drain(attempt, flow, { kind: action.kind, method, state: { total: 0 } })).total];
-    case 'aggregate': {
-      const state = { total: parcel('zero') };
-      return yield [(await drain(attempt, flow, { kind: 'fold', method, state, fns: [parcel('fn')] })).total];
-    }
-    case 'reduce': {
-      const state = { total: undefined as unknown, empty: true };
-      await drain(attempt, flow, { kind: 'reduce', method, state, fns: [parcel('fn')] });
-      return yield state.empty ? [] : [state.total];
-    }
+    case 'fold':
+      return yield await fold(action, attempt, flow, parcel);
+    case 'moments':
+      return yield await summary(noMoments(), addToMoments(method));
+    case 'histogram':
+      return yield await summary(new Float64Array(action.edges.length - 1), addToBuckets(action.edges));
+    case 'sketch':
+      return yield await summary(new Uint8Array(2 ** action.indexBits), addToSketch(action.indexBits));
+    case 'lookup':
+      return yield* lookup(parcel('key'), columnsOf(attempt, flow, method));
+    case 'pick':
+      return yield* pick(action, attempt.description.partitionId, batchesOf(attempt, flow));
     case 'best':
       return yield await best(action, attempt, flow, parcel('key'));
     case 'sampleKeys':
@@ -67,6 +77,30 @@ async function* take(count: number, batches: AsyncIterable<unknown[]>): AsyncGen
     count -= batch.length;
     if (count <= 0) return;
   }
+}
+
+async function* lookup(key: unknown, pairs: AsyncIterable<Columns>): AsyncGenerator<unknown[]> {
+  for await (const { keys, values } of pairs) {
+    const found = values.filter((_, index) => keysEqual(keys[index], key));
+    if (found.length > 0) yield found;
+  }
+}
+
+async function* pick(
+  action: ActionOf<'pick'>,
+  partition: number,
+  batches: AsyncIterable<unknown[]>,
+): AsyncGenerator<unknown[]> {
+  const positions = action.positions.get(partition)!;
+  let [seen, next] = [0, 0];
+  for await (const batch of batches) {
+    const picked = [];
+    while (next < positions.length && positions[next]! < seen + batch.length)
+      picked.push(batch[positions[next++]! - seen]);
+    if (picked.length > 0) yield picked;
+    seen += batch.length;
+  }
+  if (next < positions.length) refuseChangedCount('takeSample', partition);
 }
 
 async function best(

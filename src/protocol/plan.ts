@@ -12,7 +12,39 @@ export type StepOperator =
   /** Gives each record a target partition as its key, in turn. */
   | { kind: 'roundRobin'; partitionCount: number }
   /** Turns the two groups of a cogroup into joined pairs. A side that is kept needs no match. */
-  | { kind: 'joinGroups'; keepLeft: boolean; keepRight: boolean };
+  | { kind: 'joinGroups'; keepLeft: boolean; keepRight: boolean }
+  /** Gives the left values of a cogroup that have no match on the right. */
+  | { kind: 'unmatched' }
+  /** Makes a pair of a number and, as its key, the whole record or the record's own key. */
+  | { kind: 'mark'; of: 'record' | 'key'; mark: number; method: string }
+  /** Of marked pairs, keeps those with this mark. */
+  | { kind: 'havingMark'; mark: number }
+  /** Gives each pair as many times as its mark says. */
+  | { kind: 'repeatByMark' }
+  /** Keeps a record if its random number is at least `from` and less than `to`. */
+  | { kind: 'sampleRange'; seed: number; from: number; to: number }
+  /** Without a `fraction`, parcel `fractions` lists `[key, fraction]` pairs. */
+  | { kind: 'sample'; seed: number; withReplacement: boolean; fraction?: number };
+
+/** The numbers for one partition's records. With a `count`, any other number of records is an error. */
+export interface Numbering {
+  readonly first: number;
+  readonly step: number;
+  readonly count?: number;
+}
+
+/** How a partition becomes one total: by parcel `fn`, from parcel `zero` or else from its first record. */
+export interface Folding {
+  readonly hasZero: boolean;
+  readonly method: string;
+}
+
+export interface CommandSpec {
+  /** A line for the shell, or a program and its arguments. */
+  readonly command: string | readonly string[];
+  readonly cwd?: string;
+  readonly env?: Readonly<Record<string, string>>;
+}
 
 /** How one input of a keyed operator arrives: through a shuffle, or from a parent that is already partitioned so. */
 export type KeyedInput = { shuffleId: number } | { parent: number };
@@ -32,8 +64,15 @@ export type PartitionOperator =
   /** Parcel `fn`. */
   | { kind: 'mapPartitions'; withIndex: boolean }
   | { kind: 'mapAsync'; concurrency: number }
-  /** The split of these three is the parent partitions to read. */
-  | { kind: 'concat' | 'zip' | 'cartesian' }
+  | { kind: 'mapBatches'; size: number | undefined }
+  | { kind: 'glom' }
+  /** The split is a `Numbering`. */
+  | { kind: 'numbered' }
+  | ({ kind: 'pipe' } & CommandSpec)
+  /** Gives the partition's number and its total, if it has one. */
+  | ({ kind: 'partial' } & Folding)
+  /** The split of these is the parent partitions to read. `zipPartitions` has parcel `fn`. */
+  | { kind: 'concat' | 'zip' | 'zipPartitions' | 'cartesian' }
   | { kind: 'shuffled'; input: KeyedInput; method: string; sort?: 'ascending' | 'descending' }
   /** Parcels as for `Combining`. */
   | { kind: 'combine'; input: KeyedInput; method: string; combining: Combining }
@@ -46,9 +85,9 @@ export type OperatorOf<Kind extends Operator['kind']> = Operator & { kind: Kind 
 
 /**
  * Where a key's first combiner comes from: its first value (parcel `merge`), a zero (`zero`, `add`, `merge`) or a
- * function (`create`, `add`, `merge`).
+ * function (`create`, `add`, `merge`). Marks need no parcel: they are added up, or their bits are joined.
  */
-export type Combining = 'reduce' | 'aggregate' | 'combine';
+export type Combining = 'reduce' | 'aggregate' | 'combine' | 'addMarks' | 'joinMarks';
 
 /** How a key finds its partition. `range` has parcel `bounds`, `custom` has `partitioner`; a `direct` key is its own. */
 export type Routing = { kind: 'hash' | 'custom' | 'direct' } | { kind: 'range'; ascending: boolean };
@@ -67,11 +106,19 @@ export interface ShuffleWrite {
 export type Action =
   | { kind: 'collect' | 'count' }
   | { kind: 'take'; count: number }
-  /** Parcel `fn`. `reduce` sends nothing for an empty partition. */
-  | { kind: 'reduce' | 'forEach' | 'forEachPartition' | 'run' }
-  /** Parcels `zero` and `fn`. */
-  | { kind: 'aggregate'; method: string }
+  /** Parcel `fn`. */
+  | { kind: 'forEach' | 'forEachPartition' | 'run' }
+  | ({ kind: 'fold' } & Folding)
   | { kind: 'sum' }
+  | { kind: 'moments'; method: string }
+  /** Sends the count of each bucket, as one typed array. */
+  | { kind: 'histogram'; edges: readonly number[] }
+  /** Sends the registers of a HyperLogLog sketch, as one typed array. */
+  | { kind: 'sketch'; indexBits: number }
+  /** Sends the values of parcel `key`. */
+  | { kind: 'lookup' }
+  /** Sends the records at these positions, which are listed by partition and in ascending order. */
+  | { kind: 'pick'; positions: ReadonlyMap<number, readonly number[]> }
   /** The first records in order, by parcel `key` if there is one. Sends `[key, record]` pairs. */
   | { kind: 'best'; count: number; ascending: boolean; method: string }
   /** Sends the number of records, then up to `count` of their keys. */

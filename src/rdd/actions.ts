@@ -1,15 +1,14 @@
-import { checkOptions, checkValue, isBoolean, isCount, isFunction, listOf } from '../check/index.ts';
-import { cloneRecord } from '../codec/index.ts';
+import { checkOptions, checkValue, isBoolean, isCount, isObject, listOf } from '../check/index.ts';
+import { cloneRecord, hashKey, ValueMap } from '../codec/index.ts';
 import { BestRecords } from '../pipeline/best.ts';
-import { isThenable, refusePromise } from '../pipeline/misuse.ts';
+import { refuseNonPair } from '../pipeline/misuse.ts';
 import type { JobSpec } from '../scheduler/action-run.ts';
 import type { ParcelMap } from '../scheduler/plan.ts';
 import { act, ACTION_CHECKS } from './act.ts';
-import { packFunction, packValue } from './dataset.ts';
+import { checkKeyFunction, packFunction, packValue } from './dataset.ts';
 import type { Dataset } from './dataset.ts';
+import { partitionerOf } from './partitioning.ts';
 import type { ActionOptions } from './types.ts';
-
-type Fold = (total: unknown, value: unknown) => unknown;
 
 /** An action of one job. `finish` gets what the tasks sent, in partition order. */
 export function oneJob<T>(
@@ -29,13 +28,20 @@ function concatenate(parts: unknown[][]): unknown[] {
   return all;
 }
 
-/** Merges on the driver, with the same refusal of promises as on the executors. */
-const checked =
-  (fn: Fold, method: string): Fold =>
-  (total, value) => {
-    const merged = fn(total, value);
-    return isThenable(merged) ? refusePromise(merged, method) : merged;
-  };
+/** For an optional argument in front of an action's options, which may stand in its place. */
+export function optional<T>(
+  given: T | ActionOptions | undefined,
+  last: ActionOptions | undefined,
+): [argument: T | undefined, options: ActionOptions | undefined] {
+  return isObject.test(given) && last === undefined
+    ? [undefined, given as ActionOptions]
+    : [given as T | undefined, last];
+}
+
+export const onlyOf =
+  (method: string) =>
+  (records: unknown[]): unknown =>
+    records.length > 0 ? records[0] : refuseEmpty(method);
 
 export function refuseEmpty(method: string): never {
   throw new Error(`the RDD is empty, so ${method}() has no answer.`);
@@ -51,40 +57,14 @@ export function total(dataset: Dataset, kind: 'count' | 'sum', options?: ActionO
   );
 }
 
-export async function reduce(dataset: Dataset, fn: Fold, options?: ActionOptions, method = 'reduce'): Promise<unknown> {
-  const spec: JobSpec = { action: { kind: 'reduce' }, parcels: { fn: packFunction(dataset.scheduler, fn, method) } };
-  return oneJob(dataset, method, options, spec, (totals) =>
-    totals.length > 0 ? totals.reduce(checked(fn, method)) : refuseEmpty(method),
-  );
-}
-
-export async function aggregate(
-  dataset: Dataset,
-  zero: unknown,
-  add: Fold,
-  merge: Fold,
-  options?: ActionOptions,
-  method = 'aggregate',
-): Promise<unknown> {
-  const { scheduler } = dataset;
-  const parcels = {
-    zero: packValue(scheduler, zero, `the zero value of ${method}()`),
-    fn: packFunction(scheduler, add, method),
-  };
-  checkValue(`The merging function of ${method}()`, merge, isFunction);
-  const start = cloneRecord(zero);
-  return oneJob(dataset, method, options, { action: { kind: 'aggregate', method }, parcels }, (totals) =>
-    totals.reduce(checked(merge, method), start),
-  );
-}
-
 /** Tries one partition, then as many more as the records so far suggest, so that a few records cost a few tasks. */
-export async function take(
+export async function take<T>(
   { scheduler, node }: Dataset,
+  method: string,
   count: number,
-  options?: ActionOptions,
-  method = 'take',
-): Promise<unknown[]> {
+  options: ActionOptions | undefined,
+  finish: (records: unknown[]) => T,
+): Promise<T> {
   checkValue(`The count passed to ${method}()`, count, isCount);
   return act(scheduler, method, options, async (run) => {
     const partitionCount = await run.prepare(node);
@@ -98,7 +78,7 @@ export async function take(
         ...(await run.run(node, { action: { kind: 'take', count: wanted }, partitions })),
       ]);
     }
-    return records.slice(0, count);
+    return finish(records.slice(0, count));
   });
 }
 
@@ -113,10 +93,8 @@ export async function best<T>(
   finish: (records: unknown[]) => T,
 ): Promise<T> {
   checkValue(`The count passed to ${method}()`, count, isCount);
-  const [key, options] = typeof keyOrOptions === 'object' ? [undefined, keyOrOptions] : [keyOrOptions, lastOptions];
-  if (typeof key === 'function' && key.length > 1) {
-    throw new TypeError(`${method}() takes a function that gives a record's key, not one that compares two records.`);
-  }
+  const [key, options] = optional(keyOrOptions, lastOptions);
+  checkKeyFunction(key, method);
   const parcels: ParcelMap = key === undefined ? {} : { key: packFunction(dataset.scheduler, key, method) };
   return oneJob(dataset, method, options, { action: { kind: 'best', count, ascending, method }, parcels }, (pairs) => {
     const kept = new BestRecords(count, ascending);
@@ -125,6 +103,35 @@ export async function best<T>(
       (pairs as unknown[][]).map(([, record]) => record),
     );
     return finish(kept.sorted().values);
+  });
+}
+
+export function collectAsMap(
+  dataset: Dataset,
+  method: string,
+  options?: ActionOptions,
+): Promise<Map<unknown, unknown>> {
+  return oneJob(dataset, method, options, { action: { kind: 'collect' } }, (pairs) => {
+    const map = new ValueMap();
+    for (const pair of pairs) {
+      if (!Array.isArray(pair) || pair.length !== 2) refuseNonPair(pair, method);
+      map.set(pair[0], pair[1]);
+    }
+    return map;
+  });
+}
+
+export async function lookup({ scheduler, node }: Dataset, key: unknown, options?: ActionOptions): Promise<unknown[]> {
+  // Hashing refuses what cannot be a key.
+  hashKey(key);
+  const wanted = cloneRecord(key);
+  const parcels = { key: packValue(scheduler, wanted, 'the key passed to lookup()') };
+  return act(scheduler, 'lookup', options, async (run) => {
+    const count = await run.prepare(node);
+    const home = partitionerOf(node)?.getPartition(wanted);
+    // A key for which the user's partitioner has no partition cannot have been shuffled into one.
+    const partitions = home === undefined ? undefined : isCount.test(home) && home < count ? [home] : [];
+    return concatenate(await run.run(node, { action: { kind: 'lookup' }, parcels, partitions }));
   });
 }
 

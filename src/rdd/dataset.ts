@@ -58,13 +58,16 @@ export function narrow(
   layout: Pick<Layout, 'operator' | 'parcels' | 'orderSensitive' | 'barrier' | 'splitOf'>,
   keepsKeys = false,
 ): Dataset {
-  const { node } = parent;
   return derive(parent.scheduler, method, [parent], () => ({
     ...layout,
-    parents: [node],
-    partitionCount: node.layout.partitionCount,
-    partitioning: keepsKeys ? node.layout.partitioning : undefined,
+    ...following(parent),
+    partitioning: keepsKeys ? parent.node.layout.partitioning : undefined,
   }));
+}
+
+/** The layout of an operator that reads the same partition of its parent, and has no partitioning yet. */
+export function following({ node }: Dataset): Pick<Layout, 'parents' | 'partitionCount'> {
+  return { parents: [node], partitionCount: node.layout.partitionCount };
 }
 
 /** Packs a value as it is now, so that a partition that is computed again later sees the same. */
@@ -75,4 +78,11 @@ export function packValue({ ports }: Scheduler, value: unknown, name: string): P
 export function packFunction(scheduler: Scheduler, fn: unknown, method: string): Parcel {
   checkValue(`The function passed to ${method}()`, fn, isFunction);
   return packValue(scheduler, fn, `the function passed to ${method}()`);
+}
+
+/** A comparator, as for `Array.prototype.sort`, would give NaN for every key and so an order that means nothing. */
+export function checkKeyFunction(key: unknown, method: string): void {
+  if (typeof key === 'function' && key.length > 1) {
+    throw new TypeError(`${method}() takes a function that gives a record's key, not one that compares two records.`);
+  }
 }

@@ -1,4 +1,4 @@
-import { checkValue } from '../check/index.ts';
+import { checkValue, isBoolean, isString } from '../check/index.ts';
 import { STAYS } from '../closure/executor-side.ts';
 import type { StaysReason } from '../closure/executor-side.ts';
 import type {
@@ -10,24 +10,37 @@ import type {
 } from '../io/index.ts';
 import type { PartitionRecords } from '../pipeline/records.ts';
 import type { StorageLevel } from '../protocol/storage-level.ts';
+import type { Partitioner } from '../shuffle/partitioner.ts';
 import { act } from './act.ts';
 import * as actions from './actions.ts';
-import { packFunction } from './dataset.ts';
 import type { Dataset } from './dataset.ts';
+import { debugString } from './debug-string.ts';
+import * as folds from './folds.ts';
+import { iterate } from './iteration.ts';
+import { partitionerOf } from './partitioning.ts';
 import * as persistence from './persistence.ts';
+import * as sampling from './sampling.ts';
 import { save } from './save.ts';
+import * as sets from './sets.ts';
 import * as shuffles from './shuffles.ts';
+import * as statistics from './statistics.ts';
 import * as transformations from './transformations.ts';
 import type {
   ActionOptions,
+  Fractions,
+  Histogram,
   Inferred,
   MapAsyncOptions,
+  MapBatchesOptions,
   MapPartitionsOptions,
+  OrderOptions,
   Pair,
   Partitions,
+  PipeOptions,
   Records,
   SaveOptions,
   SortOptions,
+  Stats,
 } from './types.ts';
 
 /** An RDD whose next per-partition function runs as a barrier stage: all its tasks at once, or none. */
@@ -73,6 +86,21 @@ export class RDD<out T> {
     return this.#dataset.node.rddId;
   }
 
+  /** What `setName` gave it. */
+  get name(): string | undefined {
+    return this.#dataset.node.name;
+  }
+
+  /** This RDD, then another or each of a list. */
+  #with(others: RDD<unknown> | readonly RDD<unknown>[], method: string): Dataset[] {
+    const list = Array.isArray(others) && others.length > 0 ? others : [others];
+    return [this.#dataset, ...list.map((other) => RDD.datasetOf(other, method))];
+  }
+
+  #and(other: RDD<unknown>, method: string): [Dataset, Dataset] {
+    return [this.#dataset, RDD.datasetOf(other, method)];
+  }
+
   // Records
 
   /** One record for each. */
@@ -97,6 +125,11 @@ export class RDD<out T> {
     return new RDD(transformations.mapAsync(this.#dataset, fn, options));
   }
 
+  /** New records for each array of records, from a function that may be async. It may change the array. */
+  mapBatches<U extends Inferred>(fn: (records: T[]) => Records<U>, options?: MapBatchesOptions): RDD<U> {
+    return new RDD(transformations.mapBatches(this.#dataset, fn, options));
+  }
+
   /** New records for each whole partition. */
   mapPartitions<U extends Inferred>(
     fn: (records: PartitionRecords<T>) => Records<U>,
@@ -113,6 +146,24 @@ export class RDD<out T> {
     return new RDD(transformations.mapPartitions(this.#dataset, fn, options, { withIndex: true }));
   }
 
+  /** One array for each partition, which must fit in an executor's memory. */
+  glom(): RDD<T[]> {
+    return new RDD(transformations.glom(this.#dataset));
+  }
+
+  /** Pairs of each record's key and the record. */
+  keyBy<K extends Inferred>(fn: (record: T) => K): RDD<[K, T]> {
+    return new RDD(transformations.step(this.#dataset, 'keyBy', fn));
+  }
+
+  /**
+   * Runs a command once for each partition, with a line on its stdin for each record, and gives the lines that it writes.
+   * A string goes to the shell, and an array is a program and its arguments. Any exit code but 0 fails the attempt.
+   */
+  pipe(command: string | readonly string[], options?: PipeOptions): RDD<string> {
+    return new RDD(transformations.pipe(this.#dataset, command, options));
+  }
+
   /** Makes the next per-partition function a barrier stage, whose tasks can meet through `BarrierTaskContext`. */
   barrier(): BarrierRDD<T> {
     const dataset = this.#dataset;
@@ -127,7 +178,22 @@ export class RDD<out T> {
 
   /** The records of both, duplicates included. */
   union<U>(other: RDD<U>): RDD<T | U> {
-    return new RDD(transformations.union(this.#dataset.scheduler, [this.#dataset, RDD.datasetOf(other, 'union')]));
+    return new RDD(transformations.union(this.#dataset.scheduler, this.#and(other, 'union')));
+  }
+
+  /** One of each set of records that are equal by value. */
+  distinct<R>(this: RDD<R>, partitions?: Partitions<R>): RDD<R> {
+    return new RDD(sets.distinct(this.#dataset, partitions));
+  }
+
+  /** The records that are in both, each once. */
+  intersection<R>(this: RDD<R>, other: RDD<unknown>, partitions?: Partitions<R>): RDD<R> {
+    return new RDD(sets.intersection(this.#and(other, 'intersection'), partitions));
+  }
+
+  /** The records that are not in the other, duplicates included. */
+  subtract<R>(this: RDD<R>, other: RDD<unknown>, partitions?: Partitions<R>): RDD<R> {
+    return new RDD(sets.subtract(this.#and(other, 'subtract'), partitions));
   }
 
   /** Every pair of one record from each. */
@@ -140,11 +206,91 @@ export class RDD<out T> {
     return new RDD(transformations.zip(this.#dataset, RDD.datasetOf(other, 'zip')));
   }
 
+  /** New records from the same partition of this RDD and of one or more others. All must have as many partitions. */
+  zipPartitions<B, U extends Inferred>(
+    other: RDD<B>,
+    fn: (records: PartitionRecords<T>, others: PartitionRecords<B>) => Records<U>,
+    options?: MapPartitionsOptions,
+  ): RDD<U>;
+  zipPartitions<Others extends unknown[], U extends Inferred>(
+    others: readonly [...{ [I in keyof Others]: RDD<Others[I]> }],
+    fn: (
+      records: PartitionRecords<T>,
+      ...others: NoInfer<{ [I in keyof Others]: PartitionRecords<Others[I]> }>
+    ) => Records<U>,
+    options?: MapPartitionsOptions,
+  ): RDD<U>;
+  zipPartitions(
+    others: RDD<unknown> | readonly RDD<unknown>[],
+    fn: unknown,
+    options?: MapPartitionsOptions,
+  ): RDD<unknown> {
+    return new RDD(transformations.zipPartitions(this.#with(others, 'zipPartitions'), fn, options));
+  }
+
+  /** Each record with its position, from 0. With several partitions, the first action runs an extra job to count them. */
+  zipWithIndex(): RDD<[T, number]> {
+    return new RDD(transformations.zipWithIndex(this.#dataset));
+  }
+
+  /** Each record with a number of its own, without an extra job: partition k of n gives k, k + n, k + 2n and so on. */
+  zipWithUniqueId(): RDD<[T, number]> {
+    return new RDD(transformations.zipWithUniqueId(this.#dataset));
+  }
+
+  /** Each record `fraction` times on average. The RDD gives the same sample every time, with a seed or without. */
+  sample(withReplacement: boolean, fraction: number, seed?: number): RDD<T> {
+    return new RDD(sampling.sample(this.#dataset, withReplacement, fraction, seed));
+  }
+
+  /** One RDD for each weight, of about that share of the records. Each record is in exactly one. */
+  randomSplit<Weights extends readonly number[] | []>(
+    weights: Weights,
+    seed?: number,
+  ): { -readonly [I in keyof Weights]: RDD<T> } {
+    return sampling.randomSplit(this.#dataset, weights, seed).map((part) => new RDD(part)) as never;
+  }
+
+  /** Each key with an array of its records, which must fit in an executor's memory. */
+  groupBy<K extends Inferred>(fn: (record: T) => K, partitions?: Partitions<NoInfer<K>>): RDD<[K, T[]]> {
+    return new RDD(
+      shuffles.group([transformations.step(this.#dataset, 'keyBy', fn, 'groupBy')], 'groupBy', partitions),
+    );
+  }
+
   // Layout
+
+  /** At most this many partitions, by joining neighbours without a shuffle. With `shuffle`, it is `repartition`. */
+  coalesce(partitions: number, shuffle = false): RDD<T> {
+    checkValue('The second argument of coalesce()', shuffle, isBoolean);
+    const dataset = this.#dataset;
+    return new RDD(
+      shuffle ? shuffles.repartition(dataset, partitions, 'coalesce') : transformations.coalesce(dataset, partitions),
+    );
+  }
 
   /** Deals the records out evenly over a new number of partitions. */
   repartition(partitions: number): RDD<T> {
     return new RDD(shuffles.repartition(this.#dataset, partitions));
+  }
+
+  /** Moves each pair to its key's partition. Later shuffles by the same partitioner are skipped. */
+  partitionBy<P extends Pair>(this: RDD<P>, partitions?: Partitions<P[0]>): RDD<P> {
+    return new RDD(shuffles.partitionBy(this.#dataset, partitions));
+  }
+
+  /** As `partitionBy`, with each partition sorted by key. */
+  repartitionAndSortWithinPartitions<P extends Pair>(
+    this: RDD<P>,
+    partitions?: Partitions<P[0]>,
+    options?: OrderOptions,
+  ): RDD<P> {
+    return new RDD(shuffles.sortWithin(this.#dataset, partitions, options));
+  }
+
+  /** Sorts by each record's key, which may be an array of fields. The first action runs an extra job, to sample them. */
+  sortBy(key: (record: T) => unknown, options?: SortOptions): RDD<T> {
+    return new RDD(shuffles.sortBy(this.#dataset, key, options));
   }
 
   /** Sorts within and across partitions. The first action runs an extra job, to sample the keys. */
@@ -158,12 +304,32 @@ export class RDD<out T> {
     return act(scheduler, 'getNumPartitions', options, (run) => run.prepare(node));
   }
 
+  /** How its keys are spread, if that is known. It is async because a sort has to sample its keys first. */
+  getPartitioner(options?: ActionOptions): Promise<Partitioner | undefined> {
+    const { scheduler, node } = this.#dataset;
+    return act(scheduler, 'getPartitioner', options, (run) => run.prepare(node).then(() => partitionerOf(node)));
+  }
+
+  /** A name to know it by, as in `toDebugString`. */
+  setName(name: string): this {
+    checkValue('The name passed to setName()', name, isString);
+    this.#dataset.node.name = name;
+    return this;
+  }
+
+  /** The lineage, one RDD to a line, this one first. Partition counts show once an action has worked them out. */
+  toDebugString(): string {
+    return debugString(this.#dataset.node);
+  }
+
   // Pairs
 
+  /** The first half of each pair. */
   keys<K>(this: RDD<Pair<K>>): RDD<K> {
     return new RDD(transformations.half(this.#dataset, 'keys'));
   }
 
+  /** The second half of each pair. */
   values<V>(this: RDD<Pair<unknown, V>>): RDD<V> {
     return new RDD(transformations.half(this.#dataset, 'values'));
   }
@@ -173,10 +339,46 @@ export class RDD<out T> {
     return new RDD(transformations.step(this.#dataset, 'mapValues', fn));
   }
 
+  /** Any number of new values for each pair. The partitioning is kept. */
+  flatMapValues<K, V, U extends Inferred>(this: RDD<Pair<K, V>>, fn: (value: V) => Iterable<U>): RDD<[K, U]> {
+    return new RDD(transformations.step(this.#dataset, 'flatMapValues', fn));
+  }
+
   /** One pair for each key. `fn` must be associative and commutative, and may change its first argument. */
   reduceByKey<K, V>(this: RDD<Pair<K, V>>, fn: (a: V, b: V) => V, partitions?: Partitions<K>): RDD<[K, V]> {
-    const merge = packFunction(this.#dataset.scheduler, fn, 'reduceByKey');
-    return new RDD(shuffles.combine(this.#dataset, 'reduceByKey', 'reduce', { merge }, partitions));
+    return new RDD(shuffles.combineWith(this.#dataset, 'reduceByKey', { merge: fn }, partitions));
+  }
+
+  /** As `reduceByKey`, from a copy of `zero` for each key in each partition. */
+  foldByKey<K, V>(
+    this: RDD<Pair<K, V>>,
+    zero: NoInfer<V>,
+    fn: (a: V, b: V) => V,
+    partitions?: Partitions<K>,
+  ): RDD<[K, V]> {
+    return new RDD(shuffles.combineWith(this.#dataset, 'foldByKey', { zero, add: fn, merge: fn }, partitions));
+  }
+
+  /** Folds a key's values in each partition into a copy of `zero` with `add`, then joins those totals with `merge`. */
+  aggregateByKey<K, V, U extends Inferred>(
+    this: RDD<Pair<K, V>>,
+    zero: U,
+    add: (total: U, value: V) => NoInfer<U>,
+    merge: (a: U, b: U) => NoInfer<U>,
+    partitions?: Partitions<K>,
+  ): RDD<[K, U]> {
+    return new RDD(shuffles.combineWith(this.#dataset, 'aggregateByKey', { zero, add, merge }, partitions));
+  }
+
+  /** As `aggregateByKey`, but `create` makes a total from a key's first value. */
+  combineByKey<K, V, U extends Inferred>(
+    this: RDD<Pair<K, V>>,
+    create: (value: V) => U,
+    add: (total: U, value: V) => NoInfer<U>,
+    merge: (a: U, b: U) => NoInfer<U>,
+    partitions?: Partitions<K>,
+  ): RDD<[K, U]> {
+    return new RDD(shuffles.combineWith(this.#dataset, 'combineByKey', { create, add, merge }, partitions));
   }
 
   /** Each key with an array of its values, which must fit in an executor's memory. */
@@ -184,9 +386,65 @@ export class RDD<out T> {
     return new RDD(shuffles.group([this.#dataset], 'groupByKey', partitions));
   }
 
+  /** Each key of any input, with an array of its values in this RDD and one for each other. */
+  cogroup<K, V, W>(this: RDD<Pair<K, V>>, other: RDD<Pair<K, W>>, partitions?: Partitions<K>): RDD<[K, [V[], W[]]]>;
+  cogroup<K, V, Others extends Pair<K>[]>(
+    this: RDD<Pair<K, V>>,
+    others: readonly [...{ [I in keyof Others]: RDD<Others[I]> }],
+    partitions?: Partitions<K>,
+  ): RDD<[K, [V[], ...{ [I in keyof Others]: Others[I][1][] }]]>;
+  cogroup(others: RDD<unknown> | readonly RDD<unknown>[], partitions?: Partitions<never>): RDD<unknown> {
+    return new RDD(shuffles.group(this.#with(others, 'cogroup'), 'cogroup', partitions));
+  }
+
   /** A pair of values for each match of keys. */
   join<K, V, W>(this: RDD<Pair<K, V>>, other: RDD<Pair<K, W>>, partitions?: Partitions<K>): RDD<[K, [V, W]]> {
-    return new RDD(shuffles.join([this.#dataset, RDD.datasetOf(other, 'join')], 'join', partitions));
+    return new RDD(shuffles.join(this.#and(other, 'join'), 'join', partitions));
+  }
+
+  /** As `join`, and a pair of this RDD without a match gets `undefined` for the other's value. */
+  leftOuterJoin<K, V, W>(
+    this: RDD<Pair<K, V>>,
+    other: RDD<Pair<K, W>>,
+    partitions?: Partitions<K>,
+  ): RDD<[K, [V, W | undefined]]> {
+    const method = 'leftOuterJoin';
+    return new RDD(shuffles.join(this.#and(other, method), method, partitions, { keepLeft: true }));
+  }
+
+  /** As `join`, and a pair of the other without a match gets `undefined` for this RDD's value. */
+  rightOuterJoin<K, V, W>(
+    this: RDD<Pair<K, V>>,
+    other: RDD<Pair<K, W>>,
+    partitions?: Partitions<K>,
+  ): RDD<[K, [V | undefined, W]]> {
+    const method = 'rightOuterJoin';
+    return new RDD(shuffles.join(this.#and(other, method), method, partitions, { keepRight: true }));
+  }
+
+  /** As `join`, and a pair of either without a match gets `undefined` for the missing value. */
+  fullOuterJoin<K, V, W>(
+    this: RDD<Pair<K, V>>,
+    other: RDD<Pair<K, W>>,
+    partitions?: Partitions<K>,
+  ): RDD<[K, [V | undefined, W | undefined]]> {
+    const method = 'fullOuterJoin';
+    return new RDD(shuffles.join(this.#and(other, method), method, partitions, { keepLeft: true, keepRight: true }));
+  }
+
+  /** The pairs whose key is not in the other. */
+  subtractByKey<P extends Pair>(this: RDD<P>, other: RDD<Pair>, partitions?: Partitions<P[0]>): RDD<P> {
+    return new RDD(sets.subtractByKey(this.#and(other, 'subtractByKey'), partitions));
+  }
+
+  /** As `sample`, with a fraction for each key. A key without one is an error. */
+  sampleByKey<P extends Pair>(
+    this: RDD<P>,
+    withReplacement: boolean,
+    fractions: Fractions<P[0]>,
+    seed?: number,
+  ): RDD<P> {
+    return new RDD(sampling.sampleByKey(this.#dataset, withReplacement, fractions, seed));
   }
 
   // Storage
@@ -231,13 +489,36 @@ export class RDD<out T> {
     return actions.collect(this.#dataset, options) as Promise<T[]>;
   }
 
+  /** How many records there are. */
   count(options?: ActionOptions): Promise<number> {
     return actions.total(this.#dataset, 'count', options);
   }
 
+  /** The first record. An empty RDD is an error. */
+  first(options?: ActionOptions): Promise<T> {
+    return actions.take(this.#dataset, 'first', 1, options, actions.onlyOf('first')) as Promise<T>;
+  }
+
   /** The first records. It computes only as many partitions as it needs. */
   take(count: number, options?: ActionOptions): Promise<T[]> {
-    return actions.take(this.#dataset, count, options) as Promise<T[]>;
+    return actions.take(this.#dataset, 'take', count, options, (records) => records as T[]);
+  }
+
+  /** Exactly this many records at random, in random order, or all if there are too few. It takes two jobs. */
+  takeSample(withReplacement: boolean, count: number, options?: ActionOptions): Promise<T[]>;
+  takeSample(withReplacement: boolean, count: number, seed: number | undefined, options?: ActionOptions): Promise<T[]>;
+  takeSample(
+    withReplacement: boolean,
+    count: number,
+    seed?: number | ActionOptions,
+    options?: ActionOptions,
+  ): Promise<T[]> {
+    return sampling.takeSample(
+      this.#dataset,
+      withReplacement,
+      count,
+      ...actions.optional<number>(seed, options),
+    ) as Promise<T[]>;
   }
 
   /** The largest records, or those with the largest keys, largest first. */
@@ -253,9 +534,27 @@ export class RDD<out T> {
     );
   }
 
+  /** The smallest records, or those with the smallest keys, smallest first. */
+  takeOrdered(count: number, options?: ActionOptions): Promise<T[]>;
+  takeOrdered(count: number, key: ((record: T) => unknown) | undefined, options?: ActionOptions): Promise<T[]>;
+  takeOrdered(count: number, key?: actions.KeyOrOptions, options?: ActionOptions): Promise<T[]> {
+    const order = { method: 'takeOrdered', count, ascending: true };
+    return actions.best(this.#dataset, order, key, options, (records) => records as T[]);
+  }
+
+  /** Whether there are no records. It stops at the first. */
+  isEmpty(options?: ActionOptions): Promise<boolean> {
+    return actions.take(this.#dataset, 'isEmpty', 1, options, (records) => records.length === 0);
+  }
+
   /** `fn` must be associative, and may change its first argument. An empty RDD is an error. */
   reduce<R>(this: RDD<R>, fn: (a: R, b: R) => R, options?: ActionOptions): Promise<R> {
-    return actions.reduce(this.#dataset, fn as never, options) as Promise<R>;
+    return folds.fold(this.#dataset, 'reduce', { add: fn, merge: fn }, 1, options) as Promise<R>;
+  }
+
+  /** As `reduce`, from a copy of `zero` in each partition and one more on the driver. */
+  fold<R>(this: RDD<R>, zero: NoInfer<R>, fn: (a: R, b: R) => R, options?: ActionOptions): Promise<R> {
+    return folds.fold(this.#dataset, 'fold', { zero, add: fn, merge: fn }, 1, options) as Promise<R>;
   }
 
   /** Folds each partition into its own copy of `zero` with `add`, then merges the results in partition order. */
@@ -265,7 +564,43 @@ export class RDD<out T> {
     merge: (a: U, b: U) => NoInfer<U>,
     options?: ActionOptions,
   ): Promise<U> {
-    return actions.aggregate(this.#dataset, zero, add as never, merge as never, options) as Promise<U>;
+    return folds.fold(this.#dataset, 'aggregate', { zero, add, merge }, 1, options) as Promise<U>;
+  }
+
+  /** As `reduce`, but executors do most of the merging, in a tree of at most `depth` levels. Default 2. */
+  treeReduce<R>(this: RDD<R>, fn: (a: R, b: R) => R, options?: ActionOptions): Promise<R>;
+  treeReduce<R>(this: RDD<R>, fn: (a: R, b: R) => R, depth: number | undefined, options?: ActionOptions): Promise<R>;
+  treeReduce(fn: unknown, depth?: number | ActionOptions, options?: ActionOptions): Promise<unknown> {
+    return folds.fold(this.#dataset, 'treeReduce', { add: fn, merge: fn }, ...actions.optional<number>(depth, options));
+  }
+
+  /** As `aggregate`, but executors do most of the merging, in a tree of at most `depth` levels. Default 2. */
+  treeAggregate<U extends Inferred>(
+    zero: U,
+    add: (total: U, record: T) => NoInfer<U>,
+    merge: (a: U, b: U) => NoInfer<U>,
+    options?: ActionOptions,
+  ): Promise<U>;
+  treeAggregate<U extends Inferred>(
+    zero: U,
+    add: (total: U, record: T) => NoInfer<U>,
+    merge: (a: U, b: U) => NoInfer<U>,
+    depth: number | undefined,
+    options?: ActionOptions,
+  ): Promise<U>;
+  treeAggregate(
+    zero: unknown,
+    add: unknown,
+    merge: unknown,
+    depth?: number | ActionOptions,
+    options?: ActionOptions,
+  ): Promise<unknown> {
+    return folds.fold(
+      this.#dataset,
+      'treeAggregate',
+      { zero, add, merge },
+      ...actions.optional<number>(depth, options),
+    );
   }
 
   /** Calls `fn` on the executors, and awaits what it returns. A retried task calls it again for the same records. */
@@ -278,6 +613,43 @@ export class RDD<out T> {
     return actions.forEach(this.#dataset, 'forEachPartition', fn, options);
   }
 
+  /** The values of one key. With a partitioner, only that key's partition is computed. */
+  lookup<K, V>(this: RDD<Pair<K, V>>, key: NoInfer<K>, options?: ActionOptions): Promise<V[]> {
+    return actions.lookup(this.#dataset, key, options) as Promise<V[]>;
+  }
+
+  /** How many pairs each key has. The map finds compound keys by value. */
+  async countByKey<K>(this: RDD<Pair<K>>, options?: ActionOptions): Promise<Map<K, number>> {
+    return actions.collectAsMap(sets.counts(this.#dataset, 'key', 'countByKey'), 'countByKey', options) as never;
+  }
+
+  /** How often each record occurs. The map finds compound keys by value. */
+  async countByValue(options?: ActionOptions): Promise<Map<T, number>> {
+    return actions.collectAsMap(sets.counts(this.#dataset, 'record', 'countByValue'), 'countByValue', options) as never;
+  }
+
+  /** The last value of each key. The map finds compound keys by value. */
+  collectAsMap<K, V>(this: RDD<Pair<K, V>>, options?: ActionOptions): Promise<Map<K, V>> {
+    return actions.collectAsMap(this.#dataset, 'collectAsMap', options) as Promise<Map<K, V>>;
+  }
+
+  /** Estimates `distinct().count()` without a shuffle. `relativeError` is a standard deviation. Default 0.05. */
+  countApproxDistinct(options?: ActionOptions): Promise<number>;
+  countApproxDistinct(relativeError: number | undefined, options?: ActionOptions): Promise<number>;
+  countApproxDistinct(relativeError?: number | ActionOptions, options?: ActionOptions): Promise<number> {
+    return statistics.countApproxDistinct(this.#dataset, ...actions.optional<number>(relativeError, options));
+  }
+
+  /** Delivers finished partitions in order, and computes a few ahead. Leaving the loop cancels the rest. */
+  [Symbol.asyncIterator](): AsyncIterableIterator<T> {
+    return this.toLocalIterator();
+  }
+
+  /** What `for await` does, with an action's options. */
+  toLocalIterator(options?: ActionOptions): AsyncIterableIterator<T> {
+    return iterate(this.#dataset, options) as AsyncIterableIterator<T>;
+  }
+
   // Numbers
 
   /** 0 for an empty RDD. */
@@ -285,12 +657,55 @@ export class RDD<out T> {
     return actions.total(this.#dataset, 'sum', options);
   }
 
-  /** The largest record, or the one with the largest key. An empty RDD is an error. */
+  /** NaN for an empty RDD. */
+  async mean(this: RDD<number>, options?: ActionOptions): Promise<number> {
+    return (await statistics.stats(this.#dataset, 'mean', options)).mean;
+  }
+
+  /** The smallest record, or the first with the smallest key. An empty RDD is an error. */
+  min(options?: ActionOptions): Promise<T>;
+  min(key: ((record: T) => unknown) | undefined, options?: ActionOptions): Promise<T>;
+  min(key?: actions.KeyOrOptions, options?: ActionOptions): Promise<unknown> {
+    return actions.best(
+      this.#dataset,
+      { method: 'min', count: 1, ascending: true },
+      key,
+      options,
+      actions.onlyOf('min'),
+    );
+  }
+
+  /** The largest record, or the first with the largest key. An empty RDD is an error. */
   max(options?: ActionOptions): Promise<T>;
   max(key: ((record: T) => unknown) | undefined, options?: ActionOptions): Promise<T>;
-  max(key?: actions.KeyOrOptions, options?: ActionOptions): Promise<T> {
-    const only = (records: unknown[]): T => (records.length > 0 ? (records[0] as T) : actions.refuseEmpty('max'));
-    return actions.best(this.#dataset, { method: 'max', count: 1, ascending: false }, key, options, only);
+  max(key?: actions.KeyOrOptions, options?: ActionOptions): Promise<unknown> {
+    return actions.best(
+      this.#dataset,
+      { method: 'max', count: 1, ascending: false },
+      key,
+      options,
+      actions.onlyOf('max'),
+    );
+  }
+
+  /** Of the population: it divides by the count. NaN for an empty RDD. */
+  async variance(this: RDD<number>, options?: ActionOptions): Promise<number> {
+    return (await statistics.stats(this.#dataset, 'variance', options)).variance;
+  }
+
+  /** The square root of `variance`. */
+  async stdev(this: RDD<number>, options?: ActionOptions): Promise<number> {
+    return (await statistics.stats(this.#dataset, 'stdev', options)).stdev;
+  }
+
+  /** The count, sum, mean, extremes and spread, in one pass. */
+  stats(this: RDD<number>, options?: ActionOptions): Promise<Stats> {
+    return statistics.stats(this.#dataset, 'stats', options);
+  }
+
+  /** Counts by bucket: this many even ones from the smallest number to the largest, or those between the given edges. */
+  histogram(this: RDD<number>, buckets: number | readonly number[], options?: ActionOptions): Promise<Histogram> {
+    return statistics.histogram(this.#dataset, buckets, options);
   }
 
   // Output

@@ -1,65 +1,30 @@
-import { checkOptions, checkValue, either, isBoolean } from '../check/index.ts';
-import type { Check } from '../check/index.ts';
-import { keysEqual, sortedOrder } from '../codec/index.ts';
+import { checkOptions, checkValue, isBoolean } from '../check/index.ts';
 import type { Combining, KeyedInput } from '../protocol/plan.ts';
 import type { ActionRun } from '../scheduler/action-run.ts';
 import { isSamePartitioning } from '../scheduler/plan.ts';
 import type { Layout, ParcelMap, Partitioning, PlanNode, Shuffle } from '../scheduler/plan.ts';
-import type { Scheduler } from '../scheduler/scheduler.ts';
-import { HashPartitioner, isPartitionCount } from '../shuffle/partitioner.ts';
-import type { Partitioner } from '../shuffle/partitioner.ts';
-import { callSite, derive, narrow, packValue } from './dataset.ts';
+import { isPartitionCount } from '../shuffle/partitioner.ts';
+import { callSite, checkKeyFunction, derive, narrow, packFunction, packValue } from './dataset.ts';
 import type { Dataset } from './dataset.ts';
-import { half } from './transformations.ts';
-import type { Partitions, SortOptions } from './types.ts';
+import { asPlaced, defaultPartitioning, partitioningOf, rangePartitioning } from './partitioning.ts';
+import { half, step } from './transformations.ts';
+import type { OrderOptions, Partitions, SortOptions } from './types.ts';
 
 // Transformations that bring equal keys together.
 
-const isPartitioner: Check = {
-  expected: 'a partitioner, with numPartitions and getPartition(key)',
-  test(value) {
-    const partitioner = value as Partial<Partitioner> | null | undefined;
-    return isPartitionCount.test(partitioner?.numPartitions) && typeof partitioner!.getPartition === 'function';
-  },
-};
-
-const byHash = (partitionCount: number): Partitioning => ({ partitionCount, routing: { kind: 'hash' } });
-
-/** What the user asked for, if anything. */
-export function partitioningOf(
-  scheduler: Scheduler,
-  method: string,
-  partitions: Partitions<never> | undefined,
-): Partitioning | undefined {
-  if (partitions === undefined) return undefined;
-  checkValue(`The partitions of ${method}()`, partitions, either(isPartitionCount, isPartitioner));
-  if (typeof partitions === 'number') return byHash(partitions);
-  const partitioner = partitions as Partitioner;
-  if (partitioner.getPartition === HashPartitioner.prototype.getPartition) return byHash(partitioner.numPartitions);
-  const parcels = { partitioner: packValue(scheduler, partitioner, `the partitioner passed to ${method}()`) };
-  return { partitionCount: partitioner.numPartitions, routing: { kind: 'custom' }, parcels, partitioner };
-}
-
-/** As in Spark: an input's own partitioning, unless it has less than a tenth of the partitions of the largest input. */
-function defaultPartitioning(parents: readonly PlanNode[]): Partitioning {
-  const most = Math.max(1, ...parents.map(({ layout }) => layout.partitionCount));
-  const [largest] = parents
-    .flatMap(({ layout }) => layout.partitioning ?? [])
-    .sort((a, b) => b.partitionCount - a.partitionCount);
-  return largest && largest.partitionCount * 10 > most ? largest : byHash(most);
-}
+/** Without one, the default for the inputs. A function is called once the inputs are laid out. */
+export type Wanted = Partitioning | ((run: ActionRun) => Partitioning | Promise<Partitioning>) | undefined;
 
 interface Keyed {
   readonly method: string;
-  /** Without it, the default for the inputs. */
-  readonly partitioning?: Partitioning | ((run: ActionRun) => Promise<Partitioning>);
+  readonly partitioning: Wanted;
   readonly combining?: Combining;
   readonly parcels?: ParcelMap;
   operator(inputs: KeyedInput[]): Layout['operator'];
 }
 
 /** Shuffles each input, unless it is partitioned as wanted already. */
-export function byKey(
+function byKey(
   inputs: readonly Dataset[],
   { method, partitioning: wanted, combining, parcels, operator }: Keyed,
 ): Dataset {
@@ -92,10 +57,9 @@ export function combine(
   parent: Dataset,
   method: string,
   combining: Combining,
-  parcels: ParcelMap,
-  partitions?: Partitions<never>,
+  partitioning: Wanted,
+  parcels?: ParcelMap,
 ): Dataset {
-  const partitioning = partitioningOf(parent.scheduler, method, partitions);
   return byKey([parent], {
     method,
     partitioning,
@@ -105,9 +69,54 @@ export function combine(
   });
 }
 
-export function group(parents: readonly Dataset[], method: string, partitions?: Partitions<never>): Dataset {
-  const partitioning = partitioningOf(parents[0]!.scheduler, method, partitions);
+/** Combines with what the user passed, under the names of the parcels that `Combining` lists. */
+export function combineWith(
+  parent: Dataset,
+  method: string,
+  given: { zero?: unknown; create?: unknown; add?: unknown; merge: unknown },
+  partitions: Partitions<never> | undefined,
+): Dataset {
+  const { scheduler } = parent;
+  const parcels = Object.entries(given).map(([name, value]) => [
+    name,
+    name === 'zero'
+      ? packValue(scheduler, value, `the zero value of ${method}()`)
+      : packFunction(scheduler, value, method),
+  ]);
+  const combining = 'zero' in given ? 'aggregate' : 'create' in given ? 'combine' : 'reduce';
+  return combine(parent, method, combining, partitioningOf(scheduler, method, partitions), Object.fromEntries(parcels));
+}
+
+export function groupBy(parents: readonly Dataset[], method: string, partitioning: Wanted): Dataset {
   return byKey(parents, { method, partitioning, operator: (inputs) => ({ kind: 'group', inputs, method }) });
+}
+
+export function group(parents: readonly Dataset[], method: string, partitions?: Partitions<never>): Dataset {
+  return groupBy(parents, method, partitioningOf(parents[0]!.scheduler, method, partitions));
+}
+
+/** Moves the pairs as they are. With `ascending`, each partition is sorted. */
+export function move(parent: Dataset, method: string, partitioning: Wanted, ascending?: boolean): Dataset {
+  const sort = ascending === undefined ? undefined : ascending ? 'ascending' : 'descending';
+  return byKey([parent], {
+    method,
+    partitioning,
+    operator: ([input]) => ({ kind: 'shuffled', input: input!, method, sort }),
+  });
+}
+
+export function partitionBy(parent: Dataset, partitions: Partitions<never> | undefined): Dataset {
+  return move(parent, 'partitionBy', partitioningOf(parent.scheduler, 'partitionBy', partitions));
+}
+
+export function sortWithin(
+  parent: Dataset,
+  partitions: Partitions<never> | undefined,
+  options?: OrderOptions,
+): Dataset {
+  const method = 'repartitionAndSortWithinPartitions';
+  checkOptions(`${method}()`, options, { ascending: isBoolean });
+  return move(parent, method, partitioningOf(parent.scheduler, method, partitions), options?.ascending ?? true);
 }
 
 export function join(
@@ -127,54 +136,18 @@ export function join(
 export function repartition(parent: Dataset, partitionCount: number, method = 'repartition'): Dataset {
   checkValue(`The partition count of ${method}()`, partitionCount, isPartitionCount);
   const dealt = narrow(parent, method, { operator: { kind: 'roundRobin', partitionCount }, orderSensitive: true });
-  const partitioning: Partitioning = { partitionCount, routing: { kind: 'direct' } };
-  return half(
-    byKey([dealt], { method, partitioning, operator: ([input]) => ({ kind: 'shuffled', input: input!, method }) }),
-    'values',
-    method,
-  );
-}
-
-const SAMPLES_PER_PARTITION = 100;
-const MAX_SAMPLES = 1_000_000;
-
-/** Ranges of about equal size, from a job that samples the keys. Where there are few keys, the last ranges are empty. */
-export async function rangePartitioning(
-  { scheduler, node }: Dataset,
-  run: ActionRun,
-  partitionCount: number,
-  ascending: boolean,
-  method: string,
-): Promise<Partitioning> {
-  const count = Math.ceil(
-    Math.min(SAMPLES_PER_PARTITION * partitionCount, MAX_SAMPLES) / Math.max(1, node.layout.partitionCount),
-  );
-  const samples =
-    partitionCount === 1 ? [] : await run.runOnly(node, { action: { kind: 'sampleKeys', count, method } });
-  const keys = samples.flatMap((sample) => sample.slice(1));
-  const weights = samples.flatMap(([seen, ...sampled]) => sampled.map(() => (seen as number) / sampled.length));
-  const share = weights.reduce((sum, weight) => sum + weight, 0) / partitionCount;
-  const bounds: unknown[] = [];
-  let passed = 0;
-  for (const index of sortedOrder(keys, true)) {
-    passed += weights[index]!;
-    const isNew = bounds.length === 0 || !keysEqual(bounds.at(-1), keys[index]);
-    if (isNew && bounds.length < partitionCount - 1 && passed >= share * (bounds.length + 1)) bounds.push(keys[index]);
-  }
-  return {
-    partitionCount,
-    routing: { kind: 'range', ascending },
-    parcels: { bounds: packValue(scheduler, bounds, `the keys of ${method}()`) },
-  };
+  return half(move(dealt, method, asPlaced(partitionCount)), 'values', method);
 }
 
 export function sortByKey(parent: Dataset, options: SortOptions = {}, method = 'sortByKey'): Dataset {
   checkOptions(`${method}()`, options, { ascending: isBoolean, partitions: isPartitionCount });
   const { ascending = true, partitions } = options;
-  return byKey([parent], {
-    method,
-    partitioning: (run) =>
-      rangePartitioning(parent, run, partitions ?? Math.max(1, parent.node.layout.partitionCount), ascending, method),
-    operator: ([input]) => ({ kind: 'shuffled', input: input!, method, sort: ascending ? 'ascending' : 'descending' }),
-  });
+  const partitioning: Wanted = (run) =>
+    rangePartitioning(parent, run, partitions ?? Math.max(1, parent.node.layout.partitionCount), ascending, method);
+  return move(parent, method, partitioning, ascending);
+}
+
+export function sortBy(parent: Dataset, key: unknown, options?: SortOptions): Dataset {
+  checkKeyFunction(key, 'sortBy');
+  return half(sortByKey(step(parent, 'keyBy', key, 'sortBy'), options, 'sortBy'), 'values', 'sortBy');
 }

@@ -8,7 +8,7 @@ import type { Dataset } from './dataset.ts';
 export const defaultPartitions = ({ settings }: Scheduler): number => settings.executors * settings.slots;
 
 /** Where a partition starts and ends, when `length` records are cut evenly. */
-function sliceOf(length: number, partitionCount: number, partition: number): [start: number, end: number] {
+export function sliceOf(length: number, partitionCount: number, partition: number): [start: number, end: number] {
   const boundary = (index: number): number => Number((BigInt(index) * BigInt(length)) / BigInt(partitionCount));
   return [boundary(partition), boundary(partition + 1)];
 }

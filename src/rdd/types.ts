@@ -27,9 +27,12 @@ export interface SaveOptions extends ActionOptions {
   readonly overwrite?: boolean;
 }
 
-export interface SortOptions {
+export interface OrderOptions {
   /** Default true. */
   readonly ascending?: boolean;
+}
+
+export interface SortOptions extends OrderOptions {
   /** Default: as many as before. */
   readonly partitions?: number;
 }
@@ -42,4 +45,40 @@ export interface MapPartitionsOptions {
 export interface MapAsyncOptions {
   /** Calls under way at once in each attempt. Default 8. */
   readonly concurrency?: number;
+}
+
+export interface MapBatchesOptions {
+  /** The length of every batch but a partition's last. Default: of the engine's choosing, and not the same twice. */
+  readonly size?: number;
+}
+
+export interface PipeOptions {
+  /** The folder in which the command runs. Default: the executor's. */
+  readonly cwd?: string;
+  /** Variables to add to the executor's environment. */
+  readonly env?: Readonly<Record<string, string>>;
+}
+
+/** The fraction to keep for each key. A plain object can name only keys that are strings. */
+export type Fractions<K> = ReadonlyMap<K, number> | ([K] extends [string] ? Readonly<Record<string, number>> : never);
+
+/** For an empty RDD, `min` is Infinity, `max` is -Infinity, and what divides by the count is NaN. */
+export interface Stats {
+  count: number;
+  sum: number;
+  mean: number;
+  min: number;
+  max: number;
+  /** Of the population: it divides by the count. */
+  variance: number;
+  stdev: number;
+  /** It divides by one less than the count. */
+  sampleVariance: number;
+  sampleStdev: number;
+}
+
+export interface Histogram {
+  /** One more than there are buckets. A bucket includes its lower edge, and the last its upper edge too. */
+  edges: number[];
+  counts: number[];
 }

@@ -2,10 +2,13 @@ import { pairFlow, recordFlow } from '../../pipeline/flow.ts';
 import type { Flow } from '../../pipeline/flow.ts';
 import type { PartitionOperator } from '../../protocol/plan.ts';
 import { cartesian, concat, zip } from './combinations.ts';
+import { partial } from './folds.ts';
 import type { OperatorInput } from './input.ts';
 import { combine, groupInputs, shuffled } from './keyed.ts';
 import { mapAsync } from './map-async.ts';
-import { mapPartitions } from './map-partitions.ts';
+import { mapBatches, mapPartitions, zipPartitions } from './map-partitions.ts';
+import { pipe } from './pipe.ts';
+import { glom, numbered } from './positions.ts';
 import { checkpoint, files, lostLineage, parallelize, probe, range } from './sources.ts';
 
 export { isStepOperator, stepOf } from './steps.ts';
@@ -29,6 +32,18 @@ export function flowOf(operator: PartitionOperator, input: OperatorInput): Flow 
       return recordFlow(mapPartitions(operator, input));
     case 'mapAsync':
       return recordFlow(mapAsync(operator, input));
+    case 'mapBatches':
+      return recordFlow(mapBatches(operator, input));
+    case 'glom':
+      return recordFlow(glom(input));
+    case 'numbered':
+      return pairFlow(numbered(input));
+    case 'pipe':
+      return recordFlow(pipe(operator, input));
+    case 'partial':
+      return pairFlow(partial(operator, input));
+    case 'zipPartitions':
+      return recordFlow(zipPartitions(input));
     case 'concat':
       return recordFlow(concat(input));
     case 'zip':

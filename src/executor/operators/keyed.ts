@@ -1,6 +1,7 @@
 import { cloneRecord } from '../../codec/index.ts';
 import { columnsOf, pairFlow } from '../../pipeline/flow.ts';
 import type { Columns, Flow } from '../../pipeline/flow.ts';
+import type { RecordFunction } from '../../pipeline/loop.ts';
 import type { Combining, KeyedInput, OperatorOf } from '../../protocol/plan.ts';
 import { aggregate, group } from '../../shuffle/aggregate.ts';
 import type { Filling } from '../../shuffle/combining-buffer.ts';
@@ -15,10 +16,17 @@ async function open(keyed: KeyedInput, { attempt, partition, parent }: OperatorI
     : pairFlow(attempt.services.mapOutputs.read(attempt, keyed.shuffleId, partition));
 }
 
+const MARK_MERGES: Partial<Record<Combining, (a: number, b: number) => number>> = {
+  addMarks: (a, b) => a + b,
+  joinMarks: (a, b) => a | b,
+};
+
+const mergeOf = (combining: Combining, parcel: Parcel): RecordFunction => MARK_MERGES[combining] ?? parcel('merge');
+
 /** How values, rather than combiners, go into a table. */
 export function fillingOf(combining: Combining, method: string, parcel: Parcel): Filling {
-  if (combining === 'reduce')
-    return { kind: 'combine', method, fns: [(value: unknown) => value, parcel<Fold>('merge')] };
+  if (combining !== 'combine' && combining !== 'aggregate')
+    return { kind: 'combine', method, fns: [(value: unknown) => value, mergeOf(combining, parcel)] };
   const add = parcel<Fold>('add');
   if (combining === 'combine') return { kind: 'combine', method, fns: [parcel<Fold>('create'), add] };
   const zero = parcel('zero');
@@ -37,7 +45,7 @@ export async function* combine(
   { input: keyed, method, combining }: OperatorOf<'combine'>,
   input: OperatorInput,
 ): AsyncGenerator<Columns> {
-  const merge = input.parcel<Fold>('merge');
+  const merge = mergeOf(combining, input.parcel);
   // What comes through a shuffle was combined on the map side.
   const filling: Filling =
     'parent' in keyed ? fillingOf(combining, method, input.parcel) : { kind: 'merge', method, fns: [merge] };

@@ -1,19 +1,63 @@
 import { batchesOf } from '../../pipeline/flow.ts';
 import { batchesIn, RecordReader } from '../../pipeline/records.ts';
-import type { OperatorOf } from '../../protocol/plan.ts';
+import type { OperatorOf, ParentPartition } from '../../protocol/plan.ts';
 import type { OperatorInput } from './input.ts';
+
+// Operators whose function gets many records at once.
+
+type UserFunction = (...args: unknown[]) => unknown;
 
 export async function* mapPartitions(
   { withIndex }: OperatorOf<'mapPartitions'>,
   input: OperatorInput,
 ): AsyncGenerator<unknown[]> {
   const { attempt, parcel, partition } = input;
-  const fn = parcel<(...args: unknown[]) => unknown>('fn');
+  const fn = parcel<UserFunction>('fn');
   const records = new RecordReader(attempt, batchesOf(attempt, await input.parent()));
   try {
     const returned = await (withIndex ? fn(partition, records) : fn(records));
     yield* batchesIn(attempt, returned, withIndex ? 'mapPartitionsWithIndex' : 'mapPartitions');
   } finally {
     await records.close();
+  }
+}
+
+export async function* zipPartitions(input: OperatorInput): AsyncGenerator<unknown[]> {
+  const { attempt, parcel, split } = input;
+  const readers: RecordReader<unknown>[] = [];
+  try {
+    for (const read of split as ParentPartition[])
+      readers.push(new RecordReader(attempt, batchesOf(attempt, await input.parent(...read))));
+    yield* batchesIn(attempt, await parcel<UserFunction>('fn')(...readers), 'zipPartitions');
+  } finally {
+    for (const reader of readers) await reader.close();
+  }
+}
+
+/** Batches that the user may change or keep. With a size, all but the last have it. */
+async function* rebatched(batches: AsyncIterable<unknown[]>, size: number | undefined): AsyncGenerator<unknown[]> {
+  let filling: unknown[] = [];
+  for await (const batch of batches) {
+    if (size === undefined) yield batch.slice();
+    else {
+      for (const record of batch) {
+        if (filling.push(record) < size) continue;
+        yield filling;
+        filling = [];
+      }
+    }
+  }
+  if (filling.length > 0) yield filling;
+}
+
+export async function* mapBatches({ size }: OperatorOf<'mapBatches'>, input: OperatorInput): AsyncGenerator<unknown[]> {
+  const { attempt } = input;
+  const fn = input.parcel<UserFunction>('fn');
+  for await (const batch of rebatched(batchesOf(attempt, await input.parent()), size)) {
+    const returned = await fn(batch);
+    // Copied, since the function may fill the same array again.
+    if (Array.isArray(returned) && returned.length <= attempt.settings.maxBatchRecords) yield [...returned];
+    else yield* batchesIn(attempt, returned, 'mapBatches');
+    await attempt.pace();
   }
 }

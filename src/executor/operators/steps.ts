@@ -1,7 +1,10 @@
-import { hashKey } from '../../codec/index.ts';
+import { show } from '../../check/index.ts';
+import { hashKey, ValueMap } from '../../codec/index.ts';
 import type { RecordFunction, Step } from '../../pipeline/loop.ts';
+import { refuseNonPair } from '../../pipeline/misuse.ts';
 import type { Operator, StepOperator } from '../../protocol/plan.ts';
 import type { OperatorInput } from './input.ts';
+import { poisson, seededRandom } from './random.ts';
 
 type StepBuilders = {
   [Kind in StepOperator['kind']]: (operator: StepOperator & { kind: Kind }, input: OperatorInput) => Step;
@@ -17,6 +20,28 @@ const NO_MATCH = [undefined];
 
 function* crossProduct(left: readonly unknown[], right: readonly unknown[]): Generator<unknown> {
   for (const a of left) for (const b of right) yield [a, b];
+}
+
+const NONE: readonly unknown[] = [];
+
+function* repeating(record: unknown, times: number): Generator<unknown> {
+  for (let time = 0; time < times; time++) yield record;
+}
+
+const repeated = (record: unknown, times: number): Iterable<unknown> =>
+  times <= 0 ? NONE : times === 1 ? [record] : repeating(record, times);
+
+function fractionsByKey(entries: [key: unknown, fraction: number][]): (record: unknown) => number {
+  const fractions = new ValueMap(entries);
+  return (record) => {
+    if (!Array.isArray(record) || record.length !== 2) refuseNonPair(record, 'sampleByKey');
+    const fraction = fractions.get(record[0]);
+    if (fraction !== undefined) return fraction;
+    throw new RangeError(
+      `sampleByKey() has no fraction for the key ${show(record[0])}. ` +
+        'Give every key one, in a Map if the keys are not strings.',
+    );
+  };
 }
 
 const BUILDERS: StepBuilders = {
@@ -42,9 +67,36 @@ const BUILDERS: StepBuilders = {
     };
     return { kind: 'flatMapValues', method: 'join', fn };
   },
+  unmatched: () => ({
+    kind: 'flatMapValues',
+    method: 'subtractByKey',
+    fn: (groups: [unknown[], unknown[]]) => (groups[1].length === 0 ? groups[0] : NONE),
+  }),
+  mark: ({ of, mark, method }) =>
+    of === 'key'
+      ? { kind: 'mapValues', method, fn: () => mark }
+      : { kind: 'map', method, fn: (record: unknown) => [record, mark] },
+  havingMark: ({ mark }) => ({ kind: 'filter', method: 'intersection', fn: (pair: unknown[]) => pair[1] === mark }),
+  repeatByMark: () => ({ kind: 'flatMapValues', method: 'subtract', fn: (mark: number) => repeated(mark, mark) }),
+  sampleRange({ seed, from, to }, { partition }) {
+    const random = seededRandom(seed, partition);
+    const fn = (): boolean => {
+      const draw = random();
+      return draw >= from && draw < to;
+    };
+    return { kind: 'filter', method: 'randomSplit', fn };
+  },
+  sample({ seed, withReplacement, fraction }, { partition, parcel }) {
+    const random = seededRandom(seed, partition);
+    const fractionOf = fraction === undefined ? fractionsByKey(parcel('fractions')) : (): number => fraction;
+    const method = 'sample';
+    return withReplacement
+      ? { kind: 'flatMap', method, fn: (record: unknown) => repeated(record, poisson(random, fractionOf(record))) }
+      : { kind: 'filter', method, fn: (record: unknown) => random() < fractionOf(record) };
+  },
 };
 
 export const isStepOperator = (operator: Operator): operator is StepOperator => operator.kind in BUILDERS;
 
 export const stepOf = (operator: StepOperator, input: OperatorInput): Step =>
-  BUILDERS[operator.kind](operator as never, input);
+  (BUILDERS[operator.kind] as (operator: StepOperator, input: OperatorInput) => Step)(operator, input);

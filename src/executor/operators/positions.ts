@@ -1,0 +1,32 @@
+import { batchesOf } from '../../pipeline/flow.ts';
+import type { Columns } from '../../pipeline/flow.ts';
+import { FatalError } from '../../protocol/errors.ts';
+import type { Numbering } from '../../protocol/plan.ts';
+import type { OperatorInput } from './input.ts';
+
+// Operators that go by a record's position in its partition.
+
+/** For a partition that one job counted and the next found to be different. */
+export function refuseChangedCount(method: string, partition: number): never {
+  throw new FatalError(
+    `${method}() counted the records of partition ${partition}, but computing it again gave another number. ` +
+      'Make the functions before it repeatable, or checkpoint() the RDD first.',
+  );
+}
+
+export async function* glom(input: OperatorInput): AsyncGenerator<unknown[]> {
+  const records: unknown[] = [];
+  for await (const batch of batchesOf(input.attempt, await input.parent()))
+    for (const record of batch) records.push(record);
+  yield [records];
+}
+
+export async function* numbered(input: OperatorInput): AsyncGenerator<Columns> {
+  const { first, step, count } = input.split as Numbering;
+  let seen = 0;
+  for await (const batch of batchesOf(input.attempt, await input.parent())) {
+    if (seen + batch.length > (count ?? Infinity)) refuseChangedCount('zipWithIndex', input.partition);
+    yield { keys: batch.slice(), values: batch.map(() => first + step * seen++) };
+  }
+  if (seen < (count ?? 0)) refuseChangedCount('zipWithIndex', input.partition);
+}

@@ -1,0 +1,24 @@
+import { lineageOf } from '../scheduler/plan.ts';
+import type { PlanNode } from '../scheduler/plan.ts';
+
+/** Until an RDD is laid out, it is not known whether its inputs are partitioned so that a shuffle can be skipped. */
+function describeInput(node: PlanNode, input: PlanNode): string {
+  const isShuffled = node.isLaidOut ? node.layout.shuffles?.some(({ parent }) => parent === input) : node.wide;
+  return `${isShuffled ? 'shuffle of ' : ''}#${input.rddId}`;
+}
+
+function describe(node: PlanNode): string {
+  const count = node.isLaidOut && node.layout.partitionCount;
+  const facts = [
+    `#${node.rddId} ${node.method} at ${node.callSite}`,
+    node.name !== undefined && JSON.stringify(node.name),
+    count !== false && `${count} partition${count === 1 ? '' : 's'}`,
+    node.cache?.spec.level,
+    node.checkpointed && 'checkpointed',
+  ];
+  const inputs = node.inputs.map((input) => describeInput(node, input));
+  return facts.filter(Boolean).join(', ') + (inputs.length > 0 ? ` <- ${inputs.join(', ')}` : '');
+}
+
+/** A list with references rather than a tree, which would double at each diamond and drift right at each shuffle. */
+export const debugString = (root: PlanNode): string => lineageOf(root).reverse().map(describe).join('\n');
