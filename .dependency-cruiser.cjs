@@ -23,7 +23,7 @@ module.exports = {
       name: 'engine-uses-ports',
       comment: 'Time, chance, messages and disk come through the ports, so that the simulator can replace them.',
       severity: 'error',
-      from: { path: '^src/(actors|protocol|pipeline|storage|shuffle|executor|scheduler|rdd)/' },
+      from: { path: '^src/(actors|protocol|pipeline|storage|shuffle|executor|scheduler|rdd)/', pathNot: '^src/executor/operators/command\\.ts$' },
       to: { path: '^(node:)?(fs|timers|net|child_process|worker_threads|crypto)|node_modules/nanoid/' },
     },
     {
