@@ -85,4 +85,6 @@ export interface InputFiles {
 export interface Collector {
   /** Calls back some time after `target` has become unreachable. The callback must not refer to it. */
   whenUnreachable(target: object, callback: () => void): void;
+  /** Looks for unreachable objects soon, where that would otherwise wait for the heap to fill. */
+  hurry?(): void;
 }

@@ -1,3 +1,4 @@
+import { Session } from 'node:inspector';
 import { customAlphabet } from 'nanoid';
 import type { Clock, Ports } from './index.ts';
 import { nodeDisk } from './node-disk.ts';
@@ -26,13 +27,20 @@ const clock: Clock = {
 
 const finalizers = new FinalizationRegistry<() => void>((callback) => callback());
 
+/** The inspector can ask for a collection without a V8 flag. Disconnecting from inside its callback would deadlock. */
+function collectGarbage(): void {
+  const session = new Session();
+  session.connect();
+  session.post('HeapProfiler.collectGarbage', () => setImmediate(() => session.disconnect()));
+}
+
 export const nodePorts: Ports = {
   clock,
   // One case only, since ids name files and some file systems ignore case.
   chance: { id: customAlphabet('0123456789abcdefghijklmnopqrstuvwxyz', 12), random: Math.random },
   disk: nodeDisk,
   input: nodeInput,
-  collector: { whenUnreachable: (target, callback) => finalizers.register(target, callback) },
+  collector: { whenUnreachable: (target, callback) => finalizers.register(target, callback), hurry: collectGarbage },
   warn: (message) => process.emitWarning(message, 'StageletWarning'),
 };
 

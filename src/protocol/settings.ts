@@ -39,6 +39,8 @@ export const defaultTuning = {
   yieldIntervalMs: 10,
 
   maxResultBytes: 1024 * MiB,
+  /** Once this much has been written to executors' folders, the next job first looks for files that nothing can reach. */
+  cleanUpAfterBytes: 512 * MiB,
   mapIdIsPartitionId: false as boolean,
   localityWaitMs: 3000,
   killGraceMs: 2000,

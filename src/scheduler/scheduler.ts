@@ -45,6 +45,7 @@ export class Scheduler {
   readonly #tracker: MapOutputTracker;
   readonly #slots: Slots;
   readonly #serials = { rdd: 0, shuffle: 0 };
+  #bytesSinceCleanUp = 0;
   #isAwake = false;
   #stopped: Promise<void> | undefined;
   #onIdle: (() => void) | undefined;
@@ -88,6 +89,7 @@ export class Scheduler {
       {
         submit: (request) => {
           this.pool.fill();
+          this.#cleanUpIfDue();
           return this.jobs.submit(request);
         },
         generationOf: (shuffleIds) => this.#tracker.generationOf(shuffleIds),
@@ -138,6 +140,13 @@ export class Scheduler {
       if (this.attempts.running.size === 0) this.#onIdle?.();
     });
   };
+
+  /** The driver's garbage collector sees a shuffle of gigabytes as a few small objects, so it would let the disk fill. */
+  #cleanUpIfDue(): void {
+    if (this.#bytesSinceCleanUp < this.settings.cleanUpAfterBytes) return;
+    this.#bytesSinceCleanUp = 0;
+    this.ports.collector.hurry?.();
+  }
 
   #failTheImpossible(): void {
     for (const set of this.#slots.sets) {
@@ -191,8 +200,10 @@ export class Scheduler {
       case 'stopping':
         return this.attempts.onStopping(report.attemptId);
       case 'ended':
+        this.#bytesSinceCleanUp += report.report.metrics?.shuffleWriteBytes ?? 0;
         return this.attempts.onEnded(report.report);
       case 'blockUpdated':
+        this.#bytesSinceCleanUp += report.status.diskBytes;
         this.caches.update(executor, report.cacheId, report.status);
         return this.#wake();
       case 'observed':
