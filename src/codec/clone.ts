@@ -26,10 +26,11 @@ function copyTree(value: unknown, seen: unknown[]): unknown {
 }
 
 function copyArray(array: unknown[], seen: unknown[]): unknown {
-  if (seen.length === 1 && hasOddKeys(array)) return IRREGULAR;
+  if (hasOddKeys(array)) return IRREGULAR;
   const copy = array.slice();
   for (let i = 0; i < copy.length; i++) {
     const element = copy.at(i);
+    if (element === undefined && !(i in copy)) return IRREGULAR;
     if (!isSimple(element) && (copy[i] = copyTree(element, seen)) === IRREGULAR) return IRREGULAR;
   }
   return copy;

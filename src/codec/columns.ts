@@ -159,12 +159,12 @@ class Splitter {
 
   private arrays(rows: readonly Values[], depth: number): Column {
     const first = rows[0]!;
-    if (hasOddKeys(first)) throw IRREGULAR;
     const lengths = new Array<number>(rows.length);
     let total = 0;
     let even = true;
     for (let i = 0; i < rows.length; i++) {
       const row = rows[i]!;
+      if (hasOddKeys(row)) throw IRREGULAR;
       total += lengths[i] = row.length;
       even &&= row.length === first.length;
       this.watch(row, row.length);

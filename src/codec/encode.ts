@@ -12,6 +12,11 @@ const writer = new Writer();
  * is merely referred to twice may come back as two equal copies.
  */
 export function encodeBatch(records: readonly unknown[]): Uint8Array {
+  return new Uint8Array(encodeBriefly(records));
+}
+
+/** As `encodeBatch`, without a copy: the next batch that is encoded overwrites the bytes. */
+export function encodeBriefly(records: readonly unknown[]): Uint8Array {
   const body = toColumns(records) ?? pack(records);
   writer.reset();
   writer.byte(format.CODEC_VERSION);

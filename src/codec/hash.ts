@@ -16,16 +16,9 @@ function combine(hash: number, part: number): number {
   return product ^ (product >>> 15);
 }
 
-export const TEXT_SEED = 0x2f0b4c47;
-
-/** One step of `hashString`, for a caller that is reading the code units anyway. */
-export function addUnit(hash: number, unit: number): number {
-  return Math.imul(hash ^ unit, 0x01000193);
-}
-
 export function hashString(text: string): number {
-  let hash = TEXT_SEED;
-  for (let i = 0; i < text.length; i++) hash = addUnit(hash, text.charCodeAt(i));
+  let hash = 0x2f0b4c47;
+  for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193);
   return hashInt(hash);
 }
 

@@ -1,12 +1,12 @@
 export { cloneRecord } from './clone.ts';
 export { decodeBatch } from './decode.ts';
-export { detachStrings } from './detach.ts';
-export { encodeBatch } from './encode.ts';
+export { detached, detachStrings } from './detach.ts';
+export { encodeBatch, encodeBriefly } from './encode.ts';
 export { CODEC_VERSION } from './format.ts';
 export { hashKey } from './hash.ts';
 export { KeyTable } from './key-table.ts';
 export { compareKeys, keysEqual } from './order.ts';
 export { RangeBounds } from './range-bounds.ts';
-export { estimateBatchSize, estimateSize } from './size.ts';
+export { estimateBatchSize, estimateSize, roughSize } from './size.ts';
 export { sortedOrder } from './sort.ts';
 export { ValueMap } from './value-map.ts';

@@ -11,9 +11,9 @@ export function isPlainObject(value: object): value is Fields {
   return Object.getPrototypeOf(value) === Object.prototype;
 }
 
-/** Whether a short array has holes or named properties. Listing keys is slow, so long arrays are taken on trust. */
+/** Whether an array has named properties, unless as many holes hide them. Listing keys would spell out each index. */
 export function hasOddKeys(array: readonly unknown[]): boolean {
-  return array.length <= 32 && Object.keys(array).length !== array.length;
+  return Object.values(array).length !== array.length;
 }
 
 /** Adds a field as data, even one named `__proto__`. */

@@ -21,7 +21,7 @@ const MIN_SAMPLES = 4;
 const CLOSER_SAMPLES = 256;
 const HEAVY_BYTES = 1024;
 /** How many elements may be glanced at for each unit of budget. */
-const GLANCES = 16;
+const GLANCES = 8;
 const GOLDEN_RATIO = 0.6180339887498949;
 const WIDE = /[\u0100-\uffff]/;
 
@@ -33,6 +33,27 @@ export function estimateSize(value: unknown): number {
 /** The bytes that a batch retains, its array included. */
 export function estimateBatchSize(records: readonly unknown[]): number {
   return estimateSize(records);
+}
+
+/** The part of a value's size that its strings, buffers and arrays give away at once. Runs no getter of a field. */
+export function roughSize(value: unknown, depth = 3): number {
+  if (typeof value !== 'object' || value === null) return typeof value === 'string' ? value.length : 0;
+  if (ArrayBuffer.isView(value)) return value.byteLength;
+  if (depth === 0) return lengthSize(value);
+  if (!Array.isArray(value)) return fieldsSize(value, depth);
+  if (value.length > 4) return value.length * (POINTER + roughSize(value.at(0), depth - 1));
+  let size = 0;
+  for (let i = 0; i < value.length; i++) size += roughSize(value.at(i), depth - 1);
+  return size;
+}
+
+function fieldsSize(object: object, depth: number): number {
+  if (object instanceof Map || object instanceof Set) return MAP_ENTRY * object.size;
+  const names = Object.keys(object);
+  if (names.length > MAX_FAST_FIELDS) return DICTIONARY_ENTRY * names.length;
+  let size = 0;
+  for (const name of names) size += roughSize(Object.getOwnPropertyDescriptor(object, name)?.value, depth - 1);
+  return size;
 }
 
 function primitiveSize(value: unknown): number {
@@ -124,6 +145,7 @@ function elementsSize(array: readonly unknown[], budget: number, depth: number, 
   const { length } = array;
   if (length <= MAX_SAMPLES) return isNumbers(array) ? 0 : totalSize(array, budget, depth, seen);
   const glances = Math.min(length, Math.max(MAX_SAMPLES, Math.floor(budget * GLANCES)));
+  if (glances === length && isNumbers(array)) return 0;
   let glanced = 0;
   let numbers = 0;
   let largest = 0;

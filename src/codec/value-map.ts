@@ -1,3 +1,4 @@
+import { registerIntrinsics } from '../closure/executor-side.ts';
 import { hashKey } from './hash.ts';
 import { keysEqual } from './order.ts';
 
@@ -71,3 +72,6 @@ export class ValueMap<K, V> extends Map<K, V> {
 
 // Test frameworks call two collections equal only if they have the same constructor.
 Object.defineProperty(ValueMap.prototype, 'constructor', { value: Map });
+
+// The class travels by this name, which object files therefore hold.
+registerIntrinsics({ ValueMap });

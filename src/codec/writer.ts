@@ -16,12 +16,12 @@ export class Writer {
     this.length = 0;
   }
 
-  /** A copy of what was written. */
+  /** What was written, good until the next write. */
   finish(): Uint8Array {
-    const copy = new Uint8Array(new Uint8Array(this.bytes.buffer, 0, this.length));
+    const written = new Uint8Array(this.bytes.buffer, 0, this.length);
     this.length = 0;
     if (this.bytes.length > KEPT_BYTES) this.resize(INITIAL_BYTES);
-    return copy;
+    return written;
   }
 
   byte(value: number): void {

@@ -1,4 +1,4 @@
-import { cloneRecord } from '../codec/index.ts';
+import { cloneRecord, detached, roughSize } from '../codec/index.ts';
 import { recordsIn, refuseNonNumber, refuseNonPair, refusePromise } from './misuse.ts';
 
 // A chain of steps and its sink are compiled into one loop. Written once for all chains, each call of a user's function
@@ -50,6 +50,9 @@ const call = ({ output, fn, method }: Names, argument: string): string =>
 /** A combining function may change its first argument, so a record that is about to become one is copied first. */
 const own = (value: string): string => `(typeof ${value} === 'object' ? cloneRecord(${value}) : ${value})`;
 
+/** What a table keeps must not be a slice of a string that is far larger than the table's account shows. */
+const kept = (value: string): string => `(typeof ${value} === 'number' ? ${value} : detached(${own(value)}))`;
+
 const each = ({ output, fn, method, turn }: Names, argument: string, rest: string): string => `
   const ${output}s = ${fn}(${argument});
   const ${output}i = Array.isArray(${output}s) ? undefined : recordsIn(${output}s, ${method});
@@ -91,16 +94,27 @@ interface SinkTemplate {
   readonly body: string;
 }
 
+/** A loop that keeps records looks at the size of one in so many. A prime does not fall in step with the data. */
+export const CHECK_INTERVAL = 13;
+export const MAX_STRIDE_BYTES = 4 << 20;
+
 const METHOD = 'sink.method';
 const FOLD = `const next = first(total, record); ${settled('next', METHOD)} total = next === record ? ${own('next')} : next;`;
 const FIND = `${paired('record', METHOD)} const at = table.add(record[0]); const value = record[1];`;
-const SAMPLE = 'if ((count++ & 15) === 0) sample.push(value);';
+/** Ends the stride early if records have suddenly become large, and says so in `state.surged`. */
+const guard = (size: string, also = ''): string => `
+  if (untilCheck-- === 0) {
+    untilCheck = ${CHECK_INTERVAL - 1}; ${also}
+    if ((strideBytes += ${CHECK_INTERVAL} * (${size})) > ${MAX_STRIDE_BYTES}) { budget = 0; state.surged = true; }
+  }`;
+const SAMPLE = `count++; ${guard('roughSize(value)', 'sample.push(value);')}`;
 
 const SINKS = {
-  collect: { fields: ['records'], body: 'records.push(record);' },
+  collect: { fields: ['records'], body: `records.push(record); ${guard('roughSize(record)')}` },
   columns: {
     fields: ['keys', 'values'],
-    body: `${paired('record', METHOD)} keys.push(record[0]); values.push(record[1]);`,
+    body: `${paired('record', METHOD)} keys.push(record[0]); values.push(record[1]);
+      ${guard('roughSize(record[0]) + roughSize(record[1])')}`,
   },
   count: { fields: ['total'], body: 'total++;' },
   sum: {
@@ -116,15 +130,17 @@ const SINKS = {
   combine: {
     fields: ['table', 'values'],
     body: `${FIND}
-      if (at === values.length) { const next = first(value); ${settled('next', METHOD)} values.push(${own('next')}); }
-      else { const next = second(values[at], value); ${settled('next', METHOD)} values[at] = next === value ? ${own('next')} : next; }`,
+      if (at === values.length) { const next = first(value); ${settled('next', METHOD)} values.push(${kept('next')}); }
+      else { const next = second(values[at], value); ${settled('next', METHOD)} values[at] = next === value ? ${kept('next')} : next; }
+      ${guard('roughSize(value)')}`,
   },
   /** Merges combiners that were just decoded, and so are nobody else's. */
   merge: {
     fields: ['table', 'values'],
     body: `${FIND}
-      if (at === values.length) values.push(value);
-      else { const next = first(values[at], value); ${settled('next', METHOD)} values[at] = next; }`,
+      if (at === values.length) values.push(typeof value === 'number' ? value : detached(value));
+      else { const next = first(values[at], value); ${settled('next', METHOD)} values[at] = next; }
+      ${guard('roughSize(value)')}`,
   },
   group: {
     fields: ['table', 'values', 'count', 'sample'],
@@ -140,14 +156,14 @@ const SINKS = {
   },
 } satisfies Record<string, SinkTemplate>;
 
-const HELPERS = { cloneRecord, recordsIn, refuseNonNumber, refuseNonPair, refusePromise };
+const HELPERS = { cloneRecord, detached, recordsIn, refuseNonNumber, refuseNonPair, refusePromise, roughSize };
 let compiled = 0;
 
 function compile(columns: boolean, steps: readonly Step[], sink: Sink): Loop {
   const { fields, body } = SINKS[sink.kind];
   const load = fields.map((field) => `${field} = state.${field};`).join(' ');
   const save = fields.map((field) => `state.${field} = ${field};`).join(' ');
-  const turn = `if (budget-- === 0) { ${save} budget = (yield) - 1; ${load} }`;
+  const turn = `if (budget-- === 0) { ${save} budget = (yield) - 1; untilCheck = strideBytes = 0; ${load} }`;
   const chain = steps.reduceRight(
     (rest, { kind }, at) =>
       STEPS[kind]({ input: `r${at}`, output: `r${at + 1}`, fn: `f${at}`, method: `steps[${at}].method`, turn }, rest),
@@ -159,7 +175,7 @@ function compile(columns: boolean, steps: readonly Step[], sink: Sink): Loop {
       ${steps.map((_, at) => `const f${at} = steps[${at}].fn;`).join(' ')}
       const state = sink.state, first = sink.fns?.[0], second = sink.fns?.[1];
       const inputs = ${columns ? 'batch.keys, seconds = batch.values' : 'batch'};
-      let ${fields.join(', ')};
+      let ${fields.join(', ')}, untilCheck = 0, strideBytes = 0;
       ${load}
       for (let position = 0; position < inputs.length; position++) {
         ${turn}

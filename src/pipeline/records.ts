@@ -1,6 +1,7 @@
-import { estimateBatchSize } from '../codec/index.ts';
+import { estimateBatchSize, roughSize } from '../codec/index.ts';
 import { Stride } from './flow.ts';
 import type { Pacer } from './flow.ts';
+import { CHECK_INTERVAL, MAX_STRIDE_BYTES } from './loop.ts';
 import { recordsIn } from './misuse.ts';
 
 /** The records of one partition. They can be read once, in any mix of these three ways. */
@@ -95,10 +96,10 @@ export async function* batchesIn(pacer: Pacer, returned: unknown, method: string
   try {
     while (!done) {
       const batch: unknown[] = [];
-      for (const length = stride.begin(); batch.length < length && !done;) {
+      for (let length = stride.begin(), bytes = 0; batch.length < length && bytes <= MAX_STRIDE_BYTES && !done;) {
         const next = (iterateAsync ? await iterator.next() : iterator.next()) as IteratorResult<unknown>;
         if (next.done) done = true;
-        else batch.push(next.value);
+        else if (batch.push(next.value) % CHECK_INTERVAL === 0) bytes += CHECK_INTERVAL * roughSize(next.value);
       }
       stride.end(batch.length, estimateBatchSize(batch));
       yield batch;

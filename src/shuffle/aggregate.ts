@@ -1,10 +1,10 @@
 import { hashKey } from '../codec/index.ts';
-import { pairFlow } from '../pipeline/flow.ts';
+import { columnsOf, pairFlow } from '../pipeline/flow.ts';
 import type { Columns, Flow } from '../pipeline/flow.ts';
 import type { RecordFunction } from '../pipeline/loop.ts';
 import type { RunningTask } from '../storage/running-task.ts';
 import { BucketFile } from './bucket-file.ts';
-import { CombiningBuffer, scatterAll } from './combining-buffer.ts';
+import { CombiningBuffer, isGrouping } from './combining-buffer.ts';
 import type { Filling } from './combining-buffer.ts';
 import { drainBuffer } from './draining.ts';
 import { Scatter } from './scatter.ts';
@@ -33,30 +33,49 @@ const bucketAt =
  */
 export async function* aggregate(task: RunningTask, aggregation: Aggregation, depth = 0): AsyncGenerator<Columns> {
   const { inputs, merge, method, weigh } = aggregation;
-  let spills: Promise<Scatter> | undefined;
-  const openSpills = async (): Promise<Scatter> =>
+  const openSpill = async (): Promise<Scatter> =>
     new Scatter(task, await BucketFile.create(task, 'spill'), 1 << BUCKET_BITS, bucketAt(depth));
+  let tableSpill: Promise<Scatter> | undefined;
   const canDivide = (keyCount: number): boolean => depth === 0 || (depth < MAX_DEPTH && keyCount > 1);
   const buffer = new CombiningBuffer(
     task,
-    (keyCount) => (canDivide(keyCount) ? (spills ??= openSpills()) : undefined),
+    (keyCount) => (canDivide(keyCount) ? (tableSpill ??= openSpill()) : undefined),
     weigh,
   );
-  try {
-    for (const [flow, filling] of inputs) await buffer.fill(flow, filling);
-    const rest = buffer.take();
-    if (!spills) return yield* drainBuffer(task, buffer.account, rest);
+  const diverted: [BucketFile, Filling][] = [];
 
-    buffer.account.spill = () => 'cannot';
-    const scatter = await spills;
-    await scatterAll(task, rest, scatter);
-    buffer.account.close();
-    await scatter.file.flush();
-    for (let bucket = 0; bucket < 1 << BUCKET_BITS; bucket++) {
-      const input = [pairFlow(scatter.file.read(bucket)), { kind: 'merge', fns: [merge], method }] as const;
-      yield* aggregate(task, { ...aggregation, inputs: [input] }, depth + 1);
+  /** Grouping makes nothing smaller, so once the table has spilled the rest goes straight to the buckets. */
+  async function* untilSpilled(flow: Flow, filling: Filling): AsyncGenerator<Columns> {
+    let rest: Scatter | undefined;
+    for await (const columns of columnsOf(task, flow, method)) {
+      if (tableSpill) await (rest ??= await openSpill()).write(columns);
+      else yield columns;
     }
-    await scatter.file.remove();
+    if (!rest) return;
+    await rest.flush();
+    task.metrics.spilledDiskBytes += rest.file.writer.size;
+    diverted.push([rest.file, filling]);
+  }
+
+  try {
+    for (const [flow, filling] of inputs) {
+      const mayDivert = isGrouping(filling) && flow.columns && flow.steps.length === 0;
+      await buffer.fill(mayDivert ? pairFlow(untilSpilled(flow, filling)) : flow, filling);
+    }
+    await buffer.account.seal();
+    if (!tableSpill) return yield* drainBuffer(task, buffer.account, buffer.take());
+
+    await buffer.spillTo(tableSpill);
+    buffer.account.close();
+    const spills = [[(await tableSpill).file, { kind: 'merge', fns: [merge], method }] as const, ...diverted];
+    for (const [file] of spills) await file.flush();
+    for (let bucket = 0; bucket < 1 << BUCKET_BITS; bucket++) {
+      const parts = spills
+        .filter(([file]) => file.extentsOf(bucket).length > 0)
+        .map(([file, filling]) => [pairFlow(file.read(bucket)), filling] as const);
+      if (parts.length > 0) yield* aggregate(task, { ...aggregation, inputs: parts }, depth + 1);
+    }
+    for (const [file] of spills) await file.remove();
   } finally {
     buffer.account.close();
   }

@@ -1,4 +1,4 @@
-import { decodeBatch, encodeBatch } from '../codec/index.ts';
+import { decodeBatch, encodeBriefly } from '../codec/index.ts';
 import type { Columns } from '../pipeline/flow.ts';
 import type { FileReader, FileWriter } from '../ports/index.ts';
 import { messageOf } from '../protocol/errors.ts';
@@ -24,6 +24,8 @@ export async function decodeColumns(frame: Buffer): Promise<Columns> {
 export class BucketFile {
   readonly path: string;
   readonly writer: FrameWriter;
+  /** Pairs appended so far. */
+  records = 0;
   readonly #task: RunningTask;
   readonly #file: FileWriter;
   readonly #extents: Extent[][] = [];
@@ -46,10 +48,14 @@ export class BucketFile {
   }
 
   async append(bucket: number, { keys, values }: Columns): Promise<void> {
-    const keyBytes = encodeBatch(keys);
+    const keyBytes = encodeBriefly(keys);
     const length = Buffer.allocUnsafe(LENGTH_BYTES);
     length.writeUInt32LE(keyBytes.length);
-    (this.#extents[bucket] ??= []).push(await this.writer.append(length, keyBytes, encodeBatch(values)));
+    this.writer.add(length);
+    this.writer.add(keyBytes);
+    this.writer.add(encodeBriefly(values));
+    this.records += values.length;
+    (this.#extents[bucket] ??= []).push(await this.writer.endFrame());
   }
 
   /** Makes what was appended readable. */

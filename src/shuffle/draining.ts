@@ -11,26 +11,55 @@ export interface Buffered extends Columns {
   readonly weigh?: (value: unknown) => number;
 }
 
-/** Cuts a buffer into batches, and empties it after the last. */
-export function* batchesOfBuffer(
-  task: RunningTask,
-  { keys, values, bytes, order, weigh }: Buffered,
-): Generator<Columns> {
-  const { batchBytes, maxBatchRecords } = task.settings;
-  const totalWeight = weigh ? values.reduce<number>((sum, value) => sum + weigh(value), 0) : keys.length;
-  const batchWeight = (totalWeight * batchBytes) / Math.max(bytes, 1);
-  for (let position = 0; position < keys.length;) {
-    const batch: Columns = { keys: [], values: [] };
-    const end = Math.min(keys.length, position + maxBatchRecords);
-    for (let weight = 0; position < end && weight < batchWeight; position++) {
-      const index = order ? order[position]! : position;
-      batch.keys.push(keys[index]);
-      batch.values.push(values[index]);
-      weight += weigh ? weigh(values[index]) : 1;
-    }
-    yield batch;
+/** With `at`, and a loop of their own, numbers stay unboxed. */
+function gather(array: readonly unknown[], positions: Uint32Array): unknown[] {
+  if (typeof array.at(positions[0]!) === 'number') {
+    const numbers = new Array<unknown>(positions.length);
+    for (let i = 0; i < positions.length; i++) numbers[i] = array.at(positions[i]!);
+    return numbers;
   }
+  const gathered = new Array<unknown>(positions.length);
+  for (let i = 0; i < positions.length; i++) gathered[i] = array.at(positions[i]!);
+  return gathered;
+}
+
+/** Gives a function that cuts a buffer's pairs into batches: those at some positions, or else all as they are. */
+export function cutterOf(
+  task: RunningTask,
+  { keys, values, bytes, weigh }: Buffered,
+): (order?: Uint32Array) => Generator<Columns> {
+  const { batchBytes, maxBatchRecords } = task.settings;
+  let weights: Uint32Array | undefined;
+  let totalWeight = keys.length;
+  if (weigh && bytes > batchBytes) {
+    weights = new Uint32Array(keys.length);
+    totalWeight = 0;
+    for (let index = 0; index < weights.length; index++) totalWeight += weights[index] = weigh(values[index]);
+  }
+  const batchWeight = Math.ceil((totalWeight * batchBytes) / Math.max(bytes, 1));
+  return function* (order) {
+    const count = (order ?? keys).length;
+    for (let start = 0, end = 0; start < count; start = end) {
+      const limit = Math.min(count, start + maxBatchRecords, start + batchWeight);
+      if (!weights) end = limit;
+      else for (let sum = 0; end < limit && sum < batchWeight; end++) sum += weights[order ? order[end]! : end]!;
+      const positions = order?.subarray(start, end);
+      yield positions
+        ? { keys: gather(keys, positions), values: gather(values, positions) }
+        : { keys: keys.slice(start, end), values: values.slice(start, end) };
+    }
+  };
+}
+
+/** Lets the records go, whoever still refers to the buffer. */
+export function empty({ keys, values }: Buffered): void {
   keys.length = values.length = 0;
+}
+
+/** Cuts a buffer into batches, and empties it after the last. */
+export function* batchesOfBuffer(task: RunningTask, buffered: Buffered): Generator<Columns> {
+  yield* cutterOf(task, buffered)(buffered.order);
+  empty(buffered);
 }
 
 /**

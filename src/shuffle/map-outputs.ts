@@ -9,7 +9,7 @@ import type { DriverClient } from '../storage/peers.ts';
 import type { RunningTask } from '../storage/running-task.ts';
 import type { Scratch } from '../storage/scratch.ts';
 import { BucketFile, decodeColumns } from './bucket-file.ts';
-import { CombiningBuffer, scatterAll } from './combining-buffer.ts';
+import { CombiningBuffer } from './combining-buffer.ts';
 import type { Filling } from './combining-buffer.ts';
 import { Scatter } from './scatter.ts';
 
@@ -71,7 +71,7 @@ export class MapOutputs {
     }
     await file.writer.finish();
     task.check();
-    task.metrics.shuffleWriteRecords += scatter.records;
+    task.metrics.shuffleWriteRecords += file.records;
     task.metrics.shuffleWriteBytes += indexOffsets[0]!;
     const path = this.#scratch.newPath(`shuffle-${shuffle.shuffleId}-${mapId}`);
     return this.#publish(task, shuffle.shuffleId, file.path, {
@@ -162,8 +162,8 @@ export class MapOutputs {
 async function combineInto(task: RunningTask, flow: Flow, filling: Filling, scatter: Scatter): Promise<void> {
   const buffer = new CombiningBuffer(task, () => Promise.resolve(scatter));
   await buffer.fill(flow, filling);
-  buffer.account.spill = () => 'cannot';
-  await scatterAll(task, buffer.take(), scatter);
+  await buffer.account.seal();
+  await scatter.writeBuffer(buffer.take());
   buffer.account.close();
 }
 
@@ -173,6 +173,7 @@ async function dealInto(task: RunningTask, batches: AsyncIterable<Columns>, scat
     await scatter.write(columns);
     await account.resize(scatter.bufferedBytes);
   }
-  account.close();
+  await account.seal();
   await scatter.flush();
+  account.close();
 }

@@ -2,21 +2,24 @@ import { sizeOfColumns } from '../pipeline/flow.ts';
 import type { Columns } from '../pipeline/flow.ts';
 import type { RunningTask } from '../storage/running-task.ts';
 import type { BucketFile } from './bucket-file.ts';
+import { cutterOf, empty } from './draining.ts';
+import type { Buffered } from './draining.ts';
 
 /** Frames of about this size, as objects, are worth a read of their own. */
 const BYTES_PER_BUCKET = 96 * 1024;
 const MAX_BUFFER_BYTES = 32 * 1024 * 1024;
+const KEYS_PER_TURN = 4096;
 
 /** Deals pairs out to the buckets of a file. It holds few at a time, so that they die young. */
 export class Scatter {
   readonly file: BucketFile;
   bufferedBytes = 0;
-  records = 0;
   readonly #task: RunningTask;
   readonly #bucketOf: (key: unknown) => number;
   readonly #limitBytes: number;
   #buckets: (Columns | undefined)[];
   #flushing: Promise<void> = Promise.resolve();
+  #readBytesAtFlush = 0;
 
   constructor(task: RunningTask, file: BucketFile, bucketCount: number, bucketOf: (key: unknown) => number) {
     this.#task = task;
@@ -28,9 +31,30 @@ export class Scatter {
 
   async write(columns: Columns): Promise<void> {
     this.#deal(columns);
-    this.records += columns.keys.length;
     this.bufferedBytes += sizeOfColumns(columns);
-    if (this.bufferedBytes >= this.#limitBytes) await this.flush();
+    // After a filter, a few short strings may be slices that keep all the input alive.
+    const pinnedBytes = this.#readBytes() - this.#readBytesAtFlush;
+    if (this.bufferedBytes >= this.#limitBytes || pinnedBytes >= MAX_BUFFER_BYTES) await this.flush();
+  }
+
+  /** Writes a whole buffer bucket by bucket, and empties it. Nothing else may be writing. */
+  async writeBuffer(buffered: Buffered): Promise<void> {
+    const { keys } = buffered;
+    const buckets = new Uint32Array(keys.length);
+    for (let from = 0; from < keys.length; from += KEYS_PER_TURN) {
+      route(keys, buckets.subarray(from, from + KEYS_PER_TURN), from, this.#bucketOf);
+      await this.#task.pace();
+    }
+    const { order, ends } = orderByBucket(buckets, this.#buckets.length);
+    const cut = cutterOf(this.#task, buffered);
+    for (let start = 0; start < order.length;) {
+      const bucket = buckets[order[start]!]!;
+      for (const batch of cut(order.subarray(start, (start = ends[bucket]!)))) {
+        await this.file.append(bucket, batch);
+        await this.#task.pace();
+      }
+    }
+    empty(buffered);
   }
 
   /** Takes the buffered pairs at once, and writes them after those of any earlier flush. */
@@ -38,6 +62,7 @@ export class Scatter {
     const buckets = this.#buckets;
     this.#buckets = buckets.map(() => undefined);
     this.bufferedBytes = 0;
+    this.#readBytesAtFlush = this.#readBytes();
     this.#flushing = this.#flushing.then(async () => {
       for (const [bucket, columns] of buckets.entries()) if (columns) await this.file.append(bucket, columns);
       await this.#task.pace();
@@ -45,14 +70,33 @@ export class Scatter {
     return this.#flushing;
   }
 
+  #readBytes(): number {
+    const { inputBytes, inputMemoryBytes, shuffleReadBytes } = this.#task.metrics;
+    return inputBytes - inputMemoryBytes + shuffleReadBytes;
+  }
+
   #deal({ keys, values }: Columns): void {
     const buckets = this.#buckets;
     const bucketOf = this.#bucketOf;
     for (let index = 0; index < keys.length; index++) {
-      const key = keys[index];
+      const key = keys.at(index);
       const bucket = (buckets[bucketOf(key)] ??= { keys: [], values: [] });
       bucket.keys.push(key);
-      bucket.values.push(values[index]);
+      bucket.values.push(values.at(index));
     }
   }
+}
+
+function route(keys: readonly unknown[], buckets: Uint32Array, from: number, bucketOf: (key: unknown) => number): void {
+  for (let index = 0; index < buckets.length; index++) buckets[index] = bucketOf(keys.at(from + index));
+}
+
+/** A counting sort of positions by their bucket, and where each bucket ends. */
+function orderByBucket(buckets: Uint32Array, bucketCount: number): { order: Uint32Array; ends: Uint32Array } {
+  const ends = new Uint32Array(bucketCount + 1);
+  for (let index = 0; index < buckets.length; index++) ends[buckets[index]! + 1]!++;
+  for (let bucket = 1; bucket < bucketCount; bucket++) ends[bucket]! += ends[bucket - 1]!;
+  const order = new Uint32Array(buckets.length);
+  for (let index = 0; index < buckets.length; index++) order[ends[buckets[index]!]!++] = index;
+  return { order, ends };
 }

@@ -8,6 +8,7 @@ import type { Buffered } from './draining.ts';
 
 /** What sorting needs for each record, beyond the record. */
 const SORT_BYTES_PER_RECORD = 32;
+const MAX_ARGUMENTS = 4096;
 
 /** A stable sort by key. When memory runs out, it spills sorted runs and merges them. */
 export async function* sortByKey(
@@ -15,21 +16,22 @@ export async function* sortByKey(
   input: AsyncIterable<Columns>,
   ascending: boolean,
 ): AsyncGenerator<Columns> {
-  let buffer: Columns = { keys: [], values: [] };
+  let batches: Columns[] = [];
   let file: BucketFile | undefined;
   /** Buckets of the file, oldest first. */
   let runs: number[] = [];
   let nextRun = 0;
 
   const takeSorted = (): Buffered => {
-    const taken = buffer;
-    buffer = { keys: [], values: [] };
-    return { ...taken, bytes: account.bytes, order: sortedOrder(taken.keys, ascending) };
+    const keys = joined(batches.map((batch) => batch.keys));
+    const values = joined(batches.map((batch) => batch.values));
+    batches = [];
+    return { keys, values, bytes: account.bytes, order: sortedOrder(keys, ascending) };
   };
-  const writeRun = async (batches: Iterable<Columns> | AsyncIterable<Columns>): Promise<number> => {
+  const writeRun = async (sorted: Iterable<Columns> | AsyncIterable<Columns>): Promise<number> => {
     file ??= await BucketFile.create(task, 'spill');
     const [run, before] = [nextRun++, file.writer.size];
-    for await (const batch of batches) {
+    for await (const batch of sorted) {
       await file.append(run, batch);
       await task.pace();
     }
@@ -37,9 +39,8 @@ export async function* sortByKey(
     task.metrics.spilledDiskBytes += file.writer.size - before;
     return run;
   };
-  const account = task.memory.openAccount(
-    async () => void runs.push(await writeRun(batchesOfBuffer(task, takeSorted()))),
-  );
+  const spill = async (): Promise<void> => void runs.push(await writeRun(batchesOfBuffer(task, takeSorted())));
+  const account = task.memory.openAccount(spill);
   const merged = (some: number[]): AsyncGenerator<Columns> =>
     merge(
       some.map((run) => file!.read(run)),
@@ -48,12 +49,13 @@ export async function* sortByKey(
 
   try {
     for await (const columns of input) {
-      append(buffer, columns);
+      batches.push(columns);
       await account.resize(account.bytes + sizeOfColumns(columns) + columns.keys.length * SORT_BYTES_PER_RECORD);
     }
-    await account.settled();
+    await account.seal();
     if (runs.length === 0) return yield* drainBuffer(task, account, takeSorted());
 
+    account.spill = spill;
     await account.spillNow();
     const width = task.settings.maxMergeWidth;
     while (runs.length > width) {
@@ -68,11 +70,10 @@ export async function* sortByKey(
   }
 }
 
-function append(to: Columns, { keys, values }: Columns): void {
-  for (let index = 0; index < keys.length; index++) {
-    to.keys.push(keys[index]);
-    to.values.push(values[index]);
-  }
+function joined(arrays: unknown[][]): unknown[] {
+  if (arrays.length <= MAX_ARGUMENTS) return ([] as unknown[]).concat(...arrays);
+  const half = arrays.length >> 1;
+  return joined(arrays.slice(0, half)).concat(joined(arrays.slice(half)));
 }
 
 interface Cursor {

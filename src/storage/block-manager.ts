@@ -132,6 +132,8 @@ export class BlockManager {
       () => (block = this.store.entry(cache, partition)).actor,
       'create',
     );
+    // An attempt that ended just now has lost the lock, and the contents with it.
+    task.check();
     if (typeof lock !== 'string' && lock.access === 'write') {
       this.store.install(block, lock, contents, computation.updates(), user);
       return { batches: this.#read(task, block, lock), stored: true };

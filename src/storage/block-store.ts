@@ -204,6 +204,8 @@ export class BlockStore implements Evictor {
     const contents = block.contents!;
     if (tiersOf(block.cache.level).disk && !contents.disk) {
       const files = new OpenFiles(this.#environment.scratch);
+      // If this fails, the next eviction should try the other blocks first.
+      this.touch(block);
       contents.disk = await writeDiskCopy(files, block.blockId, contents.memory!.pieces);
     }
     this.#inMemory.delete(block);

@@ -1,4 +1,4 @@
-import { decodeBatch, detachStrings, encodeBatch, estimateBatchSize } from '../codec/index.ts';
+import { decodeBatch, detachStrings, encodeBatch, encodeBriefly, estimateBatchSize } from '../codec/index.ts';
 import type { Tiers } from '../protocol/storage-level.ts';
 import { FrameWriter, readFrame } from './frames.ts';
 import type { Extent } from './frames.ts';
@@ -44,7 +44,8 @@ export async function writeDiskCopy(
   try {
     const writer = new FrameWriter(file);
     const extents: Extent[] = [];
-    for await (const piece of pieces) extents.push(await writer.append(toBytes(piece)));
+    for await (const piece of pieces)
+      extents.push(await writer.append(Array.isArray(piece) ? encodeBriefly(piece) : piece));
     await writer.finish();
     return { path, extents, bytes: writer.size };
   } catch (error) {
@@ -139,6 +140,10 @@ export async function unroll(batches: AsyncGenerator<unknown[]>, target: UnrollT
     }
   }
   if (!tiers.disk) return { overflow: everything(toRecords) };
-  const disk = await writeDiskCopy(files, blockId, everything(toBytes));
+  const disk = await writeDiskCopy(
+    files,
+    blockId,
+    everything((piece) => piece),
+  );
   return { disk, objectBytes };
 }

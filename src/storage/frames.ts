@@ -6,6 +6,7 @@ import type { FileReader, FileWriter } from '../ports/index.ts';
 
 const CHECKSUM_BYTES = 4;
 const WRITE_BUFFER_BYTES = 256 * 1024;
+const KEPT_BUFFER_BYTES = 4 * 1024 * 1024;
 
 export interface Extent {
   readonly offset: number;
@@ -13,38 +14,53 @@ export interface Extent {
 }
 
 /** Seeded with the frame's length, or a run of zeros would pass for a frame. */
-const checksumOf = (parts: readonly Uint8Array[], length: number): number =>
-  parts.reduce((sum, part) => (part.length > 0 ? crc32(part, sum) : sum), length >>> 0);
+const checksumOf = (bytes: Uint8Array): number => crc32(bytes, (bytes.length + CHECKSUM_BYTES) >>> 0);
 
+/** Writes one frame at a time: `add` its parts, then await `endFrame`. */
 export class FrameWriter {
   readonly #file: FileWriter;
-  #pending: Uint8Array[] = [];
-  #flushedBytes = 0;
-  /** Bytes appended so far. */
+  #buffer = Buffer.alloc(0);
+  #filled = 0;
+  #frameStart = 0;
+  /** The bytes of the frames that have been ended. */
   size = 0;
 
   constructor(file: FileWriter) {
     this.#file = file;
   }
 
-  /** Appends one frame made of the parts, which the caller must not change afterwards. */
-  async append(...parts: Uint8Array[]): Promise<Extent> {
-    const length = parts.reduce((sum, part) => sum + part.length, CHECKSUM_BYTES);
-    const extent = { offset: this.size, length };
-    const checksum = Buffer.allocUnsafe(CHECKSUM_BYTES);
-    checksum.writeUInt32LE(checksumOf(parts, length));
-    this.#pending.push(checksum, ...parts);
-    this.size += length;
-    if (this.size - this.#flushedBytes >= WRITE_BUFFER_BYTES) await this.flush();
+  /** Copies the bytes at once. */
+  add(bytes: Uint8Array): void {
+    const at = Math.max(this.#filled, this.#frameStart + CHECKSUM_BYTES);
+    if (at + bytes.length > this.#buffer.length) {
+      const larger = Buffer.allocUnsafe(Math.max(at + bytes.length, 2 * this.#buffer.length));
+      this.#buffer.copy(larger, 0, 0, this.#filled);
+      this.#buffer = larger;
+    }
+    this.#buffer.set(bytes, at);
+    this.#filled = at + bytes.length;
+  }
+
+  async endFrame(): Promise<Extent> {
+    const frame = this.#buffer.subarray(this.#frameStart, this.#filled);
+    frame.writeUInt32LE(checksumOf(frame.subarray(CHECKSUM_BYTES)));
+    const extent = { offset: this.size, length: frame.length };
+    this.size += frame.length;
+    this.#frameStart = this.#filled;
+    if (this.#filled >= WRITE_BUFFER_BYTES) await this.flush();
     return extent;
   }
 
+  append(bytes: Uint8Array): Promise<Extent> {
+    this.add(bytes);
+    return this.endFrame();
+  }
+
   async flush(): Promise<void> {
-    if (this.#pending.length === 0) return;
-    const bytes = Buffer.concat(this.#pending);
-    this.#pending = [];
-    this.#flushedBytes = this.size;
-    await this.#file.write(bytes);
+    if (this.#filled === 0) return;
+    await this.#file.write(this.#buffer.subarray(0, this.#filled));
+    this.#filled = this.#frameStart = 0;
+    if (this.#buffer.length > KEPT_BUFFER_BYTES) this.#buffer = Buffer.alloc(0);
   }
 
   async finish(): Promise<void> {
@@ -57,6 +73,6 @@ export async function readFrame(file: FileReader, { offset, length }: Extent): P
   const frame = await file.read(offset, length);
   if (frame.length < length) throw new Error('the file was cut short');
   const bytes = frame.subarray(CHECKSUM_BYTES);
-  if (frame.readUInt32LE(0) !== checksumOf([bytes], length)) throw new Error('the file is corrupt');
+  if (frame.readUInt32LE(0) !== checksumOf(bytes)) throw new Error('the file is corrupt');
   return bytes;
 }

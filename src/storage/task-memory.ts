@@ -53,6 +53,12 @@ export class BufferAccount {
     for (let seen; seen !== this.#spilling;) await (seen = this.#spilling);
   }
 
+  /** Refuses further spills and waits for any under way, after which the owner has the contents to itself. */
+  seal(): Promise<void> {
+    this.spill = () => 'cannot';
+    return this.settled();
+  }
+
   close(): void {
     this.bytes = 0;
     this.#memory.close(this);

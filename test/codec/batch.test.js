@@ -62,6 +62,10 @@ describe('batches', () => {
     await expectExact([['a', 'b'], holey(['a', 'b'])]);
     await expectExact([Object.assign([1], { total: 1 })]);
     await expectExact([['a'], 'ab'.match(/b/)]);
+    const named = (length) => Object.assign(Array.from({ length }, (_, i) => i), { total: 1 });
+    await expectExact([[0], [1], named(1)]);
+    await expectExact([{ rows: [named(1000)] }]);
+    expect(cloneRecord({ rows: [[0], named(1000)] }).rows[1].total).toBe(1);
     expect((await roundTrip([new Array(1e9)]))[0].length).toBe(1e9);
   });
 

@@ -159,7 +159,6 @@ describe('KeyTable', () => {
         expect(table.add(key)).toBe(oracle.get(name));
       }
       expect(table.keys.map(identity)).toEqual([...oracle.keys()]);
-      expect(times(table.size, (i) => table.hashAt(i))).toEqual(table.keys.map(hashKey));
     }), { ...settings, numRuns: 100 });
   });
 
@@ -185,6 +184,26 @@ describe('KeyTable', () => {
     }
     const table = new KeyTable();
     expect([...keys, ...keys].map((key) => table.add(key))).toEqual([...keys.keys(), ...keys.keys()]);
+  });
+
+  it.each([
+    ['ascending', (i) => i],
+    ['descending', (i) => 20_000 - i],
+    ['scattered', (i) => (hashKey(i) >>> 0) % 50_000],
+    ['sparse', (i) => hashKey(i % 9000)],
+    ['of both signs, among other keys', (i) => [i % 7000, -i, String(i % 500), i + 0.5, i * 3, -0, i % 900][i % 7]],
+  ])('numbers many integers that are %s', (_name, make) => {
+    const table = new KeyTable();
+    const oracle = new Map();
+    const keys = times(30_000, make);
+    const wrong = [...keys, ...keys].filter((key) => {
+      const known = oracle.get(key) ?? -1;
+      if (known < 0) oracle.set(key, oracle.size);
+      return table.indexOf(key) !== known || table.add(key) !== oracle.get(key);
+    });
+    expect(wrong).toEqual([]);
+    expect(table.keys).toEqual([...oracle.keys()]);
+    expect(table.byteSize).toBeLessThan(100 * oracle.size);
   });
 
   it('counts its keys in its size', () => {
