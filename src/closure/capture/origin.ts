@@ -86,7 +86,7 @@ export function secretsOf(prototype: object): Secrets {
   const links = chainOf(prototype);
   const end = links.findIndex(kindOfPrototype);
   const custom = end < 0 ? links : links.slice(0, end);
-  const internal = custom.some(isInternal);
+  const internal = custom.some((link) => !intrinsicPath(link) && isInternal(link));
   const classes = internal ? [] : custom.flatMap((link) => constructorOf(link) ?? []);
   const isForeign = (type: object): boolean => !!(intrinsicPath(type) ?? referenceToFunction(type));
   const withPrivates = classes.filter(
