@@ -72,22 +72,39 @@ function pack(value: unknown, ancestors: readonly unknown[]): PackedError {
     if (!isError(value)) return { kind: 'value', bytes: packData(value) };
     const prototype = Object.getPrototypeOf(value) as object;
     const isBuiltIn = BUILT_IN_ERRORS.some((type) => type.prototype === prototype);
+    const blank = isBuiltIn ? undefined : packBlank(prototype);
+    // A class with hidden state stays behind, so what its getters give travels in its place.
+    const names = new Set([...Object.getOwnPropertyNames(value), ...(blank ? [] : gettersOf(prototype))]);
     return {
       kind: 'error',
       name: String(value.name),
       message: String(value.message),
       stack: String(value.stack),
-      blank: isBuiltIn ? undefined : packBlank(prototype),
-      properties: Object.getOwnPropertyNames(value)
+      blank,
+      properties: [...names]
         .filter((name) => name !== 'message' && name !== 'stack')
         .map((name) => [
           name,
-          inner(Reflect.get(value, name)),
+          inner(readProperty(value, name)),
           Object.prototype.propertyIsEnumerable.call(value, name),
         ]),
     };
   } catch {
     return { kind: 'text', text: show(value) };
+  }
+}
+
+function gettersOf(prototype: object | null): string[] {
+  if (prototype === null || Object.getPrototypeOf(prototype) === null) return [];
+  const own = Object.entries(Object.getOwnPropertyDescriptors(prototype)).filter(([, { get }]) => get);
+  return [...own.map(([name]) => name), ...gettersOf(Object.getPrototypeOf(prototype) as object | null)];
+}
+
+function readProperty(error: Error, name: string): unknown {
+  try {
+    return Reflect.get(error, name);
+  } catch (thrown) {
+    return `Its getter threw: ${messageOf(thrown)}`;
   }
 }
 
