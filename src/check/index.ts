@@ -58,8 +58,12 @@ export function listOf(check: Check): Check {
 
 export function recordOf(check: Check): Check {
   return {
-    expected: `an object in which each value is ${check.expected}`,
-    test: (value) => isObject.test(value) && Object.values(value as object).every(check.test),
+    expected: `a plain object in which each value is ${check.expected}`,
+    // A Map has no properties, so it would pass as an empty object.
+    test: (value) =>
+      isObject.test(value) &&
+      !(Symbol.iterator in (value as object)) &&
+      Object.values(value as object).every(check.test),
   };
 }
 
