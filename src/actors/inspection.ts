@@ -1,14 +1,7 @@
 import type { AnyActorRef, AnyMachineSnapshot, AnyStateMachine, InspectionEvent } from 'xstate';
-import { blockInfoMachine, loadingGateMachine, taskAttemptMachine, taskMachine } from '../../machines/index.ts';
+import { MACHINES } from './machines.ts';
 import { parseActorId } from './observation.ts';
-import type { MachineId, Observation } from './observation.ts';
-
-const MACHINES: Record<MachineId, AnyStateMachine> = {
-  task: taskMachine,
-  taskAttempt: taskAttemptMachine,
-  blockInfo: blockInfoMachine,
-  loadingGate: loadingGateMachine,
-};
+import type { Observation } from './observation.ts';
 
 /** Stands for an actor that may live in another process. It can be looked at, but not sent to. */
 class Likeness {

@@ -35,6 +35,8 @@ import type { EventPayloads } from '../scheduler/events.ts';
 import { Scheduler } from '../scheduler/scheduler.ts';
 import { AccumulatorHandle, BroadcastHandle } from '../scheduler/shared-values.ts';
 import type { Accumulator, AccumulatorOptions, Broadcast } from '../scheduler/shared-values.ts';
+import type { LogLine } from '../ui/log.ts';
+import { Recorder } from '../ui/recorder.ts';
 
 export type ContextEvents = { [Name in keyof EventPayloads]: (event: EventPayloads[Name]) => void };
 
@@ -51,6 +53,8 @@ export interface ContextParts {
   readonly ports: Ports;
   readonly backend: Backend;
   readonly inspect?: (event: InspectionEvent) => void;
+  /** Takes the lines of the event log, from inside the scheduler's steps. Needs `settings.observeInDetail`. */
+  readonly record?: (line: LogLine) => void;
 }
 
 const MAX_REMEMBERED_WARNINGS = 1000;
@@ -61,15 +65,18 @@ export class Context extends EventEmitter<ContextEvents> implements AsyncDisposa
   readonly appName: string;
   readonly #scheduler: Scheduler;
   readonly #stories = new Stories();
+  readonly #recorder: Recorder | undefined;
+  #stopped: Promise<void> | undefined;
 
   /** @internal */
-  constructor({ settings, ports, backend, inspect }: ContextParts) {
+  constructor({ settings, ports, backend, inspect, record }: ContextParts) {
     super();
     this.appId = settings.appId;
     this.appName = settings.appName;
     // The user's listeners run between the scheduler's steps, so they may call anything and cannot break it by throwing.
     const notices = new Outbox<() => void>((queued) => queued.forEach(rethrowLater));
     const inspection = inspect && new Inspection(settings.appId, (event) => notices.send(() => inspect(event)));
+    this.#recorder = record && new Recorder(settings, ports.clock, () => this.#scheduler, record);
     const warned = new Set<string>();
     const warn = (message: string): void => {
       if (warned.size >= MAX_REMEMBERED_WARNINGS) warned.clear();
@@ -77,12 +84,14 @@ export class Context extends EventEmitter<ContextEvents> implements AsyncDisposa
     };
     this.#scheduler = new Scheduler(settings, { ...ports, warn }, backend, {
       emit: (name, payload) => {
+        this.#recorder?.event(name, payload);
         if (name === 'executorLost') inspection?.forget((payload as EventPayloads['executorLost']).executorId);
         notices.send(() => this.emit(name as 'jobStart', payload as EventPayloads['jobStart']));
       },
-      observe: (observation, executorId = '') => {
+      observe: (observation, executorId) => {
         this.#stories.record(observation);
-        inspection?.replay(executorId, observation);
+        this.#recorder?.observe(observation, executorId);
+        inspection?.replay(executorId ?? '', observation);
       },
     });
   }
@@ -224,7 +233,7 @@ export class Context extends EventEmitter<ContextEvents> implements AsyncDisposa
 
   /** Cancels what is running, ends the executors and removes the temporary files. Calling it again is harmless. */
   stop(): Promise<void> {
-    return this.#scheduler.stop();
+    return (this.#stopped ??= this.#scheduler.stop().finally(() => this.#recorder?.end()));
   }
 
   [Symbol.asyncDispose](): Promise<void> {

@@ -1,6 +1,7 @@
 import { createBackend } from '../backends/index.ts';
 import { warmUp } from '../closure/index.ts';
 import { nodePorts } from '../ports/node.ts';
+import { LogFile } from '../ui/log-file.ts';
 import { Context } from './context.ts';
 import { backendOf, checkContextOptions, settingsOf } from './options.ts';
 import type { ContextOptions } from './options.ts';
@@ -9,13 +10,20 @@ import { showProgress } from './progress.ts';
 /** Returns at once, while the executors start. An idle context does not keep the process alive. */
 export function createContext(options: ContextOptions = {}): Context {
   checkContextOptions(options);
-  const { inspect, progress = process.stderr.isTTY } = options;
+  const { inspect, eventLog, progress = process.stderr.isTTY } = options;
   const backend = backendOf(options);
+  const file = eventLog === undefined ? undefined : new LogFile(eventLog, nodePorts.warn);
   const context = new Context({
     settings: settingsOf(options, backend, nodePorts.chance.id()),
     ports: nodePorts,
     backend: createBackend(backend),
     inspect: typeof inspect === 'object' ? (event) => inspect.next!(event) : inspect,
+    record:
+      file &&
+      ((line) => {
+        file.write(JSON.stringify(line));
+        if (line.type === 'end') file.close();
+      }),
   });
   if (progress) showProgress(context, process.stderr);
   warmUp();

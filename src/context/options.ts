@@ -48,6 +48,8 @@ export interface ContextOptions {
   readonly progress?: boolean;
   /** An xstate inspection observer or function. It sees the actors of the driver and of every executor. */
   readonly inspect?: Observer<InspectionEvent> | ((event: InspectionEvent) => void);
+  /** A JSON Lines file to write, which `stagelet ui FILE` replays. One that exists is replaced. */
+  readonly eventLog?: string;
   /** The most that one job may send to the driver, as for `memory`. Default `'1GB'`. */
   readonly maxResultSize?: number | string;
   /** Milliseconds for which a task waits for the executor that caches its partition. Default 3,000. */
@@ -102,6 +104,7 @@ const CHECKS: Record<keyof ContextOptions, Check> = {
   checkpointDir: isNonEmptyString,
   progress: isBoolean,
   inspect: either(isFunction, isObserver),
+  eventLog: isNonEmptyString,
   maxResultSize: isSize('1B'),
   localityWait: isIntegerBetween(0, MAX_DELAY_MS >> 1),
   killGrace: isIntegerBetween(1, MAX_DELAY_MS),
@@ -144,7 +147,7 @@ export function settingsOf(options: ContextOptions, backend: BackendName, appId:
     scratchDir: join(resolve(options.localDir ?? tmpdir()), `stagelet-${appId}`),
     checkpointDir: options.checkpointDir && resolve(options.checkpointDir),
     callerTag: options.callerTag,
-    observeInDetail: options.inspect !== undefined,
+    observeInDetail: options.inspect !== undefined || options.eventLog !== undefined,
     maxResultBytes: bytesIn(options.maxResultSize ?? defaultTuning.maxResultBytes),
     localityWaitMs: options.localityWait ?? defaultTuning.localityWaitMs,
     killGraceMs: options.killGrace ?? defaultTuning.killGraceMs,

@@ -1,0 +1,10 @@
+import type { AnyStateMachine } from 'xstate';
+import { blockInfoMachine, loadingGateMachine, taskAttemptMachine, taskMachine } from '../../machines/index.ts';
+import type { MachineId } from './observation.ts';
+
+export const MACHINES: Readonly<Record<MachineId, AnyStateMachine>> = {
+  task: taskMachine,
+  taskAttempt: taskAttemptMachine,
+  blockInfo: blockInfoMachine,
+  loadingGate: loadingGateMachine,
+};

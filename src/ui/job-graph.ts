@@ -1,0 +1,47 @@
+import { reachableFrom } from '../scheduler/plan.ts';
+import type { PlanNode } from '../scheduler/plan.ts';
+import type { Job, Stage } from '../scheduler/stage.ts';
+import type { Stages } from '../scheduler/stages.ts';
+import type { LoggedRdd, LoggedStage } from './log.ts';
+
+/** Each round of an iterative program has all the earlier ones behind it, so whole lineages would cost N². */
+const MAX_STAGES = 64;
+const MAX_RDDS = 12;
+
+const isCached = ({ cache, layout }: PlanNode): boolean => cache?.locations.size === layout.partitionCount;
+
+/** A job's stages, nearest first, as they stand when it begins. */
+export function graphOf(job: Job, stages: Stages): LoggedStage[] {
+  const needed = new Set([job.resultStage]);
+  for (const stage of needed) for (const parent of stages.missingParentsOf(stage)) needed.add(parent);
+  const reached = new Set<Stage>([job.resultStage]);
+  const graph: LoggedStage[] = [];
+  for (const stage of reached) {
+    if (graph.length === MAX_STAGES) break;
+    const parents = new Set(stages.parentsOf(stage));
+    for (const parent of parents) reached.add(parent);
+    const nodes = reachableFrom(stage.node, ({ layout }) => layout.parents ?? []);
+    const used = new Set(reachableFrom(stage.node, (node) => (isCached(node) ? [] : (node.layout.parents ?? []))));
+    graph.push({
+      stageId: stage.stageId,
+      name: stage.name,
+      taskCount: needed.has(stage) ? (stage.output?.missingCount ?? job.partitions.length) : 0,
+      parentStageIds: [...parents].map(({ stageId }) => stageId),
+      rdds: nodes.slice(-MAX_RDDS).map((node) => rddOf(node, used.has(node))),
+      omittedRdds: Math.max(0, nodes.length - MAX_RDDS),
+    });
+  }
+  return graph;
+}
+
+function rddOf({ rddId, method, callSite, name, layout, cache }: PlanNode, isUsed: boolean): LoggedRdd {
+  return {
+    rddId,
+    method,
+    callSite,
+    partitionCount: layout.partitionCount,
+    ...(name !== undefined && { name }),
+    ...(cache && { level: cache.spec.level, cachedCount: cache.locations.size }),
+    ...(!isUsed && { skipped: true }),
+  };
+}

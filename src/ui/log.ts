@@ -1,0 +1,126 @@
+/**
+ * The event log: one JSON object on each line, the first of them a header. The page is fed these lines, live or from a
+ * file. Users keep such files, so the types here stand apart from the engine's. Within a version, fields and kinds of
+ * line may be added but never changed, and a reader passes over those that it does not know.
+ */
+export const LOG_TYPE = 'stagelet-event-log';
+export const LOG_VERSION = 1;
+
+/** A state of a machine, with those inside it. Its `path` is as in `live.running`, and empty for the machine itself. */
+export interface ChartState {
+  readonly path: string;
+  readonly initial?: string;
+  readonly final?: true;
+  readonly entry: readonly string[];
+  readonly transitions: readonly ChartTransition[];
+  readonly states: readonly ChartState[];
+}
+
+export interface ChartTransition {
+  /** Absent for one that is taken as soon as its guard allows. */
+  readonly event?: string;
+  readonly guard?: string;
+  readonly actions: readonly string[];
+  /** A state's path. */
+  readonly target?: string;
+}
+
+export interface LoggedRdd {
+  readonly rddId: number;
+  readonly method: string;
+  readonly callSite: string;
+  readonly name?: string;
+  readonly partitionCount: number;
+  /** These two are present if it is persisted. */
+  readonly level?: string;
+  readonly cachedCount?: number;
+  /** It need not be computed, since what comes after it is cached. */
+  readonly skipped?: true;
+}
+
+/** A stage as it stood when a job began. */
+export interface LoggedStage {
+  readonly stageId: number;
+  readonly name: string;
+  /** The tasks that the job needs from it. 0 if it is skipped. */
+  readonly taskCount: number;
+  readonly parentStageIds: readonly number[];
+  /** In the order in which records pass through them. Of a long chain, only the last. */
+  readonly rdds: readonly LoggedRdd[];
+  readonly omittedRdds: number;
+}
+
+export interface LoggedError {
+  readonly message: string;
+  /** With its causes and suppressed errors, but without its other properties, which may hold records. */
+  readonly stack: string;
+}
+
+type Ending = 'succeeded' | 'failed' | 'cancelled';
+
+interface Lines {
+  [LOG_TYPE]: {
+    version: number;
+    appId: string;
+    appName: string;
+    slots: number;
+    /** Per executor, what caches and shuffles may use. */
+    heapBytes: number;
+    offHeapBytes: number;
+    /** By machine id, so that an old log is drawn with the machines that wrote it. */
+    machines: Readonly<Record<string, ChartState>>;
+  };
+  executorAdded: { executorId: string; pid: number };
+  executorLost: { executorId: string; reason: string };
+  /** `stages` starts with the result stage. Of a long lineage, it has only the nearest. */
+  jobStart: { jobId: number; name: string; group?: string; stages: readonly LoggedStage[] };
+  jobEnd: { jobId: number; outcome: Ending; error?: LoggedError };
+  stageStart: { jobId: number; stageId: number; stageAttemptId: number; name: string; taskCount: number };
+  stageEnd: { jobId: number; stageId: number; stageAttemptId: number; outcome: Ending };
+  attemptStart: {
+    attemptId: string;
+    stageId: number;
+    stageAttemptId: number;
+    partitionId: number;
+    attemptNumber: number;
+    executorId: string;
+    speculative: boolean;
+  };
+  attemptEnd: {
+    attemptId: string;
+    outcome: string;
+    error?: LoggedError;
+    /** Those that are not 0. */
+    metrics: Readonly<Record<string, number>>;
+    /** The blocks that the attempt left outside memory: it evicted them, or found no room for them. */
+    displaced?: readonly string[];
+  };
+  blockUpdated: {
+    blockId: string;
+    executorId: string;
+    rddId: number;
+    partitionId: number;
+    level: string;
+    stored: boolean;
+    memoryBytes: number;
+    offHeapBytes: number;
+    diskBytes: number;
+  };
+  /** `executorId` is absent for the driver's own. */
+  actor: { actorId: string; parentId?: string; executorId?: string };
+  /** An event was sent to an actor. Without `sourceId`, the engine sent it. */
+  message: { actorId: string; sourceId?: string; event: { readonly type: string } };
+  /** An actor has dealt with an event. */
+  transition: { actorId: string; eventType: string; state: string; context: object; done?: true };
+  /** A remark to show among the messages, such as a fault that the simulator caused. */
+  note: { text: string };
+  /** The context has stopped. */
+  end: object;
+}
+
+/** `time` is in milliseconds: since the epoch, or since the start of a simulation. */
+export type LineOf<Type extends keyof Lines> = Readonly<{ type: Type; time: number } & Lines[Type]>;
+
+export type LogLine = { [Type in keyof Lines]: LineOf<Type> }[keyof Lines];
+
+export type LogHeader = LineOf<typeof LOG_TYPE>;

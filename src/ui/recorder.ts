@@ -1,0 +1,120 @@
+import { MACHINES } from '../actors/machines.ts';
+import { stateName } from '../actors/observation.ts';
+import type { Observation } from '../actors/observation.ts';
+import type { Clock } from '../ports/index.ts';
+import { isError, messageOf } from '../protocol/errors.ts';
+import type { Settings } from '../protocol/settings.ts';
+import type { EventPayloads } from '../scheduler/events.ts';
+import type { Scheduler } from '../scheduler/scheduler.ts';
+import { chartOf } from './chart.ts';
+import { graphOf } from './job-graph.ts';
+import { LOG_TYPE, LOG_VERSION } from './log.ts';
+import type { LoggedError, LogLine } from './log.ts';
+
+type Writers = { [Name in keyof EventPayloads]: (event: EventPayloads[Name], time: number) => LogLine };
+
+const MAX_MESSAGE_LENGTH = 2000;
+const MAX_STACK_LENGTH = 20_000;
+const MAX_CAUSES = 8;
+
+/** To the microsecond, since further digits would only fill the file. */
+const round = (ms: number): number => Math.round(ms * 1000) / 1000;
+const cut = (text: string, length: number): string => (text.length > length ? `${text.slice(0, length)}…` : text);
+
+function loggedError(error: Error): LoggedError {
+  const found = new Map<Error, string>([[error, '']]);
+  for (const [{ cause, suppressed }] of found as Map<Error & { suppressed?: unknown }, string>) {
+    const add = (other: unknown, label: string): unknown =>
+      isError(other) && !found.has(other) && found.size < MAX_CAUSES && found.set(other, label);
+    add(cause, 'Caused by: ');
+    if (Array.isArray(suppressed)) for (const other of suppressed) add(other, 'Suppressed: ');
+  }
+  const stacks = [...found].map(([each, label]) => label + cut(String(each.stack ?? each), MAX_STACK_LENGTH));
+  return { message: cut(`${String(error.name)}: ${messageOf(error)}`, MAX_MESSAGE_LENGTH), stack: stacks.join('\n') };
+}
+
+/** Turns what the scheduler and the actors do into the lines of the event log. */
+export class Recorder {
+  readonly #clock: Clock;
+  readonly #write: (line: LogLine) => void;
+  readonly #writers: Writers;
+
+  constructor(settings: Settings, clock: Clock, scheduler: () => Scheduler, write: (line: LogLine) => void) {
+    this.#clock = clock;
+    this.#write = write;
+    this.#writers = writersFor(scheduler);
+    const { appId, appName, slots, memoryBytes, heapFraction, offHeapFraction } = settings;
+    write({
+      type: LOG_TYPE,
+      version: LOG_VERSION,
+      time: round(clock.now()),
+      appId,
+      appName,
+      slots,
+      heapBytes: Math.floor(memoryBytes * heapFraction),
+      offHeapBytes: Math.floor(memoryBytes * offHeapFraction),
+      machines: Object.fromEntries(Object.entries(MACHINES).map(([id, { root }]) => [id, chartOf(root)])),
+    });
+  }
+
+  event<Name extends keyof EventPayloads>(name: Name, payload: EventPayloads[Name]): void {
+    this.#write(this.#writers[name](payload, round(this.#clock.now())));
+  }
+
+  observe(observation: Observation, executorId: string | undefined): void {
+    const { actorId } = observation;
+    const time = round(observation.time);
+    if (observation.kind === 'created') {
+      this.#write({ type: 'actor', time, actorId, parentId: observation.parentId, executorId });
+    } else if (observation.kind === 'received') {
+      const { sourceId, event } = observation;
+      if (event.type !== 'xstate.init') this.#write({ type: 'message', time, actorId, sourceId, event });
+    } else {
+      const { eventType, detail } = observation;
+      const { context, done } = detail!;
+      const state = stateName(observation.state);
+      this.#write({ type: 'transition', time, actorId, eventType, state, context, done: done || undefined });
+    }
+  }
+
+  end(): void {
+    this.#write({ type: 'end', time: round(this.#clock.now()) });
+  }
+}
+
+function writersFor(scheduler: () => Scheduler): Writers {
+  return {
+    executorAdded: ({ executorId, pid }, time) => ({ type: 'executorAdded', time, executorId, pid }),
+    executorLost: ({ executorId, reason }, time) => ({ type: 'executorLost', time, executorId, reason }),
+    jobStart({ jobId, name, group }, time) {
+      const { jobs, stages } = scheduler();
+      const job = [...jobs.active].findLast(({ event }) => event.jobId === jobId)!;
+      return { type: 'jobStart', time, jobId, name, group, stages: graphOf(job, stages) };
+    },
+    jobEnd({ jobId, outcome, error }, time) {
+      return { type: 'jobEnd', time, jobId, outcome, error: error && loggedError(error) };
+    },
+    stageStart({ jobId, stageId, stageAttemptId, name, taskCount }, time) {
+      return { type: 'stageStart', time, jobId, stageId, stageAttemptId, name, taskCount };
+    },
+    stageEnd({ jobId, stageId, stageAttemptId, outcome }, time) {
+      return { type: 'stageEnd', time, jobId, stageId, stageAttemptId, outcome };
+    },
+    attemptStart({ attemptId, stageId, stageAttemptId, partitionId, attemptNumber, executorId, speculative }, time) {
+      const task = { stageId, stageAttemptId, partitionId };
+      return { type: 'attemptStart', time, attemptId, ...task, attemptNumber, executorId, speculative };
+    },
+    attemptEnd({ attemptId, outcome, error, metrics: { updatedBlocks, ...numbers } }, time) {
+      const metrics: Record<string, number> = {};
+      for (const [name, value] of Object.entries(numbers)) if (value !== 0) metrics[name] = round(value);
+      const outside = updatedBlocks.filter(({ memoryBytes, offHeapBytes }) => memoryBytes + offHeapBytes === 0);
+      const displaced = outside.length > 0 ? outside.map(({ blockId }) => blockId) : undefined;
+      return { type: 'attemptEnd', time, attemptId, outcome, error: error && loggedError(error), metrics, displaced };
+    },
+    blockUpdated(event, time) {
+      const { blockId, executorId, rddId, partitionId, level, stored, memoryBytes, offHeapBytes, diskBytes } = event;
+      const sizes = { memoryBytes, offHeapBytes, diskBytes };
+      return { type: 'blockUpdated', time, blockId, executorId, rddId, partitionId, level, stored, ...sizes };
+    },
+  };
+}
