@@ -61,6 +61,7 @@ export class ActorHost {
   }
 
   readonly #inspect = (inspected: InspectionEvent): void => {
+    this.#ports.inspect?.(inspected);
     const { type } = inspected;
     if (type !== '@xstate.snapshot' && !this.#inDetail) return;
     const actorId = (inspected.actorRef as AnyActorRef).id;
