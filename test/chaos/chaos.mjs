@@ -99,7 +99,7 @@ async function inOneContext(folder, from, to) {
     speculation: random.between(0, 3) === 0,
   };
   console.log(`jobs ${from} to ${to - 1}:`, JSON.stringify(shape));
-  const sc = createContext({ ...shape, backend: 'process', localDir, localityWait: 50, progress: false });
+  const sc = createContext({ ...shape, backend: 'process', localDir, localityWait: 50, killGrace: HANG_MS, progress: false });
   const { alive, pids } = watch(sc);
   for (let next = from; next < to; ) {
     const length = Math.min(random.pick([1, 1, 2, 3]), to - next);
