@@ -1,0 +1,122 @@
+import type { ToDriver, ToExecutor } from '../../protocol/messages.ts';
+import type { Scheduler } from '../../scheduler/scheduler.ts';
+import type { TaskSet } from '../../scheduler/task-set.ts';
+import type { LogLine } from '../../ui/log.ts';
+import type { Report } from '../failure.ts';
+
+interface Launched {
+  readonly set: TaskSet;
+  readonly partition: number;
+  readonly executorId: string;
+  outcome?: string;
+}
+
+/** Keeps its own history of jobs, stage attempts, attempts and commits, and holds the driver to it. */
+export class SchedulingChecks {
+  readonly activeJobs = new Set<number>();
+  /** What the driver has been told is stored, as `executor block`. */
+  readonly advertised = new Set<string>();
+  readonly #scheduler: () => Scheduler;
+  readonly #report: Report;
+  /** By stage, its stage attempt. */
+  readonly #activeStages = new Map<number, number>();
+  readonly #attempts = new Map<string, Launched>();
+  /** Of each stage attempt that may launch tasks, the partitions that it still had to run when last seen. */
+  readonly #undecided = new Map<TaskSet, Set<number>>();
+  /** The attempts that have asked to commit, by executor and request. */
+  readonly #askers = new Map<string, string>();
+  /** The attempt that may commit, by stage and partition. */
+  readonly #committers = new Map<string, string>();
+  #lostExecutor = false;
+
+  constructor(scheduler: () => Scheduler, report: Report) {
+    this.#scheduler = scheduler;
+    this.#report = report;
+  }
+
+  /** The attempts that have no outcome yet. */
+  get running(): string[] {
+    return [...this.#attempts].filter(([, { outcome }]) => outcome === undefined).map(([attemptId]) => attemptId);
+  }
+
+  onLine(line: LogLine): void {
+    switch (line.type) {
+      case 'jobStart':
+        return void this.activeJobs.add(line.jobId);
+      case 'jobEnd':
+        return void (this.activeJobs.delete(line.jobId) || this.#report(`Job ${line.jobId} ended twice.`));
+      case 'stageStart':
+        if (this.#activeStages.has(line.stageId)) this.#report(`Stage ${line.stageId} has two active stage attempts.`);
+        return void this.#activeStages.set(line.stageId, line.stageAttemptId);
+      case 'stageEnd':
+        return void (this.#activeStages.delete(line.stageId) || this.#report(`Stage ${line.stageId} ended twice.`));
+      case 'attemptStart':
+        return this.#onLaunch(line.attemptId);
+      case 'attemptEnd': {
+        const attempt = this.#attempts.get(line.attemptId)!;
+        if (attempt.outcome) this.#report(`Attempt ${line.attemptId} has two outcomes.`, line.attemptId);
+        attempt.outcome = line.outcome;
+        return;
+      }
+      case 'executorLost':
+        this.#lostExecutor = true;
+        return;
+      case 'blockUpdated':
+        this.advertised[line.stored ? 'add' : 'delete'](`${line.executorId} ${line.blockId}`);
+    }
+  }
+
+  onSent(executorId: string, message: ToDriver): void {
+    if (message.type !== 'request' || message.method !== 'canCommit') return;
+    this.#askers.set(`${executorId} ${message.requestId}`, (message.request as { attemptId: string }).attemptId);
+  }
+
+  onSending(executorId: string, message: ToExecutor): void {
+    if (message.type !== 'reply' || message.value !== true) return;
+    const attemptId = this.#askers.get(`${executorId} ${message.requestId}`);
+    if (attemptId === undefined) return;
+    const { set, partition } = this.#attempts.get(attemptId)!;
+    const what = `partition ${partition} of stage ${set.event.stageId}`;
+    const earlier = this.#committers.get(what);
+    if (earlier !== undefined && (this.#attempts.get(earlier)!.outcome ?? 'succeeded') === 'succeeded')
+      this.#report(`Attempts ${earlier} and ${attemptId} may both commit ${what}.`, earlier, attemptId);
+    this.#committers.set(what, attemptId);
+  }
+
+  /** A stage attempt may pass over a partition only if that is complete, or its own task has had its say. */
+  afterStep(): void {
+    for (const [set, before] of this.#undecided) {
+      if (set.stage.active !== set) this.#undecided.delete(set);
+      if (set.undecided.size === before.size) continue;
+      for (const partition of before) {
+        if (set.undecided.has(partition)) continue;
+        before.delete(partition);
+        const own = [...this.#attempts].filter(([, it]) => it.set.stage === set.stage && it.partition === partition);
+        const succeeded = own.some(([, attempt]) => attempt.set === set && attempt.outcome === 'succeeded');
+        if (succeeded || isComplete(set, partition) || this.#lostExecutor || set.stage.active !== set) continue;
+        const problem = `Stage ${set.event.stageId} counts partition ${partition} as done, but has no output for it.`;
+        this.#report(problem, ...own.map(([attemptId]) => attemptId));
+      }
+    }
+    this.#lostExecutor = false;
+  }
+
+  #onLaunch(attemptId: string): void {
+    const { attempts, settings } = this.#scheduler();
+    const { task, executor } = attempts.running.get(attemptId)!;
+    const { set, partition } = task;
+    const { executorId } = executor;
+    const { stageId, stageAttemptId } = set.event;
+    const fail = (problem: string): void => this.#report(`Attempt ${attemptId} was launched ${problem}.`, attemptId);
+    this.#attempts.set(attemptId, { set, partition, executorId });
+    if (!this.#undecided.has(set)) this.#undecided.set(set, new Set(set.undecided));
+    if (this.#activeStages.get(stageId) !== stageAttemptId) fail('by a stage attempt that is not the active one');
+    if (isComplete(set, partition)) fail(`for partition ${partition} of stage ${stageId}, which is complete`);
+    let used = 0;
+    for (const record of attempts.running.values()) if (record.executor === executor) used++;
+    if (used > settings.slots) fail(`on executor ${executorId}, which has no free slot`);
+  }
+}
+
+const isComplete = ({ stage, job }: TaskSet, partition: number): boolean =>
+  stage.output ? stage.output.statuses[partition] !== undefined : job.results.has(partition);

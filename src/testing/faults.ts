@@ -1,0 +1,175 @@
+import { basename } from 'node:path';
+import type { Instantiate } from '../closure/executor-side.ts';
+import type { Context } from '../context/context.ts';
+import type { Parcels, StageCode } from '../executor/code-store.ts';
+import { currentAmbient } from '../executor/current.ts';
+import type { Cancel } from '../ports/index.ts';
+import type { ToDriver, ToExecutor } from '../protocol/messages.ts';
+import type { Settings } from '../protocol/settings.ts';
+import type { LineOf } from '../ui/log.ts';
+import type { Cluster, Host } from './cluster.ts';
+import { diskError, isWithin } from './memory-disk.ts';
+import type { DiskWatcher } from './memory-disk.ts';
+import type { World } from './place.ts';
+import type { Fault, FileKind } from './schedule.ts';
+
+type FaultOf<Kind> = Fault & { kind: Kind };
+
+export interface FaultsHost {
+  readonly world: World;
+  readonly settings: Settings;
+  readonly context: Context;
+  readonly cluster: Cluster;
+  /** Records a fault that has happened, and the attempt that it happened to. */
+  note(text: string, attemptId?: string): void;
+}
+
+const FILE_NAMES = { any: /^/, cache: /^rdd_/, shuffle: /^shuffle/ };
+
+/** Makes a schedule's faults happen, each at most once. */
+export class Faults implements DiskWatcher {
+  readonly #host: FaultsHost;
+  #faults: readonly Fault[];
+  #launches = 0;
+  readonly #alarms: Cancel[] = [];
+  /** Those that wait for an operation to fail. */
+  #armed: Fault[] = [];
+  /** By attempt, the calls that it may make before it throws. */
+  readonly #throwing = new Map<string, number>();
+  /** Requests whose replies become failures, by executor and request id. */
+  readonly #doomed = new Set<string>();
+
+  constructor(host: FaultsHost, faults: readonly Fault[]) {
+    this.#host = host;
+    this.#faults = faults;
+  }
+
+  /** No more faults from now on. What is slow stays so until its time is up. */
+  stop(): void {
+    this.#faults = this.#armed = [];
+    this.#throwing.clear();
+    for (const cancel of this.#alarms) cancel();
+  }
+
+  onLaunch(attempt: LineOf<'attemptStart'>): void {
+    const ordinal = this.#launches++;
+    for (const fault of this.#faults) {
+      if (fault.attempt !== ordinal) continue;
+      if (fault.kind === 'throw') this.#throwing.set(attempt.attemptId, fault.after);
+      else this.#alarms.push(this.#host.world.loop.after(fault.after, undefined, () => this.#strike(fault, attempt)));
+    }
+  }
+
+  /** The current attempt's code, with a throw planted in it if one is due. */
+  codeFor(code: StageCode): StageCode {
+    const { context } = currentAmbient()!;
+    const { attemptId } = context;
+    let calls = this.#throwing.get(attemptId);
+    if (calls === undefined) return code;
+    const fail = (when: string): void => {
+      if (!this.#throwing.delete(attemptId)) return;
+      this.#host.note(`Attempt ${attemptId} throws ${when}.`, attemptId);
+      throw new Error('The simulator made this attempt throw.');
+    };
+    if (calls === 0) fail('before its body starts');
+    context.onCompletion(() => fail('after its body has ended'));
+    const apply: ProxyHandler<() => unknown>['apply'] = (fn, self, args) => {
+      if (--calls! === 0) fail("at a call of one of the program's functions");
+      return Reflect.apply(fn, self, args);
+    };
+    const trap =
+      (instantiate: Instantiate): Instantiate =>
+      (revive) => {
+        const value = instantiate(revive);
+        return typeof value === 'function' ? new Proxy(value as () => unknown, { apply }) : value;
+      };
+    const trapAll = (parcels: Parcels): Parcels =>
+      Object.fromEntries(Object.entries(parcels).map(([name, instantiate]) => [name, trap(instantiate)]));
+    const nodes = new Map([...code.nodes].map(([id, node]) => [id, { ...node, parcels: trapAll(node.parcels) }]));
+    return { ...code, nodes, parcels: trapAll(code.parcels) };
+  }
+
+  onSent({ place }: Host, message: ToDriver): void {
+    if (message.type !== 'request' || message.method !== 'askPeer' || !this.#disarm('failFetch')) return;
+    this.#doomed.add(`${place.name} ${message.requestId}`);
+    this.#host.note(`A request from executor ${place.name} to a peer fails.`);
+  }
+
+  onArriving({ place }: Host, message: ToExecutor): ToExecutor {
+    if (message.type !== 'reply' || !this.#doomed.delete(`${place.name} ${message.requestId}`)) return message;
+    return { type: 'reply', requestId: message.requestId, failure: 'The simulator made this request fail.' };
+  }
+
+  beforeRead(path: string): void {
+    if (!this.#disarm('failRead', path)) return;
+    this.#host.note(`A read of ${basename(path)} fails.`, currentAmbient()?.context.attemptId);
+    throw diskError('EIO', 'i/o error', path);
+  }
+
+  beforeWrite(path: string): void {
+    if (!this.#disarm('failWrite', path)) return;
+    this.#host.note(`A write to ${basename(path)} fails.`, currentAmbient()?.context.attemptId);
+    throw diskError('ENOSPC', 'no space left on device', path);
+  }
+
+  afterWrite(path: string): void {
+    const fault = this.#disarm('damage', path);
+    if (fault) this.#damage(fault, path);
+  }
+
+  #strike(fault: Fault, { attemptId, executorId }: LineOf<'attemptStart'>): void {
+    const { world, context, cluster, note } = this.#host;
+    const host = cluster.hosts.get(executorId)!;
+    if (fault.kind === 'kill') {
+      if (!context.killAttempt(attemptId, { reason: 'the simulator killed it', interrupt: fault.interrupt })) return;
+      note(
+        `Attempt ${attemptId} is killed${fault.after === 0 ? ', and the kill overtakes the launch' : ''}.`,
+        attemptId,
+      );
+      if (fault.after === 0) world.loop.after(0, undefined, () => host.hurryKill(attemptId));
+    } else if (fault.kind === 'crash') {
+      if (host.isLocal || host.place.frozen) return;
+      note(`Executor ${executorId} crashes${fault.cut ? ', and its last messages are lost' : ''}.`, attemptId);
+      host.die('was crashed by the simulator', fault.cut);
+    } else if (fault.kind === 'slow') {
+      const [lane, subject] = (
+        {
+          attempt: [host.place.laneOf(attemptId), `Attempt ${attemptId} stands`],
+          toDriver: [host.toDriver, `Messages from executor ${executorId} stand`],
+          toExecutor: [host.toExecutor, `Messages to executor ${executorId} stand`],
+        } as const
+      )[fault.what];
+      note(`${subject} still for ${fault.ms} ms.`, attemptId);
+      world.loop.pause(lane, fault.ms);
+    } else if (fault.kind === 'damage') {
+      const paths = [...world.disk.files].filter(([path, { bytes }]) => bytes.length > 0 && this.#is(fault.file, path));
+      if (paths.length > 0) this.#damage(fault, paths[fault.index % paths.length]![0]);
+      else this.#armed.push(fault);
+    } else this.#armed.push(fault);
+  }
+
+  #damage({ how, index }: FaultOf<'damage'>, path: string): void {
+    const { files } = this.#host.world.disk;
+    const file = files.get(path);
+    if (!file) return;
+    const position = Math.floor((file.bytes.length * ((index * 7) % 16)) / 16);
+    if (how === 'delete') files.delete(path);
+    else if (how === 'truncate') file.bytes = file.bytes.subarray(0, position);
+    else file.bytes[position]! ^= 0x10;
+    const done = { delete: 'deleted', truncate: 'cut short', corrupt: 'corrupted' }[how];
+    this.#host.note(`The file ${basename(path)} is ${done}.`);
+  }
+
+  #disarm<Kind extends Fault['kind']>(kind: Kind, path?: string): FaultOf<Kind> | undefined {
+    const index = this.#armed.findIndex(
+      (fault) => fault.kind === kind && (!('file' in fault) || this.#is(fault.file, path!)),
+    );
+    return index < 0 ? undefined : (this.#armed.splice(index, 1)[0] as FaultOf<Kind>);
+  }
+
+  #is(kind: FileKind, path: string): boolean {
+    const { scratchDir, checkpointDir } = this.#host.settings;
+    if (kind === 'checkpoint') return isWithin(path, checkpointDir!);
+    return isWithin(path, scratchDir) && FILE_NAMES[kind].test(basename(path));
+  }
+}

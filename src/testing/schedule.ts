@@ -1,0 +1,112 @@
+import { checkValue, isBoolean, isCount, isIntegerBetween, isObject, listOf, oneOf } from '../check/index.ts';
+import type { Check } from '../check/index.ts';
+import type { Tuning } from '../protocol/settings.ts';
+
+/** Everything that decides one simulated run, as plain JSON. */
+export interface Schedule {
+  readonly executors: number;
+  readonly slots: number;
+  readonly speculation: boolean;
+  /** Bytes per executor. Without it, memory is plentiful. */
+  readonly memory?: number;
+  /** The most records in one batch. Other work can come between any two batches. */
+  readonly batch?: number;
+  /** Seeds the engine's random numbers. */
+  readonly seed: number;
+  /** Picks each next event among those pending, where 0 is the oldest. The list repeats, and `[]` is like `[0]`. */
+  readonly order: readonly number[];
+  readonly faults: readonly Fault[];
+}
+
+export const SLOWED = ['attempt', 'toDriver', 'toExecutor'] as const;
+export const FILE_KINDS = ['any', 'cache', 'shuffle', 'checkpoint'] as const;
+export const DAMAGES = ['delete', 'truncate', 'corrupt'] as const;
+
+/** `any` is any of the executors' own files. A checkpoint is not one of those. */
+export type FileKind = (typeof FILE_KINDS)[number];
+
+/**
+ * Something that goes wrong `after` so many steps from the launch of an attempt. Attempts count from 0, in the order of
+ * their launch, and a step is one virtual millisecond.
+ */
+export type Fault = { readonly attempt: number; readonly after: number } & (
+  | /** Here `after` counts calls of the program's functions. If there are fewer, it throws once its body is done. */
+    { readonly kind: 'throw' }
+    /** With `after: 0`, the kill overtakes the launch. */
+  | { readonly kind: 'kill'; readonly interrupt: boolean }
+  /** The attempt's executor dies. `cut` also loses the messages that it had sent. */
+  | { readonly kind: 'crash'; readonly cut: boolean }
+  /** The attempt, or the messages from or to its executor, stand still for a while. */
+  | { readonly kind: 'slow'; readonly what: (typeof SLOWED)[number]; readonly ms: number }
+  /** The next request for another executor's block fails. */
+  | { readonly kind: 'failFetch' }
+  /** The next read or write of such a file fails. */
+  | { readonly kind: 'failRead' | 'failWrite'; readonly file: FileKind }
+  /** `index` picks one among the files of that kind. If there are none, it is the next to be written. */
+  | { readonly kind: 'damage'; readonly file: FileKind; readonly index: number; readonly how: (typeof DAMAGES)[number] }
+);
+
+const optional = ({ expected, test }: Check): Check => ({
+  expected,
+  test: (value) => value === undefined || test(value),
+});
+
+export const isExecutorCount = isIntegerBetween(1, 64);
+export const isSlotCount = isIntegerBetween(1, 64);
+
+const SCHEDULE_CHECKS: Record<keyof Schedule, Check> = {
+  executors: isExecutorCount,
+  slots: isSlotCount,
+  speculation: isBoolean,
+  memory: optional(isIntegerBetween(1024, Number.MAX_SAFE_INTEGER)),
+  batch: optional(isIntegerBetween(1, 1 << 20)),
+  seed: isCount,
+  order: listOf(isCount),
+  faults: listOf(isObject),
+};
+
+const isFileKind = oneOf(...FILE_KINDS);
+
+const FAULT_CHECKS: Record<Fault['kind'], Record<string, Check>> = {
+  throw: {},
+  kill: { interrupt: isBoolean },
+  crash: { cut: isBoolean },
+  slow: { what: oneOf(...SLOWED), ms: isCount },
+  failFetch: {},
+  failRead: { file: isFileKind },
+  failWrite: { file: isFileKind },
+  damage: { file: isFileKind, index: isCount, how: oneOf(...DAMAGES) },
+};
+
+function checkFields(what: string, value: object, checks: Readonly<Record<string, Check>>): void {
+  const names = Object.keys(checks);
+  for (const name of Object.keys(value)) checkValue(`Each field of ${what}`, name, oneOf(...names));
+  for (const name of names) checkValue(`The field '${name}' of ${what}`, Reflect.get(value, name), checks[name]!);
+}
+
+export function checkSchedule(schedule: Schedule): void {
+  checkValue('The schedule passed to simulate()', schedule, isObject);
+  checkFields('the schedule', schedule, SCHEDULE_CHECKS);
+  const kind = oneOf(...Object.keys(FAULT_CHECKS));
+  for (const [index, fault] of schedule.faults.entries()) {
+    const checks = { kind, attempt: isCount, after: isCount };
+    checkValue(`The kind of fault ${index}`, fault.kind, kind);
+    checkFields(`fault ${index}`, fault, { ...checks, ...FAULT_CHECKS[fault.kind] });
+  }
+}
+
+/** Scales the engine's sizes down with its memory, so that a few records spill and evict as millions would. */
+export function tuningOf({ memory, batch }: Schedule): Partial<Tuning> {
+  const piece = memory && Math.ceil(memory / 32);
+  return {
+    yieldIntervalMs: 0,
+    ...(batch && { maxBatchRecords: batch }),
+    ...(piece && {
+      unrollStartBytes: piece,
+      minSpillBytes: piece,
+      blockChunkBytes: piece,
+      batchBytes: 4 * piece,
+      maxMergeWidth: 4,
+    }),
+  };
+}

@@ -1,0 +1,115 @@
+import * as fc from 'fast-check';
+import { checkOptions, isBoolean, oneOf } from '../check/index.ts';
+import { lastStories } from './failure.ts';
+import { DAMAGES, isExecutorCount, isSlotCount, SLOWED } from './schedule.ts';
+import type { Fault, FileKind, Schedule } from './schedule.ts';
+
+export interface SchedulesOptions {
+  /**
+   * `true` adds as many faults as the default retry limits can survive. `'unlimited'` adds more, and damages
+   * checkpoints too, so a job may then fail. Default false.
+   */
+  readonly faults?: boolean | 'unlimited';
+  /** Default: from 1 to 4. */
+  readonly executors?: number;
+  /** Default: from 1 to 3. */
+  readonly slots?: number;
+  /** Default: either when there are faults, and off when there are none. */
+  readonly speculation?: boolean;
+  /** Whether executors have only a few kilobytes. Default: either. */
+  readonly tightMemory?: boolean;
+}
+
+/** Each fault can cost a task one failure and a stage one attempt, and the fourth of either fails the job. */
+const FAULT_BUDGET = 3;
+const UNLIMITED_FAULTS = 24;
+/** Together these stay below the grace period of a kill, so they never cost an executor. */
+const [MAX_DELAYS, MAX_DELAY_MS] = [3, 600];
+
+/** Mostly small, so that it falls within a short job, yet able to reach into a long one. */
+const upTo = (...limits: number[]): fc.Arbitrary<number> =>
+  fc.oneof({ withCrossShrink: true }, ...limits.map((limit) => fc.noBias(fc.nat(limit))));
+
+/** fast-check's records may lack a prototype, which would set them apart from their own JSON. */
+const plain = <T>(model: { [Key in keyof T]: fc.Arbitrary<T[Key]> }): fc.Arbitrary<T> =>
+  fc.record(model, { noNullPrototype: true }) as fc.Arbitrary<T>;
+
+const fault = <const Kind extends Fault['kind'], Rest>(
+  kind: Kind,
+  rest: { [Key in keyof Rest]: fc.Arbitrary<Rest[Key]> },
+): fc.Arbitrary<Fault> =>
+  plain({ kind: fc.constant(kind), attempt: upTo(3, 8, 16, 48), after: upTo(2, 10, 30, 120), ...rest } as never);
+
+const slow = (ms: fc.Arbitrary<number>): fc.Arbitrary<Fault> => fault('slow', { what: fc.constantFrom(...SLOWED), ms });
+
+function harm(...files: FileKind[]): fc.Arbitrary<Fault> {
+  const file = fc.constantFrom(...files);
+  const weighted: [number, fc.Arbitrary<Fault>][] = [
+    [3, fault('throw', {})],
+    [3, fault('kill', { interrupt: fc.boolean() })],
+    [3, fault('crash', { cut: fc.boolean() })],
+    // Longer than a kill's grace period, and longer than the wait for a peer.
+    [1, slow(fc.constantFrom(3000, 40_000))],
+    [1, fault('failFetch', {})],
+    [2, fault('failRead', { file })],
+    [2, fault('failWrite', { file })],
+    [3, fault('damage', { file, index: fc.nat(15), how: fc.constantFrom(...DAMAGES) })],
+  ];
+  return fc.oneof(...weighted.map(([weight, arbitrary]) => ({ weight, arbitrary })));
+}
+
+function faultsOf(faults: SchedulesOptions['faults']): fc.Arbitrary<Fault[]> {
+  if (!faults) return fc.constant(null).map(() => []);
+  const delays = fc.array(slow(upTo(30, MAX_DELAY_MS)), { maxLength: MAX_DELAYS });
+  const harms =
+    faults === 'unlimited'
+      ? fc.array(harm('any', 'cache', 'shuffle', 'checkpoint'), { maxLength: UNLIMITED_FAULTS, size: 'max' })
+      : fc.array(harm('any', 'cache', 'shuffle'), { maxLength: FAULT_BUDGET });
+  return fc.tuple(delays, harms).map((lists) => lists.flat());
+}
+
+/** Lets fast-check print the story of a counterexample's last run beside it. JSON and comparisons pass over this. */
+function withStory(schedule: Schedule): Schedule {
+  const print = (): string => JSON.stringify(schedule) + (lastStories.get(schedule) ?? '');
+  return Object.defineProperty(schedule, fc.toStringMethod, { value: print });
+}
+
+/** Schedules for `simulate`. They shrink towards no faults, the natural order, and one executor with one slot. */
+export function schedules(options: SchedulesOptions = {}): fc.Arbitrary<Schedule> {
+  checkOptions('schedules()', options, {
+    faults: oneOf(true, false, 'unlimited'),
+    executors: isExecutorCount,
+    slots: isSlotCount,
+    speculation: isBoolean,
+    tightMemory: isBoolean,
+  });
+  const { faults = false, executors, slots, speculation = faults ? undefined : false, tightMemory } = options;
+  const given = <T>(value: T | undefined, ...choices: T[]): fc.Arbitrary<T> =>
+    fc.noBias(value === undefined ? fc.constantFrom(...choices) : fc.constant(value));
+  const [roomy, tight] = [
+    [undefined, undefined],
+    [32_768, 8192, 3072],
+  ];
+  const memories = tightMemory === undefined ? [...roomy, ...tight] : tightMemory ? tight : roomy;
+  return plain({
+    faults: fc.noBias(faultsOf(faults)),
+    order: fc.array(fc.nat(5), { maxLength: 24, size: 'max' }),
+    executors: given(executors, 1, 2, 2, 3, 4),
+    slots: given(slots, 1, 2, 3),
+    speculation: given(speculation, false, true),
+    memory: given<number | undefined>(undefined, ...memories),
+    batch: given<number | undefined>(undefined, undefined, 16, 3),
+    seed: fc.nat(9999),
+  }).map(({ executors, slots, speculation, memory, batch, seed, order, faults }) =>
+    withStory({
+      executors,
+      slots,
+      speculation,
+      ...(memory && { memory }),
+      ...(batch && { batch }),
+      seed,
+      order,
+      faults,
+    }),
+  );
+}

@@ -1,0 +1,108 @@
+import { resolve } from 'node:path';
+import type { InspectionEvent } from 'xstate';
+import { checkValue, isCount, isFunction, isObject, isPositiveInteger, oneOf } from '../check/index.ts';
+import type { Context } from '../context/context.ts';
+import { checkContextOptions, settingsOf } from '../context/options.ts';
+import type { ContextOptions } from '../context/options.ts';
+import { loadSink, loadSource } from '../io/index.ts';
+import { isError, messageOf } from '../protocol/errors.ts';
+import { epilogue, lastStories, SimulationError } from './failure.ts';
+import { checkSchedule, tuningOf } from './schedule.ts';
+import type { Schedule } from './schedule.ts';
+import { Simulator } from './simulator.ts';
+import { withTrace } from './trace.ts';
+import type { Trace } from './trace.ts';
+
+const CONTEXT_OPTIONS = [
+  'maxFailures',
+  'taskTimeout',
+  'resources',
+  'appName',
+  'checkpointDir',
+  'maxResultSize',
+  'localityWait',
+  'killGrace',
+  'barrierTimeout',
+  'callerTag',
+  'mapIdIsPartitionId',
+] as const;
+
+/** Those options of `createContext` that the schedule does not decide, and three of its own. */
+export interface SimulateOptions extends Pick<ContextOptions, (typeof CONTEXT_OPTIONS)[number]> {
+  /** Real milliseconds to wait for real timers or I/O, before that counts as a deadlock. Default 5,000. */
+  readonly patience?: number;
+  /** Steps after which the run counts as endless. Default 5,000,000. */
+  readonly maxSteps?: number;
+  /** Gets xstate's inspection events from every actor as they happen, microsteps included. */
+  readonly inspect?: (event: InspectionEvent) => void;
+}
+
+export interface Simulation<Result> {
+  /** What the program returned. */
+  readonly result: Result;
+  readonly trace: Trace;
+  /** What the program saved or checkpointed, by absolute path. Nothing is written to the real disk. */
+  readonly files: ReadonlyMap<string, Buffer>;
+}
+
+const PLENTIFUL_MEMORY = '1GB';
+
+/** The first use of a format imports it, which takes real time and would change the order of events. */
+let formats: Promise<unknown> | undefined;
+const loadFormats = (): Promise<unknown> =>
+  (formats ??= Promise.all([
+    ...(['csv', 'parquet', 'object'] as const).map(loadSource),
+    ...(['parquet', 'object'] as const).map(loadSink),
+  ]));
+
+/**
+ * Runs a program on the real engine, with time, order and faults taken from the schedule. It rejects with the program's
+ * own error, or with a `SimulationError` when an invariant breaks. Either has the `trace`.
+ */
+export async function simulate<Result>(
+  schedule: Schedule,
+  program: (sc: Context) => Result,
+  options: SimulateOptions = {},
+): Promise<Simulation<Awaited<Result>>> {
+  checkSchedule(schedule);
+  checkValue('The program passed to simulate()', program, isFunction);
+  checkValue('The options of simulate()', options, isObject);
+  const isOption = oneOf(...CONTEXT_OPTIONS, 'patience', 'maxSteps', 'inspect');
+  for (const name of Object.keys(options)) checkValue('Each option of simulate()', name, isOption);
+  const { patience = 5000, maxSteps = 5_000_000, inspect, ...chosen } = options;
+  checkValue("The option 'patience' of simulate()", patience, isCount);
+  checkValue("The option 'maxSteps' of simulate()", maxSteps, isPositiveInteger);
+  if (inspect !== undefined) checkValue("The option 'inspect' of simulate()", inspect, isFunction);
+  checkContextOptions(chosen);
+
+  const { executors, slots, speculation, memory = PLENTIFUL_MEMORY } = schedule;
+  const { appName = 'simulation', checkpointDir = resolve('/simulated/checkpoints') } = chosen;
+  const shape = { executors, slots, speculation, memory, appName, checkpointDir, localDir: '/simulated' };
+  const settings = {
+    ...settingsOf({ ...chosen, ...shape }, 'inline', 'app'),
+    ...tuningOf(schedule),
+    observeInDetail: true,
+  };
+  await loadFormats();
+  const simulator = new Simulator(schedule, settings, { patience, maxSteps }, inspect);
+  const ending = await simulator.run(program);
+
+  const { violation, chronicle, lines, world } = simulator;
+  const hasOptions = Object.keys(options).length > 0;
+  lastStories.delete(schedule);
+  if (violation) {
+    const failed = ending && 'error' in ending ? ending : undefined;
+    const { problem, subjects, cause = failed?.error } = violation;
+    const earlier = failed ? `\nBefore that, the program failed: ${messageOf(failed.error)}` : '';
+    const message = problem + earlier + epilogue(schedule, chronicle.tell(subjects), hasOptions);
+    throw withTrace(new SimulationError(message, cause === undefined ? {} : { cause }), lines, false);
+  }
+  const story = chronicle.tell(chronicle.troubled, (machineId) => machineId === 'task');
+  lastStories.set(schedule, epilogue(schedule, story, hasOptions));
+  if ('error' in ending!) {
+    const { error } = ending;
+    throw isError(error) && Object.isExtensible(error) && !('trace' in error) ? withTrace(error, lines, false) : error;
+  }
+  const files = new Map([...world.disk.files].map(([path, { bytes }]) => [path, bytes] as const).sort());
+  return withTrace({ result: ending!.result as Awaited<Result>, files }, lines, true);
+}
