@@ -3,6 +3,7 @@ import type { ActorHost } from '../actors/actor-host.ts';
 import { actorIdOf } from '../actors/observation.ts';
 import { unpackData } from '../closure/executor-side.ts';
 import type { Cancel, Ports } from '../ports/index.ts';
+import { MAX_DELAY_MS } from '../ports/node.ts';
 import { AbortError, isError, messageOf, unpackError } from '../protocol/errors.ts';
 import type { AttemptReport, ScopeUpdates } from '../protocol/messages.ts';
 import { emptyMetrics } from '../protocol/metrics.ts';
@@ -117,6 +118,7 @@ export class Attempts {
     for (const [cacheId, partition] of local ? [] : set.plan.loadsOf(partitionId)) {
       record.undo.push(caches.expectLoad(cacheId, partition, attemptId, executorId));
     }
+    this.#expectStart(record);
     const splits = set.plan.splitsOf(partitionId);
     executor.send({
       type: 'launch',
@@ -218,6 +220,20 @@ export class Attempts {
     if (attempt?.killReason !== null || (stage.committers.get(task.partition) ?? attemptId) !== attemptId) return false;
     stage.committers.set(task.partition, attemptId);
     return (stage.hasCommitted = true);
+  }
+
+  /**
+   * The timeout runs from an attempt's start, which never comes if a timer that an earlier one left behind has hung the
+   * executor. The wait allows for every other slot using its whole timeout first.
+   */
+  #expectStart(record: AttemptRecord): void {
+    const { taskTimeoutMs, slots, startTimeoutMs } = this.#host.settings;
+    if (taskTimeoutMs === undefined) return;
+    const { attemptId, task } = record;
+    const delayMs = Math.min(slots * taskTimeoutMs + startTimeoutMs, MAX_DELAY_MS);
+    const reason = `its executor had not started it after ${delayMs} ms`;
+    const kill = (): void => task.actor.send({ type: 'kill', attemptId, reason, interrupt: false });
+    record.undo.push(this.#host.ports.clock.after(delayMs, () => record.started || kill()));
   }
 
   #finish(record: AttemptRecord, ending: Ending, crashed?: AttemptEnding['crashed']): void {

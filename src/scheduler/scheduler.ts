@@ -157,10 +157,9 @@ export class Scheduler {
         this.jobs.failStage(set.stage, new JobFailedError(`${message} Mend that, and the next job will try again.`));
       } else if (set.event.taskCount > capacity) {
         const need = `a barrier stage needs a slot for each of its ${set.event.taskCount} partitions, but there are ${capacity}`;
-        this.jobs.failStage(
-          set.stage,
-          stageFailure(set.stage, `${need}. Use fewer partitions, or raise 'executors' or 'slots'.`),
-        );
+        const lacksAddresses = Object.values(this.settings.resources).some(({ length }) => length === capacity);
+        const remedy = lacksAddresses ? "give more addresses in 'resources'" : "raise 'executors' or 'slots'";
+        this.jobs.failStage(set.stage, stageFailure(set.stage, `${need}. Use fewer partitions, or ${remedy}.`));
       }
     }
   }
