@@ -28,6 +28,7 @@ import * as transformations from './transformations.ts';
 import type {
   ActionOptions,
   Fractions,
+  Growing,
   Histogram,
   Inferred,
   MapAsyncOptions,
@@ -41,6 +42,7 @@ import type {
   SaveOptions,
   SortOptions,
   Stats,
+  Tuples,
 } from './types.ts';
 
 /** An RDD whose next per-partition function runs as a barrier stage: all its tasks at once, or none. */
@@ -344,8 +346,11 @@ export class RDD<out T> {
     return new RDD(transformations.step(this.#dataset, 'flatMapValues', fn));
   }
 
+  /** One pair for each key, where values made as `[value]` grow into longer arrays. */
+  reduceByKey<K, E>(this: RDD<Pair<K, [E]>>, fn: (a: E[], b: E[]) => E[], partitions?: Partitions<K>): RDD<[K, E[]]>;
   /** One pair for each key. `fn` must be associative and commutative, and may change its first argument. */
-  reduceByKey<K, V>(this: RDD<Pair<K, V>>, fn: (a: V, b: V) => V, partitions?: Partitions<K>): RDD<[K, V]> {
+  reduceByKey<K, V>(this: RDD<Pair<K, V>>, fn: (a: V, b: V) => V | Tuples, partitions?: Partitions<K>): RDD<[K, V]>;
+  reduceByKey(fn: unknown, partitions?: Partitions<never>): RDD<unknown> {
     return new RDD(shuffles.combineWith(this.#dataset, 'reduceByKey', { merge: fn }, partitions));
   }
 
@@ -353,18 +358,18 @@ export class RDD<out T> {
   foldByKey<K, V>(
     this: RDD<Pair<K, V>>,
     zero: NoInfer<V>,
-    fn: (a: V, b: V) => V,
+    fn: (a: V, b: V) => V | Tuples,
     partitions?: Partitions<K>,
   ): RDD<[K, V]> {
     return new RDD(shuffles.combineWith(this.#dataset, 'foldByKey', { zero, add: fn, merge: fn }, partitions));
   }
 
   /** Folds a key's values in each partition into a copy of `zero` with `add`, then joins those totals with `merge`. */
-  aggregateByKey<K, V, U extends Inferred>(
+  aggregateByKey<K, V, U>(
     this: RDD<Pair<K, V>>,
-    zero: U,
-    add: (total: U, value: V) => NoInfer<U>,
-    merge: (a: U, b: U) => NoInfer<U>,
+    zero: U | Tuples,
+    add: (total: U, value: V) => NoInfer<U> | Tuples,
+    merge: (a: U, b: U) => NoInfer<U> | Tuples,
     partitions?: Partitions<K>,
   ): RDD<[K, U]> {
     return new RDD(shuffles.combineWith(this.#dataset, 'aggregateByKey', { zero, add, merge }, partitions));
@@ -374,10 +379,10 @@ export class RDD<out T> {
   combineByKey<K, V, U extends Inferred>(
     this: RDD<Pair<K, V>>,
     create: (value: V) => U,
-    add: (total: U, value: V) => NoInfer<U>,
-    merge: (a: U, b: U) => NoInfer<U>,
+    add: (total: Growing<U>, value: V) => NoInfer<Growing<U>> | Tuples,
+    merge: (a: Growing<U>, b: Growing<U>) => NoInfer<Growing<U>> | Tuples,
     partitions?: Partitions<K>,
-  ): RDD<[K, U]> {
+  ): RDD<[K, Growing<U>]> {
     return new RDD(shuffles.combineWith(this.#dataset, 'combineByKey', { create, add, merge }, partitions));
   }
 
@@ -548,43 +553,48 @@ export class RDD<out T> {
   }
 
   /** `fn` must be associative, and may change its first argument. An empty RDD is an error. */
-  reduce<R>(this: RDD<R>, fn: (a: R, b: R) => R, options?: ActionOptions): Promise<R> {
+  reduce<R>(this: RDD<R>, fn: (a: R, b: R) => R | Tuples, options?: ActionOptions): Promise<R> {
     return folds.fold(this.#dataset, 'reduce', { add: fn, merge: fn }, 1, options) as Promise<R>;
   }
 
   /** As `reduce`, from a copy of `zero` in each partition and one more on the driver. */
-  fold<R>(this: RDD<R>, zero: NoInfer<R>, fn: (a: R, b: R) => R, options?: ActionOptions): Promise<R> {
+  fold<R>(this: RDD<R>, zero: NoInfer<R>, fn: (a: R, b: R) => R | Tuples, options?: ActionOptions): Promise<R> {
     return folds.fold(this.#dataset, 'fold', { zero, add: fn, merge: fn }, 1, options) as Promise<R>;
   }
 
   /** Folds each partition into its own copy of `zero` with `add`, then merges the results in partition order. */
-  aggregate<U extends Inferred>(
-    zero: U,
-    add: (total: U, record: T) => NoInfer<U>,
-    merge: (a: U, b: U) => NoInfer<U>,
+  aggregate<U>(
+    zero: U | Tuples,
+    add: (total: U, record: T) => NoInfer<U> | Tuples,
+    merge: (a: U, b: U) => NoInfer<U> | Tuples,
     options?: ActionOptions,
   ): Promise<U> {
     return folds.fold(this.#dataset, 'aggregate', { zero, add, merge }, 1, options) as Promise<U>;
   }
 
   /** As `reduce`, but executors do most of the merging, in a tree of at most `depth` levels. Default 2. */
-  treeReduce<R>(this: RDD<R>, fn: (a: R, b: R) => R, options?: ActionOptions): Promise<R>;
-  treeReduce<R>(this: RDD<R>, fn: (a: R, b: R) => R, depth: number | undefined, options?: ActionOptions): Promise<R>;
+  treeReduce<R>(this: RDD<R>, fn: (a: R, b: R) => R | Tuples, options?: ActionOptions): Promise<R>;
+  treeReduce<R>(
+    this: RDD<R>,
+    fn: (a: R, b: R) => R | Tuples,
+    depth: number | undefined,
+    options?: ActionOptions,
+  ): Promise<R>;
   treeReduce(fn: unknown, depth?: number | ActionOptions, options?: ActionOptions): Promise<unknown> {
     return folds.fold(this.#dataset, 'treeReduce', { add: fn, merge: fn }, ...actions.optional<number>(depth, options));
   }
 
   /** As `aggregate`, but executors do most of the merging, in a tree of at most `depth` levels. Default 2. */
-  treeAggregate<U extends Inferred>(
-    zero: U,
-    add: (total: U, record: T) => NoInfer<U>,
-    merge: (a: U, b: U) => NoInfer<U>,
+  treeAggregate<U>(
+    zero: U | Tuples,
+    add: (total: U, record: T) => NoInfer<U> | Tuples,
+    merge: (a: U, b: U) => NoInfer<U> | Tuples,
     options?: ActionOptions,
   ): Promise<U>;
-  treeAggregate<U extends Inferred>(
-    zero: U,
-    add: (total: U, record: T) => NoInfer<U>,
-    merge: (a: U, b: U) => NoInfer<U>,
+  treeAggregate<U>(
+    zero: U | Tuples,
+    add: (total: U, record: T) => NoInfer<U> | Tuples,
+    merge: (a: U, b: U) => NoInfer<U> | Tuples,
     depth: number | undefined,
     options?: ActionOptions,
   ): Promise<U>;

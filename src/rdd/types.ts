@@ -7,6 +7,12 @@ export type Pair<K = unknown, V = unknown> = readonly [K, V];
 // eslint-disable-next-line @typescript-eslint/no-empty-object-type
 export type Inferred = [Inferred, Inferred] | [] | {} | null | undefined | void;
 
+/** No value has this type. In a union it does what `Inferred` does, but lets `0` be inferred as a number. */
+export type Tuples = [Tuples, Tuples];
+
+/** A total that starts as `[value]` is an array of any length. */
+export type Growing<T> = T extends [infer Element] ? Element[] : T;
+
 /** What a per-partition function may return. */
 export type Records<T> = Iterable<T> | AsyncIterable<T> | PromiseLike<Iterable<T> | AsyncIterable<T>>;
 
