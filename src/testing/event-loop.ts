@@ -32,6 +32,8 @@ const STEPS_PER_TURN = 64;
 export class EventLoop {
   now = 0;
   steps = 0;
+  /** Events so far, other than timers. */
+  posts = 0;
   /** Timers that have fired since anything else happened. */
   idleTimers = 0;
   readonly #order: readonly number[];
@@ -47,6 +49,7 @@ export class EventLoop {
   }
 
   post(lane: Lane, run: PendingEvent['run']): void {
+    this.posts++;
     this.idleTimers = 0;
     this.#enqueue(lane, run);
     this.wake();

@@ -27,7 +27,7 @@ export type Ending = { readonly result: unknown } | { readonly error: unknown };
 
 /** Timers alone, such as the check for stragglers, can go on for ever without anything coming of it. */
 const MAX_IDLE_TIMERS = 2000;
-/** Real work that is done within this time, such as unzipping, leaves no mark on the order of events. */
+/** Real work that is done within this time leaves no mark on the order of events. */
 const BRIEF_REAL_MS = 100;
 
 /** One run: the shipped driver and executors on simulated ports, with the faults and the checkers around them. */
@@ -124,11 +124,11 @@ export class Simulator {
   async #runUntil(what: string, isDone: () => boolean): Promise<void> {
     const { loop } = this.world;
     const { patience, maxSteps } = this.#limits;
-    let waitedMs = 0;
+    let [waitedMs, posts] = [0, loop.posts];
     await loop.drain();
     while (!this.violation && !isDone()) {
       if (patience > 0 && this.#hasNewAbsentee() && (await loop.nap(Math.min(patience, BRIEF_REAL_MS)))) continue;
-      if (loop.idleTimers === 0) waitedMs = 0;
+      if (posts !== loop.posts) [waitedMs, posts] = [0, loop.posts];
       const step = loop.steps < maxSteps && loop.step();
       if (step) {
         await step;

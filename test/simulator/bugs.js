@@ -1,0 +1,90 @@
+// Bugs to plant in a copy of the source, one at a time. Each edit is [file, text to find, text to put in its place].
+// White space and trailing commas do not count in the text to find, and it must be there exactly once.
+export const BUGS = {
+  'SPARK-19276: an error that wraps a fetch failure hides it': [
+    ['machines/task-attempt.ts', 'hasFetchFailed: ({ context }) => context.fetchFailed,',
+      'hasFetchFailed: ({ context }) => context.fetchFailed && /^Cannot read|^The output/.test(context.errors[0]?.message),'],
+  ],
+  'SPARK-23816: a fetch that a kill broke is reported as a fetch failure': [
+    ['src/shuffle/map-outputs.ts', 'const statuses = await task.wait(', 'const statuses = await fetching(task, shuffleId, '],
+    ['src/shuffle/map-outputs.ts', 'export class MapOutputs {',
+      'const fetching = (task, shuffleId, ...args) => task.wait(...args).catch((error) => task.failFetch({ shuffleId }, error));\nexport class MapOutputs {'],
+    ['src/executor/attempt.ts', 'error: Error): never { this.check();', 'error: Error): never {'],
+    ['machines/task-attempt.ts', "{ guard: 'isKilled', target: 'killed' }, { guard: 'hasFetchFailed', target: 'fetchFailed' },",
+      "{ guard: 'hasFetchFailed', target: 'fetchFailed' }, { guard: 'isKilled', target: 'killed' },"],
+  ],
+  'SPARK-38916: a kill that overtakes its launch is forgotten': [
+    ['src/executor/executor.ts', 'if (this.#ended.has(attemptId)) return;', 'if (!this.attempts.has(attemptId)) return;'],
+  ],
+  'SPARK-18406: a second release takes away the lock of another reader': [
+    ['src/executor/attempt.ts', "release: () => this.#tell({ type: 'release', requestId }),",
+      "release: () => this.#actor.getSnapshot().context.claims.some((claim) => claim.requestId === requestId) ? this.#tell({ type: 'release', requestId }) : actor().getSnapshot().status === 'active' && actor().send({ type: 'release', requestId }),"],
+    ['machines/block-info.ts', 'readers: context.readers.filter(isOther),',
+      'readers: [...context.readers, ...context.queue].every(isOther) ? context.readers.slice(1) : context.readers.filter(isOther),'],
+  ],
+  'SPARK-12757: eviction takes a block that is being read': [
+    ['src/storage/block-store.ts', "this.keeper.tryLock(block.actor, 'eviction', 'write')",
+      "this.keeper.tryLock(block.actor, 'eviction', 'write') ?? (block.actor.getSnapshot().context.writer ? undefined : { release() {}, remove() {} })"],
+  ],
+  'SPARK-22083: a failed eviction leaves its victims locked': [
+    ['src/storage/memory-pool.ts', 'for (const victim of victims) victim.spare();', ''],
+  ],
+  'SPARK-15736: a lost cache file stays advertised': [
+    ['src/storage/block-store.ts', 'this.#report(block); lock.remove();', 'if (!block.isDamaged) this.#report(block); lock.remove();'],
+    ['src/storage/block-store.ts', 'async discard(block: Block): Promise<boolean> {', 'async discard(block: Block): Promise<boolean> { block.isDamaged = true;'],
+  ],
+  'SPARK-41497: a cache hit loses the accumulator updates of the failed attempt that stored it': [
+    ['src/executor/computation.ts', 'ledger.replay(updates)', 'undefined'],
+  ],
+  'SPARK-23207: only the lost part of a round-robin repartition runs again': [
+    ['src/scheduler/jobs.ts', 'stage.output?.hasLoss && stage.isIndeterminate', 'false'],
+  ],
+  'SPARK-19263: a late success that is discarded still marks its partition as done': [
+    ['src/scheduler/jobs.ts', 'isUsed ? [...stage.sets] : [set]', '[...stage.sets]'],
+  ],
+  'SPARK-23433: the current stage attempt is not told of a late success': [
+    ['src/scheduler/jobs.ts', 'isUsed ? [...stage.sets] : [set]', '[set]'],
+  ],
+  'SPARK-8029: two attempts of one map task write the same file': [
+    ['src/shuffle/map-outputs.ts', 'this.#scratch.newPath(`shuffle-${shuffle.shuffleId}-${mapId}`)',
+      'this.#scratch.pathOf(`shuffle-${shuffle.shuffleId}-${task.description.partitionId}`)'],
+    ['src/shuffle/map-outputs.ts', 'this.#scratch.disk.publish(temporaryPath, status.path)',
+      'this.#scratch.disk.remove(status.path).then(() => this.#scratch.disk.publish(temporaryPath, status.path))'],
+  ],
+  'SPARK-24589: commits are told apart by attempt number, which two stage attempts share': [
+    ['src/scheduler/attempts.ts', '(stage.committers.get(task.partition) ?? attemptId) !== attemptId',
+      '(this.running.get(stage.committers.get(task.partition) ?? attemptId)?.event.attemptNumber !== this.running.get(attemptId).event.attemptNumber)'],
+  ],
+  'a failed loader wakes the newest waiter': [
+    ['machines/loading-gate.ts', 'loader: waiters[0], waiters: waiters.slice(1)', 'loader: waiters.at(-1), waiters: waiters.slice(0, -1)'],
+  ],
+  'a killed waiter is taken for the loader': [
+    ['machines/loading-gate.ts', "{ guard: 'isNotLoader', actions: 'leaveQueue' },", ''],
+  ],
+  'a removal does not wait for readers': [
+    ['machines/block-info.ts', "{ guard: 'hasNoReader', target: 'free' },", "{ guard: 'hasNoReader', target: 'free' }, { guard: 'hasWaiter', target: 'writing' },"],
+  ],
+  'an attempt that ends keeps its locks': [
+    ['machines/task-attempt.ts', "entry: ['releaseAll', 'cleanUp'],", "entry: ['cleanUp'],"],
+  ],
+  'callbacks run oldest first': [
+    ['machines/task-attempt.ts', 'callbacks[kind].slice(0, -1)', 'callbacks[kind].slice(1)'],
+    ['machines/task-attempt.ts', 'callbacks[kind].at(-1)!', 'callbacks[kind][0]'],
+  ],
+  'a decided task does not handle being superseded': [
+    ['machines/task.ts', "supersede: { actions: 'ignore' },", ''],
+  ],
+  'a failed attempt keeps its execution memory': [
+    ['src/executor/attempt.ts', 'this.memory.releaseAll();', 'if (this.#product) this.memory.releaseAll();'],
+  ],
+  'a failed attempt leaves its temporary files': [
+    ['src/storage/scratch.ts', 'for (const path of [...this.#temporary]) await this.remove(path);', ''],
+  ],
+  'a missing map output is read as empty': [
+    ['src/shuffle/map-outputs.ts', 'const file = await task.files.open(path).catch(unreadable);',
+      'const file = await task.files.open(path).catch(() => undefined); if (!file) continue;'],
+  ],
+  'the attempts of a lost executor that had not started are forgotten': [
+    ['src/scheduler/attempts.ts', 'for (const record of records) {', 'for (const record of records.filter(({ started }) => started)) {'],
+  ],
+};

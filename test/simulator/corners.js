@@ -1,0 +1,108 @@
+// Scenarios for what random programs seldom or never come to.
+import { TaskContext } from 'stagelet';
+import { shared } from 'stagelet/testing';
+import { createActor, fromCallback } from 'xstate';
+import { latch, when } from './stories.js';
+
+const failureOf = (promise) => promise.catch(({ message }) => /after \d+ attempts?/.exec(message)[0]);
+
+export const CORNERS = {
+  'too-many-failures': {
+    rules: 'T3',
+    about: 'A task that always throws fails its job at the fourth attempt.',
+    program: (sc) => failureOf(sc.range(0, 1, 1, 1).forEach(() => Promise.reject(new Error('no')))),
+    expected: 'after 4 attempts',
+  },
+  'too-many-kills': {
+    rules: 'T5, T7',
+    about: 'Kills are not charged, yet a task that is always killed does not run for ever.',
+    program(sc) {
+      sc.on('attemptStart', ({ attemptId }) => sc.killAttempt(attemptId, { reason: 'again' }));
+      return failureOf(sc.range(0, 1, 1, 1).count());
+    },
+    expected: 'after 32 attempts',
+  },
+  'result-cannot-travel': {
+    rules: 'T6',
+    about: 'A result that cannot be serialised fails the job without a retry.',
+    program: (sc) => failureOf(sc.range(0, 1, 1, 1).map(() => () => {}).collect()),
+    expected: 'after 1 attempt',
+  },
+  'deaf-attempt': {
+    rules: 'T4, A24',
+    about: 'An attempt times out and does not answer its kill, so its executor is replaced.',
+    schedule: { faults: [{ kind: 'slow', attempt: 0, after: 0, what: 'attempt', ms: 60_000 }] },
+    options: { taskTimeout: 500 },
+    program: (sc) => sc.range(0, 12, 1, 1).sum(),
+    expected: 66,
+  },
+  'kill-during-clean-up': {
+    rules: 'A25',
+    about: 'A kill arrives while a failed attempt is removing its files. The attempt ends as killed.',
+    program(sc) {
+      const kill = shared((attemptId) => sc.killAttempt(attemptId, { reason: 'late' }));
+      const failing = sc.range(0, 4, 1, 1).map((x) => {
+        const { attemptId, attemptNumber } = TaskContext.get();
+        if (attemptNumber > 0) return [x, x];
+        kill(attemptId);
+        throw new Error('once');
+      });
+      return failing.groupByKey(1).count();
+    },
+    expected: 4,
+  },
+  'killed-gate-waiter': {
+    rules: 'G10',
+    about: 'One of two attempts at a gate is killed while it waits. The loader goes on, and the partition is computed once.',
+    schedule: { slots: 2 },
+    async program(sc, watch) {
+      const [computed, loaded] = [sc.accumulator(0, { countFailedValues: true }), latch()];
+      const rdd = sc.range(0, 12, 1, 1).mapAsync((x) => loaded.opened.then(() => (computed.add(1), x))).cache();
+      let kills = 0;
+      watch(({ type, snapshot }) => {
+        const waiter = type === '@xstate.snapshot' && snapshot.context.waiters?.[0];
+        if (waiter && kills++ === 0) sc.killAttempt(waiter.owner, { reason: 'it waited' });
+      });
+      void when(sc, 'attemptEnd', { outcome: 'killed' }).then(loaded.open);
+      return { sums: await Promise.all([rdd.sum(), rdd.sum()]), computed: computed.value };
+    },
+    expected: { sums: [66, 66], computed: 12 },
+  },
+  'superseded-straggler': {
+    rules: 'T9',
+    about: `Two stragglers want a speculative copy, but there is no other executor. One of them meets a fetch failure.
+      The other's stage attempt is now superseded, so it wants a copy no more.`,
+    schedule: {
+      slots: 3,
+      speculation: true,
+      faults: [
+        { kind: 'slow', attempt: 1, after: 0, what: 'attempt', ms: 1500 },
+        { kind: 'slow', attempt: 2, after: 0, what: 'attempt', ms: 1900 },
+        { kind: 'failRead', attempt: 1, after: 1400, file: 'shuffle' },
+      ],
+    },
+    program: (sc) => sc.range(0, 22, 1, 1).repartition(11).count(),
+    expected: 22,
+  },
+  'lock-misuse': {
+    rules: 'L7, L8',
+    about: `The engine never misuses a lock, and never downgrades any but a new block's. So this program speaks to the actor of a
+      cached block itself.`,
+    async program(sc, watch) {
+      let block;
+      watch(({ actorRef }) => actorRef.id.startsWith('blockInfo') && (block = actorRef));
+      await sc.range(0, 4, 1, 1).cache().count();
+      const replies = [];
+      const replyTo = createActor(fromCallback(({ receive }) => receive((reply) => replies.push(reply.access ?? reply.reason)))).start();
+      const acquire = (requestId, mode) => block.send({ type: 'acquire', request: { requestId, owner: 'me', mode, wait: true, replyTo } });
+      acquire('first', 'write');
+      block.send({ type: 'downgrade', requestId: 'first', size: 1, replyTo });
+      acquire('second', 'write');
+      block.send({ type: 'downgrade', requestId: 'first', size: 1, replyTo });
+      block.send({ type: 'remove', requestId: 'first', replyTo });
+      block.send({ type: 'release', requestId: 'first' });
+      return replies;
+    },
+    expected: ['write', 'ownLock', 'notWriter', 'notWriter'],
+  },
+};

@@ -1,0 +1,240 @@
+// Random programs, as plain JSON, with what each should give according to plain arrays. Every RDD holds [key, value]
+// pairs of small whole numbers. Most functions capture nothing, which keeps a run cheap.
+import assert from 'node:assert/strict';
+import * as fc from 'fast-check';
+import { BarrierTaskContext, TaskContext } from 'stagelet';
+import { schedules, shared, simulate } from 'stagelet/testing';
+
+const sumByKey = (pairs) => [...pairs.reduce((sums, [k, v]) => sums.set(k, (sums.get(k) ?? 0) + v), new Map())];
+const sorted = (pairs) => pairs.toSorted((a, b) => a[0] - b[0] || a[1] - b[1]);
+const same = (pairs) => pairs;
+
+const rekey = ([k, v]) => [(k + v) % 11, v];
+const isKept = ([k, v]) => (k + v) % 4 !== 0;
+const twice = ([k, v]) => (v % 3 === 0 ? [[k, v], [k + 1, v + 1]] : [[k, v]]);
+const add = (a, b) => a + b;
+
+async function* withCallbacks(records) {
+  const task = TaskContext.get();
+  task.onCompletion(() => task.onCompletion(() => {}));
+  task.onFailure(async () => {});
+  try {
+    yield* records;
+  } catch (cause) {
+    throw new Error('The program wraps what it catches.', { cause });
+  }
+}
+
+async function inStep(records) {
+  const all = await records.toArray();
+  const task = BarrierTaskContext.get();
+  const ids = await task.allGather(task.partitionId);
+  await task.barrier();
+  return ids.every((id, index) => id === index) ? all : [];
+}
+
+/** Each has how to apply it to an RDD, and to an array. */
+const OPERATORS = {
+  map: [(rdd) => rdd.map(rekey), (pairs) => pairs.map(rekey)],
+  filter: [(rdd) => rdd.filter(isKept), (pairs) => pairs.filter(isKept)],
+  flatMap: [(rdd) => rdd.flatMap(twice), (pairs) => pairs.flatMap(twice)],
+  mapAsync: [(rdd) => rdd.mapAsync(async ([k, v]) => [k, v + 1]), (pairs) => pairs.map(([k, v]) => [k, v + 1])],
+  callbacks: [(rdd) => rdd.mapPartitions(withCallbacks), same],
+  counted: [(rdd, { total }) => rdd.map((pair) => (total.add(1), pair)), same],
+  union: [(rdd, { other }) => rdd.union(other), (pairs, other) => [...pairs, ...other]],
+  // It holds two locks on one block at once, if the RDD is persisted.
+  zipSelf: [(rdd) => rdd.zip(rdd).map(([a, b]) => [a[0], a[1] + b[1] - b[1]]), same],
+  reduceByKey: [(rdd, { partitions }) => rdd.reduceByKey(add, partitions), sumByKey],
+  groupByKey: [(rdd, { partitions }) => rdd.groupByKey(partitions).mapValues((all) => all.reduce((a, b) => a + b)), sumByKey],
+  join: [
+    (rdd, { other, partitions }) => rdd.join(other.reduceByKey(add, partitions), partitions).mapValues(([a, b]) => a + b),
+    (pairs, other) => pairs.flatMap(([k, v]) => sumByKey(other).flatMap(([key, sum]) => (key === k ? [[k, v + sum]] : []))),
+  ],
+  distinct: [(rdd, { partitions }) => rdd.distinct(partitions), (pairs) => [...new Map(pairs.map((pair) => [`${pair}`, pair])).values()]],
+  subtractByKey: [
+    (rdd, { other, partitions }) => rdd.subtractByKey(other.filter(([k]) => k % 3 === 0), partitions),
+    (pairs, other) => pairs.filter(([k]) => k % 3 !== 0 || !other.some(([key]) => key === k)),
+  ],
+  coalesce: [(rdd, { partitions }) => rdd.coalesce(partitions), same],
+  // However the records are numbered, each number is used once.
+  zipWithIndex: [(rdd) => rdd.zipWithIndex().map(([, index]) => [index % 7, index]), (pairs) => pairs.map((_, index) => [index % 7, index])],
+  sortByKey: [(rdd, { partitions }) => rdd.sortByKey({ partitions }), same],
+  repartition: [(rdd, { partitions }) => rdd.repartition(partitions), same],
+  barrier: [
+    (rdd, { partitions, capacity }) =>
+      rdd.reduceByKey(add, Math.min(partitions, capacity)).barrier().mapPartitions(inStep).map(same).reduceByKey(add, partitions),
+    sumByKey,
+  ],
+};
+
+const assertSameRecords = (actual, expected) => assert.deepEqual(sorted(actual), sorted(expected));
+
+/** Each runs an action and checks its answer. Those that compute the whole RDD say so. */
+const ACTIONS = {
+  async collect({ rdd, pairs, op }, options) {
+    const actual = await rdd.collect(options);
+    assertSameRecords(actual, pairs);
+    if (op === 'sortByKey') assert.deepEqual(actual.map(([k]) => k), sorted(pairs).map(([k]) => k));
+    return 'whole';
+  },
+  async count({ rdd, pairs }, options) {
+    assert.equal(await rdd.count(options), pairs.length);
+    return 'whole';
+  },
+  async treeAggregate({ rdd, pairs }, options) {
+    assert.equal(await rdd.treeAggregate(0, (sum, [, v]) => sum + v, add, options), pairs.reduce((sum, [, v]) => sum + v, 0));
+    return 'whole';
+  },
+  async take({ rdd, pairs }, options) {
+    const actual = await rdd.take(3, options);
+    assert.equal(actual.length, Math.min(3, pairs.length));
+    for (const pair of actual) assert.ok(pairs.map(String).includes(String(pair)), `take() gave ${pair}`);
+  },
+  async iterate({ rdd, pairs }) {
+    const actual = [];
+    for await (const pair of rdd) actual.push(pair);
+    assertSameRecords(actual, pairs);
+    return 'whole';
+  },
+  async forEach({ rdd, pairs }, options) {
+    const seen = shared(new Set());
+    await rdd.forEach((pair) => seen.add(`${pair}`), options);
+    assert.deepEqual([...seen].sort(), [...new Set(pairs.map(String))].sort());
+    return 'whole';
+  },
+  async save({ rdd, pairs }, options, saves) {
+    const save = { path: `/output/${saves.length}`, pairs };
+    saves.push(save);
+    await rdd.saveAsJsonLines(save.path, options);
+    save.partitions = await rdd.getNumPartitions();
+    return 'whole';
+  },
+  async local({ sc, rdd, pairs, isWide }, options) {
+    if (isWide) return;
+    const parts = await sc.runJob(rdd, (_, records) => records.toArray(), { ...options, local: true });
+    assertSameRecords(parts.flat(), pairs);
+  },
+  async unpersist({ rdd, mark }) {
+    if (mark !== 'localCheckpoint') await rdd.unpersist();
+  },
+};
+
+const LEVELS = ['MEMORY_ONLY', 'MEMORY_AND_DISK', 'DISK_ONLY', 'MEMORY_ONLY_SER', 'MEMORY_AND_DISK_SER', 'OFF_HEAP'];
+const ANY_LEVEL = [...LEVELS, 'MEMORY_ONLY_2', 'MEMORY_AND_DISK_2', 'DISK_ONLY_2'];
+const SHUFFLES = ['reduceByKey', 'groupByKey', 'join', 'distinct', 'subtractByKey', 'sortByKey', 'repartition', 'barrier'];
+const rarely = (oneIn, arbitrary) => fc.oneof({ withCrossShrink: true }, { weight: oneIn - 1, arbitrary: fc.constant(null) }, arbitrary);
+
+/** A program sticks to one theme, since a race needs several things of one kind at once. */
+const THEMES = {
+  anything: {
+    operators: Object.keys(OPERATORS),
+    actions: ['collect', ...Object.keys(ACTIONS)],
+    level: rarely(3, fc.constantFrom(...ANY_LEVEL)),
+    mark: rarely(6, fc.constantFrom('checkpoint', 'localCheckpoint')),
+  },
+  caches: {
+    operators: ['map', 'counted', 'flatMap', 'zipSelf', 'union', 'groupByKey'],
+    actions: ['collect', 'collect', 'count', 'take', 'unpersist'],
+    level: fc.constantFrom(...ANY_LEVEL, 'MEMORY_AND_DISK', 'MEMORY_AND_DISK'),
+    mark: fc.constant(null),
+  },
+  shuffles: {
+    operators: ['reduceByKey', 'groupByKey', 'repartition', 'repartition', 'callbacks'],
+    actions: ['collect', 'collect', 'save'],
+    level: fc.constant(null),
+    mark: fc.constant(null),
+  },
+};
+
+function programsOn({ operators, actions, level, mark }) {
+  const partitions = fc.integer({ min: 1, max: 4 });
+  // A node or a job names an earlier node by how far back it is.
+  const back = fc.constantFrom(0, 0, 0, 1, 2);
+  const job = fc.record({ action: fc.constantFrom(...actions), back, cancelAt: rarely(7, fc.nat(12)) });
+  return fc.record({
+    source: fc.record({ records: fc.nat(40), partitions, level }),
+    nodes: fc.array(fc.record({ op: fc.constantFrom(...operators), partitions, otherBack: back, level, mark }), { maxLength: 3 }),
+    // The jobs of one round run at once.
+    rounds: fc.array(fc.array(job, { minLength: 1, maxLength: 2 }), { minLength: 1, maxLength: 2 }),
+    options: fc.record({ mapIdIsPartitionId: rarely(6, fc.constant(true)), taskTimeout: rarely(6, fc.constant(2500)) }),
+  });
+}
+
+const programs = fc.oneof(...Object.values(THEMES).map(programsOn));
+
+/** One case in ten has more faults than a job can be expected to survive. */
+export const cases = fc.oneof(
+  { weight: 9, arbitrary: fc.record({ schedule: schedules({ faults: true }), program: programs }) },
+  fc.record({ schedule: schedules({ faults: 'unlimited' }), program: programs, isUnlimited: fc.constant(true) }),
+);
+
+function build(sc, { source, nodes }, capacity) {
+  const pairs = Array.from({ length: source.records }, (_, index) => [index % 7, index]);
+  const built = [{ sc, ...source, rdd: sc.parallelize(pairs, source.partitions), pairs, lineage: [] }];
+  for (const node of nodes) {
+    const [parent, other] = [built.at(-1), built.at(-1 - node.otherBack) ?? built[0]];
+    const [onRdd, onArray] = OPERATORS[node.op];
+    const total = node.op === 'counted' ? sc.accumulator(0) : undefined;
+    const rdd = onRdd(parent.rdd, { other: other.rdd, partitions: node.partitions, capacity, total });
+    const isWide = parent.isWide || SHUFFLES.includes(node.op);
+    built.push({ sc, ...node, rdd, total, isWide, pairs: onArray(parent.pairs, other.pairs), lineage: [...parent.lineage, parent] });
+  }
+  for (const { rdd, level, mark } of built) {
+    if (level) rdd.persist(level);
+    if (mark) rdd[mark]();
+  }
+  return built;
+}
+
+/** Aborts at the nth start or end of an attempt. */
+function abortAt(sc, count) {
+  const controller = new AbortController();
+  for (const name of ['attemptStart', 'attemptEnd']) sc.on(name, () => count-- === 0 && controller.abort());
+  return controller.signal;
+}
+
+/** The failures that a rule allows. */
+function isExcused(error, { schedule, program, isUnlimited }, { action, cancelAt }) {
+  if (error.name === 'AbortError') return cancelAt !== null;
+  if (error.name !== 'JobFailedError' || schedule.faults.length === 0) return false;
+  const { nodes, options } = program;
+  const delivers = !['collect', 'count'].includes(action) || nodes.some(({ mark }) => mark) || options.mapIdIsPartitionId;
+  if (/indeterminate stage/.test(error.message)) return delivers && nodes.some(({ op }) => op === 'repartition');
+  if (/after localCheckpoint\(\)/.test(error.message)) return nodes.some(({ mark }) => mark === 'localCheckpoint');
+  return isUnlimited === true && /the limit of|after \d+ attempts|the checkpoint file/.test(error.message);
+}
+
+/** Runs a case, and throws unless every answer is right. */
+export async function check(testCase, options) {
+  const { schedule, program } = testCase;
+  const saves = [];
+  const run = async (sc) => {
+    const built = build(sc, program, schedule.executors * schedule.slots);
+    const computed = new Set();
+    const runJob = async (job) => {
+      const node = built.at(-1 - job.back) ?? built[0];
+      try {
+        const signal = job.cancelAt === null ? undefined : abortAt(sc, job.cancelAt);
+        const reach = await ACTIONS[job.action](node, { signal }, saves);
+        if (reach === 'whole') for (const each of [node, ...node.lineage]) computed.add(each);
+      } catch (error) {
+        if (!isExcused(error, testCase, job)) throw error;
+      }
+    };
+    for (const round of program.rounds) await Promise.all(round.map(runJob));
+    // Partitions that come after a repartition may hold other records in each run, so their counts need not add up.
+    for (const node of built.filter(({ total, lineage }) => total && !lineage.some(({ op }) => op === 'repartition'))) {
+      const [count, { length }] = [node.total.value, node.pairs];
+      assert.ok(computed.has(node) ? count === length : count <= length, `An accumulator counted ${count} of ${length} records.`);
+    }
+  };
+  const chosen = Object.fromEntries(Object.entries(program.options).filter(([, value]) => value !== null));
+  const simulation = await simulate(schedule, run, { ...chosen, patience: 0, maxSteps: 100_000, ...options });
+  for (const { path, pairs, partitions } of saves) {
+    const files = [...simulation.files].filter(([name]) => name.startsWith(`${path}/`));
+    if (partitions === undefined && files.length === 0) continue;
+    assert.equal(files.length, (partitions ?? files.length - 1) + 1, 'A save leaves one file for each partition, and _SUCCESS.');
+    assertSameRecords(files.flatMap(([, bytes]) => bytes.toString().split('\n').filter(Boolean).map((line) => JSON.parse(line))), pairs);
+  }
+  return simulation;
+}
