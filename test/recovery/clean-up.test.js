@@ -60,3 +60,17 @@ test('what failed and cancelled jobs made goes too, though their errors are kept
   await expectLeft({ files: 0, blocks: 0, blobs: 0 });
   expect([failed.name, cancelled.name]).toEqual(['JobFailedError', 'AbortError']);
 });
+
+test.each([
+  ['shuffles', (sc) => shuffled(sc, 2, 2)],
+  ['blocks', (sc) => sc.range(0, 100, 1, 2).persist('DISK_ONLY')],
+])('once enough has been written, the next job has unreachable %s removed, however idle the heap', async (_, make) => {
+  const { sc, folder } = await cluster({ cleanUpAfterBytes: 1 });
+  collectGarbage();
+  const kept = [make(sc)];
+  await kept[0].count();
+  expect(filesIn(folder)).toHaveLength(2);
+  kept.pop();
+  await sc.range(0, 1).count();
+  await expect.poll(() => filesIn(folder), { timeout: 5000 }).toEqual([]);
+});
