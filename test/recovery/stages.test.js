@@ -1,5 +1,5 @@
-import { readdirSync } from 'node:fs';
-import { basename, dirname } from 'node:path';
+import { readdirSync, rmSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { cluster, errorOf, matching, shuffled, sorted, until, upTo } from './cluster.js';
 
@@ -85,6 +85,15 @@ describe('fetch failures', () => {
     expect(events.stageStart.filter(matching({ stageId: 1 }))).toHaveLength(4);
     mend();
     expect(await twice.count()).toBe(100);
+  });
+
+  test('S8, S9: a job that failed because four executors had lost their files succeeds when run again', async () => {
+    const { sc, folder } = await cluster({ executors: 4 });
+    const numbers = shuffled(sc, 4, 1);
+    await numbers.count();
+    rmSync(join(folder, 'stagelet-app'), { recursive: true });
+    expect((await errorOf(numbers.count())).message).toContain('limit of 4 failed stage attempts');
+    expect(await numbers.count()).toBe(100);
   });
 
   test('S9: success resets the count', async () => {
@@ -227,6 +236,14 @@ describe('stage attempts', () => {
     launch.release();
     expect((await cancelled).name).toBe('AbortError');
     expect(await kept).toBe(100);
+  });
+
+  test('T7: with a taskTimeout, an executor that is frozen before it starts an attempt is replaced', async () => {
+    const { sc, hold, events } = await cluster({ executors: 1, taskTimeoutMs: 500, startTimeoutMs: 500, killGraceMs: 10 });
+    hold({ type: 'launch' });
+    expect(await sc.range(0, 10).count()).toBe(10);
+    expect(events.attemptEnd[0]).toMatchObject({ charged: false, killReason: expect.stringContaining('had not started it') });
+    expect(events.executorLost[0].reason).toContain('was replaced');
   });
 
   test('T7: a stage whose output is lost every time fails its job at the limit of submissions', async () => {
