@@ -199,6 +199,40 @@ describe('a wait ends when its attempt is killed', () => {
   });
 });
 
+describe('a loader', () => {
+  test('G5: reads the cache again on entering the gate, though it never waited', async () => {
+    const { sc, hooks, stop, held, executors } = rig({ executors: 1, slots: 2 });
+    const cached = each(sc, 1)
+      .mapAsync(() => stop.here())
+      .cache();
+    const first = cached.collect();
+    await until(() => held.length === 1);
+    // The second attempt has missed, and hears that no peer has the block only after the first has left the gate.
+    const replies = [];
+    hooks.toExecutor = (message) => (message.type === 'reply' ? replies.push(message) && [] : undefined);
+    const second = cached.collect();
+    await until(() => replies.length === 1);
+    delete hooks.toExecutor;
+    held[0].go('once');
+    await first;
+    executors[0].send(replies);
+    expect([await second, held.length]).toEqual([['once'], 1]);
+  });
+
+  test('G6: computes, stores and returns a partition, also one that was cached once and lost', async () => {
+    const { sc, share, executors, losses } = rig({ executors: 1 });
+    let computations = 0;
+    const compute = share(() => ++computations);
+    const cached = each(sc, 1)
+      .map(() => compute())
+      .cache();
+    expect([await cached.collect(), await cached.collect()]).toEqual([[1], [1]]);
+    executors[0].kill();
+    await until(() => losses.length === 1);
+    expect([await cached.collect(), await cached.collect()]).toEqual([[2], [2]]);
+  });
+});
+
 describe('races that Spark shipped', () => {
   test.each([
     ['wraps', (error) => Promise.reject(new Error('mine', { cause: error }))],
