@@ -11,6 +11,8 @@ export type StepOperator =
   | { kind: 'keys' | 'values'; method: string }
   /** Gives each record a target partition as its key, in turn. */
   | { kind: 'roundRobin'; partitionCount: number }
+  /** Gives each record its own partition as its key. */
+  | { kind: 'keyByPartition'; method: string }
   /** Turns the two groups of a cogroup into joined pairs. A side that is kept needs no match. */
   | { kind: 'joinGroups'; keepLeft: boolean; keepRight: boolean }
   /** Gives the left values of a cogroup that have no match on the right. */

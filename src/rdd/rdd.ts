@@ -240,7 +240,7 @@ export class RDD<out T> {
     return new RDD(transformations.zipWithUniqueId(this.#dataset));
   }
 
-  /** Each record `fraction` times on average. The RDD gives the same sample every time, with a seed or without. */
+  /** Each record `fraction` times on average. Records in the same order give the same sample, with a seed or without. */
   sample(withReplacement: boolean, fraction: number, seed?: number): RDD<T> {
     return new RDD(sampling.sample(this.#dataset, withReplacement, fraction, seed));
   }

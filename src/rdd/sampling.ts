@@ -6,6 +6,7 @@ import type { Random } from '../executor/operators/random.ts';
 import { act } from './act.ts';
 import { narrow, packValue } from './dataset.ts';
 import type { Dataset } from './dataset.ts';
+import { withFixedOrder } from './shuffles.ts';
 import type { ActionOptions } from './types.ts';
 
 /** The draws for one record are not interrupted, so their number has a limit. */
@@ -61,10 +62,11 @@ export function randomSplit(parent: Dataset, weights: readonly number[], givenSe
   });
   const seed = seedOf(parent, 'randomSplit', givenSeed);
   const total = sumOf(weights);
+  const ordered = withFixedOrder(parent, 'randomSplit');
   let passed = 0;
   return Array.from(weights, (weight = 0) => {
     const operator = { kind: 'sampleRange' as const, seed, from: passed / total, to: (passed += weight) / total };
-    return narrow(parent, 'randomSplit', { operator, orderSensitive: true }, true);
+    return narrow(ordered, 'randomSplit', { operator, orderSensitive: true }, true);
   });
 }
 

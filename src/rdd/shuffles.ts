@@ -4,7 +4,7 @@ import type { ActionRun } from '../scheduler/action-run.ts';
 import { isSamePartitioning } from '../scheduler/plan.ts';
 import type { Layout, ParcelMap, Partitioning, PlanNode, Shuffle } from '../scheduler/plan.ts';
 import { isPartitionCount } from '../shuffle/partitioner.ts';
-import { callSite, checkKeyFunction, derive, narrow, packFunction, packValue } from './dataset.ts';
+import { callSite, checkKeyFunction, derive, following, narrow, packFunction, packValue } from './dataset.ts';
 import type { Dataset } from './dataset.ts';
 import { asPlaced, defaultPartitioning, partitioningOf, rangePartitioning } from './partitioning.ts';
 import { half, step } from './transformations.ts';
@@ -137,6 +137,25 @@ export function repartition(parent: Dataset, partitionCount: number, method = 'r
   checkValue(`The partition count of ${method}()`, partitionCount, isPartitionCount);
   const dealt = narrow(parent, method, { operator: { kind: 'roundRobin', partitionCount }, orderSensitive: true });
   return half(move(dealt, method, asPlaced(partitionCount)), 'values', method);
+}
+
+/**
+ * The same partitions, in an order that every job will find again. What comes out of a shuffle has another order each
+ * time that it spills differently, so it is written once more, to a shuffle that leaves each record where it is.
+ */
+export function withFixedOrder(parent: Dataset, method: string): Dataset {
+  const { scheduler, node } = parent;
+  const keyed = derive(scheduler, method, [parent], () => ({
+    ...following(parent),
+    operator: { kind: 'keyByPartition', method },
+    partitioning: node.determinism === 'determinate' ? asPlaced(node.layout.partitionCount) : undefined,
+  }));
+  const moved = move(keyed, method, () => keyed.node.layout.partitioning ?? asPlaced(keyed.node.layout.partitionCount));
+  return derive(scheduler, method, [moved], () => ({
+    ...following(moved),
+    operator: { kind: 'values', method },
+    partitioning: node.layout.partitioning,
+  }));
 }
 
 export function sortByKey(parent: Dataset, options: SortOptions = {}, method = 'sortByKey'): Dataset {

@@ -48,7 +48,6 @@ onEveryBackend((suite) => {
       .filter(Boolean)
       .sample(false, 1)
       .sampleByKey(false, new Map(upTo(10).map((key) => [key, 1])))
-      .randomSplit([1])[0]
       .flatMapValues((x) => [x, x])
       .distinct()
       .mapPartitions((records) => records, { preservesPartitioning: true })
@@ -67,6 +66,7 @@ onEveryBackend((suite) => {
       expect((await chain.collectAsMap()).get(0)).toEqual([[[[[60, 30], 30]], [30]]]);
     });
     expect(stages).toHaveLength(1);
+    expect(await left.randomSplit([1])[0].getPartitioner()).toStrictEqual(make());
   });
 
   test('whatever may change a key loses the partitioner', async () => {

@@ -38,6 +38,16 @@ onEveryBackend((suite) => {
     expect(parts.map(({ length }) => Math.round(length / 250))).toEqual([2, 0, 6]);
   });
 
+  test('randomSplit does so even if each job would find the records of a shuffle in another order', async () => {
+    const unordered = numbers().repartition(2).mapPartitions(async (records) => {
+      const all = await records.toArray();
+      return TaskContext.get().localProperties.part === '0' ? all : all.reverse();
+    });
+    const found = [];
+    for (const [part, rdd] of unordered.randomSplit([1, 1]).entries()) found.push(...(await rdd.collect({ properties: { part: String(part) } })));
+    expect(found.sort((a, b) => a - b)).toEqual(upTo(2000));
+  });
+
   test('sampleByKey finds each fraction by value', async () => {
     const fractions = new Map([[[0], 0.1], [[1], 0.9]]);
     const counts = await numbers().keyBy((x) => [x % 2]).sampleByKey(false, fractions, 3).countByKey();

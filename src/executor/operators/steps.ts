@@ -58,6 +58,7 @@ const BUILDERS: StepBuilders = {
     let next = (hashKey(partition) >>> 0) % partitionCount;
     return { kind: 'keyBy', method: 'repartition', fn: () => next++ % partitionCount };
   },
+  keyByPartition: ({ method }, { partition }) => ({ kind: 'keyBy', method, fn: () => partition }),
   joinGroups({ keepLeft, keepRight }) {
     const fn = (groups: [unknown[], unknown[]]): Iterable<unknown> => {
       const left = groups[0].length === 0 && keepRight ? NO_MATCH : groups[0];
