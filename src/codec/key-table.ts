@@ -1,12 +1,14 @@
 import { detached } from './detach.ts';
 import { hashInt, hashKey, hashString } from './hash.ts';
+import { spell, words } from './key-words.ts';
 import { keysEqual } from './order.ts';
 import { estimateSize } from './size.ts';
 
 /*
  * A slot is four words: three that describe a key, then its index. Integers and short Latin-1 strings fit in the three
  * whole, so finding one touches a single cache line and never the stored key. For other keys the first is their hash.
- * The third word is a marker below, or has a short string's length plus one in its top byte.
+ * The third word is a marker below, or has a short string's length plus one in its top byte. Or it is negative, and says
+ * where the key is spelled out in an array of words, which is quicker to reach than the parts of a string or an array.
  */
 const EMPTY = 0;
 const INT = 1;
@@ -17,7 +19,7 @@ const SHORT_STRING_BYTES = 28;
 /** Four slots fit in the 64 bytes that V8 gives a typed array without a call to malloc. */
 const INITIAL_BITS = 2;
 const MIN_DIRECT_KEYS = 256;
-const NO_DIRECT_KEYS = new Int32Array(0);
+const NO_WORDS = new Int32Array(0);
 
 /** Integers below this may be looked up by position. Up to a few megabytes, even a sparse array beats the slots. */
 const directLimit = (keyCount: number): number => 8 * keyCount + Math.min(32 * keyCount, 1 << 20);
@@ -37,7 +39,9 @@ export class KeyTable {
   private shift = 32 - INITIAL_BITS;
   private usedSlots = 0;
   /** One more than the index of each integer below its length, or 0. Those integers are never in a slot. */
-  private direct = NO_DIRECT_KEYS;
+  private direct = NO_WORDS;
+  private spellings = NO_WORDS;
+  private spelledWords = 0;
   private keyBytes = 0;
 
   get size(): number {
@@ -46,7 +50,14 @@ export class KeyTable {
 
   /** An estimate of all the memory held, keys included. */
   get byteSize(): number {
-    return 500 + this.slots.byteLength + this.direct.byteLength + 10 * this.keys.length + this.keyBytes;
+    return (
+      500 +
+      this.slots.byteLength +
+      this.direct.byteLength +
+      this.spellings.byteLength +
+      10 * this.keys.length +
+      this.keyBytes
+    );
   }
 
   /** The index of the key, which is the previous `size` if it is new. */
@@ -69,7 +80,10 @@ export class KeyTable {
   // Each type of key has a loop of its own, so that V8 specialises it whatever else the process has seen.
   private findString(key: string, adding: boolean): number {
     const { length } = key;
-    if (length > MAX_SHORT_LENGTH) return this.findText(key, adding);
+    if (length > MAX_SHORT_LENGTH) {
+      const count = spell(key);
+      return count > 0 ? this.findSpelled(key, count, adding) : this.findText(key, adding);
+    }
     let low = 0;
     let middle = 0;
     let high = 0;
@@ -111,6 +125,8 @@ export class KeyTable {
   }
 
   private findOther(key: unknown, adding: boolean): number {
+    const count = Array.isArray(key) ? spell(key) : -1;
+    if (count > 0) return this.findSpelled(key, count, adding);
     const hash = hashKey(key);
     const { slots } = this;
     for (let at = (mix(hash, 0, OTHER) >>> this.shift) << 2; ; at = (at + 4) & (slots.length - 1)) {
@@ -118,6 +134,41 @@ export class KeyTable {
       if (slots[at] === hash && marker === OTHER && keysEqual(this.keys[slots[at + 3]!], key)) return slots[at + 3]!;
       if (marker === EMPTY) return adding ? this.insert(detached(key), estimateSize(key), at, hash, 0, OTHER) : -1;
     }
+  }
+
+  private findSpelled(key: unknown, count: number, adding: boolean): number {
+    let hash = 0;
+    for (let i = 0; i < count; i++) {
+      hash = Math.imul(hash ^ words[i]!, 0x9e3779b1);
+      hash ^= hash >>> 15;
+    }
+    const { slots, spellings } = this;
+    for (let at = (mix(hash, count, 0) >>> this.shift) << 2; ; at = (at + 4) & (slots.length - 1)) {
+      const marker = slots[at + 2]!;
+      if (slots[at] === hash && slots[at + 1] === count && marker < 0) {
+        let same = 0;
+        while (same < count && spellings[~marker + same] === words[same]) same++;
+        if (same === count) return slots[at + 3]!;
+      }
+      if (marker !== EMPTY) continue;
+      if (!adding) return -1;
+      const spelledAt = this.keepSpelling(count);
+      // Near enough, and much cheaper than an estimate.
+      const bytes = 4 * count + (typeof key === 'string' ? 16 : 48 + 16 * (key as unknown[]).length);
+      return this.insert(detached(key), bytes, at, hash, count, ~spelledAt);
+    }
+  }
+
+  private keepSpelling(count: number): number {
+    const from = this.spelledWords;
+    this.spelledWords += count;
+    if (this.spelledWords > this.spellings.length) {
+      const larger = new Int32Array(2 * this.spelledWords);
+      larger.set(this.spellings);
+      this.spellings = larger;
+    }
+    for (let i = 0; i < count; i++) this.spellings[from + i] = words[i]!;
+    return from;
   }
 
   private insert(key: unknown, bytes: number, at: number, low: number, middle: number, marker: number): number {
@@ -142,7 +193,7 @@ export class KeyTable {
     for (let from = 0; from < old.length; from += 4) {
       const marker = old[from + 2]!;
       if (marker === EMPTY) continue;
-      let at = (mix(old[from]!, old[from + 1]!, marker) >>> shift) << 2;
+      let at = (mix(old[from]!, old[from + 1]!, Math.max(marker, 0)) >>> shift) << 2;
       while (slots[at + 2] !== EMPTY) at = (at + 4) & (slots.length - 1);
       slots[at] = old[from]!;
       slots[at + 1] = old[from + 1]!;

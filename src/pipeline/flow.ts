@@ -7,6 +7,8 @@ import type { Sink, Step } from './loop.ts';
 export interface Columns {
   readonly keys: unknown[];
   readonly values: unknown[];
+  /** Their size as objects, if it has been estimated already. */
+  readonly bytes?: number;
 }
 
 /** A partition that is yet to be computed: a source of batches, and the steps to fuse over it. It is run once. */
@@ -134,17 +136,19 @@ async function* collected(pacer: Pacer, flow: Flow): AsyncGenerator<unknown[]> {
   }
 }
 
-export const sizeOfColumns = ({ keys, values }: Columns): number => estimateBatchSize(keys) + estimateBatchSize(values);
+export const sizeOfColumns = ({ keys, values, bytes }: Columns): number =>
+  bytes ?? estimateBatchSize(keys) + estimateBatchSize(values);
 
 /** A flow's pairs, in batches that are never empty. */
 export async function* columnsOf(pacer: Pacer, flow: Flow, method: string): AsyncGenerator<Columns> {
   if (flow.steps.length === 0 && flow.columns) return yield* unchanged<Columns>(pacer, flow, ({ keys }) => keys.length);
   const state = { keys: [] as unknown[], values: [] as unknown[] };
-  for await (const _ of pump(pacer, flow, { kind: 'columns', state, method }, () => sizeOfColumns(state))) {
+  let bytes = 0;
+  for await (const _ of pump(pacer, flow, { kind: 'columns', state, method }, () => (bytes = sizeOfColumns(state)))) {
     const { keys, values } = state;
     if (keys.length === 0) continue;
     state.keys = [];
     state.values = [];
-    yield { keys, values };
+    yield { keys, values, bytes };
   }
 }

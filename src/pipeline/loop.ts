@@ -102,12 +102,11 @@ const METHOD = 'sink.method';
 const FOLD = `const next = first(total, record); ${settled('next', METHOD)} total = next === record ? ${own('next')} : next;`;
 const FIND = `${paired('record', METHOD)} const at = table.add(record[0]); const value = record[1];`;
 /** Ends the stride early if records have suddenly become large, and says so in `state.surged`. */
-const guard = (size: string, also = ''): string => `
+const guard = (size: string): string => `
   if (untilCheck-- === 0) {
-    untilCheck = ${CHECK_INTERVAL - 1}; ${also}
+    untilCheck = ${CHECK_INTERVAL - 1};
     if ((strideBytes += ${CHECK_INTERVAL} * (${size})) > ${MAX_STRIDE_BYTES}) { budget = 0; state.surged = true; }
   }`;
-const SAMPLE = `count++; ${guard('roughSize(value)', 'sample.push(value);')}`;
 
 const SINKS = {
   collect: { fields: ['records'], body: `records.push(record); ${guard('roughSize(record)')}` },
@@ -141,18 +140,6 @@ const SINKS = {
       if (at === values.length) values.push(typeof value === 'number' ? value : detached(value));
       else { const next = first(values[at], value); ${settled('next', METHOD)} values[at] = next; }
       ${guard('roughSize(value)')}`,
-  },
-  group: {
-    fields: ['table', 'values', 'count', 'sample'],
-    body: `${FIND} ${SAMPLE} if (at === values.length) values.push([value]); else values[at].push(value);`,
-  },
-  /** `first` makes a key's empty groups. A group of one is made exactly, since `push` would leave room for seventeen. */
-  cogroup: {
-    fields: ['table', 'values', 'count', 'sample', 'side'],
-    body: `${FIND} ${SAMPLE}
-      if (at === values.length) values.push(first());
-      const groups = values[at];
-      if (groups[side].length === 0) groups[side] = [value]; else groups[side].push(value);`,
   },
 } satisfies Record<string, SinkTemplate>;
 

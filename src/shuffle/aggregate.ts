@@ -4,9 +4,10 @@ import type { Columns, Flow } from '../pipeline/flow.ts';
 import type { RecordFunction } from '../pipeline/loop.ts';
 import type { RunningTask } from '../storage/running-task.ts';
 import { BucketFile } from './bucket-file.ts';
-import { CombiningBuffer, isGrouping } from './combining-buffer.ts';
+import { CombiningBuffer } from './combining-buffer.ts';
 import type { Filling } from './combining-buffer.ts';
-import { drainBuffer } from './draining.ts';
+import { batchesOfBuffer, drainBuffer } from './draining.ts';
+import { Groups } from './groups.ts';
 import { Scatter } from './scatter.ts';
 
 export interface Aggregation {
@@ -14,7 +15,6 @@ export interface Aggregation {
   /** Joins two combiners of one key that were spilled apart. */
   readonly merge: RecordFunction;
   readonly method: string;
-  readonly weigh?: (value: unknown) => number;
 }
 
 const BUCKET_BITS = 5;
@@ -27,76 +27,90 @@ const bucketAt =
   (key: unknown): number =>
     Math.imul(hashKey(key), 0x9e3779b1 + depth * 0x3c6ef372) >>> (32 - BUCKET_BITS);
 
+const canDivide = (depth: number, keyCount: number): boolean => depth === 0 || (depth < MAX_DEPTH && keyCount > 1);
+
+const openSpill = async (task: RunningTask, depth: number): Promise<Scatter> =>
+  new Scatter(task, await BucketFile.create(task, 'spill'), 1 << BUCKET_BITS, bucketAt(depth));
+
+/** Handles each bucket of some spill files by itself, and removes the files. */
+async function* byBucket(
+  files: readonly BucketFile[],
+  handle: (flows: Flow[]) => AsyncGenerator<Columns>,
+): AsyncGenerator<Columns> {
+  for (const file of files) await file.flush();
+  for (let bucket = 0; bucket < 1 << BUCKET_BITS; bucket++) {
+    if (files.some((file) => file.extentsOf(bucket).length > 0))
+      yield* handle(files.map((file) => pairFlow(file.read(bucket))));
+  }
+  for (const file of files) await file.remove();
+}
+
 /**
  * Gives each key once, with its combiner. When memory runs out, the table is spilled into buckets by hash, and each
- * bucket is then aggregated by itself in the same way. Spills are merged in order, so a group keeps its values' order.
+ * bucket is then aggregated by itself in the same way. Spills are merged in order, so a key's values keep theirs.
  */
 export async function* aggregate(task: RunningTask, aggregation: Aggregation, depth = 0): AsyncGenerator<Columns> {
-  const { inputs, merge, method, weigh } = aggregation;
-  const openSpill = async (): Promise<Scatter> =>
-    new Scatter(task, await BucketFile.create(task, 'spill'), 1 << BUCKET_BITS, bucketAt(depth));
-  let tableSpill: Promise<Scatter> | undefined;
-  const canDivide = (keyCount: number): boolean => depth === 0 || (depth < MAX_DEPTH && keyCount > 1);
-  const buffer = new CombiningBuffer(
-    task,
-    (keyCount) => (canDivide(keyCount) ? (tableSpill ??= openSpill()) : undefined),
-    weigh,
+  const { inputs, merge, method } = aggregation;
+  let spill: Promise<Scatter> | undefined;
+  const buffer = new CombiningBuffer(task, (keyCount) =>
+    canDivide(depth, keyCount) ? (spill ??= openSpill(task, depth)) : undefined,
   );
-  const diverted: [BucketFile, Filling][] = [];
-
-  /** Grouping makes nothing smaller, so once the table has spilled the rest goes straight to the buckets. */
-  async function* untilSpilled(flow: Flow, filling: Filling): AsyncGenerator<Columns> {
-    let rest: Scatter | undefined;
-    for await (const columns of columnsOf(task, flow, method)) {
-      if (tableSpill) await (rest ??= await openSpill()).write(columns);
-      else yield columns;
-    }
-    if (!rest) return;
-    await rest.flush();
-    task.metrics.spilledDiskBytes += rest.file.writer.size;
-    diverted.push([rest.file, filling]);
-  }
-
   try {
-    for (const [flow, filling] of inputs) {
-      const mayDivert = isGrouping(filling) && flow.columns && flow.steps.length === 0;
-      await buffer.fill(mayDivert ? pairFlow(untilSpilled(flow, filling)) : flow, filling);
-    }
+    for (const [flow, filling] of inputs) await buffer.fill(flow, filling);
     await buffer.account.seal();
-    if (!tableSpill) return yield* drainBuffer(task, buffer.account, buffer.take());
-
-    await buffer.spillTo(tableSpill);
-    buffer.account.close();
-    const spills = [[(await tableSpill).file, { kind: 'merge', fns: [merge], method }] as const, ...diverted];
-    for (const [file] of spills) await file.flush();
-    for (let bucket = 0; bucket < 1 << BUCKET_BITS; bucket++) {
-      const parts = spills
-        .filter(([file]) => file.extentsOf(bucket).length > 0)
-        .map(([file, filling]) => [pairFlow(file.read(bucket)), filling] as const);
-      if (parts.length > 0) yield* aggregate(task, { ...aggregation, inputs: parts }, depth + 1);
-    }
-    for (const [file] of spills) await file.remove();
+    if (!spill) return yield* drainBuffer(task, buffer.account, batchesOfBuffer(task, buffer.take()));
+    await buffer.spillTo(spill);
   } finally {
     buffer.account.close();
   }
+  yield* byBucket([(await spill).file], ([flow]) =>
+    aggregate(task, { inputs: [[flow!, { kind: 'merge', fns: [merge], method }]], merge, method }, depth + 1),
+  );
 }
 
-function appendAll(group: unknown[], more: readonly unknown[]): unknown[] {
-  for (const value of more) group.push(value);
-  return group;
-}
-
-/** Groups the values of one input by key, or those of several side by side. */
-export function group(task: RunningTask, flows: readonly Flow[], method: string): AsyncGenerator<Columns> {
-  if (flows.length === 1) {
-    const weigh = (values: unknown): number => 1 + (values as unknown[]).length;
-    return aggregate(task, { inputs: [[flows[0]!, { kind: 'group', method }]], merge: appendAll, method, weigh });
+/**
+ * Groups the values of one input by key, or those of several side by side. It divides the keys as `aggregate` does, but
+ * since grouping makes nothing smaller, what comes after the first spill goes straight to the buckets.
+ */
+export async function* group(
+  task: RunningTask,
+  flows: readonly Flow[],
+  method: string,
+  depth = 0,
+): AsyncGenerator<Columns> {
+  let groups: Groups | undefined = new Groups(flows.length);
+  const spills: Scatter[] = [];
+  const spill = async (taken: Groups): Promise<void> => {
+    groups = undefined;
+    for (const side of flows.keys()) {
+      spills.push(await openSpill(task, depth));
+      for (const columns of taken.takePairs(side)) await spills[side]!.write(columns);
+    }
+  };
+  const account = task.memory.openAccount(() => (canDivide(depth, groups!.table.size) ? spill(groups!) : 'cannot'));
+  try {
+    for (const [side, flow] of flows.entries()) {
+      for await (const columns of columnsOf(task, flow, method)) {
+        if (groups) {
+          groups.add(side, columns);
+          await account.resize(groups.bytes);
+        } else {
+          await account.settled();
+          await spills[side]!.write(columns);
+        }
+      }
+    }
+    await account.seal();
+    if (groups) return yield* drainBuffer(task, account, groups.takeGroups(task.settings));
+  } finally {
+    account.close();
   }
-  const fns = [flows.length === 2 ? (): unknown[][] => [[], []] : (): unknown[][] => flows.map(() => [])];
-  return aggregate(task, {
-    inputs: flows.map((flow, side) => [flow, { kind: 'cogroup', fns, method, side }]),
-    merge: (groups: unknown[][], more: unknown[][]) => groups.map((values, side) => appendAll(values, more[side]!)),
-    method,
-    weigh: (groups) => (groups as unknown[][]).reduce((sum, values) => sum + values.length, 1),
-  });
+  for (const scatter of spills) {
+    await scatter.flush();
+    task.metrics.spilledDiskBytes += scatter.file.writer.size;
+  }
+  yield* byBucket(
+    spills.map(({ file }) => file),
+    (parts) => group(task, parts, method, depth + 1),
+  );
 }

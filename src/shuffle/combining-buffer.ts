@@ -9,18 +9,11 @@ import type { Scatter } from './scatter.ts';
 
 /** How a flow's pairs are folded into the table. The kinds are the pipeline's sinks. */
 export interface Filling {
-  readonly kind: 'combine' | 'merge' | 'group' | 'cogroup';
-  readonly fns?: readonly RecordFunction[];
+  readonly kind: 'combine' | 'merge';
+  readonly fns: readonly RecordFunction[];
   readonly method: string;
-  /** Which of a cogroup's inputs this is. */
-  readonly side?: number;
 }
 
-export const isGrouping = ({ kind }: Filling): boolean => kind === 'group' || kind === 'cogroup';
-
-const ARRAY_BYTES = 64;
-/** A slot in a group, with its share of the room that a growing array keeps spare. */
-const SLOT_BYTES = 16;
 const MAX_STRIDES_PER_ESTIMATE = 8;
 
 /** Without a literal, V8 does not pass on what earlier tables held, so numbers are stored unboxed. */
@@ -49,59 +42,32 @@ class GrowingSize {
 export class CombiningBuffer {
   readonly account: BufferAccount;
   readonly #task: RunningTask;
-  readonly #weigh: ((value: unknown) => number) | undefined;
-  readonly #state = {
-    table: new KeyTable(),
-    values: emptyValues(),
-    count: 0,
-    sample: [] as unknown[],
-    side: 0,
-    surged: false,
-  };
-  #valueBytes = 0;
+  readonly #state = { table: new KeyTable(), values: emptyValues(), surged: false };
   #combiners = new GrowingSize();
 
   /** `overflow` gives the place for the table's contents when memory runs out, or nothing if they must stay. */
-  constructor(
-    task: RunningTask,
-    overflow: (keyCount: number) => Promise<Scatter> | undefined,
-    weigh?: (value: unknown) => number,
-  ) {
+  constructor(task: RunningTask, overflow: (keyCount: number) => Promise<Scatter> | undefined) {
     this.#task = task;
-    this.#weigh = weigh;
     this.account = task.memory.openAccount(() => {
       const target = overflow(this.#state.table.size);
       return target ? this.spillTo(target) : 'cannot';
     });
   }
 
-  async fill(flow: Flow, filling: Filling): Promise<void> {
-    const { kind, fns, method, side = 0 } = filling;
+  async fill(flow: Flow, { kind, fns, method }: Filling): Promise<void> {
     const state = this.#state;
-    state.side = side;
-    // Groups can differ a millionfold, so their values are weighed as they arrive, not sampled from the table.
-    const weighGrouped = (): number => {
-      if (state.sample.length === 0) return 0;
-      const bytes = state.count * (SLOT_BYTES + estimateBatchSize(state.sample) / state.sample.length);
-      [state.count, state.sample] = [0, []];
-      this.#valueBytes += bytes;
-      return bytes;
-    };
-    const grouping = isGrouping(filling);
-    for await (const _ of pump(this.#task, flow, { kind, fns, method, state }, grouping ? weighGrouped : undefined)) {
-      if (!grouping) this.#valueBytes = this.#combiners.after(state.values, state.surged);
+    for await (const _ of pump(this.#task, flow, { kind, fns, method, state })) {
+      const bytes = state.table.byteSize + this.#combiners.after(state.values, state.surged);
       state.surged = false;
-      const arrayBytes = grouping ? state.values.length * ARRAY_BYTES * (kind === 'cogroup' ? 3 : 1) : 0;
-      await this.account.resize(state.table.byteSize + this.#valueBytes + arrayBytes);
+      await this.account.resize(bytes);
     }
   }
 
   /** Takes the contents, and leaves the table empty. */
   take(): Buffered {
     const state = this.#state;
-    const buffered = { keys: state.table.keys, values: state.values, bytes: this.account.bytes, weigh: this.#weigh };
-    [state.table, state.values, this.#valueBytes] = [new KeyTable(), emptyValues(), 0];
-    this.#combiners = new GrowingSize();
+    const buffered = { keys: state.table.keys, values: state.values, bytes: this.account.bytes };
+    [state.table, state.values, this.#combiners] = [new KeyTable(), emptyValues(), new GrowingSize()];
     return buffered;
   }
 

@@ -1,8 +1,9 @@
 import { sizeOfColumns } from '../pipeline/flow.ts';
 import type { Columns } from '../pipeline/flow.ts';
 import type { RunningTask } from '../storage/running-task.ts';
+import { gather, orderByBucket } from './arrays.ts';
 import type { BucketFile } from './bucket-file.ts';
-import { cutterOf, empty } from './draining.ts';
+import { batchLengthOf, empty } from './draining.ts';
 import type { Buffered } from './draining.ts';
 
 /** Frames of about this size, as objects, are worth a read of their own. */
@@ -39,20 +40,19 @@ export class Scatter {
 
   /** Writes a whole buffer bucket by bucket, and empties it. Nothing else may be writing. */
   async writeBuffer(buffered: Buffered): Promise<void> {
-    const { keys } = buffered;
+    const { keys, values } = buffered;
     const buckets = new Uint32Array(keys.length);
     for (let from = 0; from < keys.length; from += KEYS_PER_TURN) {
       route(keys, buckets.subarray(from, from + KEYS_PER_TURN), from, this.#bucketOf);
       await this.#task.pace();
     }
     const { order, ends } = orderByBucket(buckets, this.#buckets.length);
-    const cut = cutterOf(this.#task, buffered);
+    const batchLength = batchLengthOf(this.#task, buffered);
     for (let start = 0; start < order.length;) {
       const bucket = buckets[order[start]!]!;
-      for (const batch of cut(order.subarray(start, (start = ends[bucket]!)))) {
-        await this.file.append(bucket, batch);
-        await this.#task.pace();
-      }
+      const positions = order.subarray(start, (start = Math.min(start + batchLength, ends[bucket]!)));
+      await this.file.append(bucket, { keys: gather(keys, positions), values: gather(values, positions) });
+      await this.#task.pace();
     }
     empty(buffered);
   }
@@ -89,14 +89,4 @@ export class Scatter {
 
 function route(keys: readonly unknown[], buckets: Uint32Array, from: number, bucketOf: (key: unknown) => number): void {
   for (let index = 0; index < buckets.length; index++) buckets[index] = bucketOf(keys.at(from + index));
-}
-
-/** A counting sort of positions by their bucket, and where each bucket ends. */
-function orderByBucket(buckets: Uint32Array, bucketCount: number): { order: Uint32Array; ends: Uint32Array } {
-  const ends = new Uint32Array(bucketCount + 1);
-  for (let index = 0; index < buckets.length; index++) ends[buckets[index]! + 1]!++;
-  for (let bucket = 1; bucket < bucketCount; bucket++) ends[bucket]! += ends[bucket - 1]!;
-  const order = new Uint32Array(buckets.length);
-  for (let index = 0; index < buckets.length; index++) order[ends[buckets[index]!]!++] = index;
-  return { order, ends };
 }

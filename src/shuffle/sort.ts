@@ -2,13 +2,13 @@ import { compareKeys, sortedOrder } from '../codec/index.ts';
 import { sizeOfColumns } from '../pipeline/flow.ts';
 import type { Columns } from '../pipeline/flow.ts';
 import type { RunningTask } from '../storage/running-task.ts';
+import { joined } from './arrays.ts';
 import { BucketFile } from './bucket-file.ts';
 import { batchesOfBuffer, drainBuffer } from './draining.ts';
 import type { Buffered } from './draining.ts';
 
 /** What sorting needs for each record, beyond the record. */
 const SORT_BYTES_PER_RECORD = 32;
-const MAX_ARGUMENTS = 4096;
 
 /** A stable sort by key. When memory runs out, it spills sorted runs and merges them. */
 export async function* sortByKey(
@@ -53,7 +53,7 @@ export async function* sortByKey(
       await account.resize(account.bytes + sizeOfColumns(columns) + columns.keys.length * SORT_BYTES_PER_RECORD);
     }
     await account.seal();
-    if (runs.length === 0) return yield* drainBuffer(task, account, takeSorted());
+    if (runs.length === 0) return yield* drainBuffer(task, account, batchesOfBuffer(task, takeSorted()));
 
     account.spill = spill;
     await account.spillNow();
@@ -68,12 +68,6 @@ export async function* sortByKey(
     account.close();
     await file?.remove();
   }
-}
-
-function joined(arrays: unknown[][]): unknown[] {
-  if (arrays.length <= MAX_ARGUMENTS) return ([] as unknown[]).concat(...arrays);
-  const half = arrays.length >> 1;
-  return joined(arrays.slice(0, half)).concat(joined(arrays.slice(half)));
 }
 
 interface Cursor {

@@ -206,6 +206,21 @@ describe('KeyTable', () => {
     expect(table.byteSize).toBeLessThan(100 * oracle.size);
   });
 
+  it('tells apart long keys and arrays that differ in one unit, in length or in where an element ends', () => {
+    const keys = [[], [''], ['', ''], [0], [1], [0, 0], [1, 0], ['\0\0\0\x01'], ['ab', 'c'], ['a', 'bc'], ['abc']];
+    for (const length of [12, 13, 14, 15, 16, 83, 84, 87, 88, 91, 92, 93]) {
+      for (let at = 0; at < length; at++) {
+        for (const unit of '\x01\u0100') {
+          const text = unit.padStart(at + 1, '\0').padEnd(length, '\0');
+          keys.push(text, [text], [text, 1], [text, 2]);
+        }
+      }
+    }
+    const table = new KeyTable();
+    expect([...keys, ...structuredClone(keys)].map((key) => table.add(key))).toEqual([...keys.keys(), ...keys.keys()]);
+    expect(table.indexOf([-0])).toBe(3);
+  });
+
   it('counts its keys in its size', () => {
     const table = new KeyTable();
     for (let i = 0; i < 100; i++) table.add([String(i).padEnd(10_000)]);

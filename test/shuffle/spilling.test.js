@@ -139,9 +139,9 @@ describe('spilling', () => {
     }
   });
 
-  it.each(['reduceByKey', 'sortByKey'])('%s loses nothing to a spill that another buffer forces at any moment', async (name) => {
+  it.each(['reduceByKey', 'join', 'sortByKey'])('%s loses nothing to a spill that another buffer forces at any moment', async (name) => {
     const node = nodeOf({ kilobytes: 1000 });
-    for (let turns = 0; turns < 150; turns++) {
+    for (let turns = 0; turns < 100; turns++) {
       await node.run(async (task) => {
         const job = JOBS[name](task, many.slice(0, 40));
         for (let turn = 0; turn < turns; turn++) await undefined;

@@ -1,0 +1,99 @@
+import { estimateBatchSize, KeyTable } from '../codec/index.ts';
+import type { Columns } from '../pipeline/flow.ts';
+import type { Tuning } from '../protocol/settings.ts';
+import { gather, joined, orderByBucket } from './arrays.ts';
+
+/** What each value costs beyond itself: its key's number, and its place once the groups are laid out. */
+const BYTES_PER_VALUE = 20;
+const BYTES_PER_GROUP = 64;
+
+/** A batch of values as it came, with the number of each one's key. */
+interface Held {
+  readonly owners: Uint32Array;
+  readonly values: unknown[];
+}
+
+/** One input's values, and their positions in order of key. */
+interface Side {
+  readonly values: unknown[];
+  readonly order: Uint32Array;
+  readonly ends: Uint32Array;
+}
+
+/**
+ * Values by key, from one or more inputs. The groups' arrays are made only as they are given out, so that they die
+ * young, and adding a value touches nothing but the table.
+ */
+export class Groups {
+  readonly table = new KeyTable();
+  readonly #sides: Held[][];
+  #valueBytes = 0;
+  #valueCount = 0;
+
+  constructor(sideCount: number) {
+    this.#sides = Array.from({ length: sideCount }, () => []);
+  }
+
+  get bytes(): number {
+    return this.table.byteSize + this.#valueBytes + 4 * this.#sides.length * this.table.size;
+  }
+
+  add(side: number, { keys, values, bytes }: Columns): void {
+    const { table } = this;
+    const owners = new Uint32Array(keys.length);
+    for (let index = 0; index < keys.length; index++) owners[index] = table.add(keys.at(index));
+    this.#sides[side]!.push({ owners, values });
+    this.#valueBytes += (bytes ?? estimateBatchSize(values)) + BYTES_PER_VALUE * values.length;
+    this.#valueCount += values.length;
+  }
+
+  /** Gives one input's pairs back as they came, and lets them go. */
+  *takePairs(side: number): Generator<Columns> {
+    for (const held = this.#sides[side]!.reverse(); held.length > 0;) {
+      const { owners, values } = held.pop()!;
+      yield { keys: gather(this.table.keys, owners), values };
+    }
+  }
+
+  /** Gives each key with its group, or with a group for each input if there are several, and then lets all go. */
+  *takeGroups({ batchBytes, maxBatchRecords }: Tuning): Generator<Columns> {
+    const { keys } = this.table;
+    const bytesPerValue = this.bytes / this.#valueCount;
+    const sides = this.#sides.map((held) => layOut(held.splice(0), keys.length));
+    for (let start = 0, end = 0; start < keys.length; start = end) {
+      const limit = Math.min(keys.length, start + maxBatchRecords);
+      for (let bytes = 0; end < limit && bytes < batchBytes; end++) {
+        for (const { ends } of sides) bytes += BYTES_PER_GROUP + bytesPerValue * (ends[end]! - startOf(ends, end));
+      }
+      const groups = sides.map((side) => groupsOf(side, start, end));
+      yield { keys: keys.slice(start, end), values: sideBySide(groups) };
+    }
+    keys.length = sides.length = 0;
+  }
+}
+
+const startOf = (ends: Uint32Array, key: number): number => (key === 0 ? 0 : ends[key - 1]!);
+
+function layOut(held: readonly Held[], keyCount: number): Side {
+  const values = joined(held.map((batch) => batch.values));
+  const owners = new Uint32Array(values.length);
+  held.reduce((at, batch) => (owners.set(batch.owners, at), at + batch.owners.length), 0);
+  return { values, ...orderByBucket(owners, keyCount) };
+}
+
+function groupsOf({ values, order, ends }: Side, start: number, end: number): unknown[][] {
+  const first = startOf(ends, start);
+  const gathered = gather(values, order.subarray(first, ends[end - 1]));
+  const groups = new Array<unknown[]>(end - start);
+  for (let key = start, from = 0; key < end; key++) {
+    groups[key - start] = gathered.slice(from, (from = ends[key]! - first));
+  }
+  return groups;
+}
+
+function sideBySide(sides: readonly unknown[][][]): unknown[] {
+  const [left, right] = sides as [unknown[][], unknown[][]];
+  if (sides.length === 1) return left;
+  if (sides.length === 2) return left.map((group, index) => [group, right[index]]);
+  return left.map((_, index) => sides.map((groups) => groups[index]));
+}
