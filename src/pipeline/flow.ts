@@ -9,6 +9,8 @@ export interface Columns {
   readonly values: unknown[];
   /** Their size as objects, if it has been estimated already. */
   readonly bytes?: number;
+  /** The size as bytes of the whole partition that they are part of, if it is known. */
+  readonly partitionBytes?: number;
 }
 
 /** A partition that is yet to be computed: a source of batches, and the steps to fuse over it. It is run once. */

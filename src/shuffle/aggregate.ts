@@ -1,5 +1,5 @@
 import { hashKey } from '../codec/index.ts';
-import { columnsOf, pairFlow } from '../pipeline/flow.ts';
+import { columnsOf, pairFlow, sizeOfColumns } from '../pipeline/flow.ts';
 import type { Columns, Flow } from '../pipeline/flow.ts';
 import type { RecordFunction } from '../pipeline/loop.ts';
 import type { RunningTask } from '../storage/running-task.ts';
@@ -94,9 +94,13 @@ export async function* group(
         if (groups) {
           groups.add(side, columns);
           await account.resize(groups.bytes);
+          // Filling memory with what is sure to spill would only make work for the garbage collector.
+          if ((columns.partitionBytes ?? 0) > task.memory.budgetBytes) await account.spillNow();
         } else {
           await account.settled();
-          await spills[side]!.write(columns);
+          const bytes = sizeOfColumns(columns);
+          await spills[side]!.write({ keys: columns.keys, values: columns.values, bytes });
+          task.memory.noteSpill(bytes);
         }
       }
     }

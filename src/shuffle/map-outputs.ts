@@ -93,6 +93,7 @@ export class MapOutputs {
         new Error(`The output of map partition ${missing} of shuffle ${shuffleId} has been lost.`),
       );
     }
+    const partitionBytes = statuses.reduce((sum, status) => sum + status!.sizes[bucket]!, 0);
     for (const { executorId, mapId, path, sizes, indexOffsets } of statuses as readonly MapStatus[]) {
       if (sizes[bucket] === 0) continue;
       const unreadable = (error: unknown): never => {
@@ -106,10 +107,10 @@ export class MapOutputs {
         const indexAt = indexOffsets[bucket]!;
         const index = (await decodeBatch(await frameAt(indexAt, indexOffsets[bucket + 1]! - indexAt))) as number[];
         for (let at = 0; at < index.length; at += 2) {
-          const columns = await decodeColumns(await frameAt(index[at]!, index[at + 1]!));
+          const { keys, values } = await decodeColumns(await frameAt(index[at]!, index[at + 1]!));
           task.metrics.shuffleReadBytes += index[at + 1]!;
-          task.metrics.shuffleReadRecords += columns.keys.length;
-          yield columns;
+          task.metrics.shuffleReadRecords += keys.length;
+          yield { keys, values, partitionBytes };
         }
       } finally {
         file.close();

@@ -83,6 +83,11 @@ export class TaskMemory {
     return this.#execution?.bytes ?? 0;
   }
 
+  /** The most that buffers could ever be granted. */
+  get budgetBytes(): number {
+    return this.#pools.heap.budget;
+  }
+
   get unrollBytes(): number {
     return this.#unrolls.reduce((sum, [, { kind, bytes }]) => sum + (kind === 'unroll' ? bytes : 0), 0);
   }

@@ -180,6 +180,19 @@ describe('map output', () => {
     }), { seed: 7, numRuns: 20 });
   });
 
+  it('M14: grouping spills from the start when its input is known to exceed the budget', async () => {
+    const cluster = clusterOf({ kilobytes: 1000 });
+    const [node] = cluster.nodes;
+    const pairs = times(9000, (index) => [index % 900, `${index}`.padEnd(500)]);
+    const status = await write(node, undefined, pairFlow(columnsIn(pairs))).result;
+    cluster.mapOutputs.set(0, [status]);
+    const reader = node.run((task) => pairsIn(group(task, [pairFlow(node.services.mapOutputs.read(task, 0, 1))], 'groupByKey')));
+    expectKeyed(await reader.result, mapValues(grouped(pairs.filter(([key]) => bucketOf(key) === 1)), ([values]) => values));
+    expect(reader.metrics.peakMemoryBytes).toBeLessThan(300_000);
+    expect(reader.metrics.spilledMemoryBytes).toBeGreaterThan(status.sizes[1]);
+    node.expectAtRest([status.path]);
+  });
+
   it.each([['the attempt id', undefined], ['the partition id', '0']])(
     "SPARK-8029 A31 S5: when two attempts of a map task write at once under %s, readers see one's whole output",
     async (_name, mapId) => {
