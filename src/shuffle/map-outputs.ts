@@ -137,7 +137,7 @@ export class MapOutputs {
     this.#published.set(shuffleId, outputs);
     const earlier = outputs.get(status.mapId);
     if (earlier) return earlier;
-    const published = this.#scratch.disk.publish(temporaryPath, status.path).then(() => {
+    const published = this.#scratch.publish(temporaryPath, status.path).then(() => {
       task.files.keep(temporaryPath);
       return status;
     });

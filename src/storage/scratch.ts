@@ -38,6 +38,11 @@ export class Scratch {
     await this.disk.makeFolder(this.#folder, { private: true });
   }
 
+  /** Gives a finished file its lasting name. Even that takes space. */
+  async publish(from: string, to: string): Promise<void> {
+    await explainingDisk(to, OTHER_LOCAL_DIR, () => this.disk.publish(from, to));
+  }
+
   /** Never rejects: a file that is left now goes with the folder. */
   async remove(path: string): Promise<void> {
     await this.disk
