@@ -18,6 +18,16 @@ const userStep = ({ kind, method }: Pick<Step, 'kind' | 'method'>, { parcel }: O
 
 const NO_MATCH = [undefined];
 
+/** Up to this many matches of one key are made at once, which is much faster than a generator. */
+const MAX_LISTED_MATCHES = 256;
+
+function listProduct(left: readonly unknown[], right: readonly unknown[]): unknown[] {
+  const matches = new Array<unknown>(left.length * right.length);
+  let count = 0;
+  for (let a = 0; a < left.length; a++) for (let b = 0; b < right.length; b++) matches[count++] = [left[a], right[b]];
+  return matches;
+}
+
 function* crossProduct(left: readonly unknown[], right: readonly unknown[]): Generator<unknown> {
   for (const a of left) for (const b of right) yield [a, b];
 }
@@ -63,8 +73,7 @@ const BUILDERS: StepBuilders = {
     const fn = (groups: [unknown[], unknown[]]): Iterable<unknown> => {
       const left = groups[0].length === 0 && keepRight ? NO_MATCH : groups[0];
       const right = groups[1].length === 0 && keepLeft ? NO_MATCH : groups[1];
-      const count = left.length * right.length;
-      return count === 0 ? [] : count === 1 ? [[left[0], right[0]]] : crossProduct(left, right);
+      return left.length * right.length <= MAX_LISTED_MATCHES ? listProduct(left, right) : crossProduct(left, right);
     };
     return { kind: 'flatMapValues', method: 'join', fn };
   },
