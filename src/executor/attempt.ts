@@ -240,8 +240,11 @@ export class Attempt implements RunningTask {
       );
     }
     try {
-      this.memory.releaseAll();
-      await this.files.dispose();
+      try {
+        this.memory.releaseAll();
+      } finally {
+        await this.files.dispose();
+      }
     } catch (error) {
       services.ports.warn(`Cleaning up after attempt ${this.attemptId} failed: ${messageOf(error)}`);
     }
