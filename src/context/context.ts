@@ -55,6 +55,7 @@ export interface ContextParts {
   readonly inspect?: (event: InspectionEvent) => void;
   /** Takes the lines of the event log, from inside the scheduler's steps. Needs `settings.observeInDetail`. */
   readonly record?: (line: LogLine) => void;
+  readonly uiUrl?: () => Promise<string>;
 }
 
 const MAX_REMEMBERED_WARNINGS = 1000;
@@ -66,13 +67,15 @@ export class Context extends EventEmitter<ContextEvents> implements AsyncDisposa
   readonly #scheduler: Scheduler;
   readonly #stories = new Stories();
   readonly #recorder: Recorder | undefined;
+  readonly #uiUrl: ContextParts['uiUrl'];
   #stopped: Promise<void> | undefined;
 
   /** @internal */
-  constructor({ settings, ports, backend, inspect, record }: ContextParts) {
+  constructor({ settings, ports, backend, inspect, record, uiUrl }: ContextParts) {
     super();
     this.appId = settings.appId;
     this.appName = settings.appName;
+    this.#uiUrl = uiUrl;
     // The user's listeners run between the scheduler's steps, so they may call anything and cannot break it by throwing.
     const notices = new Outbox<() => void>((queued) => queued.forEach(rethrowLater));
     const inspection = inspect && new Inspection(settings.appId, (event) => notices.send(() => inspect(event)));
@@ -229,6 +232,12 @@ export class Context extends EventEmitter<ContextEvents> implements AsyncDisposa
   story(id: string): StoryEntry[] {
     checkValue('The id passed to story()', id, isString);
     return this.#stories.of(id);
+  }
+
+  /** The address of the live page, with the token that lets it cancel and kill. */
+  async uiUrl(): Promise<string> {
+    if (!this.#uiUrl) throw new Error("This context has no page. Create it with 'ui: true', or set STAGELET_UI=1.");
+    return this.#scheduler.holding(this.#uiUrl);
   }
 
   /** Cancels what is running, ends the executors and removes the temporary files. Calling it again is harmless. */

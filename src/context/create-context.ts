@@ -1,9 +1,9 @@
 import { createBackend } from '../backends/index.ts';
 import { warmUp } from '../closure/index.ts';
 import { nodePorts } from '../ports/node.ts';
-import { LogFile } from '../ui/log-file.ts';
 import { Context } from './context.ts';
-import { backendOf, checkContextOptions, settingsOf } from './options.ts';
+import { logOutlets } from './log-outlets.ts';
+import { backendOf, checkContextOptions, settingsOf, uiPortOf } from './options.ts';
 import type { ContextOptions } from './options.ts';
 import { showProgress } from './progress.ts';
 
@@ -12,18 +12,12 @@ export function createContext(options: ContextOptions = {}): Context {
   checkContextOptions(options);
   const { inspect, eventLog, progress = process.stderr.isTTY } = options;
   const backend = backendOf(options);
-  const file = eventLog === undefined ? undefined : new LogFile(eventLog, nodePorts.warn);
-  const context = new Context({
+  const context: Context = new Context({
     settings: settingsOf(options, backend, nodePorts.chance.id()),
     ports: nodePorts,
     backend: createBackend(backend),
     inspect: typeof inspect === 'object' ? (event) => inspect.next!(event) : inspect,
-    record:
-      file &&
-      ((line) => {
-        file.write(JSON.stringify(line));
-        if (line.type === 'end') file.close();
-      }),
+    ...logOutlets(eventLog, uiPortOf(options), () => context),
   });
   if (progress) showProgress(context, process.stderr);
   warmUp();

@@ -12,6 +12,7 @@ import {
   isFunction,
   isIntegerBetween,
   isNonEmptyString,
+  isObject,
   isPositiveInteger,
   oneOf,
   recordOf,
@@ -48,6 +49,8 @@ export interface ContextOptions {
   readonly progress?: boolean;
   /** An xstate inspection observer or function. It sees the actors of the driver and of every executor. */
   readonly inspect?: Observer<InspectionEvent> | ((event: InspectionEvent) => void);
+  /** Serves a live page on 127.0.0.1, by default on any free port. Default: the variable `STAGELET_UI`, else false. */
+  readonly ui?: boolean | { readonly port?: number };
   /** A JSON Lines file to write, which `stagelet ui FILE` replays. One that exists is replaced. */
   readonly eventLog?: string;
   /** The most that one job may send to the driver, as for `memory`. Default `'1GB'`. */
@@ -104,6 +107,7 @@ const CHECKS: Record<keyof ContextOptions, Check> = {
   checkpointDir: isNonEmptyString,
   progress: isBoolean,
   inspect: either(isFunction, isObserver),
+  ui: either(isBoolean, { ...isObject, expected: 'an object such as { port: 4040 }' }),
   eventLog: isNonEmptyString,
   maxResultSize: isSize('1B'),
   localityWait: isIntegerBetween(0, MAX_DELAY_MS >> 1),
@@ -121,6 +125,17 @@ export function backendOf({ backend }: ContextOptions): BackendName {
   const name = backend ?? (process.env.STAGELET_BACKEND || 'process');
   checkValue('The variable STAGELET_BACKEND', name, isBackend);
   return name as BackendName;
+}
+
+/** The port of the live page, where 0 is any that is free, or nothing if there is to be no page. */
+export function uiPortOf({ ui }: ContextOptions): number | undefined {
+  if (typeof ui === 'object') {
+    checkOptions("createContext()'s 'ui'", ui, { port: isIntegerBetween(0, 65_535) });
+    return ui.port ?? 0;
+  }
+  const variable = process.env.STAGELET_UI || '0';
+  if (ui === undefined) checkValue('The variable STAGELET_UI', variable, oneOf('1', 'true', '0', 'false'));
+  return (ui ?? ['1', 'true'].includes(variable)) ? 0 : undefined;
 }
 
 function defaultMemory(executors: number, backend: BackendName): number {
@@ -147,7 +162,7 @@ export function settingsOf(options: ContextOptions, backend: BackendName, appId:
     scratchDir: join(resolve(options.localDir ?? tmpdir()), `stagelet-${appId}`),
     checkpointDir: options.checkpointDir && resolve(options.checkpointDir),
     callerTag: options.callerTag,
-    observeInDetail: options.inspect !== undefined || options.eventLog !== undefined,
+    observeInDetail: options.inspect !== undefined || options.eventLog !== undefined || uiPortOf(options) !== undefined,
     maxResultBytes: bytesIn(options.maxResultSize ?? defaultTuning.maxResultBytes),
     localityWaitMs: options.localityWait ?? defaultTuning.localityWaitMs,
     killGraceMs: options.killGrace ?? defaultTuning.killGraceMs,

@@ -114,6 +114,8 @@ interface Lines {
   transition: { actorId: string; eventType: string; state: string; context: object; done?: true };
   /** A remark to show among the messages, such as a fault that the simulator caused. */
   note: { text: string };
+  /** Only a live page is sent this: it was opened after some history had been dropped. */
+  gap: object;
   /** The context has stopped. */
   end: object;
 }

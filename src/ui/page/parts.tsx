@@ -1,0 +1,165 @@
+import type { ComponentChildren, VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import type { LoggedError } from '../log.ts';
+import { attemptName, count, linkTo } from './format.ts';
+import type { Feed } from './model/feed.ts';
+import type { Attempt, Model } from './model/model.ts';
+import type { Progress } from './model/progress.ts';
+import { waitsOf } from './model/waits.ts';
+
+type Children = { readonly children?: ComponentChildren };
+
+const TONES: Readonly<Record<string, string>> = {
+  succeeded: 'good',
+  live: 'good',
+  alive: 'good',
+  running: 'busy',
+  loading: 'busy',
+  replay: 'busy',
+  waiting: 'wait',
+  disconnected: 'wait',
+  failed: 'bad',
+  lost: 'bad',
+  fetchFailed: 'bad',
+  retry: 'retry',
+  memory: 'good',
+  'memory and disk': 'good',
+  'off-heap': 'speculative',
+  'off-heap and disk': 'speculative',
+  disk: 'wait',
+  speculative: 'speculative',
+};
+const MAX_HOLDERS = 5;
+
+/** The name of a status's colour, as a class and as a CSS variable. */
+export const toneOf = (status: string): string => TONES[status] ?? 'idle';
+
+export function Badge({ status }: { status: string }): VNode {
+  return <span class={`badge ${toneOf(status)}`}>{status}</span>;
+}
+
+export function Empty({ children }: Children): VNode {
+  return <p class="empty">{children}</p>;
+}
+
+export function Card({ title, aside, children }: { title: string; aside?: ComponentChildren } & Children): VNode {
+  return (
+    <section class="card" aria-label={title}>
+      <div class="card-head">
+        <h2>{title}</h2>
+        {aside}
+      </div>
+      {children}
+    </section>
+  );
+}
+
+export function Figures({ items }: { items: Record<string, ComponentChildren> }): VNode {
+  return (
+    <dl class="figures">
+      {Object.entries(items).map(([name, value]) => (
+        <div>
+          <dt>{name}</dt>
+          <dd>{value}</dd>
+        </div>
+      ))}
+    </dl>
+  );
+}
+
+/** By tone, what each colour means. */
+export function Legend({ items }: { items: Record<string, string> }): VNode {
+  return (
+    <span class="legend">
+      {Object.entries(items).map(([tone, meaning]) => (
+        <span>
+          <i class={tone} />
+          {meaning}
+        </span>
+      ))}
+    </span>
+  );
+}
+
+/** `parts` has an amount for each tone. */
+export function Meter({ parts, total, children }: { parts: Record<string, number>; total: number } & Children): VNode {
+  return (
+    <div class="meter">
+      <div class="track">
+        {Object.entries(parts).map(([tone, amount]) => (
+          <i class={tone} style={{ width: `${total > 0 ? (100 * amount) / total : 0}%` }} />
+        ))}
+      </div>
+      <span>{children}</span>
+    </div>
+  );
+}
+
+export function ProgressBar({ total, done, running, failed }: Progress): VNode {
+  return (
+    <Meter parts={{ good: done, busy: Math.min(running, total - done) }} total={total}>
+      {count(done)} / {count(total)}
+      {failed > 0 && <b class="bad"> ({count(failed)} failed)</b>}
+    </Meter>
+  );
+}
+
+export function ErrorReport({ error, open, children }: { error: LoggedError; open?: boolean } & Children): VNode {
+  return (
+    <details class="error" open={open}>
+      <summary>{error.message}</summary>
+      {children && <p>{children}</p>}
+      <pre>{error.stack}</pre>
+    </details>
+  );
+}
+
+export function AttemptLink({ attempt }: { attempt: Attempt }): VNode {
+  const { stageId, attemptId } = attempt.start;
+  return (
+    <a class="code" href={linkTo('stage', stageId, attemptId)}>
+      {attemptName(attempt)}
+    </a>
+  );
+}
+
+/** Cancels a job or kills an attempt. Only a live page has it. */
+export function Command({
+  feed,
+  name,
+  id,
+}: {
+  feed: Feed;
+  name: 'cancel' | 'kill';
+  id: string | number;
+}): VNode | null {
+  const [refusal, setRefusal] = useState<string>();
+  if (feed.status !== 'live') return null;
+  return (
+    <span class="command">
+      {refusal && <span role="alert">{refusal}</span>}
+      <button class="danger" onClick={() => void feed.command(name, id).then(setRefusal)}>
+        {name === 'cancel' ? 'Cancel' : 'Kill'}
+      </button>
+    </span>
+  );
+}
+
+/** What an attempt waits for, and who holds it. */
+export function Waits({ model, attemptId, index }: { model: Model; attemptId: string; index?: number }): VNode {
+  const holder = (id: string): ComponentChildren => {
+    const attempt = model.attempts.get(id);
+    return attempt ? ['attempt ', <AttemptLink attempt={attempt} />] : id;
+  };
+  return (
+    <>
+      {waitsOf(model, attemptId, index).map(({ what, actorId, relation, holders }) => (
+        <div class="waits">
+          Waits for {actorId ? <a href={linkTo('machines', actorId)}>{what}</a> : what}
+          {holders.slice(0, MAX_HOLDERS).map((id, place) => [place === 0 ? `, ${relation} ` : ', ', holder(id)])}
+          {holders.length > MAX_HOLDERS && ` and ${holders.length - MAX_HOLDERS} more`}
+        </div>
+      ))}
+    </>
+  );
+}
