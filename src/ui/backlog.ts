@@ -45,7 +45,7 @@ function newsIn(line: LogLine): News {
       return ['jobs', `stage ${line.stageId}.${line.stageAttemptId}`, line.type === 'stageStart' ? 'begins' : 'ends'];
     case 'attemptStart':
     case 'attemptEnd':
-      return ['attempts', line.attemptId, line.type === 'attemptStart' ? 'begins' : 'ends'];
+      return ['attempts', `attempt ${line.attemptId}`, line.type === 'attemptStart' ? 'begins' : 'ends'];
     case 'blockUpdated':
       return ['blocks', `${line.blockId}@${line.executorId}`, line.stored ? 'begins' : 'ends'];
     case 'actor':

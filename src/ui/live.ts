@@ -3,11 +3,9 @@ import { Backlog } from './backlog.ts';
 import type { LogLine } from './log.ts';
 import { servePage } from './server.ts';
 import type { Commands } from './server.ts';
-import { Viewer } from './viewer.ts';
+import { MAX_STALL_MS, Viewer } from './viewer.ts';
 
 const MAX_VIEWERS = 16;
-/** How long open pages get to read the last lines. */
-const FAREWELL_MS = 5000;
 
 export interface LivePage {
   readonly url: string;
@@ -19,6 +17,10 @@ export interface LivePage {
 export async function serveLive(port: number, commands: Commands): Promise<LivePage> {
   const backlog = new Backlog();
   const viewers = new Set<Viewer>();
+  const endAll = (): void => {
+    for (const viewer of viewers) viewer.end();
+    viewers.clear();
+  };
   const { server, url } = await servePage(port, {
     commands,
     sendLog(response) {
@@ -26,8 +28,12 @@ export async function serveLive(port: number, commands: Commands): Promise<LiveP
         return void response.writeHead(503).end(`At most ${MAX_VIEWERS} pages can watch a running context.`);
       }
       const viewer = new Viewer(response, backlog.lines());
-      viewers.add(viewer);
-      response.on('close', () => viewers.delete(viewer));
+      // A program that just runs out of work would otherwise leave its last job running on the page.
+      if (viewers.add(viewer).size === 1) process.on('exit', endAll);
+      response.on('close', () => {
+        viewers.delete(viewer);
+        if (viewers.size === 0) process.off('exit', endAll);
+      });
     },
   });
   server.unref().on('connection', (socket: Socket) => socket.unref());
@@ -39,9 +45,8 @@ export async function serveLive(port: number, commands: Commands): Promise<LiveP
       if (line.type !== 'end') return;
       // In this order, since closing cuts every connection whose answer has ended, sent or not.
       server.close();
-      for (const viewer of viewers) viewer.end();
-      viewers.clear();
-      setTimeout(() => server.closeAllConnections(), FAREWELL_MS).unref();
+      endAll();
+      setTimeout(() => server.closeAllConnections(), MAX_STALL_MS).unref();
     },
   };
 }

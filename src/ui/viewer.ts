@@ -5,6 +5,8 @@ const LINES_PER_WRITE = 1000;
 const DELAY_MS = 100;
 /** In characters. A browser that falls further behind is cut off, and starts again from the backlog. */
 const MAX_LAG = 32 * 1024 * 1024;
+/** So is one that reads nothing for this long, since an unfinished write keeps the process alive. */
+export const MAX_STALL_MS = 5000;
 
 /** One open page. It is sent the backlog and then each new line, no faster than it reads, and nothing waits for it. */
 export class Viewer {
@@ -45,7 +47,12 @@ export class Viewer {
     }
     const lines = this.#sending.slice(this.#position, (this.#position += LINES_PER_WRITE));
     this.#isBusy = lines.length > 0 && !this.#stream.destroyed;
-    // The next piece waits for a turn of the event loop, so that a long backlog does not hold up the scheduler.
-    if (this.#isBusy) this.#stream.write(`${lines.join('\n')}\n`, () => setTimeout(this.#pump).unref());
+    if (!this.#isBusy) return;
+    const stall = setTimeout(() => this.#stream.destroy(), MAX_STALL_MS).unref();
+    this.#stream.write(`${lines.join('\n')}\n`, () => {
+      clearTimeout(stall);
+      // The next piece waits for a turn of the event loop, so that a long backlog does not hold up the scheduler.
+      setTimeout(this.#pump).unref();
+    });
   };
 }

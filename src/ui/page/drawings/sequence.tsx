@@ -2,25 +2,29 @@ import type { VNode } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
 import { actorName, duration, linkTo, shorten } from '../format.ts';
 import { stepAt } from '../model/actors.ts';
-import type { Note, Step } from '../model/actors.ts';
+import type { Actor, Note, Step } from '../model/actors.ts';
 import type { Model } from '../model/model.ts';
 
 const [GUTTER, LANE, ROW, HEAD] = [84, 90, 32, 44];
-/** The length of an arrow from the engine, which has no lane. */
+/** The length of an arrow from the engine, or from an actor that has no lane. */
 const STUB = 26;
 const ORDER = ['task', 'taskAttempt', 'loadingGate', 'blockInfo'];
 
 interface Props {
   readonly model: Model;
   readonly steps: readonly (Step | Note)[];
+  /** Those that may have a lane. By default, all. */
+  readonly among: readonly Actor[] | undefined;
   readonly current: Step | Note;
   readonly onPick: (index: number) => void;
 }
 
 const machineOf = (actorId: string): string => actorId.split(':')[0]!;
 
-export function Sequence({ model, steps, current, onPick }: Props): VNode {
-  const ids = steps.flatMap((step) => ('actor' in step ? [step.sourceId ?? [], step.actor.actorId].flat() : []));
+export function Sequence({ model, steps, among, current, onPick }: Props): VNode {
+  const senderOf = ({ sourceId }: Step): string | undefined =>
+    !among || among.some(({ actorId }) => actorId === sourceId) ? sourceId : undefined;
+  const ids = steps.flatMap((step) => ('actor' in step ? [senderOf(step) ?? [], step.actor.actorId].flat() : []));
   const lanes = [...new Set(ids)].sort((a, b) => ORDER.indexOf(machineOf(a)) - ORDER.indexOf(machineOf(b)));
   const xOf = (actorId: string): number => GUTTER + (lanes.indexOf(actorId) + 0.5) * LANE;
   const width = GUTTER + Math.max(3, lanes.length) * LANE + 16;
@@ -65,7 +69,7 @@ export function Sequence({ model, steps, current, onPick }: Props): VNode {
                 {step.text}
               </text>
             ) : (
-              <Message step={step} xOf={xOf} />
+              <Message step={step} sourceId={senderOf(step)} xOf={xOf} />
             )}
           </g>
         ))}
@@ -74,8 +78,8 @@ export function Sequence({ model, steps, current, onPick }: Props): VNode {
   );
 }
 
-function Message({ step, xOf }: { step: Step; xOf: (actorId: string) => number }): VNode {
-  const { actor, sourceId, event, state, index } = step;
+function Message({ step, sourceId, xOf }: { step: Step; sourceId?: string; xOf: (actorId: string) => number }): VNode {
+  const { actor, event, state, index } = step;
   const to = xOf(actor.actorId);
   const from = sourceId === undefined ? to - STUB : xOf(sourceId);
   const sign = Math.sign(to - from);

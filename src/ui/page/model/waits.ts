@@ -57,7 +57,7 @@ export function waitsOf(model: Model, attemptId: string, index = Infinity): Wait
       const holders = others(({ start }) => start.stageId === self?.stageId && !hasArrived(start.attemptId));
       return { what: subject, relation: 'not yet called by', holders };
     }
-    const what = kind === 'fetch' ? `${subject} from another executor` : `${subject} from the driver`;
+    const what = kind === 'fetch' ? `a copy of ${subject} from any other executor` : `${subject} from the driver`;
     return { what, relation: '', holders: [] };
   });
 }

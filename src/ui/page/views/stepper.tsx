@@ -13,13 +13,11 @@ const MAX_LANES = 8;
 const RELATED_PAGE = 150;
 const WHOLE_PAGE = 15;
 
-/** The messages among some actors, with the notes of that time, in the order of the log. */
-function stepsAmong(model: Model, lanes: readonly Actor[]): (Step | Note)[] {
-  const ids = new Set(lanes.map(({ actorId }) => actorId));
+/** The messages to some actors, with the notes of that time, in the order of the log. */
+function stepsOf(model: Model, lanes: readonly Actor[]): (Step | Note)[] {
   const steps = lanes
     .flatMap((actor) => actor.steps)
     .filter(({ actor, index }) => actor.machineId !== 'blockInfo' || actor === lanes[0] || isDuring(lanes[0]!, index))
-    .filter(({ sourceId, actor }) => sourceId === undefined || ids.has(sourceId) || actor === lanes[0])
     .sort((a, b) => a.index - b.index);
   const [from, to] = [steps[0]?.index ?? 0, steps.at(-1)?.index ?? 0];
   const notes = model.actors.steps.filter((step) => step.index > from && step.index < to && 'text' in step);
@@ -31,7 +29,7 @@ export function Stepper({ model, centre }: { model: Model; centre: Actor | undef
   /** A place in the log. It follows the end until the user steps back. */
   const [cursor, setCursor] = useState(Infinity);
   const related = centre && model.actors.around(centre, MAX_LANES);
-  const steps = related ? stepsAmong(model, related) : model.actors.steps;
+  const steps = related ? stepsOf(model, related) : model.actors.steps;
   const position = Math.max(
     0,
     steps.findLastIndex((step) => step.index <= cursor),
@@ -83,14 +81,20 @@ export function Stepper({ model, centre }: { model: Model; centre: Actor | undef
       {actor ? <Machine model={model} actor={actor} index={cursor === Infinity ? cursor : step.index} /> : <div />}
       <div class="stack">
         <Card title="Messages" aside="Pick a step, or an actor's name">
-          <Sequence model={model} steps={steps.slice(first, first + pageSize)} current={step} onPick={setCursor} />
+          <Sequence
+            model={model}
+            steps={steps.slice(first, first + pageSize)}
+            among={related}
+            current={step}
+            onPick={setCursor}
+          />
         </Card>
         <Card title="This step">
           {'text' in step ? (
             <pre>{step.text}</pre>
           ) : (
             <dl class="data">
-              <dt>Event</dt>
+              <dt>Event from {step.sourceId ? actorName(model, step.sourceId).join(' ') : 'the engine'}</dt>
               <dd>{JSON.stringify(step.event, null, 1)}</dd>
               <dt>{actorName(model, step.actor.actorId).join(' ')} afterwards</dt>
               <dd>{step.context ? JSON.stringify(step.context, null, 1) : 'It has not dealt with this event.'}</dd>
