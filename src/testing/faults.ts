@@ -8,6 +8,7 @@ import type { ToDriver, ToExecutor } from '../protocol/messages.ts';
 import type { Settings } from '../protocol/settings.ts';
 import type { LineOf } from '../ui/log.ts';
 import type { Cluster, Host } from './cluster.ts';
+import type { Lane } from './event-loop.ts';
 import { diskError, isWithin } from './memory-disk.ts';
 import type { DiskWatcher } from './memory-disk.ts';
 import type { World } from './place.ts';
@@ -24,6 +25,9 @@ export interface FaultsHost {
   note(text: string, attemptId?: string): void;
 }
 
+/** A zombie whose stage does not start again goes on after this long. */
+const MAX_ZOMBIE_MS = 500;
+
 const FILE_NAMES = { any: /^/, cache: /^rdd_/, shuffle: /^shuffle/ };
 
 /** Makes a schedule's faults happen, each at most once. */
@@ -38,6 +42,7 @@ export class Faults implements DiskWatcher {
   readonly #throwing = new Map<string, number>();
   /** Requests whose replies become failures, by executor and request id. */
   readonly #doomed = new Set<string>();
+  readonly #zombies = new Set<{ readonly stageId: number; readonly lane: Lane; readonly ms: number }>();
 
   constructor(host: FaultsHost, faults: readonly Fault[]) {
     this.#host = host;
@@ -57,6 +62,14 @@ export class Faults implements DiskWatcher {
       if (fault.attempt !== ordinal) continue;
       if (fault.kind === 'throw') this.#throwing.set(attempt.attemptId, fault.after);
       else this.#alarms.push(this.#host.world.loop.after(fault.after, undefined, () => this.#strike(fault, attempt)));
+    }
+  }
+
+  onStageStart(stageId: number): void {
+    for (const zombie of this.#zombies) {
+      if (zombie.stageId !== stageId) continue;
+      zombie.lane.pausedUntil = Math.min(zombie.lane.pausedUntil, this.#host.world.loop.now + zombie.ms);
+      this.#zombies.delete(zombie);
     }
   }
 
@@ -117,7 +130,7 @@ export class Faults implements DiskWatcher {
     if (fault) this.#damage(fault, path);
   }
 
-  #strike(fault: Fault, { attemptId, executorId }: LineOf<'attemptStart'>): void {
+  #strike(fault: Fault, { attemptId, executorId, stageId }: LineOf<'attemptStart'>): void {
     const { world, context, cluster, note } = this.#host;
     const host = cluster.hosts.get(executorId)!;
     if (fault.kind === 'kill') {
@@ -141,6 +154,12 @@ export class Faults implements DiskWatcher {
       )[fault.what];
       note(`${subject} still for ${fault.ms} ms.`, attemptId);
       world.loop.pause(lane, fault.ms);
+    } else if (fault.kind === 'zombie') {
+      const lane = host.place.laneOf(attemptId);
+      note(`Attempt ${attemptId} stands still until its stage starts again.`, attemptId);
+      world.loop.pause(lane, MAX_ZOMBIE_MS);
+      this.#zombies.add({ stageId, lane, ms: fault.ms });
+      this.#armed.push({ ...fault, kind: 'failRead', file: 'shuffle' });
     } else if (fault.kind === 'damage') {
       const paths = [...world.disk.files].filter(([path, { bytes }]) => bytes.length > 0 && this.#is(fault.file, path));
       if (paths.length > 0) this.#damage(fault, paths[fault.index % paths.length]![0]);

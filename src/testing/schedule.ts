@@ -38,6 +38,8 @@ export type Fault = { readonly attempt: number; readonly after: number } & (
   | { readonly kind: 'crash'; readonly cut: boolean }
   /** The attempt, or the messages from or to its executor, stand still for a while. */
   | { readonly kind: 'slow'; readonly what: (typeof SLOWED)[number]; readonly ms: number }
+  /** The attempt stands still while the next read of a shuffle fails, and goes on `ms` after its stage starts again. */
+  | { readonly kind: 'zombie'; readonly ms: number }
   /** The next request for another executor's block fails. */
   | { readonly kind: 'failFetch' }
   /** The next read or write of such a file fails. */
@@ -72,6 +74,7 @@ const FAULT_CHECKS: Record<Fault['kind'], Record<string, Check>> = {
   kill: { interrupt: isBoolean },
   crash: { cut: isBoolean },
   slow: { what: oneOf(...SLOWED), ms: isCount },
+  zombie: { ms: isCount },
   failFetch: {},
   failRead: { file: isFileKind },
   failWrite: { file: isFileKind },

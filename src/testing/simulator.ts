@@ -218,7 +218,8 @@ export class Simulator {
     this.lines.push(line);
     if (line.type === 'transition' || line.type === 'message') return;
     this.#scheduling.onLine(line);
-    if (line.type === 'attemptStart') {
+    if (line.type === 'stageStart') this.#faults.onStageStart(line.stageId);
+    else if (line.type === 'attemptStart') {
       this.chronicle.link(line.attemptId, `${line.stageId}.${line.stageAttemptId}.${line.partitionId}`);
       this.#faults.onLaunch(line);
     } else if (line.type === 'attemptEnd') {

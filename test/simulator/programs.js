@@ -135,37 +135,46 @@ const THEMES = {
   caches: {
     operators: ['map', 'counted', 'flatMap', 'zipSelf', 'union', 'groupByKey'],
     actions: ['collect', 'collect', 'count', 'take', 'unpersist'],
-    level: fc.constantFrom(...ANY_LEVEL, 'MEMORY_AND_DISK', 'MEMORY_AND_DISK'),
+    level: fc.constantFrom(...ANY_LEVEL, 'MEMORY_AND_DISK', 'MEMORY_AND_DISK', 'MEMORY_AND_DISK'),
     mark: fc.constant(null),
+    shape: { tightMemory: true },
   },
   shuffles: {
     operators: ['reduceByKey', 'groupByKey', 'repartition', 'repartition', 'callbacks'],
     actions: ['collect', 'collect', 'save'],
     level: fc.constant(null),
     mark: fc.constant(null),
+    shape: { tightMemory: false },
+    least: 2,
   },
 };
 
-function programsOn({ operators, actions, level, mark }) {
-  const partitions = fc.integer({ min: 1, max: 4 });
+function programsOn({ operators, actions, level, mark, least = 1 }) {
+  const partitions = fc.integer({ min: least, max: 4 });
   // A node or a job names an earlier node by how far back it is.
   const back = fc.constantFrom(0, 0, 0, 1, 2);
   const job = fc.record({ action: fc.constantFrom(...actions), back, cancelAt: rarely(7, fc.nat(12)) });
   return fc.record({
     source: fc.record({ records: fc.nat(40), partitions, level }),
-    nodes: fc.array(fc.record({ op: fc.constantFrom(...operators), partitions, otherBack: back, level, mark }), { maxLength: 3 }),
+    nodes: fc.array(fc.record({ op: fc.constantFrom(...operators), partitions, otherBack: back, level, mark }), { minLength: least - 1, maxLength: 3 }),
     // The jobs of one round run at once.
     rounds: fc.array(fc.array(job, { minLength: 1, maxLength: 2 }), { minLength: 1, maxLength: 2 }),
     options: fc.record({ mapIdIsPartitionId: rarely(6, fc.constant(true)), taskTimeout: rarely(6, fc.constant(2500)) }),
   });
 }
 
-const programs = fc.oneof(...Object.values(THEMES).map(programsOn));
-
 /** One case in ten has more faults than a job can be expected to survive. */
 export const cases = fc.oneof(
-  { weight: 9, arbitrary: fc.record({ schedule: schedules({ faults: true }), program: programs }) },
-  fc.record({ schedule: schedules({ faults: 'unlimited' }), program: programs, isUnlimited: fc.constant(true) }),
+  ...Object.values(THEMES).flatMap((theme) =>
+    [[9, true], [1, 'unlimited']].map(([weight, faults]) => ({
+      weight,
+      arbitrary: fc.record({
+        schedule: schedules({ ...theme.shape, faults }),
+        program: programsOn(theme),
+        isUnlimited: fc.constant(faults === 'unlimited'),
+      }),
+    })),
+  ),
 );
 
 function build(sc, { source, nodes }, capacity) {
@@ -201,7 +210,7 @@ function isExcused(error, { schedule, program, isUnlimited }, { action, cancelAt
   const delivers = !['collect', 'count'].includes(action) || nodes.some(({ mark }) => mark) || options.mapIdIsPartitionId;
   if (/indeterminate stage/.test(error.message)) return delivers && nodes.some(({ op }) => op === 'repartition');
   if (/after localCheckpoint\(\)/.test(error.message)) return nodes.some(({ mark }) => mark === 'localCheckpoint');
-  return isUnlimited === true && /the limit of|after \d+ attempts|the checkpoint file/.test(error.message);
+  return isUnlimited && /the limit of|after \d+ attempts|the checkpoint file/.test(error.message);
 }
 
 /** Runs a case, and throws unless every answer is right. */
