@@ -43,6 +43,8 @@ export interface Simulation<Result> {
   readonly trace: Trace;
   /** What the program saved or checkpointed, by absolute path. Nothing is written to the real disk. */
   readonly files: ReadonlyMap<string, Buffer>;
+  /** What a real context would have printed as warnings. */
+  readonly warnings: readonly string[];
 }
 
 const PLENTIFUL_MEMORY = '1GB';
@@ -87,7 +89,7 @@ export async function simulate<Result>(
   const simulator = new Simulator(schedule, settings, { patience, maxSteps }, inspect);
   const ending = await simulator.run(program);
 
-  const { violation, chronicle, lines, world } = simulator;
+  const { violation, chronicle, lines, world, warnings } = simulator;
   const hasOptions = Object.keys(options).length > 0;
   lastStories.delete(schedule);
   if (violation) {
@@ -104,5 +106,5 @@ export async function simulate<Result>(
     throw isError(error) && Object.isExtensible(error) && !('trace' in error) ? withTrace(error, lines, false) : error;
   }
   const files = new Map([...world.disk.files].map(([path, { bytes }]) => [path, bytes] as const).sort());
-  return withTrace({ result: ending!.result as Awaited<Result>, files }, lines, true);
+  return withTrace({ result: ending!.result as Awaited<Result>, files, warnings }, lines, true);
 }

@@ -33,6 +33,8 @@ const BRIEF_REAL_MS = 100;
 /** One run: the shipped driver and executors on simulated ports, with the faults and the checkers around them. */
 export class Simulator {
   readonly lines: LogLine[] = [];
+  /** Kept out of the trace, since some are given only once in a process. */
+  readonly warnings: string[] = [];
   readonly chronicle = new Chronicle();
   readonly world: World;
   /** The first thing that went wrong. The run ends with the step in which it did. */
@@ -56,7 +58,7 @@ export class Simulator {
       loop,
       disk: new MemoryDisk(),
       chance: seededChance(schedule.seed),
-      warn: (message) => this.#note(`Warning: ${message}`),
+      warn: (message) => void this.warnings.push(message),
       inspect: (place, event) => {
         if (place.frozen || event.type === '@xstate.action') return;
         this.#actors.inspect(place, event);

@@ -17,6 +17,8 @@ export const BUGS = {
     ['src/executor/executor.ts', 'if (this.#ended.has(attemptId)) return;', 'if (!this.attempts.has(attemptId)) return;'],
   ],
   'SPARK-18406: a second release takes away the lock of another reader': [
+    ['src/executor/attempt.ts', 'mode: LockMode): Promise<Lock | LockDenial> {',
+      'mode: LockMode): Promise<Lock | LockDenial> { let asked; const find = actor; actor = () => (asked ??= find());'],
     ['src/executor/attempt.ts', "release: () => this.#tell({ type: 'release', requestId }),",
       "release: () => this.#actor.getSnapshot().context.claims.some((claim) => claim.requestId === requestId) ? this.#tell({ type: 'release', requestId }) : actor().getSnapshot().status === 'active' && actor().send({ type: 'release', requestId }),"],
     ['machines/block-info.ts', 'readers: context.readers.filter(isOther),',
@@ -55,8 +57,8 @@ export const BUGS = {
     ['src/scheduler/attempts.ts', '(stage.committers.get(task.partition) ?? attemptId) !== attemptId',
       '(this.running.get(stage.committers.get(task.partition) ?? attemptId)?.event.attemptNumber !== this.running.get(attemptId).event.attemptNumber)'],
   ],
-  'a failed loader wakes the newest waiter': [
-    ['machines/loading-gate.ts', 'loader: waiters[0], waiters: waiters.slice(1)', 'loader: waiters.at(-1), waiters: waiters.slice(0, -1)'],
+  'a failed loader does not hand over to a waiter': [
+    ['machines/loading-gate.ts', "{ guard: 'hasWaiter', target: 'loading', reenter: true },", ''],
   ],
   'a killed waiter is taken for the loader': [
     ['machines/loading-gate.ts', "{ guard: 'isNotLoader', actions: 'leaveQueue' },", ''],

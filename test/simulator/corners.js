@@ -6,6 +6,8 @@ import { latch, when } from './stories.js';
 
 const failureOf = (promise) => promise.catch(({ message }) => /after \d+ attempts?/.exec(message)[0]);
 
+const mailbox = (onReply) => createActor(fromCallback(({ receive }) => receive(onReply))).start();
+
 export const CORNERS = {
   'too-many-failures': {
     rules: 'T3',
@@ -93,7 +95,7 @@ export const CORNERS = {
       watch(({ actorRef }) => actorRef.id.startsWith('blockInfo') && (block = actorRef));
       await sc.range(0, 4, 1, 1).cache().count();
       const replies = [];
-      const replyTo = createActor(fromCallback(({ receive }) => receive((reply) => replies.push(reply.access ?? reply.reason)))).start();
+      const replyTo = mailbox((reply) => replies.push(reply.access ?? reply.reason));
       const acquire = (requestId, mode) => block.send({ type: 'acquire', request: { requestId, owner: 'me', mode, wait: true, replyTo } });
       acquire('first', 'write');
       block.send({ type: 'downgrade', requestId: 'first', size: 1, replyTo });
@@ -104,5 +106,26 @@ export const CORNERS = {
       return replies;
     },
     expected: ['write', 'ownLock', 'notWriter', 'notWriter'],
+  },
+  'second-creator': {
+    rules: 'L6, L8',
+    about: `A replica cannot be fetched, so the next in line to create its block gets the write lock. That is this program,
+      which removes the block, as the engine's own creators never do.`,
+    schedule: { executors: 2, faults: [0, 1].map((after) => ({ kind: 'failFetch', attempt: 0, after })) },
+    async program(sc, watch) {
+      const granted = latch();
+      const replyTo = mailbox(granted.open);
+      let block;
+      watch(({ type, actorRef, snapshot }) => {
+        if (block || type !== '@xstate.snapshot' || !snapshot.context.writer?.owner.startsWith('replica')) return;
+        block = actorRef;
+        block.send({ type: 'acquire', request: { requestId: 'mine', owner: 'me', mode: 'create', wait: true, replyTo } });
+      });
+      await sc.range(0, 4, 1, 1).persist('MEMORY_ONLY_2').count();
+      const { access } = await granted.opened;
+      block.send({ type: 'remove', requestId: 'mine', replyTo });
+      return [access, block.getSnapshot().value];
+    },
+    expected: ['write', 'removed'],
   },
 };

@@ -25,6 +25,12 @@ async function* withCallbacks(records) {
   }
 }
 
+/** A shuffle promises no order, and this gives another to each stage attempt. */
+async function inAnyOrder(records) {
+  const all = await records.toArray();
+  return all.concat(all.splice(0, TaskContext.get().stageAttemptId));
+}
+
 async function inStep(records) {
   const all = await records.toArray();
   const task = BarrierTaskContext.get();
@@ -60,6 +66,10 @@ const OPERATORS = {
   zipWithIndex: [(rdd) => rdd.zipWithIndex().map(([, index]) => [index % 7, index]), (pairs) => pairs.map((_, index) => [index % 7, index])],
   sortByKey: [(rdd, { partitions }) => rdd.sortByKey({ partitions }), same],
   repartition: [(rdd, { partitions }) => rdd.repartition(partitions), same],
+  reorderAndRepartition: [
+    (rdd, { partitions }) => rdd.reduceByKey(add, 2).mapPartitions(inAnyOrder).repartition(partitions),
+    sumByKey,
+  ],
   barrier: [
     (rdd, { partitions, capacity }) =>
       rdd.reduceByKey(add, Math.min(partitions, capacity)).barrier().mapPartitions(inStep).map(same).reduceByKey(add, partitions),
@@ -121,7 +131,8 @@ const ACTIONS = {
 
 const LEVELS = ['MEMORY_ONLY', 'MEMORY_AND_DISK', 'DISK_ONLY', 'MEMORY_ONLY_SER', 'MEMORY_AND_DISK_SER', 'OFF_HEAP'];
 const ANY_LEVEL = [...LEVELS, 'MEMORY_ONLY_2', 'MEMORY_AND_DISK_2', 'DISK_ONLY_2'];
-const SHUFFLES = ['reduceByKey', 'groupByKey', 'join', 'distinct', 'subtractByKey', 'sortByKey', 'repartition', 'barrier'];
+const isRepartition = ({ op }) => op === 'repartition' || op === 'reorderAndRepartition';
+const SHUFFLES = ['reduceByKey', 'groupByKey', 'join', 'distinct', 'subtractByKey', 'sortByKey', 'repartition', 'reorderAndRepartition', 'barrier'];
 const rarely = (oneIn, arbitrary) => fc.oneof({ withCrossShrink: true }, { weight: oneIn - 1, arbitrary: fc.constant(null) }, arbitrary);
 
 /** A program sticks to one theme, since a race needs several things of one kind at once. */
@@ -140,7 +151,7 @@ const THEMES = {
     shape: { tightMemory: true },
   },
   shuffles: {
-    operators: ['reduceByKey', 'groupByKey', 'repartition', 'repartition', 'callbacks'],
+    operators: ['reduceByKey', 'groupByKey', 'repartition', 'reorderAndRepartition', 'callbacks'],
     actions: ['collect', 'collect', 'save'],
     level: fc.constant(null),
     mark: fc.constant(null),
@@ -208,7 +219,7 @@ function isExcused(error, { schedule, program, isUnlimited }, { action, cancelAt
   if (error.name !== 'JobFailedError' || schedule.faults.length === 0) return false;
   const { nodes, options } = program;
   const delivers = !['collect', 'count'].includes(action) || nodes.some(({ mark }) => mark) || options.mapIdIsPartitionId;
-  if (/indeterminate stage/.test(error.message)) return delivers && nodes.some(({ op }) => op === 'repartition');
+  if (/indeterminate stage/.test(error.message)) return delivers && nodes.some(isRepartition);
   if (/after localCheckpoint\(\)/.test(error.message)) return nodes.some(({ mark }) => mark === 'localCheckpoint');
   return isUnlimited && /the limit of|after \d+ attempts|the checkpoint file/.test(error.message);
 }
@@ -232,7 +243,7 @@ export async function check(testCase, options) {
     };
     for (const round of program.rounds) await Promise.all(round.map(runJob));
     // Partitions that come after a repartition may hold other records in each run, so their counts need not add up.
-    for (const node of built.filter(({ total, lineage }) => total && !lineage.some(({ op }) => op === 'repartition'))) {
+    for (const node of built.filter(({ total, lineage }) => total && !lineage.some(isRepartition))) {
       const [count, { length }] = [node.total.value, node.pairs];
       assert.ok(computed.has(node) ? count === length : count <= length, `An accumulator counted ${count} of ${length} records.`);
     }

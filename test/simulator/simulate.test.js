@@ -98,6 +98,14 @@ describe('simulate()', () => {
     expect(trace.find(({ outcome }) => outcome === 'failed').error.stack).toBe('Error: The simulator made this attempt throw.');
   });
 
+  test('a warning that a process gives only once leaves the trace alone', async () => {
+    let count = 0;
+    const run = () => simulate(CALM, (sc) => sc.range(0, 4).forEach(() => count++));
+    const [first, second] = [await run(), await run()];
+    expect(first.warnings).toEqual([expect.stringContaining('count')]);
+    expect(second.trace).toEqual(first.trace);
+  });
+
   test('output goes to memory, where the program can read it back', async () => {
     const path = join(folder(), 'out');
     const { result, files } = await simulate(CALM, async (sc) => {

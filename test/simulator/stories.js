@@ -21,7 +21,7 @@ function summarize(trace) {
   for (const { attemptId, stageId, stageAttemptId, partitionId, attemptNumber } of starts) {
     names.set(attemptId, `${stageId}.${stageAttemptId}.${partitionId}#${attemptNumber}`);
   }
-  const named = (text) => text.replace(/(shuffle-\d+|rdd_\d+_\d+)[-.][\w.-]*\w/g, '$1').replace(/\/simulated\S*\//, '').replace(/\bn\d+\b/g, (id) => names.get(id));
+  const named = (text) => text.replace(/(shuffle-\d+|rdd_\d+_\d+)[-.][\w.-]*\w/g, '$1').replace(/\bn\d+\b/g, (id) => names.get(id));
   const lines = of('note').map(({ text }) => named(text));
   for (const { stageId, stageAttemptId } of of('stageStart')) {
     const isOwn = (line) => line.stageId === stageId && line.stageAttemptId === stageAttemptId;
