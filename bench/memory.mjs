@@ -100,7 +100,8 @@ async function measure(job, data, partitions) {
   try {
     // A barrier stage of two tasks runs one on each executor.
     const usage = () => sc.range(0, 2, 1, 2).barrier().mapPartitions(() => [process.resourceUsage()]).collect();
-    await usage();
+    const cpuSecondsOf = (all) => all.reduce((sum, { userCPUTime, systemCPUTime }) => sum + userCPUTime + systemCPUTime, 0) / 1e6;
+    const atStart = await usage();
     let spilledBytes = 0;
     sc.on('attemptEnd', ({ metrics }) => (spilledBytes += metrics.spilledDiskBytes));
     sc.on('executorLost', ({ reason }) => assert.fail(`An executor ${reason}.`));
@@ -110,7 +111,7 @@ async function measure(job, data, partitions) {
     const executors = await usage();
     return {
       seconds,
-      cpuSeconds: executors.reduce((sum, { userCPUTime, systemCPUTime }) => sum + (userCPUTime + systemCPUTime) / 1e6, 0),
+      cpuSeconds: cpuSecondsOf(executors) - cpuSecondsOf(atStart),
       peakMB: executors.map(({ maxRSS }) => Math.round((maxRSS * 1024) / 1e6)),
       spilledMB: Math.round(spilledBytes / 1e6),
     };
