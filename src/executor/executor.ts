@@ -1,6 +1,6 @@
 import { taskAttemptMachine } from '../../machines/index.ts';
 import { ActorHost } from '../actors/actor-host.ts';
-import { actorIdOf } from '../actors/observation.ts';
+import { actorIdOf, stateName } from '../actors/observation.ts';
 import type { Observation } from '../actors/observation.ts';
 import type { Cancel, Ports } from '../ports/index.ts';
 import type { ExecutorSetup } from '../protocol/backend.ts';
@@ -158,7 +158,12 @@ export class Executor {
   #observe(observation: Observation): void {
     if (this.#halted) return;
     const flush = (): void => this.services.sendNow({ type: 'observed', observations: this.#observations.splice(0) });
-    if (this.#observations.push(observation) >= MAX_HELD_OBSERVATIONS) flush();
+    // User code runs next and may never yield, which would leave whoever watches believing that the attempt still waits.
+    const isUrgent =
+      observation.kind === 'transition' &&
+      observation.detail &&
+      stateName(observation.state) === 'live.running.computing';
+    if (this.#observations.push(observation) >= MAX_HELD_OBSERVATIONS || isUrgent) flush();
     else
       this.#cancelObservationTimer ??= this.services.ports.clock.after(OBSERVATION_DELAY_MS, () => {
         this.#cancelObservationTimer = undefined;
