@@ -16,6 +16,12 @@ export const isNonEmptyString: Check = {
   test: (value) => typeof value === 'string' && value !== '',
 };
 
+/** Node would take `s3://bucket` for a folder named `s3:`. A drive, as in `C:/`, has only one letter. */
+export const isLocalPath: Check = {
+  expected: 'a path on the local file system, not a URL or an empty string',
+  test: (value) => isNonEmptyString.test(value) && !/^[a-z][a-z\d+.-]+:\//i.test(value as string),
+};
+
 export const isObject: Check = {
   expected: 'an object',
   test: (value) => typeof value === 'object' && value !== null && !Array.isArray(value),

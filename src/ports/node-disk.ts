@@ -75,6 +75,7 @@ export const nodeDisk: Disk = {
     return true;
   },
   exists: async (path) => fs.existsSync(path),
+  realPath: async (path) => fs.realpathSync.native(path),
   async remove(path) {
     fs.rmSync(path, { recursive: true, force: true, maxRetries: 3 });
   },

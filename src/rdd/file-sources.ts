@@ -1,4 +1,4 @@
-import { checkValue, either, isNonEmptyString, listOf } from '../check/index.ts';
+import { checkValue, either, isLocalPath, listOf } from '../check/index.ts';
 import { checkSourceOptions, loadSource } from '../io/index.ts';
 import type { SourceName, TextFileOptions } from '../io/index.ts';
 import type { ParcelMap } from '../scheduler/plan.ts';
@@ -19,7 +19,7 @@ export function fromFiles(
   paths: Paths,
   given: number | object = {},
 ): Dataset {
-  checkValue(`The path passed to ${method}()`, paths, either(isNonEmptyString, listOf(isNonEmptyString)));
+  checkValue(`The path passed to ${method}()`, paths, either(isLocalPath, listOf(isLocalPath)));
   const all = (typeof given === 'number' ? { partitions: given } : given) as TextFileOptions;
   checkSourceOptions(format, all);
   const { onBadRecord = 'fail', ...rest } = all;

@@ -1,7 +1,8 @@
-import { basename, dirname, join, resolve } from 'node:path';
-import { checkValue, isBoolean, isNonEmptyString } from '../check/index.ts';
+import { basename, dirname, join, resolve, sep } from 'node:path';
+import { checkValue, isBoolean, isLocalPath } from '../check/index.ts';
 import { checkSinkOptions, loadSink } from '../io/index.ts';
 import type { SinkName } from '../io/index.ts';
+import type { Disk } from '../ports/index.ts';
 import { explainingDisk } from '../protocol/errors.ts';
 import type { ActionRun } from '../scheduler/action-run.ts';
 import { act, ACTION_CHECKS } from './act.ts';
@@ -23,7 +24,7 @@ export async function save(
   path: string,
   all: SaveOptions = {},
 ): Promise<void> {
-  checkValue(`The path passed to ${method}()`, path, isNonEmptyString);
+  checkValue(`The path passed to ${method}()`, path, isLocalPath);
   checkSinkOptions(format, all, { overwrite: isBoolean, ...ACTION_CHECKS });
   const { signal, group, properties, overwrite = false, ...rest } = all;
   const output = { path: resolve(path), format, options: structuredClone(rest), overwrite };
@@ -37,11 +38,21 @@ function refuseExisting(path: string): never {
   throw new Error(`${path} exists already. Choose another path, or set the option 'overwrite'.`);
 }
 
+/** Replacing a folder removes all that is in it, which must never be the program and its surroundings. */
+async function checkReplaceable(disk: Disk, path: string): Promise<void> {
+  const [output, working] = [await disk.realPath(path), await disk.realPath(resolve())];
+  if (!join(working, sep).startsWith(join(output, sep))) return;
+  throw new Error(`${path} is the working folder or holds it, so it is never replaced. Name a new folder inside it.`);
+}
+
 /** Writes one part file per partition, and `_SUCCESS`. */
 export async function writeFolder(dataset: Dataset, run: ActionRun, output: Output): Promise<void> {
   const { ports, caches } = dataset.scheduler;
   const { path, format, overwrite } = output;
-  if (!overwrite && (await ports.disk.exists(path))) refuseExisting(path);
+  if (await ports.disk.exists(path)) {
+    await checkReplaceable(ports.disk, path);
+    if (!overwrite) refuseExisting(path);
+  }
   const { survey } = await loadSink(format);
   if (!survey?.isNeeded(output.options)) return writeParts(dataset, run, output);
 

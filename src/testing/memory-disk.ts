@@ -47,6 +47,7 @@ export class MemoryDisk {
       },
       publish: (from, to) => user.defer(() => this.#publish(from, to)),
       exists: async (path) => this.has(path),
+      realPath: async (path) => path,
       remove: (path) => user.defer(() => this.#move(path, undefined)),
     };
   }

@@ -1,0 +1,46 @@
+import { readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import { createContext } from 'stagelet';
+import { expect, test } from 'vitest';
+import { folder, launch, project, start } from '../support/index.js';
+
+test('an output is replaced only on request, and only by a save that succeeds', async () => {
+  const { sc } = start({ backend: 'inline', maxFailures: 1 });
+  const root = folder({ 'out/old.txt': '1\n2\n' });
+  const out = join(root, 'out');
+  const lines = sc.textFile(out, 2);
+  await expect(lines.saveAsTextFile(out)).rejects.toThrow("set the option 'overwrite'");
+  const failing = lines.map((line) => (line === '2' ? line.no.such : line));
+  await expect(failing.saveAsTextFile(out, { overwrite: true })).rejects.toThrow('such');
+  expect([readdirSync(root), readdirSync(out)]).toEqual([['out'], ['old.txt']]);
+
+  await lines.map((line) => `${line}!`).saveAsTextFile(out, { overwrite: true });
+  expect([readdirSync(root), readdirSync(out).sort()]).toEqual([['out'], ['_SUCCESS', 'part-00000', 'part-00001']]);
+  expect(await sc.textFile(out).collect()).toEqual(['1!', '2!']);
+});
+
+test('the working folder and those above it are never replaced', async () => {
+  const root = project({
+    'work/a/keep.txt': 'kept',
+    'work/abc/keep.txt': 'kept',
+    'main.mjs': `
+      import { createContext } from 'stagelet';
+      const rdd = createContext({ backend: 'inline', executors: 1 }).range(0, 1);
+      for (const path of process.argv.slice(2)) {
+        console.log(await rdd.saveAsTextFile(path, { overwrite: true }).then(() => 'saved', (error) => error.message));
+      }`,
+  });
+  symlinkSync(join(root, 'work'), join(root, 'link'));
+  const paths = ['.', '..', join(root, 'link/abc'), '../a'];
+  const { stdout } = await launch(process.execPath, [join(root, 'main.mjs'), ...paths], { cwd: join(root, 'work/abc') }).ended;
+  const refused = expect.stringContaining('is the working folder or holds it');
+  expect(stdout.trim().split('\n')).toEqual([refused, refused, refused, 'saved']);
+  expect(readFileSync(join(root, 'work/abc/keep.txt'), 'utf8')).toBe('kept');
+});
+
+test.each(['s3://bucket/out', 'file:///out', 'dbfs:/out'])('%s is not taken for a local folder', async (url) => {
+  const { sc } = start({ backend: 'inline' });
+  await expect(sc.range(0, 1).saveAsCsv(url)).rejects.toThrow('not a URL');
+  expect(() => sc.csvFile([url])).toThrow('not a URL');
+  expect(() => createContext({ checkpointDir: url })).toThrow('not a URL');
+});
