@@ -147,6 +147,22 @@ describe('bad records', () => {
     ]);
   });
 
+  test.each([1, 12])('a stray quote spoils only its own row in %i partitions', async (partitions) => {
+    const bad = [];
+    const text = 'a,b\n1,"cut\n2,x\n\n3\n4,"y","cut\n5,"z"\n6,w\n';
+    const records = await parse(text, { partitions, onBadRecord: ({ line, text }) => bad.push([line, text]) });
+    expect(records).toEqual([
+      { a: '2', b: 'x' },
+      { a: '5', b: 'z' },
+      { a: '6', b: 'w' },
+    ]);
+    expect(bad).toEqual([
+      [2, '1,"cut'],
+      [5, '3'],
+      [6, '4,"y","cut'],
+    ]);
+  });
+
   test('a quote left open is refused at the limit', async () => {
     const text = `a,b\n1,2\n3,"${'x\n'.repeat(200_000)}`;
     await expect(parse(text, { maxLineBytes: 1000 })).rejects.toThrow(/line 3: .*maxLineBytes/);

@@ -1,6 +1,7 @@
 import { dsvFormat } from 'd3-dsv';
 import { NOT_UTF8 } from '../encoding.ts';
 import { afterLine, type Block, type LineReader } from '../line-reader.ts';
+import { splitLines } from '../lines.ts';
 import { anyOf, type Dialect, quotedField, QuoteScanner } from './quotes.ts';
 
 export interface RowHandler {
@@ -91,21 +92,29 @@ export class RowParser {
 
   #closeRow(): void {
     const { text, index, end, isInvalid } = this.#open;
+    const { isMalformed } = this.#scanner;
+    this.#scanner.isMalformed = false;
     if (this.#isForeign) {
       this.#isForeign = false;
     } else if (isInvalid) {
       this.#handler.malformed(NOT_UTF8, text, index);
-    } else if (this.#scanner.isMalformed) {
+    } else if (isMalformed) {
       const where = end - index > 1 ? ` that runs over ${end - index} lines` : '';
-      this.#handler.malformed(
-        `text follows the closing quote of a field${where}. ${this.#quoteAdvice(text)}`,
-        text,
-        index,
-      );
+      const [first, ...swallowed] = splitLines(text);
+      const problem = `text follows the closing quote of a field${where}.`;
+      this.#handler.malformed(`${problem} ${this.#quoteAdvice(text)}`, first!, index);
+      swallowed.forEach((line, offset) => this.#pushAlone(line, index + 1 + offset));
     } else {
       this.#handler.row(this.#parseQuoted(text), text, index, end);
     }
-    this.#scanner.isMalformed = false;
+  }
+
+  /** A stray quote takes in every row up to the next quote. Each must be read, or else counted as bad by itself. */
+  #pushAlone(line: string, index: number): void {
+    this.push({ text: line, lines: [line], first: index, invalid: [] });
+    if (!this.#scanner.inQuotes) return;
+    this.#scanner.inQuotes = this.#scanner.isMalformed = false;
+    this.#handler.malformed(`a quote opens a field and is not closed. ${this.#quoteAdvice(line)}`, line, index);
   }
 
   #quoteAdvice(text: string): string {
