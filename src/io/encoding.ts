@@ -8,6 +8,8 @@ const MARKS = [
   { name: 'utf-16be', bytes: Buffer.from([0xfe, 0xff]) },
 ];
 
+export const MARK_BYTES = 4;
+
 export const NOT_UTF8 = "it is not valid UTF-8. Set the encoding option to the file's, such as 'windows-1252'.";
 
 /** The standard name for a label. Throws for one that Node does not know. */
@@ -23,7 +25,7 @@ export function decodeUtf8(bytes: Buffer): string | undefined {
 }
 
 /** The encoding and the length of the mark. Refuses a file whose first bytes contradict the encoding asked for. */
-function readMark(head: Buffer, path: string, label: string | undefined): { encoding: string; length: number } {
+export function readMark(head: Buffer, path: string, label: string | undefined): { encoding: string; length: number } {
   const encoding = encodingName(label);
   const mark = MARKS.find(({ bytes }) => bytes.equals(head.subarray(0, bytes.length)));
   if (mark?.name === 'utf-32') throw unreadable(path, 'its encoding is UTF-32. Save it as UTF-8.');
@@ -37,6 +39,10 @@ function readMark(head: Buffer, path: string, label: string | undefined): { enco
   if (label === undefined && zero >= 0 && head[zero + 2] === 0) {
     const advice = `Set encoding: '${zero === 0 ? 'utf-16be' : 'utf-16le'}', or 'utf-8' to read the zeros as they are.`;
     throw unreadable(path, `its zero bytes suggest UTF-16. ${advice}`);
+  }
+  // Almost any even number of bytes is valid UTF-16, but a line break in it has a zero.
+  if (encoding.startsWith('utf-16') && head.includes('\n') && !head.includes(0)) {
+    throw unreadable(path, 'it has neither the mark nor the zero bytes of UTF-16. Read it with another encoding.');
   }
   return { encoding, length: 0 };
 }

@@ -1,7 +1,7 @@
 import type { FileReader } from '../ports/index.ts';
 import { readRange } from './bytes.ts';
 import type { PlanEnvironment, ReadEnvironment } from './contract.ts';
-import { decodeUtf8 } from './encoding.ts';
+import { decodeUtf8, MARK_BYTES, readMark } from './encoding.ts';
 import { type DataError, reportBadRecord, unreadableLine } from './errors.ts';
 import { countLines, invalidLines, isSplittable, nextLineStart, readUtf8, splitLines, wholeLines } from './lines.ts';
 import type { TextFileOptions } from './options.ts';
@@ -102,6 +102,8 @@ export class LineReader {
   /** The split's lines, less any that are among the first `headLines` of the file. */
   async *blocks(headLines = 0): AsyncGenerator<Block> {
     if (this.#start === this.#limit) return;
+    // Only the first split meets the mark, and the others must not hand out garbled lines meanwhile.
+    if (this.#start > 0) readMark(await this.#file.read(0, MARK_BYTES), this.#path, this.#encoding);
     const skipped = headLines && headLines - (await countLines(this.#file, 0, this.#start, headLines));
     yield* this.#read(this.#ownChunks(), this.#start === 0, skipped);
   }

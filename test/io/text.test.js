@@ -84,8 +84,15 @@ describe('encodings', () => {
     [utf16('ab\ncd').swap16(), undefined, "Set encoding: 'utf-16be'"],
     [Buffer.from('\ufeffé'), 'windows-1252', "Set encoding: 'utf-8'"],
     [utf16('ab').subarray(0, 3), 'utf-16', 'not valid utf-16le'],
+    [Buffer.from('a,b\n1,2\n'), 'utf-16', 'neither the mark nor the zero bytes of UTF-16'],
   ])('the wrong encoding is refused (%#)', async (bytes, encoding, message) => {
     await expect(read('text', fileOf(bytes), { encoding })).rejects.toThrow(message);
+  });
+
+  test.each(['text', 'jsonLines'])('every split of a UTF-16 file is refused as %s', async (format) => {
+    for (const splits of await plan(format, fileOf(utf16(`\ufeff${'[1]\r\n'.repeat(20)}`)), { partitions: 3 })) {
+      await expect(readPlan(format, [splits])).rejects.toThrow("Set encoding: 'utf-16le'");
+    }
   });
 
   test.each([1, 4, 20])('invalid UTF-8 is reported with its line in %i partitions', async (partitions) => {
