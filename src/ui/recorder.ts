@@ -2,7 +2,7 @@ import { MACHINES } from '../actors/machines.ts';
 import { stateName } from '../actors/observation.ts';
 import type { Observation } from '../actors/observation.ts';
 import type { Clock } from '../ports/index.ts';
-import { isError, messageOf } from '../protocol/errors.ts';
+import { isError, JobFailedError, messageOf } from '../protocol/errors.ts';
 import type { Settings } from '../protocol/settings.ts';
 import type { EventPayloads } from '../scheduler/events.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
@@ -29,7 +29,9 @@ function loggedError(error: Error): LoggedError {
     add(cause, 'Caused by: ');
     if (Array.isArray(suppressed)) for (const other of suppressed) add(other, 'Suppressed: ');
   }
-  const stacks = [...found].map(([each, label]) => label + cut(String(each.stack ?? each), MAX_STACK_LENGTH));
+  // A JobFailedError's own frames are the scheduler's, and would push the user's out of sight.
+  const stackOf = (each: Error): string => String(each instanceof JobFailedError ? each : (each.stack ?? each));
+  const stacks = [...found].map(([each, label]) => label + cut(stackOf(each), MAX_STACK_LENGTH));
   return { message: cut(`${String(error.name)}: ${messageOf(error)}`, MAX_MESSAGE_LENGTH), stack: stacks.join('\n') };
 }
 

@@ -5,7 +5,7 @@ import { stepAt } from '../model/actors.ts';
 import type { Actor, Note, Step } from '../model/actors.ts';
 import type { Model } from '../model/model.ts';
 
-const [GUTTER, LANE, ROW, HEAD] = [84, 90, 32, 44];
+const [GUTTER, LANE, ROW, HEAD] = [100, 88, 32, 44];
 /** The length of an arrow from the engine, or from an actor that has no lane. */
 const STUB = 26;
 const ORDER = ['task', 'taskAttempt', 'loadingGate', 'blockInfo'];
@@ -61,7 +61,7 @@ export function Sequence({ model, steps, among, current, onPick }: Props): VNode
             onClick={() => onPick(step.index)}
           >
             <rect class="band" width="100%" height={ROW} />
-            <text class="time" x={GUTTER - 20} y="22">
+            <text class="time" x={GUTTER - 38} y="22">
               {place > 0 && `+${duration(Math.max(0, step.time - steps[place - 1]!.time))}`}
             </text>
             {'text' in step ? (

@@ -39,6 +39,10 @@ function State({ box, moment }: { box: Box; moment: Moment }): VNode {
     !isWithin(moment.state, source) &&
     isWithin(moment.state, target!) &&
     (event ?? moment.event) === moment.event;
+  // The log does not say which guard passed, so of several that lead here, none is named.
+  const taken = new Set(
+    inside?.edges.flatMap(({ labels }) => labels.filter(wasTaken).map((label) => label.transition)),
+  );
   return (
     <>
       <g
@@ -66,7 +70,11 @@ function State({ box, moment }: { box: Box; moment: Moment }): VNode {
           ))}
           {inside.edges.map(({ labels, x, y, width: span }) =>
             labels.map((label, line) => (
-              <text class={wasTaken(label) ? 'label lit' : 'label'} x={x + span / 2} y={y + 11 + line * LINE}>
+              <text
+                class={taken.size === 1 && wasTaken(label) ? 'label lit' : 'label'}
+                x={x + span / 2}
+                y={y + 11 + line * LINE}
+              >
                 <title>{describe(label.transition)}</title>
                 {label.text}
               </text>

@@ -94,7 +94,7 @@ function paintFrame({ pen, width, colour }: Brush, plot: Plot, from: number, to:
 
 function paintAttempts({ pen, width, colour }: Brush, plot: Plot, from: number, to: number, props: Props): void {
   const xOf = (time: number): number =>
-    LEFT + Math.max(0, Math.min(1, (time - from) / (to - from))) * (width - LEFT - RIGHT);
+    Math.round(LEFT + Math.max(0, Math.min(1, (time - from) / (to - from))) * (width - LEFT - RIGHT));
   const height = plot.laneHeight - (plot.laneHeight > 8 ? 3 : 0);
   const fill = (tone: string, x: number, y: number, length: number, depth: number): void => {
     pen.fillStyle = colour(tone);
@@ -109,7 +109,7 @@ function paintAttempts({ pen, width, colour }: Brush, plot: Plot, from: number, 
       const [x, right] = [xOf(start.time), xOf(until)];
       const isOrdinary = end?.outcome === 'succeeded' && start.attemptNumber === 0 && attempt !== props.chosen;
       // Thousands of attempts may share a pixel. One is enough, and it must not hide a failure.
-      if (isOrdinary && right <= painted) continue;
+      if (isOrdinary && Math.max(right, x + 1) <= painted) continue;
       const left = isOrdinary ? Math.max(x, painted) : x;
       const length = Math.max(isOrdinary ? 1 : 2, right - left - (right - left > 4 ? 1 : 0));
       painted = left + length;

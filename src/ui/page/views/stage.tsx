@@ -26,8 +26,9 @@ const SUMMARISED = [
 ];
 const LISTED = ['waitTimeMs', 'inputBytes', 'shuffleReadBytes', 'shuffleWriteBytes', 'spilledDiskBytes'];
 const QUANTILES = { Min: 0, '25%': 0.25, Median: 0.5, '75%': 0.75, Max: 1 };
-/** An attempt stands out when it takes this many times the median. */
+/** An attempt stands out when it takes this many times the median, and longer than mere noise would explain. */
 const SKEW_RATIO = 2;
+const NOISE_MS = 100;
 const MAX_ERRORS = 20;
 const MAX_LINKS = 8;
 
@@ -101,10 +102,11 @@ function Skew({ model, attempts }: { model: Model; attempts: readonly Attempt[] 
   const slowest = attempts.reduce((a, b) => (timeOf(b) > timeOf(a) ? b : a));
   const medianMs = quantile(sortedValues(attempts, timeOf), 0.5);
   const medianRecords = quantile(sortedValues(attempts, recordsOf), 0.5);
-  const isSkewed = timeOf(slowest) > SKEW_RATIO * medianMs;
+  const limitMs = Math.max(SKEW_RATIO * medianMs, medianMs + NOISE_MS);
+  const isSkewed = timeOf(slowest) > limitMs;
   return (
     <Card title="Skew" aside="Duration by partition">
-      <SkewChart model={model} attempts={attempts} medianMs={medianMs} limitMs={SKEW_RATIO * medianMs} />
+      <SkewChart model={model} attempts={attempts} medianMs={medianMs} limitMs={limitMs} />
       <p class="caption">
         {isSkewed ? 'Uneven' : 'Even'}: the slowest, <AttemptLink attempt={slowest} />, took {duration(timeOf(slowest))}{' '}
         against a median of {duration(medianMs)}.
