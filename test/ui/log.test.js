@@ -1,8 +1,8 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { folder, launch, project, rejection, start } from '../support/index.js';
-import { GOLDEN, linesOf, stagelet, textOf } from './support.js';
+import { GOLDEN, linesOf, PATIENT, stagelet, textOf } from './support.js';
 
 test("a log has each job's graph and errors, every field of version 1, and no records or captured values", async () => {
   const eventLog = join(folder(), 'new/folder/run.jsonl');
@@ -28,6 +28,19 @@ test("a log has each job's graph and errors, every field of version 1, and no re
   expect(last('jobEnd').error.stack).toMatch(/^JobFailedError[^]*Caused by: Error: outer[^]*Caused by: Error: inner/);
   const fieldsOf = (log) => [...new Set(log.flatMap((line) => Object.keys(line).map((name) => `${line.type}.${name}`)))];
   expect(fieldsOf(lines)).toEqual(expect.arrayContaining(fieldsOf(linesOf(GOLDEN))));
+});
+
+test('an attempt that is stuck in its own code after a wait is not left waiting in the log', async () => {
+  const eventLog = join(folder(), 'run.jsonl');
+  const { sc } = start({ backend: 'process', executors: 1, killGrace: 1, eventLog });
+  const stuck = sc.range(0, 1, 1, 1).map(() => {
+    writeFileSync(`${eventLog}.stuck`, '');
+    for (;;);
+  });
+  stuck.cache().count().catch(() => {});
+  await expect.poll(() => existsSync(`${eventLog}.stuck`), PATIENT).toBe(true);
+  const states = () => linesOf(eventLog).flatMap(({ actorId, state }) => (actorId?.startsWith('taskAttempt') && state) || []);
+  await expect.poll(() => states().at(-1), PATIENT).toBe('live.running.computing');
 });
 
 test('a long lineage is logged in part', async () => {
