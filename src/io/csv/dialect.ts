@@ -23,6 +23,11 @@ function outlines(blocks: readonly Block[], { delimiter, quote = '"', escape = '
     .slice(0, SAMPLE_ROWS);
 }
 
+function dividesAlike(rows: readonly string[], delimiter: string): boolean {
+  const widths = new Set(rows.map((row) => row.split(delimiter).length));
+  return rows.length > 1 && widths.size === 1 && !widths.has(1);
+}
+
 /** The delimiter that divides the first row and the most rows after it alike, or the reason why there is no telling. */
 function chooseDelimiter([first = '', ...rows]: readonly string[]): { delimiter: string } | { problem: string } {
   const dividing = DELIMITERS.filter((delimiter) => first.includes(delimiter));
@@ -31,6 +36,12 @@ function chooseDelimiter([first = '', ...rows]: readonly string[]): { delimiter:
     if (usual === undefined) return { delimiter: ',' };
     const advice = `${TITLE_ADVICE} If the file has one column, set delimiter to a character that it does not use.`;
     return { problem: `it is one field, but the rows below it are divided by ${excerpt(usual)}. ${advice}` };
+  }
+  // A title with a comma in it, above a table of semicolons and decimal commas.
+  const below = DELIMITERS.find((delimiter) => !dividing.includes(delimiter) && dividesAlike(rows, delimiter));
+  if (below !== undefined && !dividing.some((delimiter) => dividesAlike([first, rows[0]!], delimiter))) {
+    const advice = `${TITLE_ADVICE} Otherwise, set the delimiter option.`;
+    return { problem: `it has no ${excerpt(below)}, which divides the rows below it. ${advice}` };
   }
   const scores = dividing.map((delimiter) => {
     const width = first.split(delimiter).length;

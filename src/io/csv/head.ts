@@ -36,6 +36,12 @@ interface SampleRow {
 
 const isFilled = (field: string): boolean => field.trim() !== '';
 
+const isNumeric = (field: string): boolean => /^[\s+-]*\d[\d\s.,:/-]*$/.test(field);
+
+/** Whether the first row is all words, above rows that have numbers or dates. */
+const startsWithNames = ([first = [], ...rest]: readonly string[][]): boolean =>
+  first.every((field) => isFilled(field) && !isNumeric(field)) && rest.some((row) => row.some(isNumeric));
+
 /** Why the first row seems to be a title and not the header, if it does. */
 function titleProblem(header: readonly string[], rows: readonly string[][]): string | undefined {
   const wider = countOf(rows, (row) => row.length > header.length);
@@ -43,10 +49,18 @@ function titleProblem(header: readonly string[], rows: readonly string[][]): str
   if (wider > 1 && wider > rows.length / 2 && (header.length === 1 || alike === 0)) {
     return `it has fewer fields than the rows below it. ${TITLE_ADVICE}`;
   }
+  if (rows.length > 1 && rows.every((row) => row.length === rows[0]!.length && row.length < header.length)) {
+    return `it has more fields than the rows below it. ${TITLE_ADVICE}`;
+  }
   // A spreadsheet pads a title with delimiters to the width of the table.
   const named = countOf(header, isFilled);
   const filled = Math.max(0, ...rows.map((row) => countOf(row, isFilled)));
-  if (filled > named * 2 || (filled > 1 && named === 1 && isFilled(header[0]!))) {
+  const isLone = filled > 1 && named === 1 && isFilled(header[0]!);
+  if (
+    filled > named * 2 ||
+    isLone ||
+    (!isFilled(header.at(-1)!) && rows[0]?.length === header.length && startsWithNames(rows))
+  ) {
     return `it names only ${named} of ${header.length} columns. ${TITLE_ADVICE} Otherwise, give the columns option.`;
   }
   return undefined;
