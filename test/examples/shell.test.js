@@ -30,3 +30,11 @@ test('closures work over what was typed at the prompt of the shell', async () =>
   child.stdin.end();
   expect(await ended).toMatchObject({ code: 0, stderr: '' });
 });
+
+test.each(['', '.exit\n'])('piped lines run one after another, to the end (%j)', async (last) => {
+  const { child, ended } = launch(process.execPath, [join(ROOT, 'dist/cli.js'), 'shell', '--executors', '1']);
+  const lines = ['const total = await sc.range(0, 4).map((x) => {', '  return 2 * x;', '}).sum()', '', 'no.such', 'await sc.range(0, total).sum()'];
+  child.stdin.write(`${lines.join('\n')}\n${last}`);
+  if (!last) child.stdin.end();
+  expect(await ended).toMatchObject({ code: 0, stdout: expect.stringContaining(`${PROMPT}66\n`), stderr: '' });
+});
