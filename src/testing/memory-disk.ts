@@ -1,5 +1,6 @@
 import { dirname, sep } from 'node:path';
 import type { Disk, FileReader, FileWriter } from '../ports/index.ts';
+import type { Report } from './failure.ts';
 
 /** A file's contents, apart from its name: whoever has it open keeps it after it is renamed or removed. */
 export interface MemoryFile {
@@ -33,6 +34,11 @@ export class MemoryDisk {
   readonly files = new Map<string, MemoryFile>();
   readonly #folders = new Set<string>();
   watcher: DiskWatcher | undefined;
+  readonly #report: Report;
+
+  constructor(report: Report) {
+    this.#report = report;
+  }
 
   has(path: string): boolean {
     return this.files.has(path) || this.#folders.has(path);
@@ -69,8 +75,8 @@ export class MemoryDisk {
 
   #create(user: DiskUser, path: string): FileWriter {
     if (!this.#folders.has(dirname(path))) throw missing(path);
-    const file = this.files.get(path) ?? { bytes: Buffer.alloc(0) };
-    file.bytes = Buffer.alloc(0);
+    if (this.files.has(path)) this.#report(`The file ${path} was written over, which the engine must never do.`);
+    const file = { bytes: Buffer.alloc(0) };
     this.files.set(path, file);
     const { use, close } = handleOn(user, path);
     let position = 0;

@@ -56,7 +56,7 @@ export class Simulator {
     const loop = new EventLoop(schedule.order);
     const world: World = (this.world = {
       loop,
-      disk: new MemoryDisk(),
+      disk: new MemoryDisk(this.#report),
       chance: seededChance(schedule.seed),
       warn: (message) => void this.warnings.push(message),
       inspect: (place, event) => {

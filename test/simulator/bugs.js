@@ -48,10 +48,8 @@ export const BUGS = {
     ['src/scheduler/jobs.ts', 'isUsed ? [...stage.sets] : [set]', '[set]'],
   ],
   'SPARK-8029: two attempts of one map task write the same file': [
-    ['src/shuffle/map-outputs.ts', 'this.#scratch.newPath(`shuffle-${shuffle.shuffleId}-${mapId}`)',
-      'this.#scratch.pathOf(`shuffle-${shuffle.shuffleId}-${task.description.partitionId}`)'],
-    ['src/shuffle/map-outputs.ts', 'this.#scratch.disk.publish(temporaryPath, status.path)',
-      'this.#scratch.disk.remove(status.path).then(() => this.#scratch.disk.publish(temporaryPath, status.path))'],
+    ['src/shuffle/map-outputs.ts', '-unfinished`', '-${task.description.partitionId}-unfinished`'],
+    ['src/storage/scratch.ts', 'newPath(stem: string): string {', "newPath(stem: string): string { if (stem.endsWith('unfinished')) return this.pathOf(stem);"],
   ],
   'SPARK-24589: commits are told apart by attempt number, which two stage attempts share': [
     ['src/scheduler/attempts.ts', '(stage.committers.get(task.partition) ?? attemptId) !== attemptId',

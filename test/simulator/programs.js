@@ -146,13 +146,21 @@ const THEMES = {
   caches: {
     operators: ['map', 'counted', 'flatMap', 'zipSelf', 'union', 'groupByKey'],
     actions: ['collect', 'collect', 'count', 'take', 'unpersist'],
-    level: fc.constantFrom(...ANY_LEVEL, 'MEMORY_AND_DISK', 'MEMORY_AND_DISK', 'MEMORY_AND_DISK'),
+    level: fc.constantFrom(...ANY_LEVEL),
     mark: fc.constant(null),
     shape: { tightMemory: true },
   },
+  evictions: {
+    operators: ['map', 'counted', 'flatMap'],
+    actions: ['collect', 'count'],
+    level: fc.constantFrom('MEMORY_AND_DISK', 'MEMORY_AND_DISK', 'MEMORY_ONLY'),
+    mark: fc.constant(null),
+    shape: { tightMemory: true, executors: 1 },
+    least: 2,
+  },
   shuffles: {
     operators: ['reduceByKey', 'groupByKey', 'repartition', 'reorderAndRepartition', 'callbacks'],
-    actions: ['collect', 'collect', 'save'],
+    actions: ['collect', 'save'],
     level: fc.constant(null),
     mark: fc.constant(null),
     shape: { tightMemory: false },
