@@ -1,6 +1,6 @@
 import { basename } from 'node:path';
 import type { Instantiate } from '../closure/executor-side.ts';
-import type { Context } from '../context/context.ts';
+import { Context } from '../context/context.ts';
 import type { Parcels, StageCode } from '../executor/code-store.ts';
 import { currentAmbient } from '../executor/current.ts';
 import type { Cancel } from '../ports/index.ts';
@@ -58,8 +58,11 @@ export class Faults implements DiskWatcher {
 
   onLaunch(attempt: LineOf<'attemptStart'>): void {
     const ordinal = this.#launches++;
-    for (const fault of this.#faults) {
-      if (fault.attempt !== ordinal) continue;
+    const { set } = Context.schedulerOf(this.#host.context).attempts.running.get(attempt.attemptId)!.task;
+    const readsShuffle = set.event.parentStageIds.length > 0;
+    const due = this.#faults.filter((fault) => fault.attempt <= ordinal && (fault.kind !== 'zombie' || readsShuffle));
+    this.#faults = this.#faults.filter((fault) => !due.includes(fault));
+    for (const fault of due) {
       if (fault.kind === 'throw') this.#throwing.set(attempt.attemptId, fault.after);
       else this.#alarms.push(this.#host.world.loop.after(fault.after, undefined, () => this.#strike(fault, attempt)));
     }

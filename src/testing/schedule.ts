@@ -38,7 +38,10 @@ export type Fault = { readonly attempt: number; readonly after: number } & (
   | { readonly kind: 'crash'; readonly cut: boolean }
   /** The attempt, or the messages from or to its executor, stand still for a while. */
   | { readonly kind: 'slow'; readonly what: (typeof SLOWED)[number]; readonly ms: number }
-  /** The attempt stands still while the next read of a shuffle fails, and goes on `ms` after its stage starts again. */
+  /**
+   * The attempt stands still while the next read of a shuffle fails, and goes on `ms` after its stage starts again. If
+   * its stage reads no shuffle, this befalls the next attempt whose stage does.
+   */
   | { readonly kind: 'zombie'; readonly ms: number }
   /** The next request for another executor's block fails. */
   | { readonly kind: 'failFetch' }

@@ -50,7 +50,7 @@ function harm(...files: FileKind[]): fc.Arbitrary<Fault> {
     [3, fault('crash', { cut: fc.boolean() })],
     // Longer than a kill's grace period, and longer than the wait for a peer.
     [1, slow(fc.constantFrom(3000, 40_000))],
-    [3, fault('zombie', { ms: upTo(3, 20) })],
+    [3, fault('zombie', { after: upTo(2, 12), ms: upTo(3, 20) })],
     [1, fault('failFetch', {})],
     [2, fault('failRead', { file })],
     [2, fault('failWrite', { file })],

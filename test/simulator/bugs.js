@@ -49,7 +49,7 @@ export const BUGS = {
   ],
   'SPARK-8029: two attempts of one map task write the same file': [
     ['src/shuffle/map-outputs.ts', '-unfinished`', '-${task.description.partitionId}-unfinished`'],
-    ['src/storage/scratch.ts', 'newPath(stem: string): string {', "newPath(stem: string): string { if (stem.endsWith('unfinished')) return this.pathOf(stem);"],
+    ['src/storage/scratch.ts', 'newPath(stem: string): string {', "newPath(stem: string): string { if (stem.includes('unfinished')) return this.pathOf(stem.replace(/unfinished.*/, 'unfinished'));"],
   ],
   'SPARK-24589: commits are told apart by attempt number, which two stage attempts share': [
     ['src/scheduler/attempts.ts', '(stage.committers.get(task.partition) ?? attemptId) !== attemptId',
