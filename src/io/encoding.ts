@@ -8,6 +8,15 @@ const MARKS = [
   { name: 'utf-16be', bytes: Buffer.from([0xfe, 0xff]) },
 ];
 
+/** What lies among text exports, and would pass for text in a code page. */
+const PACKED = [
+  { bytes: Buffer.from([0x1f, 0x8b]), problem: 'it is gzip. Give it a name that ends in .gz.' },
+  {
+    bytes: Buffer.from('PK\x03\x04'),
+    problem: 'it is a zip archive or a workbook. Unpack or export it, or leave it out with a glob such as *.csv.',
+  },
+];
+
 export const MARK_BYTES = 4;
 
 export const NOT_UTF8 = "it is not valid UTF-8. Set the encoding option to the file's, such as 'windows-1252'.";
@@ -27,7 +36,10 @@ export function decodeUtf8(bytes: Buffer): string | undefined {
 /** The encoding and the length of the mark. Refuses a file whose first bytes contradict the encoding asked for. */
 export function readMark(head: Buffer, path: string, label: string | undefined): { encoding: string; length: number } {
   const encoding = encodingName(label);
-  const mark = MARKS.find(({ bytes }) => bytes.equals(head.subarray(0, bytes.length)));
+  const startsHead = ({ bytes }: { bytes: Buffer }): boolean => bytes.equals(head.subarray(0, bytes.length));
+  const packed = PACKED.find(startsHead);
+  if (packed) throw unreadable(path, packed.problem);
+  const mark = MARKS.find(startsHead);
   if (mark?.name === 'utf-32') throw unreadable(path, 'its encoding is UTF-32. Save it as UTF-8.');
   if (mark) {
     // 'utf-16' leaves the byte order to the mark.

@@ -83,6 +83,8 @@ describe('encodings', () => {
     [utf16('\ufeffab'), undefined, "Set encoding: 'utf-16le'"],
     [utf16('ab\ncd').swap16(), undefined, "Set encoding: 'utf-16be'"],
     [Buffer.from('\ufeffé'), 'windows-1252', "Set encoding: 'utf-8'"],
+    [gzipSync('a'), 'windows-1252', 'it is gzip'],
+    [Buffer.from('PK\x03\x04\x14\0'), undefined, 'it is a zip archive or a workbook'],
     [utf16('ab').subarray(0, 3), 'utf-16', 'not valid utf-16le'],
     [Buffer.from('a,b\n1,2\n'), 'utf-16', 'neither the mark nor the zero bytes of UTF-16'],
   ])('the wrong encoding is refused (%#)', async (bytes, encoding, message) => {
