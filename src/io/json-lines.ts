@@ -2,7 +2,8 @@ import { toJson } from './json.ts';
 import { type LineFormat, linePlanning, lineSink, readLines } from './text.ts';
 
 const MAY_HOLD_LONG_INTEGER = /(?:^|[\s:,[-])\d{16}/;
-const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+/** One match for a whole string would overflow the stack on a few million escapes. */
+const ESCAPE_QUOTE_OR_NUMBER = /\\.|"|-?\d[\d.eE+-]*/g;
 
 /** Puts into `value` the bigints that `exact`, the same JSON with its long integers quoted, holds as strings. */
 function withBigints(value: unknown, exact: unknown): unknown {
@@ -18,7 +19,11 @@ function parse(line: string): unknown {
   const value: unknown = JSON.parse(line);
   if (!MAY_HOLD_LONG_INTEGER.test(line)) return value;
   const isLong = (token: string): boolean => /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token));
-  const quoted = line.replace(STRING_OR_NUMBER, (token) => (isLong(token) ? `"${token}"` : token));
+  let inString = false;
+  const quoted = line.replace(ESCAPE_QUOTE_OR_NUMBER, (token) => {
+    if (token === '"') inString = !inString;
+    return !inString && isLong(token) ? `"${token}"` : token;
+  });
   return quoted.length === line.length ? value : withBigints(value, JSON.parse(quoted));
 }
 

@@ -104,6 +104,11 @@ describe('files as people save them', () => {
     expect(await parse('1,2', { header: false })).toEqual([{ _c0: '1', _c1: '2' }]);
   });
 
+  test('a field may hold millions of quotes', async () => {
+    const records = await parse(`a,b\n1,"${'""'.repeat(6e6)}"\n2,3\n`);
+    expect(records.map(({ b }) => b.length)).toEqual([6e6, 1]);
+  });
+
   test('quotes can be plain text', async () => {
     expect(await parse('a\tb\n"x\t"y" z\n', { quote: false })).toEqual([{ a: '"x', b: '"y" z' }]);
   });

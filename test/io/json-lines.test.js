@@ -56,3 +56,8 @@ test('values that JSON.stringify would lose are kept or refused', async () => {
   loop.push(loop, loop);
   await expect(write('jsonLines', [[loop]])).rejects.toThrow('contains itself');
 });
+
+test('a long integer is found after a string with millions of escapes', async () => {
+  const [{ text, id }] = await read('jsonLines', fileOf(`{"text":"${'\\"'.repeat(8e6)}","id":9007199254740993}`));
+  expect([text.length, id]).toEqual([8e6, 9007199254740993n]);
+});

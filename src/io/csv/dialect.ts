@@ -6,6 +6,8 @@ import { type Dialect, quotedField } from './quotes.ts';
 
 const DELIMITERS = [',', ';', '\t', '|'];
 export const SAMPLE_ROWS = 50;
+/** The expression for a quoted field overflows the stack on a few million quotes. */
+const SAMPLE_CHARACTERS = 1 << 20;
 /** Excel's way to name the delimiter, on a line above the header. */
 export const SEPARATOR_LINE = /^sep=([,;\t|])$/;
 export const TITLE_ADVICE = 'If there are lines above the header, set skipRows to their number.';
@@ -16,7 +18,10 @@ export const countOf = <Item>(items: readonly Item[], test: (item: Item) => bool
 /** The first rows that hold anything, with each quoted field reduced to a letter. */
 function outlines(blocks: readonly Block[], { delimiter, quote = '"', escape = '"' }: CsvFileOptions): string[] {
   const delimiters = delimiter === undefined ? DELIMITERS : [delimiter];
-  const text = blocks.map((block) => block.text).join('');
+  const text = blocks
+    .map((block) => block.text)
+    .join('')
+    .slice(0, SAMPLE_CHARACTERS);
   const bare = quote ? text.replace(new RegExp(quotedField(delimiters, { escape, isPadded: true }), 'g'), 'q') : text;
   return splitLines(bare)
     .filter((line) => /[^\s,;|]/.test(line) && !SEPARATOR_LINE.test(line))
