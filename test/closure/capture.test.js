@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
+import { createRequire } from 'node:module';
 import { Socket } from 'node:net';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { prepare, STAYS, TRAVEL } from '../../src/closure/index.ts';
@@ -136,6 +137,13 @@ test("parts of Node's modules travel by reference", async () => {
   const copies = (await ship(() => [env, promises]))();
   expect(copies[0]).toBe(env);
   expect(copies[1]).toBe(promises);
+});
+
+test('an inherited method sees all the exports of a CommonJS module', async () => {
+  const table = createRequire(import.meta.url)('./fixtures/table.cjs');
+  // eslint-disable-next-line no-prototype-builtins
+  const isListed = await ship((word) => table.hasOwnProperty(word));
+  expect(['the', 'cat'].map(isListed)).toEqual([true, false]);
 });
 
 test('a very deep list travels', async () => {

@@ -174,7 +174,8 @@ export abstract class ValuePacker extends Writer {
     const exports = value as object;
     const members = [...use.members];
     if (members.some(([, { assigned }]) => assigned)) this.mutable();
-    const whole = use.whole || members.some(([key, { called }]) => called && usesThis(Reflect.get(exports, key)));
+    const seesTheRest = (key: string): boolean => key in Object.prototype || usesThis(Reflect.get(exports, key));
+    const whole = use.whole || members.some(([key, { called }]) => called && seesTheRest(key));
     this.later(() => this.#addExports(exports, [...use.members.keys(), ...(whole ? Object.keys(exports) : [])]));
   }
 
