@@ -124,6 +124,24 @@ test('an arrow function in a field keeps its object', async () => {
   expect((await ship(new Scaler().scale))(3)).toBe(6);
 });
 
+test('an arrow function keeps its object wherever it is found', async () => {
+  class Scaler {
+    scale = (x) => x * this.factor;
+    constructor(factor) {
+      this.factor = factor;
+    }
+    after(earlier) {
+      const both = (x) => earlier(x) * this.factor;
+      return [both, pack(both)];
+    }
+  }
+  const { scale } = new Scaler(2);
+  const operations = { scale };
+  const [inner] = new Scaler(3).after((x) => operations.scale(x));
+  const [, parcel] = new Scaler(5).after(inner);
+  expect((await load(parcel))()(1)).toBe(30);
+});
+
 test('a global that the program set travels', async () => {
   globalThis.taxRate = 2;
   // eslint-disable-next-line no-undef

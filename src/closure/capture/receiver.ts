@@ -1,8 +1,9 @@
 import type { Debugger, Runtime } from 'node:inspector';
+import { chainOf, constructorOf, sourceOf } from '../natives.ts';
 import type { Site } from './code.ts';
 import { thisFromHeap } from './heap.ts';
 import { idOf, type Location, post, releaseIds, session, valuesOf, withDebugger } from './inspector.ts';
-import { ownerOfThis } from './surroundings.ts';
+import { constantHolding, isArgumentAt, ownerOfThis } from './surroundings.ts';
 
 const receivers = new WeakMap<object, { value: unknown }>();
 
@@ -13,29 +14,44 @@ export function thisOf(arrow: object, site: Site, holder: object | undefined): {
   return found;
 }
 
-/** An arrow has the `this` of the running method that it is written in, or of the object whose field it is. */
+/** An arrow has the `this` of the running call that made it, or of the object whose field it is. */
 function thisFromContext(arrow: object, site: Site, holder: object | undefined): { value: unknown } | undefined {
   const { script, location } = site;
   const owner = ownerOfThis(script, location);
   if (owner?.type === 'PropertyDefinition') {
     const name = (owner.key as { name?: string }).name ?? '';
-    return holder && Object.getOwnPropertyDescriptor(holder, name)?.value === arrow ? { value: holder } : undefined;
+    const holdsIt = holder && Object.getOwnPropertyDescriptor(holder, name)?.value === arrow;
+    return holdsIt && classesOf(holder).some((type) => sourceOf(type).includes(site.source))
+      ? { value: holder }
+      : undefined;
   }
   const isOwner = (place: Location): boolean => place.scriptId === script.id && ownerOfThis(script, place) === owner;
-  const candidates = owner ? runningReceivers(isOwner) : [];
+  const constant = constantHolding(script, location);
+  // The method may be running on one object while it passes on an arrow that it made earlier for another.
+  const madeIt: FrameTest = (place, read) =>
+    isOwner(place) && (constant ? read(constant)[0] === arrow : isArgumentAt(script, location, place));
+  const candidates = owner ? runningReceivers(madeIt) : [];
   return new Set(candidates).size === 1 ? { value: candidates[0] } : undefined;
 }
 
-/** Pauses for an instant, to read `this` in the calls now running at the wanted places. */
-function runningReceivers(isWanted: (place: Location) => boolean): unknown[] {
+const classesOf = (holder: object): object[] =>
+  typeof holder === 'function' ? [holder] : chainOf(holder).flatMap((link) => constructorOf(link) ?? []);
+
+/** `read` gives the value of a name in the call, or an empty list if it has none there. */
+type FrameTest = (place: Location, read: (name: string) => unknown[]) => boolean;
+
+/** Pauses for an instant, to read `this` in the wanted calls among those now running. */
+function runningReceivers(isWanted: FrameTest): unknown[] {
   let found: unknown[] = [];
   const onPause = ({ params }: { params: Debugger.PausedEventDataType }): void => {
-    const results = params.callFrames
-      .filter((frame) => isWanted(frame.location as Location))
-      .map(({ callFrameId }) => ({ callFrameId, expression: 'this', objectGroup: 'stagelet', silent: true }))
-      .map((request) => post<Runtime.EvaluateReturnType>('Debugger.evaluateOnCallFrame', request))
-      .filter(({ exceptionDetails }) => !exceptionDetails);
-    found = valuesOf(results.map(({ result }) => result));
+    found = params.callFrames.flatMap(({ callFrameId, location }) => {
+      const read = (expression: string): unknown[] => {
+        const request = { callFrameId, expression, objectGroup: 'stagelet', silent: true };
+        const { result, exceptionDetails } = post<Runtime.EvaluateReturnType>('Debugger.evaluateOnCallFrame', request);
+        return exceptionDetails ? [] : valuesOf([result]);
+      };
+      return isWanted(location as Location, read) ? read('this') : [];
+    });
     post('Debugger.resume');
   };
   const stop = (): unknown[] => found;

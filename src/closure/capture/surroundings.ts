@@ -57,6 +57,30 @@ export function ownerOfThis(script: Script, location: Location): AnyNode | undef
   return nodes.findLast((node, i) => rebindsThis(node, nodes[i + 1]!)) ?? nodes[0];
 }
 
+/** The nodes around a function, outermost first, without the function itself. */
+function nodesOutside(script: Script, location: Location): AnyNode[] {
+  const nodes = nodesAround(script, offsetOf(script, location));
+  return nodes.slice(0, nodes.findLastIndex(isFunction));
+}
+
+/** The name of the `const` whose value the function is written as. */
+export function constantHolding(script: Script, location: Location): string | undefined {
+  const [declaration, declarator] = nodesOutside(script, location).slice(-2);
+  if (declaration?.type !== 'VariableDeclaration' || declaration.kind !== 'const') return undefined;
+  return declarator?.type === 'VariableDeclarator' && declarator.id.type === 'Identifier'
+    ? declarator.id.name
+    : undefined;
+}
+
+/** Whether the function is written among the arguments of the call that is made at `place`. */
+export function isArgumentAt(script: Script, location: Location, place: Location): boolean {
+  const call = nodesAround(script, offsetOf(script, place)).findLast(({ type }) =>
+    /^(?:Call|New)Expression$/.test(type),
+  );
+  const nodes = nodesOutside(script, location);
+  return !!call && nodes.indexOf(call) > nodes.findLastIndex(isFunction);
+}
+
 const NEVER_UNDEFINED =
   /^(?:Literal|TemplateLiteral|(?:Array|Object|New|Class|Binary|Function|ArrowFunction)Expression)$/;
 
