@@ -6,6 +6,7 @@ import { NATIVES } from './natives.ts';
 import type { Revive } from './parcel.ts';
 import { setPrivate, withPrivateMembers } from './privates.ts';
 import { madeFrom, missing, RECIPES, type RecipeName } from './recipes.ts';
+import { symbolWithId } from './symbols.ts';
 import { type Code, Flag, GLOBAL, Integrity, INTRINSIC, NONE, Op, type Tape, USUAL } from './tape.ts';
 
 /** A message with its modules imported and its code compiled. */
@@ -137,7 +138,7 @@ export class Reader {
       case Op.symbol: {
         const [sort, name] = [this.#next<string>(), this.#next<string>()];
         if (sort === 'known') return this.#add(Reflect.get(Symbol, name));
-        return this.#add(sort === 'registered' ? Symbol.for(name) : Symbol(name));
+        return this.#add(sort === 'registered' ? Symbol.for(name) : symbolWithId(this.#next<string>(), name));
       }
       case Op.type:
         return this.#add(this.#program.types[this.#next()]);

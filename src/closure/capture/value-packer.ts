@@ -5,6 +5,7 @@ import { constructorOf, kindOfPrototype, sourceOf } from '../natives.ts';
 import { type Handle, TRAVEL } from '../parcel.ts';
 import { revived } from '../reader.ts';
 import { madeFrom, type RecipeName } from '../recipes.ts';
+import { idOfSymbol } from '../symbols.ts';
 import { GLOBAL, INTRINSIC, type ModuleName, Op, USUAL } from '../tape.ts';
 import { type Frame, INTO } from '../trail.ts';
 import { type Property, Writer } from '../writer.ts';
@@ -66,7 +67,7 @@ export abstract class ValuePacker extends Writer {
     if (typeof value === 'symbol') {
       if (this.sharedSymbol(value)) return true;
       this.mutable();
-      return this.emit(value, Op.symbol, 'unique', value.description);
+      return this.emit(value, Op.symbol, 'unique', value.description, idOfSymbol(value));
     }
     const prototype = Object.getPrototypeOf(value) as object | null;
     if (prototype === Obstacle.prototype) this.refuse((value as Obstacle).what, (value as Obstacle).advice);
