@@ -2,7 +2,7 @@ import { types } from 'node:util';
 
 /** Built-in objects with internal state that can be read out and put back. */
 interface Native {
-  /** Plain data from which `create` makes an equal object. */
+  /** Plain data from which `create` makes an equal object, or undefined if there is none. */
   readonly state?: (value: never) => unknown;
   readonly create: (state: never) => object;
   /** Its own properties are Node's business, and do not travel. */
@@ -36,9 +36,27 @@ const formatter = (kind: string): Native => ({
   opaque: true,
 });
 
+const SAMPLE_TIMES = [Date.UTC(2001, 1, 3, 0, 4, 5, 6), Date.UTC(2012, 10, 23, 12, 34, 56), Date.UTC(2003, 6, 8, 19)];
+
+/**
+ * `resolvedOptions()` describes the pattern that was chosen rather than what was asked for: its `hour12` overrides its
+ * `hourCycle`, and a Japanese long month reads as numeric. So options are tried until some format alike.
+ */
+function dateFormatState(format: Intl.DateTimeFormat): object | undefined {
+  const { locale, ...resolved } = { ...format.resolvedOptions(), hour12: undefined };
+  const unpadded = Object.entries(resolved).map(([key, value]) => [key, value === '2-digit' ? 'numeric' : value]);
+  const months = resolved.month ? [{}, { month: 'long' }, { month: 'short' }] : [{}];
+  return [resolved, Object.fromEntries(unpadded) as object]
+    .flatMap((options) => months.map((month) => ({ locale, ...options, ...month })))
+    .find((options) => {
+      const copy = new Intl.DateTimeFormat(locale, options as Intl.DateTimeFormatOptions);
+      return SAMPLE_TIMES.every((time) => copy.format(time) === format.format(time));
+    });
+}
+
 const ERRORS = ['Error', 'TypeError', 'RangeError', 'SyntaxError', 'ReferenceError', 'EvalError', 'URIError'];
 const FORMATTERS = [
-  ...['Collator', 'DateTimeFormat', 'DisplayNames', 'ListFormat'],
+  ...['Collator', 'DisplayNames', 'ListFormat'],
   ...['NumberFormat', 'PluralRules', 'RelativeTimeFormat', 'Segmenter'],
 ];
 
@@ -72,6 +90,7 @@ export const NATIVES: Readonly<Record<string, Native>> = {
   },
   ...Object.fromEntries([...ERRORS, 'AggregateError'].map((kind) => [kind, error(kind)])),
   ...Object.fromEntries(FORMATTERS.map((kind) => [kind, formatter(kind)])),
+  DateTimeFormat: { ...formatter('DateTimeFormat'), state: dateFormatState },
 };
 
 /** Objects of these kinds have internal slots, which an object that merely inherits from the prototype lacks. */

@@ -169,11 +169,13 @@ export abstract class Writer {
     if (kind === 'Object' && !privates && this.#simpleObject(value, prototype)) return;
 
     const { state, opaque } = NATIVES[kind]!;
+    const inner = state?.(value as never);
+    if (state && inner === undefined) this.refuse(`${nounFor(value)}, whose options cannot be read back`);
     const keys = Reflect.ownKeys(value).filter((key) => !(opaque && (!prototype || typeof key === 'symbol')));
     const properties = kind.endsWith('Error')
       ? this.#errorProperties(value, keys, demoted)
       : this.properties(value, keys);
-    this.emit(value, Op.native, kind, state?.(value as never), this.distanceTo(prototype), privates !== undefined);
+    this.emit(value, Op.native, kind, inner, this.distanceTo(prototype), privates !== undefined);
     this.body(value, [...properties, ...(privates ?? [])], kind);
   }
 

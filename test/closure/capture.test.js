@@ -39,6 +39,16 @@ test('captured data keeps its shape', async () => {
   expect(fn()).toEqual([1, true, '1,5', 'hi!']);
 });
 
+test.for([
+  ['en-US', { timeStyle: 'short', hourCycle: 'h23' }],
+  ['en-GB', { hour: 'numeric', hourCycle: 'h12' }],
+  ['ja', { year: 'numeric', month: 'long', day: 'numeric' }],
+  ['zh', { month: 'short', day: 'numeric' }],
+])('a date format for %s with %j gives the same text', async ([locale, options]) => {
+  const format = new Intl.DateTimeFormat(locale, { ...options, timeZone: 'UTC' });
+  expect((await ship(format)).format(0)).toBe(format.format(0));
+});
+
 test('a variable that one function assigns is shared with the others, classes included', async () => {
   let rate = 1;
   class Price {
