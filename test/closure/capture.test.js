@@ -182,6 +182,18 @@ test('a very deep list travels', async () => {
   expect(length).toBe(100_000);
 });
 
+test('a global travels when it replaces a standard one, or is taken from globalThis by a pattern', async () => {
+  onTestFinished(() => vi.unstubAllGlobals());
+  vi.stubGlobal('fetch', () => 'fake');
+  vi.stubGlobal('settings', { rate: 2 });
+  const parcel = pack(() => {
+    const { settings } = globalThis;
+    return [settings, fetch.name === globalThis.fetch.name, String(fetch).includes('fake')];
+  });
+  vi.unstubAllGlobals();
+  expect((await load(parcel))()()).toEqual([{ rate: 2 }, true, true]);
+});
+
 test('a large value is one part, whichever function holds it', async () => {
   const rows = Array.from({ length: 20_000 }, (_, id) => ({ id }));
   const [last, other] = [rows.at(-1), { k: 1 }];

@@ -77,8 +77,8 @@ export function variablesOf(fn: object, site: Site, internals: () => Internals, 
       return name === Name.this || name === Name.privates ? plain(receiver(fn, site, name, use, context)) : [];
     }
     const scope = scopes[index]!;
-    if (scope.object === global && isStandardGlobal(name, global)) {
-      const own = name === 'globalThis' || name === 'global' ? programGlobals(global, use) : [];
+    if (scope.object === global && isUntouched(name, global)) {
+      const own = name === 'globalThis' || name === 'global' ? programGlobals(global, use, site.source) : [];
       return own.length > 0 ? plain(recipe('globals', Object.fromEntries(own))) : [];
     }
     let value = read(scope, name);
@@ -96,11 +96,22 @@ function read({ object }: Scope, name: string): unknown {
   }
 }
 
+/** Whether a global is a standard one, and the program has not put a function of its own there, as a fake `fetch`. */
+function isUntouched(name: string, global: object): boolean {
+  if (!isStandardGlobal(name, global)) return false;
+  // Node loads other globals when they are first read.
+  const value: unknown =
+    name === 'fetch' ? Reflect.get(global, name) : Object.getOwnPropertyDescriptor(global, name)?.value;
+  return typeof value !== 'function' || !isUsers(value);
+}
+
 /** A global that the function itself assigns is meant to be the executor's own. */
-function programGlobals(global: object, { members }: Use): [string, unknown][] {
-  return [...members]
-    .filter(([key, { assigned }]) => !assigned && Object.hasOwn(global, key) && !isStandardGlobal(key, global))
-    .map(([key]) => [key, Reflect.get(global, key)]);
+function programGlobals(global: object, { members, whole }: Use, source: string): [string, unknown][] {
+  // In `const { config } = globalThis`, only the text tells which are meant.
+  const words = new Set(whole ? source.match(/[\w$]+/g) : []);
+  return [...new Set([...members.keys(), ...Object.keys(global).filter((key) => words.has(key))])]
+    .filter((key) => !members.get(key)?.assigned && Object.hasOwn(global, key) && !isUntouched(key, global))
+    .map((key) => [key, Reflect.get(global, key)]);
 }
 
 function receiver(fn: object, site: Site, name: string, use: Use, { holder, narrowThis }: Context): unknown {
