@@ -24,6 +24,16 @@ export function addNumbers(total: unknown, value: unknown): unknown {
   return (total as number) + (value as number);
 }
 
+/** Calls an accumulator's `add` or `merge`. One that only changes the total, and returns nothing, would lose it. */
+export function fold(by: (total: unknown, value: unknown) => unknown, total: unknown, value: unknown): unknown {
+  const next = by(total, value);
+  if (isThenable(next)) refusePromise(next, 'accumulator');
+  if (next === undefined && total !== undefined) {
+    throw new TypeError("An accumulator's 'add' or 'merge' function returned nothing. It must return the new total.");
+  }
+  return next;
+}
+
 interface Tally {
   readonly recipe: AccumulatorRecipe;
   total: unknown;
@@ -114,9 +124,7 @@ export class TaskAccumulator {
     // One that outlived its attempt, inside a broadcast or a perExecutor value, adds to whichever attempt is calling.
     const tally = this.#ledger?.closed === false ? this.#tally : currentAmbient()?.ledger.body.tally(this.#recipe);
     if (!tally) return;
-    const total = (this.#recipe.add ?? addNumbers)(tally.total, value);
-    if (isThenable(total)) refusePromise(total, 'accumulator');
-    tally.total = total;
+    tally.total = fold(this.#recipe.add ?? addNumbers, tally.total, value);
   }
 
   [TRAVEL](): { kind: string; data: AccumulatorRecipe } {

@@ -3,7 +3,7 @@ import { checkOptions, isBoolean, isFunction, isString } from '../check/index.ts
 import { TRAVEL } from '../closure/executor-side.ts';
 import type { Parcel } from '../closure/executor-side.ts';
 import { cloneRecord } from '../codec/index.ts';
-import { addNumbers } from '../executor/ledger.ts';
+import { addNumbers, fold } from '../executor/ledger.ts';
 import type { AccumulatorRecipe } from '../executor/ledger.ts';
 import type { Blob } from './shipper.ts';
 
@@ -103,11 +103,11 @@ export class AccumulatorHandle implements Accumulator<unknown> {
   }
 
   add(value: unknown): void {
-    this.#total = (this.recipe.add ?? addNumbers)(this.#total, value);
+    this.#total = fold(this.recipe.add ?? addNumbers, this.#total, value);
   }
 
   merge(other: unknown): void {
-    this.#total = this.#merge(this.#total, other);
+    this.#total = fold(this.#merge, this.#total, other);
   }
 
   [TRAVEL](): { kind: string; data: AccumulatorRecipe } {

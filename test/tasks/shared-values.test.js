@@ -14,6 +14,16 @@ function failFirstAttempt(record) {
 }
 
 describe('accumulators', () => {
+  test.for([
+    ['add', (list, value) => void list.push(value), 'must return the new total'],
+    ['merge', (list, other) => void list.push(...other), 'must return the new total'],
+    ['merge', async (list, other) => [...list, ...other], 'promise'],
+  ])('a function for %s that gives no total fails the job', async ([name, fn, message]) => {
+    const { sc } = shared();
+    const list = sc.accumulator([], { ...LIST, [name]: fn });
+    await expect(sc.parallelize([1], 1).forEach((x) => list.add(x))).rejects.toThrow(message);
+  });
+
   test('C1, C9: each attempt adds to a zeroed copy, and all are merged when the promise resolves', async () => {
     const { sc, events } = shared();
     const [sum, big, list] = [sc.accumulator(100, { name: 'sum' }), sc.accumulator(0n), sc.accumulator([], LIST)];
