@@ -253,6 +253,17 @@ test('a variable declared after the call is refused, and one that is undefined i
   expect((await ship(() => absent))()).toBeUndefined();
 });
 
+test('an instance travels while an unrelated variable beside its class is not initialised yet', async () => {
+  class Point {
+    double = () => 2 * unit;
+  }
+  const unit = 1;
+  const point = new Point();
+  const parcel = pack(() => point.double());
+  const copy = () => load(parcel);
+  expect((await copy())()()).toBe(2);
+});
+
 test('a function that relies on a patched built-in is refused', () => {
   Object.defineProperty(Array.prototype, 'second', { value: () => 2, configurable: true });
   onTestFinished(() => delete Array.prototype.second);

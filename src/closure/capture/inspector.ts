@@ -89,6 +89,24 @@ export function valuesOf(remotes: Runtime.RemoteObject[]): unknown[] {
   return values;
 }
 
+/** The value of a variable whose declaration has not run yet. Node 20 gives undefined instead. */
+export const UNINITIALISED = Object.freeze({});
+
+/** On later versions of Node, even asking for the descriptor of such a variable throws. */
+function markUninitialised(scope: Scope): Scope {
+  // These two are the program's own objects rather than snapshots.
+  if (/^(?:Global|With)/.test(scope.description)) return scope;
+  for (const name of Object.keys(scope.object)) {
+    try {
+      Reflect.get(scope.object, name);
+    } catch {
+      Reflect.deleteProperty(scope.object, name);
+      scope.object[name] = UNINITIALISED;
+    }
+  }
+  return scope;
+}
+
 export function internalsOf(value: object): Internals {
   try {
     const found = post<Properties>('Runtime.getProperties', { objectId: idOf(value), ownProperties: true });
@@ -98,7 +116,7 @@ export function internalsOf(value: object): Internals {
     const fields = (found.privateProperties ?? []).filter((field) => field.value);
     return {
       location: slots.get('[[FunctionLocation]]')?.value as Location | undefined,
-      scopes: Array.from((read('[[Scopes]]')[0] ?? []) as Scope[]),
+      scopes: Array.from((read('[[Scopes]]')[0] ?? []) as Scope[], markUninitialised),
       bound: target ? [target, self, ...Array.from(args as unknown[])] : undefined,
       privateFields: valuesOf(fields.map((field) => field.value!)).map((held, i) => [fields[i]!.name, held]),
     };

@@ -5,7 +5,7 @@ import { madeFrom, type RecipeName } from '../recipes.ts';
 import type { Use } from './analyse.ts';
 import type { Site } from './code.ts';
 import { scopeNumbers } from './heap.ts';
-import { type Internals, internalsOf, type Scope } from './inspector.ts';
+import { type Internals, internalsOf, type Scope, UNINITIALISED } from './inspector.ts';
 import { isUsers } from './origin.ts';
 import { thisOf } from './receiver.ts';
 import { isStandardGlobal } from './references.ts';
@@ -90,7 +90,8 @@ export function variablesOf(fn: object, site: Site, internals: () => Internals, 
 
 function read({ object }: Scope, name: string): unknown {
   try {
-    return object[name];
+    const value = object[name];
+    return value === UNINITIALISED ? LATE : value;
   } catch {
     return LATE;
   }
