@@ -40,12 +40,13 @@ const SAMPLE_TIMES = [Date.UTC(2001, 1, 3, 0, 4, 5, 6), Date.UTC(2012, 10, 23, 1
 
 /**
  * `resolvedOptions()` describes the pattern that was chosen rather than what was asked for: its `hour12` overrides its
- * `hourCycle`, and a Japanese long month reads as numeric. So options are tried until some format alike.
+ * `hourCycle`, a Japanese long month reads as numeric, and the Spanish word `de` as a day. So options are tried until
+ * some format alike.
  */
 function dateFormatState(format: Intl.DateTimeFormat): object | undefined {
   const { locale, ...resolved } = { ...format.resolvedOptions(), hour12: undefined };
   const unpadded = Object.entries(resolved).map(([key, value]) => [key, value === '2-digit' ? 'numeric' : value]);
-  const months = resolved.month ? [{}, { month: 'long' }, { month: 'short' }] : [{}];
+  const months = resolved.month ? [{}, { month: 'long' }, { month: 'short' }, { day: undefined }] : [{}];
   return [resolved, Object.fromEntries(unpadded) as object]
     .flatMap((options) => months.map((month) => ({ locale, ...options, ...month })))
     .find((options) => {

@@ -43,6 +43,8 @@ test.for([
   ['en-US', { timeStyle: 'short', hourCycle: 'h23' }],
   ['en-GB', { hour: 'numeric', hourCycle: 'h12' }],
   ['ja', { year: 'numeric', month: 'long', day: 'numeric' }],
+  ['es', { year: 'numeric', month: 'long' }],
+  ['pt-BR', { year: 'numeric', month: 'long' }],
   ['zh', { month: 'short', day: 'numeric' }],
 ])('a date format for %s with %j gives the same text', async ([locale, options]) => {
   const format = new Intl.DateTimeFormat(locale, { ...options, timeZone: 'UTC' });
