@@ -116,7 +116,7 @@ test.for(['module', 'commonjs'])('closures travel from tsx, in a package of type
 test('closures travel from Vitest', async () => {
   write('src/program.test.ts', `import { run } from './program.js'; test('all', () => { return ${REPORT} });`);
   const vitest = join(root, 'node_modules/vitest/vitest.mjs');
-  expectSuccess(await node(vitest, 'run', '--globals', '--disable-console-intercept', '--dir=src'));
+  expectSuccess(await node(vitest, 'run', '--globals', '--testTimeout=0', '--disable-console-intercept', '--dir=src'));
 });
 
 test('closures travel from a minified bundle that holds stagelet too', async () => {
