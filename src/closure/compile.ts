@@ -27,9 +27,11 @@ const factories = new Recent<Factory>(4096);
 export function compile({ text, method, strict, names, file, line, column }: Code): Factory {
   const declare = names.length > 0 ? `var ${names.join()};` : '';
   const bind = `þ=>{${names.map((name, i) => `${name}=þ[${i}]`).join(';')}}`;
-  const head = `${REBUILT}${strict ? '"use strict";' : ''}return(${Name.base},${Name.keys})=>{${declare}return[`;
+  // The binder comes first, or V8 would name an anonymous function after the first variable assigned behind it.
+  const prelude = `${declare}var þbind=${bind};`;
+  const head = `${REBUILT}${strict ? '"use strict";' : ''}return(${Name.base},${Name.keys})=>{${prelude}return[`;
   const open = head + (method ? '{' : '');
-  const body = `${open}${text}\n${method ? '}' : ''},${bind}]}`;
+  const body = `${open}${text}\n${method ? '}' : ''},þbind]}`;
   return factories.get(`${file}:${line}:${column}:${body}`, () => {
     const position = { filename: file, lineOffset: line, columnOffset: column - open.length };
     const factory = compileFunction(body, [Name.hook], position)(privateHook) as Factory;

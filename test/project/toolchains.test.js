@@ -32,7 +32,7 @@ export async function main() {
     .mapValues((points) => [points[1], points[1].scaled(), letters.get()(), TaskContext.get()!.partitionId] as const)
     .collect();
   const error = await sc.range(0, 1).map(() => {
-    throw new RangeError('on this line');
+    throw new RangeError('on this line', { cause: odd });
   }).count().catch((failure) => failure.cause);
   const rows = groups.map(([key, [point, ...rest]]) => [key, point instanceof Point, ...rest]);
   console.log(JSON.stringify({ rows, seen: seen.value, name: error.name, frame: error.stack.split('\\n')[1] }));
@@ -55,7 +55,8 @@ async function expectRun(cwd, args, file, text = readFileSync(join(cwd, file), '
     rows: [['even', true, 20, 'zz', 0], ['odd', true, 30, 'zz', 0]],
     seen: 4,
     name: 'RangeError',
-    frame: expect.stringContaining(`${file}:${lineOfThrow(text)}:`),
+    // The function has no name, and must not be given that of something which it captured.
+    frame: expect.stringMatching(`^ +at [^(]*${file}:${lineOfThrow(text)}:`),
   });
 }
 
