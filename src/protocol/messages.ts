@@ -36,10 +36,14 @@ export interface MapStatus {
   readonly indexOffsets: readonly number[];
 }
 
+export type OutputSource = Pick<MapStatus, 'executorId' | 'mapId'>;
+
 export interface FetchFailure {
   readonly shuffleId: number;
   /** The output that could not be read. Absent when the driver knew of none. */
-  readonly source?: { readonly executorId: string; readonly mapId: string };
+  readonly source?: OutputSource;
+  /** Output of other executors that is gone too, so that one stage attempt is enough to learn of all. */
+  readonly alsoGone?: readonly OutputSource[];
 }
 
 /** What one scope of an attempt added to its accumulators. A scope is a `partitionKey`, or `BODY_SCOPE`. */

@@ -1,5 +1,5 @@
 import type { Collector } from '../ports/index.ts';
-import type { FetchFailure, MapStatus } from '../protocol/messages.ts';
+import type { FetchFailure, MapStatus, OutputSource } from '../protocol/messages.ts';
 import type { ExecutorPool } from './executor-pool.ts';
 import type { Shuffle } from './plan.ts';
 
@@ -59,9 +59,11 @@ export class MapOutputTracker {
     return true;
   }
 
-  fetchFailed({ shuffleId, source }: FetchFailure, taskEpoch: number): void {
-    if (!source) return;
-    const { executorId, mapId } = source;
+  fetchFailed({ shuffleId, source, alsoGone = [] }: FetchFailure, taskEpoch: number): void {
+    for (const failed of source ? [source, ...alsoGone] : []) this.#dropSource(shuffleId, failed, taskEpoch);
+  }
+
+  #dropSource(shuffleId: number, { executorId, mapId }: OutputSource, taskEpoch: number): void {
     const executor = this.#pool.get(executorId);
     const isNews = taskEpoch > (this.#failedAt.get(executorId) ?? -1);
     if (!executor || !isNews) return;

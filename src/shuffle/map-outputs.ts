@@ -2,7 +2,7 @@ import { decodeBatch, encodeBatch } from '../codec/index.ts';
 import { columnsOf } from '../pipeline/flow.ts';
 import type { Columns, Flow } from '../pipeline/flow.ts';
 import { messageOf } from '../protocol/errors.ts';
-import type { MapStatus } from '../protocol/messages.ts';
+import type { MapStatus, OutputSource } from '../protocol/messages.ts';
 import type { ShuffleWrite } from '../protocol/plan.ts';
 import { readFrame } from '../storage/frames.ts';
 import type { DriverClient } from '../storage/peers.ts';
@@ -96,9 +96,13 @@ export class MapOutputs {
     const partitionBytes = statuses.reduce((sum, status) => sum + status!.sizes[bucket]!, 0);
     for (const { executorId, mapId, path, sizes, indexOffsets } of statuses as readonly MapStatus[]) {
       if (sizes[bucket] === 0) continue;
-      const unreadable = (error: unknown): never => {
+      const unreadable = async (error: unknown): Promise<never> => {
         const message = `Cannot read ${path}, which executor ${executorId} wrote for shuffle ${shuffleId}: ${messageOf(error)}.`;
-        return task.failFetch({ shuffleId, source: { executorId, mapId } }, new Error(message, { cause: error }));
+        const alsoGone = await this.#goneFrom(statuses as readonly MapStatus[], executorId);
+        return task.failFetch(
+          { shuffleId, source: { executorId, mapId }, alsoGone },
+          new Error(message, { cause: error }),
+        );
       };
       const file = await task.files.open(path).catch(unreadable);
       try {
@@ -129,6 +133,16 @@ export class MapOutputs {
         ({ path }) => this.#scratch.remove(path),
         () => {},
       );
+  }
+
+  /** One missing file of each other executor that has any. A cleaner of temporary files takes everyone's at once. */
+  async #goneFrom(statuses: readonly MapStatus[], knownBad: string): Promise<OutputSource[]> {
+    const gone = new Map<string, OutputSource>();
+    for (const { executorId, mapId, path } of statuses) {
+      if (executorId === knownBad || gone.has(executorId)) continue;
+      if (!(await this.#scratch.disk.exists(path))) gone.set(executorId, { executorId, mapId });
+    }
+    return [...gone.values()];
   }
 
   /** Of two attempts with one map id, the first to get here stays, and both report its status. */

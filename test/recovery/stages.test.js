@@ -87,13 +87,13 @@ describe('fetch failures', () => {
     expect(await twice.count()).toBe(100);
   });
 
-  test('S8, S9: a job that failed because four executors had lost their files succeeds when run again', async () => {
-    const { sc, folder } = await cluster({ executors: 4 });
-    const numbers = shuffled(sc, 4, 1);
+  test('S8, S9: one stage attempt finds the deleted files of every executor', async () => {
+    const { sc, folder, events } = await cluster({ executors: 5 });
+    const numbers = shuffled(sc, 5, 1);
     await numbers.count();
     rmSync(join(folder, 'stagelet-app'), { recursive: true });
-    expect((await errorOf(numbers.count())).message).toContain('limit of 4 failed stage attempts');
     expect(await numbers.count()).toBe(100);
+    expect(events.attemptEnd.filter(matching({ outcome: 'fetchFailed' }))).toHaveLength(1);
   });
 
   test('S9: success resets the count', async () => {
