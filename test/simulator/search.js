@@ -9,9 +9,15 @@ const only = (seed) => ({ seed, numRuns: 1, unbiased: true });
 /** The one case that a seed stands for. */
 export const caseOf = (seed) => fc.sample(cases, only(seed))[0];
 
+/** A count rather than a time, so that a busy machine shrinks a case to the same one. */
+const MAX_SHRINKING_RUNS = 1500;
+
 /** Shrinks a seed's case for as long as it fails in the same way. Gives the smallest, and its error. */
-export async function shrink(seed, kind, run = check, limitMs = 20_000) {
-  const failsAlike = (testCase) => run(testCase).then(() => {}, (error) => (kindOf(error) === kind ? Promise.reject(error) : undefined));
-  const details = await fc.check(fc.asyncProperty(cases, failsAlike), { ...only(seed), interruptAfterTimeLimit: limitMs });
+export async function shrink(seed, kind, run = check) {
+  let runs = 0;
+  const failsAlike = async (testCase) => {
+    if (runs++ < MAX_SHRINKING_RUNS) await run(testCase).catch((error) => kindOf(error) === kind && Promise.reject(error));
+  };
+  const details = await fc.check(fc.asyncProperty(cases, failsAlike), only(seed));
   return { testCase: details.counterexample?.[0], error: details.errorInstance, shrinks: details.numShrinks };
 }
