@@ -22,7 +22,9 @@ function toPlain(value: unknown, name?: string): unknown {
   if (typeof value !== 'object' || value === null) return value;
   if (value instanceof Actor) return value.id;
   if (Array.isArray(value)) return value.map((item) => toPlain(item));
-  return Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, toPlain(inner, key)]));
+  const copy: Record<string, unknown> = { ...value };
+  for (const key in copy) copy[key] = toPlain(copy[key], key);
+  return copy;
 }
 
 /** Starts the actors of one process and reports what they do. Each is a root, since xstate's children cost N². */

@@ -226,6 +226,8 @@ export class Scheduler {
 
   #handlersFor(askerId: string): Handlers<DriverService> {
     const { attempts, pool, ports, settings } = this;
+    // A peer that stands still must leave the attempt time to compute the block instead.
+    const peerTimeoutMs = Math.min(settings.peerTimeoutMs, (settings.taskTimeoutMs ?? Infinity) / 4);
     return {
       mapOutputs: ({ shuffleId }) => this.#tracker.statusesOf(shuffleId),
       blockLocations: ({ cacheId, partition }) => this.caches.holdersOf(cacheId, partition),
@@ -234,7 +236,7 @@ export class Scheduler {
         const peer = pool.get(executorId);
         if (!peer) throw new Error(`Executor ${executorId} has gone.`);
         return new Promise((resolve, reject) => {
-          const cancel = ports.clock.after(settings.peerTimeoutMs, () =>
+          const cancel = ports.clock.after(peerTimeoutMs, () =>
             reject(new Error(`Executor ${executorId} does not answer.`)),
           );
           peer.rpc
