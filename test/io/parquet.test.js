@@ -37,6 +37,7 @@ test('a schema chooses the columns and their types', async () => {
   const record = { n: 1, f: 0.5, days: [new Date('2024-02-29')] };
   expect(await roundTrip([{ ...record, other: 1 }], { schema })).toEqual([record]);
   await expect(roundTrip([{ n: 1.5 }], { schema })).rejects.toThrow("column 'n' as Parquet: 1.5 does not fit");
+  await expect(roundTrip([{ f: 1e40 }], { schema })).rejects.toThrow('does not fit');
   await expect(roundTrip([{ n: 2n ** 63n }])).rejects.toThrow('does not fit');
 });
 

@@ -11,6 +11,8 @@ export type Shape = Leaf | null | [Shape] | Map<string, Shape>;
 
 const MAX_DEPTH = 64;
 const isDate = (value: unknown): value is Date => value instanceof Date && !Number.isNaN(value.getTime());
+const isFloat = (value: unknown): boolean =>
+  typeof value === 'number' && Number.isFinite(value) === Number.isFinite(Math.fround(value));
 const isInteger = (value: unknown, bits: number): boolean =>
   (typeof value === 'bigint' || Number.isSafeInteger(value)) &&
   BigInt.asIntN(bits, BigInt(value as number)) === BigInt(value as number);
@@ -21,7 +23,7 @@ const LEAVES: Record<Leaf, [Omit<SchemaElement, 'name'>, (value: unknown) => unk
   boolean: [{ type: 'BOOLEAN' }, (value) => (typeof value === 'boolean' ? value : undefined)],
   int32: [{ type: 'INT32' }, (value) => (isInteger(value, 32) ? Number(value) : undefined)],
   int64: [{ type: 'INT64' }, (value) => (isInteger(value, 64) ? BigInt(value as number) : undefined)],
-  float: [{ type: 'FLOAT' }, (value) => (typeof value === 'number' ? value : undefined)],
+  float: [{ type: 'FLOAT' }, (value) => (isFloat(value) ? value : undefined)],
   double: [{ type: 'DOUBLE' }, (value) => (typeof value === 'number' ? value : undefined)],
   timestamp: [
     { type: 'INT64', converted_type: 'TIMESTAMP_MILLIS' },
