@@ -157,11 +157,11 @@ export class Context extends EventEmitter<ContextEvents> implements AsyncDisposa
     return new RDD(fromFiles(this.#scheduler, 'jsonLines', 'jsonLines', paths, options));
   }
 
-  /** Each row as an object of strings, keyed by the header. `Column` is not checked. */
-  csvFile<Column extends string = string>(
+  /** Each row as an object of strings, keyed by the header. `Row` is its type, or its column names, and is not checked. */
+  csvFile<Row extends string | object = string>(
     paths: Paths,
     options?: number | CsvFileOptions,
-  ): RDD<Record<Column, string>> {
+  ): RDD<[Row] extends [string] ? Record<Row & string, string> : Row> {
     return new RDD(fromFiles(this.#scheduler, 'csvFile', 'csv', paths, options));
   }
 

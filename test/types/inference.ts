@@ -127,3 +127,7 @@ words.map((word: string, index: number) => word + index);
 words.flatMap(async (word) => [word]);
 // @ts-expect-error A plain object has only strings as keys.
 numbers.keyBy((n) => n).sampleByKey(false, { 1: 0.5 });
+
+typeOf(sc.csvFile('a.csv')).holds<Record<string, string>>();
+typeOf(sc.csvFile<'id' | 'name'>('a.csv')).holds<Record<'id' | 'name', string>>();
+typeOf(sc.csvFile<{ id: string }>('a.csv')).holds<{ id: string }>();
