@@ -34,4 +34,7 @@ for (let round = 0; round < Number(rounds); round++) {
 for (const [ui, all] of Object.entries(seconds)) {
   console.log(`UI ${ui}: median ${median(all).toFixed(3)} s of ${all.map((each) => each.toFixed(2)).join(' ')}`);
 }
-console.log(`${job} takes ${(median(seconds.on) / median(seconds.off)).toFixed(3)} times as long with the UI on`);
+// Neighbouring runs are compared, since a shared machine's speed can drift by far more than the cost.
+const paired = median(seconds.on.map((on, round) => on / seconds.off[round]));
+const best = Math.min(...seconds.on) / Math.min(...seconds.off);
+console.log(`With the UI on, ${job} takes ${paired.toFixed(3)} times as long by the median pair, and ${best.toFixed(3)} by the best runs`);
