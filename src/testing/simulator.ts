@@ -66,7 +66,11 @@ export class Simulator {
           const [{ id }, { value }] = [event.actorRef as AnyActorRef, event.snapshot as AnyMachineSnapshot];
           this.chronicle.add({ time: loop.now, actorId: id, event: event.event.type, state: value });
         }
-        inspect?.(event);
+        try {
+          inspect?.(event);
+        } catch (cause) {
+          this.violation ??= { problem: `The function 'inspect' threw: ${messageOf(cause)}`, subjects: [], cause };
+        }
       },
     });
     this.#driver = new Place('the driver', world);

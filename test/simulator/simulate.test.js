@@ -192,6 +192,22 @@ describe('failures', () => {
     expect((await simulate(CALM, (sc) => bump(counters(sc).persist('MEMORY_ONLY_SER')))).result).toBe(10);
   });
 
+  test('an invalid Date in a cached record is no change, and hides none', async () => {
+    const rows = (sc) => sc.range(0, 4, 1, 1).map((n) => ({ n, day: new Date('n/a') })).cache();
+    expect((await simulate(CALM, (sc) => rows(sc).map(({ n }) => n).sum())).result).toBe(6);
+    await expect(simulate(CALM, (sc) => rows(sc).map((row) => ++row.n).sum())).rejects.toThrow('has cached records that were changed');
+  });
+
+  test("an error from 'inspect' ends the run, and is not laid on the engine", async () => {
+    const cause = new Error('mine');
+    const inspect = () => {
+      throw cause;
+    };
+    const error = await rejection(simulate(CALM, shuffle, { inspect }));
+    expect(error.message).toMatch(/^The function 'inspect' threw: mine/);
+    expect(error.cause).toBe(cause);
+  });
+
   test("the manual's example: fast-check finds a side effect that is unsafe under retry, and tells its story", async () => {
     const payOut = (pay) =>
       fc.asyncProperty(schedules({ faults: true }), async (schedule) => {

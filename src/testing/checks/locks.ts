@@ -1,4 +1,4 @@
-import { isDeepStrictEqual } from 'node:util';
+import { inspect, isDeepStrictEqual } from 'node:util';
 import type { AnyActorRef } from 'xstate';
 import type {
   BlockInfoContext,
@@ -85,7 +85,7 @@ export class LockLedger implements Ledger {
   #checkRecords(reader: string): void {
     const pieces = this.#block()?.contents?.memory?.pieces;
     const copy = pieces && copyOf(pieces);
-    if (pieces && this.#cached?.pieces === pieces && !isDeepStrictEqual(copy, this.#cached.copy)) {
+    if (pieces && this.#cached?.pieces === pieces && !isSame(copy, this.#cached.copy)) {
       const advice = 'Later readers would see the change, unless the block is computed again. Change a copy instead';
       this.#fail(`has cached records that were changed while ${reader} read them. ${advice}`, reader);
     }
@@ -105,6 +105,12 @@ function copyOf(pieces: readonly unknown[]): unknown {
     return undefined;
   }
 }
+
+const whole = (value: unknown): string =>
+  inspect(value, { depth: null, maxArrayLength: null, maxStringLength: null, breakLength: Infinity });
+
+/** To Node 20, no invalid Date equals another, so what differs must print differently too. */
+const isSame = (a: unknown, b: unknown): boolean => isDeepStrictEqual(a, b) || whole(a) === whole(b);
 
 export class GateLedger implements Ledger {
   readonly blockId: string;
