@@ -111,9 +111,9 @@ export class Attempts {
     };
     emit('attemptStart', record.event);
 
-    if (!set.shippedTo.has(executorId))
+    if (!set.shippedTo.has(executor))
       for (const blob of [...set.plan.blobs, set.plan.binary]) shipper.ship(executor, blob);
-    set.shippedTo.add(executorId);
+    set.shippedTo.add(executor);
     const { properties, local } = set.job;
     for (const [cacheId, partition] of local ? [] : set.plan.loadsOf(partitionId)) {
       record.undo.push(caches.expectLoad(cacheId, partition, attemptId, executorId));

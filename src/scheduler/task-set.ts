@@ -6,6 +6,7 @@ import type { Cancel, Clock } from '../ports/index.ts';
 import type { Settings } from '../protocol/settings.ts';
 import { Barrier } from './barrier.ts';
 import type { StageStartEvent } from './events.ts';
+import type { ExecutorHandle } from './executor-pool.ts';
 import { PendingTasks } from './pending-tasks.ts';
 import type { Offer } from './pending-tasks.ts';
 import type { Job, Stage } from './stage.ts';
@@ -45,8 +46,8 @@ export class TaskSet {
   readonly undecided: Set<number>;
   /** The tasks that have an actor. One is made at the first launch, and ends after the last attempt. */
   readonly tasks = new Map<number, Task>();
-  /** The executors that have its binary. */
-  readonly shippedTo = new Set<string>();
+  /** The executors that have its binary. Not their ids, since the driver's own keeps its id when it is replaced. */
+  readonly shippedTo = new Set<ExecutorHandle>();
   /** Why it was cancelled. Nothing that its attempts bring is used after that. */
   cancelledFor: string | undefined;
   readonly #host: TaskSetHost;

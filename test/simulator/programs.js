@@ -132,6 +132,7 @@ const ACTIONS = {
 const LEVELS = ['MEMORY_ONLY', 'MEMORY_AND_DISK', 'DISK_ONLY', 'MEMORY_ONLY_SER', 'MEMORY_AND_DISK_SER', 'OFF_HEAP'];
 const ANY_LEVEL = [...LEVELS, 'MEMORY_ONLY_2', 'MEMORY_AND_DISK_2', 'DISK_ONLY_2'];
 const isRepartition = ({ op }) => op === 'repartition' || op === 'reorderAndRepartition';
+const isOrderSensitive = (node) => isRepartition(node) || node.op === 'zipSelf' || node.op === 'zipWithIndex';
 const SHUFFLES = ['reduceByKey', 'groupByKey', 'join', 'distinct', 'subtractByKey', 'sortByKey', 'repartition', 'reorderAndRepartition', 'barrier'];
 const rarely = (oneIn, arbitrary) => fc.oneof({ withCrossShrink: true }, { weight: oneIn - 1, arbitrary: fc.constant(null) }, arbitrary);
 
@@ -227,7 +228,7 @@ function isExcused(error, { schedule, program, isUnlimited }, { action, cancelAt
   if (error.name !== 'JobFailedError' || schedule.faults.length === 0) return false;
   const { nodes, options } = program;
   const delivers = !['collect', 'count'].includes(action) || nodes.some(({ mark }) => mark) || options.mapIdIsPartitionId;
-  if (/indeterminate stage/.test(error.message)) return delivers && nodes.some(isRepartition);
+  if (/indeterminate stage/.test(error.message)) return delivers && nodes.some(isOrderSensitive);
   if (/after localCheckpoint\(\)/.test(error.message)) return nodes.some(({ mark }) => mark === 'localCheckpoint');
   return isUnlimited && /the limit of|after \d+ attempts|the checkpoint file/.test(error.message);
 }
