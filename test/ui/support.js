@@ -1,8 +1,9 @@
-import { existsSync, readFileSync } from 'node:fs';
-import { delimiter, join } from 'node:path';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { chromium } from 'playwright-core';
-import { afterAll, beforeAll, describe, expect, onTestFinished } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
 import { launch, ROOT } from '../support/index.js';
+import { needs } from '../support/needs.js';
 
 export const PATIENT = { timeout: 30_000 };
 export const GOLDEN = join(ROOT, 'test/ui/fixtures/version-1.jsonl');
@@ -12,23 +13,13 @@ const FLAGS = [
   '--no-first-run',
 ];
 
-const executablePath =
-  process.env.CHROMIUM ??
-  process.env.PATH.split(delimiter)
-    .flatMap((folder) => ['chromium', 'chromium-browser', 'google-chrome'].map((name) => join(folder, name)))
-    .find((path) => existsSync(path));
+const browsers = needs({ name: 'Chromium', variable: 'CHROMIUM', commands: ['chromium', 'chromium-browser', 'google-chrome'] });
 
 /** A suite that needs Chromium. It is given `open(url)`, whose page must stay on loopback and throw nothing. */
 export function describeInBrowser(name, define) {
-  if (!executablePath) {
-    const advice = 'Install Chromium, or set CHROMIUM to its path.';
-    if (process.env.CI) throw new Error(`The suite "${name}" needs a browser. ${advice}`);
-    // Not through the console, which vitest drops for a file whose tests are all skipped.
-    process.stderr.write(`Skipped the suite "${name}", which needs a browser. ${advice}\n`);
-  }
-  describe.skipIf(!executablePath)(name, { timeout: 120_000 }, () => {
+  browsers.describe(name, { timeout: 120_000 }, () => {
     let browser;
-    beforeAll(async () => void (browser = await chromium.launch({ executablePath, args: FLAGS })));
+    beforeAll(async () => void (browser = await chromium.launch({ executablePath: browsers.path, args: FLAGS })));
     afterAll(() => browser?.close());
     define(async (url) => {
       const page = await browser.newPage({ viewport: { width: 1440, height: 900 } });
