@@ -22,6 +22,12 @@ export const isLocalPath: Check = {
   test: (value) => isNonEmptyString.test(value) && !/^[a-z][a-z\d+.-]+:\//i.test(value as string),
 };
 
+/** Where files are read or written. `resolveLocation` gives its lasting form. */
+export const isLocation: Check = {
+  expected: 'a path on the file system or s3://bucket/key, not another URL or an empty string',
+  test: (value) => isLocalPath.test(value) || (typeof value === 'string' && /^s3:\/\/[\w.-]+(\/|$)/.test(value)),
+};
+
 export const isObject: Check = {
   expected: 'an object',
   test: (value) => typeof value === 'object' && value !== null && !Array.isArray(value),
@@ -79,9 +85,17 @@ export function show(value: unknown): string {
   return text.length > 200 ? `${text.slice(0, 200)}…` : text;
 }
 
+/** A URL that is refused may hold a password, which must not reach a log. */
+function withoutPasswords(value: unknown): unknown {
+  const hide = (item: unknown): unknown =>
+    typeof item === 'string' ? item.replace(/^([\w+.-]+:\/\/)[^/]*:.*@/s, '$1…@') : item;
+  return Array.isArray(value) ? value.map(hide) : hide(value);
+}
+
 /** `what` starts the sentence, as in `The count passed to take()`. */
 export function checkValue(what: string, value: unknown, check: Check): void {
-  if (!check.test(value)) throw new TypeError(`${what} must be ${check.expected}, but it is ${show(value)}.`);
+  if (check.test(value)) return;
+  throw new TypeError(`${what} must be ${check.expected}, but it is ${show(withoutPasswords(value))}.`);
 }
 
 /** Refuses unknown and ill-typed options. `where` is the call, such as `textFile()`. `undefined` stands for absent. */

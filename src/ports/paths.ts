@@ -1,0 +1,9 @@
+import { join, resolve } from 'node:path';
+
+export const isS3 = (path: string): boolean => path.startsWith('s3://');
+
+/** A local path made absolute, or an `s3://` path without the slashes at its end. */
+export const resolveLocation = (path: string): string => (isS3(path) ? path.replace(/\/+$/, '') : resolve(path));
+
+export const joinLocation = (folder: string, ...names: string[]): string =>
+  isS3(folder) ? [folder, ...names].join('/') : join(folder, ...names);
