@@ -1,7 +1,7 @@
 /** The folders of src, lowest first. Each may import only from those before it. */
 const LAYERS = [
   'ports', 'check', 'closure', 'codec', 'io', 'actors', 'protocol', 'pipeline', 'storage', 'shuffle', 'executor',
-  'backends', 'scheduler', 'rdd', 'ui', 'context', 'testing', 'cli',
+  'backends', 'cluster', 'scheduler', 'rdd', 'ui', 'context', 'testing', 'cli',
 ];
 
 module.exports = {

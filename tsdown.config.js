@@ -7,6 +7,7 @@ const library = {
     testing: 'src/testing/index.ts',
     cli: 'src/cli/main.ts',
     'stagelet-executor': 'src/backends/executor-main.ts',
+    'stagelet-relay': 'src/cluster/driver/relay-main.ts',
   },
   platform: 'node',
   fixedExtension: false,

@@ -1,5 +1,6 @@
 export type { StoryEntry } from './actors/stories.ts';
 export { ClosureError } from './closure/executor-side.ts';
+export type { NatsOptions } from './cluster/access.ts';
 export type { Context, ContextEvents, KillOptions } from './context/context.ts';
 export { createContext } from './context/create-context.ts';
 export type { ContextOptions } from './context/options.ts';

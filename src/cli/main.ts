@@ -2,8 +2,11 @@
 import { program } from 'commander';
 import { checkValue, isIntegerBetween } from '../check/index.ts';
 import { messageOf } from '../protocol/errors.ts';
+import type { WorkerFlags } from './worker.ts';
 
 program.name('stagelet').description("Spark's engine for Node");
+// Commander quotes arguments that it does not expect, and a URL may hold a password.
+program.configureOutput({ outputError: (text, write) => write(text.replace(/\/\/\S*@/g, '//…@')) });
 
 program
   .command('ui')
@@ -22,5 +25,22 @@ program
   .option('--executors <count>', 'how many executors to run', Number)
   .option('--memory <size>', 'memory per executor, such as 512MB')
   .action(async (options: { executors?: number; memory?: string }) => (await import('./shell.ts')).runShell(options));
+
+program
+  .command('worker')
+  .description("run the executors of programs whose 'backend' is this NATS server")
+  .argument('<url>', 'such as nats://host:4222, or tls://user:password@host:4222')
+  .option('--executors <count>', 'executors for each application (default: one for each core)', Number)
+  .option('--memory <size>', "the most for each executor, such as 2GB (default: half the machine's, shared out)")
+  .option('--applications <count>', 'the most applications at once', Number, 8)
+  .option('--drain-timeout <ms>', 'how long running work gets after SIGTERM', Number, 60_000)
+  .option('--name <name>', 'what errors and events call this worker (default: the host name)')
+  .option('--local-dir <folder>', 'for shuffles, spills and cached blocks (default: the temporary folder)')
+  .option('--creds <file>', 'a NATS credentials file (default: NATS_CREDS)')
+  .option('--ca <file>', "the authority that signed the server's certificate (default: NATS_CA)")
+  .option('--cert <file>', 'a client certificate (default: NATS_CERT)')
+  .option('--key <file>', "the client certificate's key (default: NATS_KEY)")
+  .option('--allow-unauthenticated', 'accept a server beyond loopback that has no login')
+  .action(async (url: string, flags: WorkerFlags) => (await import('./worker.ts')).runWorker(url, flags));
 
 await program.parseAsync().catch((error: unknown) => program.error(`error: ${messageOf(error)}`));

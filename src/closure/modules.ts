@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { createRequire, isBuiltin, Module } from 'node:module';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { ModuleName } from './tape.ts';
 
@@ -14,11 +14,17 @@ type Importer = (specifier: string, options?: object) => Promise<unknown>;
 
 const importers = new Map<string, Importer>();
 
+/** Where the program's files are not, as on a worker, packages are found from the working directory. */
+const standIn = (file: string): string => (existsSync(dirname(file)) ? file : workingFile());
+
+/** `require` as it behaves in the given file. */
+export const requireFor = (file: string): NodeJS.Require => createRequire(standIn(file));
+
 /** `import()` as it behaves in the given file. */
 export function importerFor(file: string): Importer {
   if (!importers.has(file)) {
-    const module = new Module(file) as unknown as CompilingModule;
-    module._compile('module.exports = (specifier, options) => import(specifier, options)', file, 'commonjs');
+    const module = new Module(standIn(file)) as unknown as CompilingModule;
+    module._compile('module.exports = (specifier, options) => import(specifier, options)', standIn(file), 'commonjs');
     importers.set(file, module.exports as Importer);
   }
   return importers.get(file)!;
@@ -53,7 +59,7 @@ export async function loadModule({ id, esm }: ModuleName): Promise<{ exports: un
     } catch (cause) {
       const reason = cause instanceof Error ? cause.message.split('\n')[0] : String(cause);
       throw new Error(
-        `Cannot import the package '${packageNameOf(id)}': ${reason}. Install it wherever executors run.`,
+        `Cannot import the package '${packageNameOf(id)}': ${reason}. Install it wherever executors run: on a cluster, in the folder in which each worker is started.`,
         { cause },
       );
     }

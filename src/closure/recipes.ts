@@ -1,9 +1,8 @@
 import { existsSync } from 'node:fs';
-import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
-import { importerFor } from './modules.ts';
+import { importerFor, requireFor } from './modules.ts';
 import { privateView } from './privates.ts';
 
 type Callable = (...args: unknown[]) => unknown;
@@ -23,7 +22,7 @@ export const RECIPES = {
   bound: (target: Callable, self: unknown, ...args: unknown[]): object =>
     Function.prototype.bind.call(target, self, ...args),
   promisified: (original: Callable): object => promisify(original),
-  require: (file: string): object => createRequire(file),
+  require: (file: string): object => requireFor(file),
   import: (file: string): object => importerFor(file).bind(undefined),
   viteImport:
     (file: string): object =>

@@ -1,5 +1,6 @@
 import { createBackend } from '../backends/index.ts';
 import { warmUp } from '../closure/index.ts';
+import { NatsBackend } from '../cluster/driver/backend.ts';
 import { nodePorts } from '../ports/node.ts';
 import { Context } from './context.ts';
 import { logOutlets } from './log-outlets.ts';
@@ -12,12 +13,17 @@ export function createContext(options: ContextOptions = {}): Context {
   checkContextOptions(options);
   const { inspect, eventLog, progress = process.stderr.isTTY } = options;
   const backend = backendOf(options);
+  const settings = settingsOf(options, backend, nodePorts.chance.id());
+  const outlets = logOutlets(eventLog, uiPortOf(options), () => context);
   const context: Context = new Context({
-    settings: settingsOf(options, backend, nodePorts.chance.id()),
+    settings,
     ports: nodePorts,
-    backend: createBackend(backend),
+    backend:
+      typeof backend === 'string'
+        ? createBackend(backend)
+        : new NatsBackend(backend, settings, options.memory !== undefined),
     inspect: typeof inspect === 'object' ? (event) => inspect.next!(event) : inspect,
-    ...logOutlets(eventLog, uiPortOf(options), () => context),
+    ...outlets,
   });
   if (progress) showProgress(context, process.stderr);
   warmUp();

@@ -1,4 +1,4 @@
-import { availableParallelism, tmpdir, totalmem } from 'node:os';
+import { availableParallelism, tmpdir } from 'node:os';
 import { basename, join, resolve } from 'node:path';
 import { getHeapStatistics } from 'node:v8';
 import type { InspectionEvent, Observer } from 'xstate';
@@ -19,15 +19,24 @@ import {
   recordOf,
 } from '../check/index.ts';
 import type { Check } from '../check/index.ts';
+import { accessOf, looksLikeUrl } from '../cluster/access.ts';
+import type { Access, NatsOptions } from '../cluster/access.ts';
 import { MAX_DELAY_MS } from '../ports/node.ts';
 import { defaultTuning } from '../protocol/settings.ts';
 import type { Settings } from '../protocol/settings.ts';
+import { bytesIn, defaultMemory, isMemory, isSize } from './memory.ts';
 
 export interface ContextOptions {
-  /** How many executors to run, up to 1,024. Default `os.availableParallelism()`. */
+  /** How many executors to run, up to 1,024. Default `os.availableParallelism()`, or all that workers offer. */
   readonly executors?: number;
-  /** Where they run. Default: the variable `STAGELET_BACKEND`, else `'process'`. */
-  readonly backend?: 'process' | 'thread' | 'inline';
+  /** Where they run, which may be the workers of a NATS server. Default: the variable `STAGELET_BACKEND`, else `'process'`. */
+  readonly backend?: 'process' | 'thread' | 'inline' | `nats://${string}` | `tls://${string}`;
+  /** Credentials and certificates for a NATS server. */
+  readonly nats?: NatsOptions;
+  /** Milliseconds for which a job waits when a cluster has no worker. Default 60,000. */
+  readonly workerWait?: number;
+  /** Milliseconds of silence after which the driver and a worker write each other off. Default 8,000. */
+  readonly workerTimeout?: number;
   /** Attempts at once on one executor. More than one helps tasks that mostly wait. Default 1. */
   readonly slots?: number;
   /** Per executor: bytes, or a size such as `'512MB'`. Default: half the machine's or cgroup's memory, shared out. */
@@ -68,19 +77,7 @@ export interface ContextOptions {
   readonly mapIdIsPartitionId?: boolean;
 }
 
-const MiB = 1024 * 1024;
-
-/** Units are powers of 1,024, as in Spark and for V8. */
-function bytesIn(size: unknown): number {
-  if (typeof size !== 'string') return typeof size === 'number' ? Math.floor(size) : NaN;
-  const [, amount, unit = ''] = /^(\d+(?:\.\d+)?) ?(?:([kmgt])(?:i?b)?|b)$/i.exec(size) ?? [];
-  return Math.floor(Number(amount) * 1024 ** ' kmgt'.indexOf(unit.toLowerCase()));
-}
-
-const isSize = (least: string): Check => ({
-  expected: `a number of bytes or a size such as '512MB', and at least ${least}`,
-  test: (value) => Number.isSafeInteger(bytesIn(value)) && bytesIn(value) >= bytesIn(least),
-});
+export const MAX_EXECUTORS = 1024;
 
 const isAddressList: Check = {
   expected: 'an array of one or more different strings',
@@ -92,13 +89,16 @@ const isObserver: Check = {
   expected: 'an object with a next() method',
   test: (value) => isFunction.test((value as Observer<unknown> | null)?.next),
 };
-const isBackend = oneOf(...BACKEND_NAMES);
+const isBackend = either(oneOf(...BACKEND_NAMES), { expected: 'a nats:// URL', test: looksLikeUrl });
 
 const CHECKS: Record<keyof ContextOptions, Check> = {
-  executors: isIntegerBetween(1, 1024),
+  executors: isIntegerBetween(1, MAX_EXECUTORS),
   backend: isBackend,
+  nats: isObject,
+  workerWait: isIntegerBetween(1, MAX_DELAY_MS),
+  workerTimeout: isIntegerBetween(1000, 60_000),
   slots: isIntegerBetween(1, 10_000),
-  memory: isSize('64KB'),
+  memory: isMemory,
   maxFailures: isPositiveInteger,
   taskTimeout: isIntegerBetween(1, MAX_DELAY_MS),
   speculation: isBoolean,
@@ -122,10 +122,13 @@ export function checkContextOptions(options: ContextOptions): void {
   checkOptions('createContext()', options, CHECKS);
 }
 
-export function backendOf({ backend }: ContextOptions): BackendName {
+export function backendOf({ backend, nats }: ContextOptions): BackendName | Access {
+  const files = { creds: isLocalPath, ca: isLocalPath, cert: isLocalPath, key: isLocalPath };
+  checkOptions("createContext()'s 'nats'", nats, files);
   const name = backend ?? (process.env.STAGELET_BACKEND || 'process');
   checkValue('The variable STAGELET_BACKEND', name, isBackend);
-  return name as BackendName;
+  if (!looksLikeUrl(name)) return name as BackendName;
+  return accessOf(backend ? "The option 'backend' of createContext()" : 'The variable STAGELET_BACKEND', name, nats);
 }
 
 /** The port of the live page, where 0 is any that is free, or nothing if there is to be no page. */
@@ -139,23 +142,16 @@ export function uiPortOf({ ui }: ContextOptions): number | undefined {
   return (ui ?? ['1', 'true'].includes(variable)) ? 0 : undefined;
 }
 
-function defaultMemory(executors: number, backend: BackendName): number {
-  const total =
-    backend === 'inline'
-      ? getHeapStatistics().heap_size_limit
-      : Math.min(totalmem(), process.constrainedMemory() || Infinity);
-  return Math.max(64 * MiB, Math.floor(total / 2 / executors));
-}
-
-export function settingsOf(options: ContextOptions, backend: BackendName, appId: string): Settings {
+export function settingsOf(options: ContextOptions, backend: BackendName | Access, appId: string): Settings {
   const executors = options.executors ?? availableParallelism();
+  const totalBytes = backend === 'inline' ? getHeapStatistics().heap_size_limit : undefined;
   return {
     ...defaultTuning,
     appId,
     appName: options.appName ?? basename(process.argv[1] ?? 'stagelet'),
-    executors,
+    executors: typeof backend === 'string' ? executors : (options.executors ?? MAX_EXECUTORS),
     slots: options.slots ?? 1,
-    memoryBytes: options.memory === undefined ? defaultMemory(executors, backend) : bytesIn(options.memory),
+    memoryBytes: options.memory === undefined ? defaultMemory(executors, totalBytes) : bytesIn(options.memory),
     maxFailures: options.maxFailures ?? 4,
     taskTimeoutMs: options.taskTimeout,
     speculation: options.speculation ?? false,
@@ -168,6 +164,8 @@ export function settingsOf(options: ContextOptions, backend: BackendName, appId:
     localityWaitMs: options.localityWait ?? defaultTuning.localityWaitMs,
     killGraceMs: options.killGrace ?? defaultTuning.killGraceMs,
     barrierTimeoutMs: options.barrierTimeout ?? defaultTuning.barrierTimeoutMs,
+    workerWaitMs: options.workerWait ?? defaultTuning.workerWaitMs,
+    workerTimeoutMs: options.workerTimeout ?? defaultTuning.workerTimeoutMs,
     mapIdIsPartitionId: options.mapIdIsPartitionId ?? false,
   };
 }

@@ -5,7 +5,14 @@ import type { Observation } from '../actors/observation.ts';
 import type { Cancel, Ports } from '../ports/index.ts';
 import type { ExecutorSetup } from '../protocol/backend.ts';
 import { messageOf } from '../protocol/errors.ts';
-import type { DriverService, ExecutorService, TaskDescription, ToDriver, ToExecutor } from '../protocol/messages.ts';
+import type {
+  DriverService,
+  ExecutorService,
+  TaskDescription,
+  ToDriver,
+  ToExecutor,
+  WorkerService,
+} from '../protocol/messages.ts';
 import { Outbox } from '../protocol/outbox.ts';
 import { Rpc } from '../protocol/rpc.ts';
 import { MapOutputs } from '../shuffle/map-outputs.ts';
@@ -34,7 +41,7 @@ export class Executor {
   readonly attempts = new Map<string, AttemptActor>();
   readonly #ended = new Set<string>();
   readonly #actors: ActorHost;
-  readonly #rpc: Rpc<DriverService, ExecutorService>;
+  readonly #rpc: Rpc<DriverService & WorkerService, ExecutorService>;
   readonly #observations: Observation[] = [];
   #cancelObservationTimer: Cancel | undefined;
   #halted = false;
@@ -56,7 +63,7 @@ export class Executor {
     const actors = (this.#actors = new ActorHost(ports, settings.observeInDetail, (observation) =>
       this.#observe(observation),
     ));
-    const driver = (this.#rpc = new Rpc<DriverService, ExecutorService>(send, {
+    const driver = (this.#rpc = new Rpc<DriverService & WorkerService, ExecutorService>(send, {
       fetchBlock: (request) => blocks.peers.serve(request),
       replicate: (request) => blocks.peers.receive(request),
       removeCache: ({ cacheId }) => blocks.store.removeCache(cacheId),

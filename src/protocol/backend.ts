@@ -10,21 +10,52 @@ export interface ExecutorSetup {
 /** Never called from inside a call to the backend. */
 export interface ExecutorListener {
   onMessages(messages: readonly ToDriver[]): void;
-  /** Called once, after the last message. `reason` follows the executor's name in a sentence, and says what to do. */
-  onExit(reason: string): void;
+  /**
+   * Called once, after the last message. `reason` follows the executor's name in a sentence, and says what to do. An
+   * exit is blameless when it is known that no task caused it.
+   */
+  onExit(reason: string, isBlameless?: boolean): void;
+  /** Its worker is shutting down, and waits for the driver to let go of it. */
+  onLeaving?(): void;
 }
 
 export interface ExecutorLink {
   readonly pid: number;
   readonly host: string;
+  /** On a cluster: where it runs, and the memory that it was given there. */
+  readonly worker?: { readonly name: string; readonly memoryBytes: number };
   /** Messages arrive in order, or the executor exits. Neither side changes one after sending it. */
   send(messages: readonly ToExecutor[]): void;
   /** Ends the executor, whatever it is doing. `onExit` follows. */
   kill(): void;
 }
 
+/** Why there are no more workers, as a clause. A lasting cause needs somebody to mend it, so waiting is of no use. */
+export interface Absence {
+  readonly reason: string;
+  readonly isLasting: boolean;
+}
+
+export interface ClusterListener {
+  /** `places` or `absence` has changed. */
+  onChange(): void;
+  onWarning(message: string): void;
+}
+
+/** Workers, which come and go by themselves. */
+export interface Cluster {
+  /** How many executors they can run for this application, not counting those that are leaving. */
+  readonly places: number;
+  readonly absence: Absence;
+  /** Settles soon, when the workers that were there at the start are known. */
+  readonly surveyed: Promise<void>;
+  watch(listener: ClusterListener): void;
+}
+
 /** The port for messages: where executors run, and how the driver reaches them. */
 export interface Backend {
+  /** Absent where any number of executors can be started. */
+  readonly cluster?: Cluster;
   start(setup: ExecutorSetup, listener: ExecutorListener): ExecutorLink;
   /** Starts an executor in the driver's own thread, for local runs. */
   startLocal(setup: ExecutorSetup, listener: ExecutorListener): ExecutorLink;

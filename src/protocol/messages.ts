@@ -104,6 +104,20 @@ export interface DriverService {
   barrier(request: { attemptId: string; call: 'barrier' | 'allGather'; message: Uint8Array }): Uint8Array[];
 }
 
+/** The frames of one bucket that begin in a range of that bucket's bytes. */
+export interface BucketSlice {
+  readonly path: string;
+  /** Where the bucket's index lies in the file. */
+  readonly index: { readonly offset: number; readonly length: number };
+  readonly start: number;
+  readonly end: number;
+}
+
+/** What a cluster's worker answers for its executors, on their line to the driver. It takes `askPeer` too. */
+export interface WorkerService {
+  readMapOutput(request: { executorId: string; slice: BucketSlice }): Uint8Array[];
+}
+
 export type ToExecutor =
   | { type: 'launch'; task: TaskDescription }
   | { type: 'kill'; attemptId: string; taskId: string; reason: string }

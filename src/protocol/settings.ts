@@ -2,6 +2,7 @@
 export interface Settings extends Tuning {
   readonly appId: string;
   readonly appName: string;
+  /** On a cluster, the most. */
   readonly executors: number;
   readonly slots: number;
   readonly memoryBytes: number;
@@ -18,6 +19,11 @@ export interface Settings extends Tuning {
 }
 
 export type Tuning = typeof defaultTuning;
+
+/** A peer that stands still must leave the attempt time to compute the block instead. */
+export function peerTimeoutOf({ peerTimeoutMs, taskTimeoutMs = Infinity }: Settings): number {
+  return Math.min(peerTimeoutMs, taskTimeoutMs / 4);
+}
 
 const KiB = 1024;
 const MiB = 1024 * KiB;
@@ -48,6 +54,8 @@ export const defaultTuning = {
   interruptGraceMs: 200,
   barrierTimeoutMs: 3_600_000,
   peerTimeoutMs: 30_000,
+  workerWaitMs: 60_000,
+  workerTimeoutMs: 8000,
   startTimeoutMs: 60_000,
   stopTimeoutMs: 10_000,
   speculationIntervalMs: 100,

@@ -26,6 +26,8 @@ export interface JobSpec {
 export interface ActionHost {
   submit(request: JobRequest): JobHandle;
   generationOf(shuffleIds: ReadonlySet<number>): number;
+  /** On a cluster: waits until its size is known, on which default partition counts depend. */
+  readonly assemble?: () => Promise<void>;
 }
 
 /** Work that belongs to an RDD, and that whichever action comes first does for all: laying out, or checkpointing. */
@@ -57,6 +59,7 @@ export class ActionRun {
   /** Lays out an RDD and its lineage, and gives its partition count. */
   async prepare(root: PlanNode): Promise<number> {
     this.check();
+    if (this.#host.assemble && !root.isLaidOut) await this.#unlessCancelled(this.#host.assemble());
     for (const node of lineageOf(root)) {
       if (!node.isLaidOut)
         await this.#share(

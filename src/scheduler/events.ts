@@ -79,6 +79,8 @@ export interface BlockUpdatedEvent extends BlockStatus {
 export interface ExecutorAddedEvent {
   readonly executorId: string;
   readonly pid: number;
+  /** On a cluster, the name of the worker that runs it. */
+  readonly worker?: string;
 }
 
 export interface ExecutorLostEvent extends ExecutorAddedEvent {

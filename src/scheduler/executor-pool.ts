@@ -19,6 +19,8 @@ export interface ExecutorHandle {
   /** The blobs that it has been sent. */
   readonly blobs: Set<string>;
   state: 'starting' | 'ready' | 'removing' | 'gone';
+  /** Its worker is draining, so it gets no new attempts. */
+  isLeaving: boolean;
   send(message: ToExecutor): void;
 }
 
@@ -29,7 +31,7 @@ export interface PoolListener {
   onReady(executor: ExecutorHandle): void;
   /** The executor's later messages, and its exit, wait for a promise that this returns. */
   onReport(executor: ExecutorHandle, report: Report): void | Promise<void>;
-  /** `crashed` is false when the engine removed the executor itself. */
+  /** `crashed` is false when no task can be to blame, as when the engine removed the executor itself. */
   onLost(executor: ExecutorHandle, reason: string, crashed: boolean): void;
   /** The set of executors that can be given work has changed. */
   onChange(): void;
@@ -38,7 +40,7 @@ export interface PoolListener {
 /** So that a job's first tasks are spread out, they wait this long for the other executors once one is ready. */
 const GATHERING_MS = 1000;
 
-/** Keeps the configured number of executors alive, and carries messages to and from them in order. */
+/** Keeps an executor in every place that there is, and carries messages to and from them in order. */
 export class ExecutorPool {
   /** Why the last executor that failed to start did so. */
   startFailure: string | undefined;
@@ -49,7 +51,7 @@ export class ExecutorPool {
   readonly #executors = new Map<string, ExecutorHandle>();
   readonly #removalReasons = new Map<ExecutorHandle, string>();
   /** Places for executors that were given up on, after too many in a row failed to start. */
-  #vacancies: number;
+  #vacancies = 0;
   #gathering = true;
   #cancelGathering: Cancel | undefined;
   #stopping: { onEmpty(): void } | undefined;
@@ -59,21 +61,34 @@ export class ExecutorPool {
     this.#ports = ports;
     this.#backend = backend;
     this.#listener = listener;
-    this.#vacancies = settings.executors;
+    backend.cluster?.watch({
+      onChange: () => {
+        this.#topUp();
+        listener.onChange();
+      },
+      onWarning: ports.warn,
+    });
   }
 
   /** The executors that may be given work. */
   get available(): ExecutorHandle[] {
-    return this.#gathering ? [] : this.ready.filter(({ executorId }) => executorId !== LOCAL_EXECUTOR_ID);
+    return this.#gathering ? [] : this.ready.filter(takesWork);
   }
 
   get ready(): ExecutorHandle[] {
     return [...this.#executors.values()].filter(({ state }) => state === 'ready');
   }
 
+  /** How many executors there would be, if all could start. */
+  get places(): number {
+    return Math.min(this.#settings.executors, this.#backend.cluster?.places ?? Infinity);
+  }
+
   /** How many executors there are or soon will be. */
   get size(): number {
-    return this.#settings.executors - this.#vacancies;
+    const wanted = Math.max(0, this.places - this.#vacancies);
+    // The places that were given up on may have gone with their worker.
+    return this.#backend.cluster ? Math.max(wanted, this.#occupied) : wanted;
   }
 
   get(executorId: string): ExecutorHandle | undefined {
@@ -83,10 +98,8 @@ export class ExecutorPool {
 
   /** Starts executors for the empty places. Every job does, so that a passing cause does not ruin the context. */
   fill(): void {
-    for (let count = this.#vacancies; count > 0 && !this.#stopping; count--) {
-      this.#vacancies--;
-      this.#start(this.#ports.chance.id(), 0);
-    }
+    this.#vacancies = 0;
+    this.#topUp();
   }
 
   /** The executor for local runs, once it is ready. */
@@ -125,6 +138,17 @@ export class ExecutorPool {
     if (this.#executors.size > 0) await emptied;
   }
 
+  get #occupied(): number {
+    let count = 0;
+    for (const executor of this.#executors.values()) if (takesWork(executor)) count++;
+    return count;
+  }
+
+  #topUp(earlierFailures = 0): void {
+    for (let count = this.places - this.#vacancies - this.#occupied; count > 0 && !this.#stopping; count--)
+      this.#start(this.#ports.chance.id(), earlierFailures);
+  }
+
   #start(executorId: string, earlierFailures: number): void {
     const { clock } = this.#ports;
     const inbox = new Inbox();
@@ -142,16 +166,25 @@ export class ExecutorPool {
           });
         }
       },
-      onExit: (reason) =>
+      onExit: (reason, isBlameless = false) =>
         inbox.add(() => {
           cancelTimeout();
-          this.#bury(executor, reason, wasReady ? 0 : earlierFailures + 1);
+          this.#bury(executor, reason, isBlameless, wasReady ? 0 : earlierFailures + 1);
         }),
+      onLeaving: () => void (executor.isLeaving = true),
     };
     const link = this.#link(executorId, listener);
     const { send } = new Outbox<ToExecutor>((messages) => executor.state !== 'gone' && link.send(messages));
     const rpc = new Rpc<ExecutorService, DriverService>(send, this.#listener.handlersFor(executorId));
-    const executor: ExecutorHandle = { executorId, link, rpc, send, blobs: new Set(), state: 'starting' };
+    const executor: ExecutorHandle = {
+      executorId,
+      link,
+      rpc,
+      send,
+      blobs: new Set(),
+      state: 'starting',
+      isLeaving: false,
+    };
     this.#executors.set(executorId, executor);
     const { startTimeoutMs } = this.#settings;
     const cancelTimeout = clock.after(startTimeoutMs, () =>
@@ -186,7 +219,7 @@ export class ExecutorPool {
     this.#listener.onChange();
   }
 
-  #bury(executor: ExecutorHandle, exitReason: string, startFailures: number): void {
+  #bury(executor: ExecutorHandle, exitReason: string, isBlameless: boolean, startFailures: number): void {
     const { executorId } = executor;
     const removalReason = this.#removalReasons.get(executor);
     const reason = removalReason ?? exitReason;
@@ -194,7 +227,7 @@ export class ExecutorPool {
     this.#removalReasons.delete(executor);
     this.#executors.delete(executorId);
     executor.rpc.close(new Error(`Executor ${executorId} ${reason}.`));
-    if (startFailures === 0) this.#listener.onLost(executor, reason, removalReason === undefined);
+    if (startFailures === 0) this.#listener.onLost(executor, reason, removalReason === undefined && !isBlameless);
     else this.startFailure = reason;
     // What cannot be removed now is tried again, with a warning, when the context stops.
     this.#ports.disk.remove(scratchFolderOf(this.#settings, executorId)).catch(() => {});
@@ -202,12 +235,15 @@ export class ExecutorPool {
     if (this.#stopping) {
       if (this.#executors.size === 0) this.#stopping.onEmpty();
     } else if (executorId !== LOCAL_EXECUTOR_ID) {
-      if (startFailures < this.#settings.maxStartFailures) this.#start(this.#ports.chance.id(), startFailures);
-      else this.#vacancies++;
+      if (startFailures >= this.#settings.maxStartFailures) this.#vacancies++;
+      this.#topUp(startFailures < this.#settings.maxStartFailures ? startFailures : 0);
     }
     this.#listener.onChange();
   }
 }
+
+const takesWork = ({ executorId, isLeaving }: ExecutorHandle): boolean =>
+  executorId !== LOCAL_EXECUTOR_ID && !isLeaving;
 
 /** Runs pieces of work in order. They run at once, unless an earlier one returned a promise that is still open. */
 class Inbox {

@@ -14,7 +14,7 @@ export function stageFailure(stage: Stage, problem: string, cause?: unknown): Jo
   });
 }
 
-export function taskFailure({ task, ending }: AttemptRecord, why: TaskFailure | 'barrier'): JobFailedError {
+export function taskFailure({ task, ending, executor }: AttemptRecord, why: TaskFailure | 'barrier'): JobFailedError {
   const { launches, maxRetries } = task.actor.getSnapshot().context;
   const { stage } = task.set;
   const note = {
@@ -23,7 +23,8 @@ export function taskFailure({ task, ending }: AttemptRecord, why: TaskFailure | 
     fatal: ', since no retry can help',
     barrier: ', since a barrier stage that delivers results is not retried',
   }[why];
-  const where = `${stage}, partition ${task.partition}, after ${counted(launches, 'attempt')}${note}`;
+  const worker = executor.link.worker ? `, on worker '${executor.link.worker.name}'` : '';
+  const where = `${stage}, partition ${task.partition}${worker}, after ${counted(launches, 'attempt')}${note}`;
   const details = { cause: ending!.error, stageId: stage.stageId, partitionId: task.partition };
   return new JobFailedError(`Job failed in ${where}: ${messageOf(ending!.error)}`, details);
 }

@@ -46,6 +46,10 @@ export class MapOutputTracker {
     return [...(this.#outputs.get(shuffleId)?.statuses ?? [undefined])];
   }
 
+  holdsOutput(executorId: string): boolean {
+    return [...this.#outputs.values()].some(({ statuses }) => statuses.some((each) => each?.executorId === executorId));
+  }
+
   /** Changes whenever one of these shuffles is rolled back. */
   generationOf(shuffleIds: ReadonlySet<number>): number {
     return [...shuffleIds].reduce((sum, shuffleId) => sum + (this.#outputs.get(shuffleId)?.generation ?? 0), 0);

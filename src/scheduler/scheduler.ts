@@ -6,27 +6,35 @@ import type { Backend } from '../protocol/backend.ts';
 import { AbortError, JobFailedError, messageOf } from '../protocol/errors.ts';
 import type { DriverService } from '../protocol/messages.ts';
 import type { Handlers } from '../protocol/rpc.ts';
+import { peerTimeoutOf } from '../protocol/settings.ts';
 import type { Settings } from '../protocol/settings.ts';
 import { ActionRun } from './action-run.ts';
 import type { ActionDescription } from './action-run.ts';
 import { Attempts } from './attempts.ts';
 import { Caches } from './caches.ts';
-import type { Emit } from './events.ts';
+import type { Emit, ExecutorAddedEvent } from './events.ts';
 import { ExecutorPool, LOCAL_EXECUTOR_ID } from './executor-pool.ts';
 import type { ExecutorHandle, Report } from './executor-pool.ts';
 import { stageFailure } from './failures.ts';
 import { Jobs } from './jobs.ts';
 import { MapOutputTracker } from './map-output-tracker.ts';
+import { Membership } from './membership.ts';
 import { Shipper } from './shipper.ts';
 import { Slots } from './slots.ts';
 import { Stages } from './stages.ts';
-import type { Task } from './task-set.ts';
+import type { Task, TaskSet } from './task-set.ts';
 
 export interface SchedulerObserver {
   readonly emit: Emit;
   /** `executorId` is absent for the driver's own actors. */
   observe(observation: Observation, executorId?: string): void;
 }
+
+const describe = ({ executorId, link: { pid, worker } }: ExecutorHandle): ExecutorAddedEvent => ({
+  executorId,
+  pid,
+  ...(worker && { worker: worker.name }),
+});
 
 /** The driver. It owns the parts of the scheduler and passes on what each has to tell another. */
 export class Scheduler {
@@ -44,6 +52,7 @@ export class Scheduler {
   readonly #observer: SchedulerObserver;
   readonly #tracker: MapOutputTracker;
   readonly #slots: Slots;
+  readonly #membership: Membership | undefined;
   readonly #serials = { rdd: 0, shuffle: 0 };
   #bytesSinceCleanUp = 0;
   #isAwake = false;
@@ -61,7 +70,7 @@ export class Scheduler {
     const actors = new ActorHost(ports, settings.observeInDetail, (observation) => observer.observe(observation));
     const pool = (this.pool = new ExecutorPool(settings, ports, backend, {
       handlersFor: (executorId) => this.#handlersFor(executorId),
-      onReady: ({ executorId, link }) => emit('executorAdded', { executorId, pid: link.pid }),
+      onReady: (executor) => emit('executorAdded', describe(executor)),
       onReport: (executor, report) => this.#onReport(executor, report),
       onLost: (executor, reason, crashed) => this.#onLost(executor, reason, crashed),
       onChange: wake,
@@ -74,6 +83,9 @@ export class Scheduler {
     const slots = (this.#slots = new Slots(settings, clock, pool, this.attempts, wake));
     const stages = (this.stages = new Stages({ ...parts, slots, perform: this.#perform.bind(this) }));
     this.jobs = new Jobs({ ...parts, stages, wake, rollBackCaches: (shuffleId) => caches.rollBack(shuffleId) });
+    this.#membership =
+      backend.cluster &&
+      new Membership({ ...parts, attempts: this.attempts, activeJobs: this.jobs.active, wake }, backend.cluster);
     pool.fill();
     backend.removeOnExit(settings.scratchDir);
   }
@@ -92,6 +104,7 @@ export class Scheduler {
           this.#cleanUpIfDue();
           return this.jobs.submit(request);
         },
+        assemble: this.backend.cluster && (() => this.holding(() => this.backend.cluster!.surveyed)),
         generationOf: (shuffleIds) => this.#tracker.generationOf(shuffleIds),
       },
       description,
@@ -137,6 +150,7 @@ export class Scheduler {
       this.jobs.advance();
       this.#failTheImpossible();
       this.#slots.fill();
+      this.#membership?.releaseLeavers();
       if (this.attempts.running.size === 0) this.#onIdle?.();
     });
   };
@@ -149,9 +163,12 @@ export class Scheduler {
   }
 
   #failTheImpossible(): void {
+    const starved = new Map<TaskSet, string>();
     for (const set of this.#slots.sets) {
       const capacity = set.barrier && set.wantsSlots ? this.#slots.capacityFor(set) : Infinity;
-      if (this.pool.size === 0 && !set.job.local) {
+      const lack = this.#membership?.lackOf(set, capacity);
+      if (lack !== undefined) starved.set(set, lack);
+      else if (this.pool.size === 0 && !set.job.local && (set.wantsSlots || !this.#membership)) {
         const limit = `${this.settings.maxStartFailures} in a row failed to start, which is the limit`;
         const message = `Job failed, because no executor is running: ${limit}. The last ${this.pool.startFailure}.`;
         this.jobs.failStage(set.stage, new JobFailedError(`${message} Mend that, and the next job will try again.`));
@@ -162,6 +179,8 @@ export class Scheduler {
         this.jobs.failStage(set.stage, stageFailure(set.stage, `${need}. Use fewer partitions, or ${remedy}.`));
       }
     }
+    for (const [{ stage }, why] of this.#membership?.overdue(starved) ?? [])
+      this.jobs.failStage(stage, stageFailure(stage, why));
   }
 
   #perform(task: Task, instruction: TaskInstruction): void {
@@ -214,9 +233,9 @@ export class Scheduler {
   }
 
   #onLost(executor: ExecutorHandle, reason: string, crashed: boolean): void {
-    const { executorId, link } = executor;
+    const { executorId } = executor;
     if (!this.#stopped) {
-      if (executorId !== LOCAL_EXECUTOR_ID) this.#observer.emit('executorLost', { executorId, pid: link.pid, reason });
+      if (executorId !== LOCAL_EXECUTOR_ID) this.#observer.emit('executorLost', { ...describe(executor), reason });
       this.caches.dropExecutor(executor);
       this.#tracker.dropExecutor(executorId);
       this.jobs.onExecutorLost(reason);
@@ -226,8 +245,7 @@ export class Scheduler {
 
   #handlersFor(askerId: string): Handlers<DriverService> {
     const { attempts, pool, ports, settings } = this;
-    // A peer that stands still must leave the attempt time to compute the block instead.
-    const peerTimeoutMs = Math.min(settings.peerTimeoutMs, (settings.taskTimeoutMs ?? Infinity) / 4);
+    const peerTimeoutMs = peerTimeoutOf(settings);
     return {
       mapOutputs: ({ shuffleId }) => this.#tracker.statusesOf(shuffleId),
       blockLocations: ({ cacheId, partition }) => this.caches.holdersOf(cacheId, partition),

@@ -1,16 +1,18 @@
-import { decodeBatch, encodeBatch } from '../codec/index.ts';
+import { encodeBatch } from '../codec/index.ts';
 import { columnsOf } from '../pipeline/flow.ts';
 import type { Columns, Flow } from '../pipeline/flow.ts';
 import { messageOf } from '../protocol/errors.ts';
 import type { MapStatus, OutputSource } from '../protocol/messages.ts';
 import type { ShuffleWrite } from '../protocol/plan.ts';
-import { readFrame } from '../storage/frames.ts';
+import { CHECKSUM_BYTES, readFrame } from '../storage/frames.ts';
 import type { DriverClient } from '../storage/peers.ts';
 import type { RunningTask } from '../storage/running-task.ts';
 import type { Scratch } from '../storage/scratch.ts';
 import { BucketFile, decodeColumns } from './bucket-file.ts';
+import { indexOf, readIndex } from './bucket-slices.ts';
 import { CombiningBuffer } from './combining-buffer.ts';
 import type { Filling } from './combining-buffer.ts';
+import { FarBuckets } from './far-buckets.ts';
 import { Scatter } from './scatter.ts';
 
 export interface MapTask {
@@ -93,9 +95,16 @@ export class MapOutputs {
         new Error(`The output of map partition ${missing} of shuffle ${shuffleId} has been lost.`),
       );
     }
-    const partitionBytes = statuses.reduce((sum, status) => sum + status!.sizes[bucket]!, 0);
-    for (const { executorId, mapId, path, sizes, indexOffsets } of statuses as readonly MapStatus[]) {
-      if (sizes[bucket] === 0) continue;
+    const sources = (statuses as readonly MapStatus[]).filter(({ sizes }) => sizes[bucket]! > 0);
+    const partitionBytes = sources.reduce((sum, { sizes }) => sum + sizes[bucket]!, 0);
+    const far = new FarBuckets(
+      task,
+      this.#driver,
+      bucket,
+      sources.filter(({ path }) => !this.#scratch.isNear(path)),
+    );
+    for (const status of sources) {
+      const { executorId, mapId, path } = status;
       const unreadable = async (error: unknown): Promise<never> => {
         const message = `Cannot read ${path}, which executor ${executorId} wrote for shuffle ${shuffleId}: ${messageOf(error)}.`;
         const alsoGone = await this.#goneFrom(statuses as readonly MapStatus[], executorId);
@@ -104,20 +113,12 @@ export class MapOutputs {
           new Error(message, { cause: error }),
         );
       };
-      const file = await task.files.open(path).catch(unreadable);
-      try {
-        const frameAt = (offset: number, length: number): Promise<Buffer> =>
-          readFrame(file, { offset, length }).catch(unreadable);
-        const indexAt = indexOffsets[bucket]!;
-        const index = (await decodeBatch(await frameAt(indexAt, indexOffsets[bucket + 1]! - indexAt))) as number[];
-        for (let at = 0; at < index.length; at += 2) {
-          const { keys, values } = await decodeColumns(await frameAt(index[at]!, index[at + 1]!));
-          task.metrics.shuffleReadBytes += index[at + 1]!;
-          task.metrics.shuffleReadRecords += keys.length;
-          yield { keys, values, partitionBytes };
-        }
-      } finally {
-        file.close();
+      const frames = this.#scratch.isNear(path) ? nearFrames(task, status, bucket) : far.framesOf(status);
+      for await (const frame of failingWith(unreadable, frames)) {
+        const { keys, values } = await decodeColumns(frame);
+        task.metrics.shuffleReadBytes += CHECKSUM_BYTES + frame.length;
+        task.metrics.shuffleReadRecords += keys.length;
+        yield { keys, values, partitionBytes };
       }
     }
   }
@@ -139,7 +140,7 @@ export class MapOutputs {
   async #goneFrom(statuses: readonly MapStatus[], knownBad: string): Promise<OutputSource[]> {
     const gone = new Map<string, OutputSource>();
     for (const { executorId, mapId, path } of statuses) {
-      if (executorId === knownBad || gone.has(executorId)) continue;
+      if (executorId === knownBad || gone.has(executorId) || !this.#scratch.isNear(path)) continue;
       if (!(await this.#scratch.disk.exists(path))) gone.set(executorId, { executorId, mapId });
     }
     return [...gone.values()];
@@ -170,6 +171,23 @@ export class MapOutputs {
     const forget = (): unknown => this.#locations.get(shuffleId) === asked && this.#locations.delete(shuffleId);
     asked.then((statuses) => statuses.includes(undefined) && forget(), forget);
     return asked;
+  }
+}
+
+async function* nearFrames(task: RunningTask, status: MapStatus, bucket: number): AsyncGenerator<Buffer> {
+  const file = await task.files.open(status.path);
+  try {
+    for (const extent of await readIndex(file, indexOf(status, bucket))) yield await readFrame(file, extent);
+  } finally {
+    file.close();
+  }
+}
+
+async function* failingWith<T>(fail: (error: unknown) => Promise<never>, items: AsyncIterable<T>): AsyncGenerator<T> {
+  try {
+    yield* items;
+  } catch (error) {
+    await fail(error);
   }
 }
 

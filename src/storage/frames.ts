@@ -4,7 +4,7 @@ import type { FileReader, FileWriter } from '../ports/index.ts';
 // Every scratch file is a series of frames: a CRC-32, then the bytes that it covers. Whoever wrote a file keeps the
 // frames' positions, so a file that was cut short is as plain to see as one that was changed.
 
-const CHECKSUM_BYTES = 4;
+export const CHECKSUM_BYTES = 4;
 const WRITE_BUFFER_BYTES = 256 * 1024;
 const KEPT_BUFFER_BYTES = 4 * 1024 * 1024;
 

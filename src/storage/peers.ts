@@ -1,5 +1,12 @@
 import type { Chance } from '../ports/index.ts';
-import type { BlockChunk, DriverService, ExecutorService, PeerMethod, ScopeUpdates } from '../protocol/messages.ts';
+import type {
+  BlockChunk,
+  DriverService,
+  ExecutorService,
+  PeerMethod,
+  ScopeUpdates,
+  WorkerService,
+} from '../protocol/messages.ts';
 import type { ReplyOf, RequestOf, Rpc } from '../protocol/rpc.ts';
 import { blockIdOf, tiersOf } from '../protocol/storage-level.ts';
 import type { CacheSpec } from '../protocol/storage-level.ts';
@@ -10,7 +17,7 @@ import type { MemoryPool, Reservation } from './memory-pool.ts';
 import type { RunningTask } from './running-task.ts';
 import { OpenFiles } from './scratch.ts';
 
-export type DriverClient = Pick<Rpc<DriverService, ExecutorService>, 'ask'>;
+export type DriverClient = Pick<Rpc<DriverService & WorkerService, ExecutorService>, 'ask'>;
 
 /** All of a peer's block. One too large for a single chunk is in a temporary file of the attempt's. */
 export interface FetchedBlock {

@@ -1,4 +1,4 @@
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import type { Disk, FileReader, FileWriter, Ports } from '../ports/index.ts';
 import { explainingDisk, messageOf } from '../protocol/errors.ts';
 import type { Settings } from '../protocol/settings.ts';
@@ -25,6 +25,11 @@ export class Scratch {
 
   pathOf(name: string): string {
     return join(this.#folder, name);
+  }
+
+  /** Whether a file is this executor's, or that of another which shares its disk. */
+  isNear(path: string): boolean {
+    return dirname(dirname(path)) === dirname(this.#folder);
   }
 
   /** A path that has never been used. */

@@ -1,0 +1,62 @@
+import { availableParallelism, hostname, tmpdir } from 'node:os';
+import { resolve } from 'node:path';
+import { checkValue, isIntegerBetween, isLocalPath, isNonEmptyString } from '../check/index.ts';
+import { accessOf, SECRET_VARIABLES } from '../cluster/access.ts';
+import type { NatsOptions } from '../cluster/access.ts';
+import { Worker } from '../cluster/worker/worker.ts';
+import { bytesIn, defaultMemory, isMemory } from '../context/memory.ts';
+import { MAX_EXECUTORS } from '../context/options.ts';
+import { MAX_DELAY_MS } from '../ports/node.ts';
+import { formatBytes } from '../protocol/errors.ts';
+
+export interface WorkerFlags extends NatsOptions {
+  readonly executors?: number;
+  readonly memory?: string;
+  readonly applications: number;
+  readonly drainTimeout: number;
+  readonly name?: string;
+  readonly localDir?: string;
+  readonly allowUnauthenticated?: boolean;
+}
+
+const log = (message: string): void => console.error(`${new Date().toISOString()} ${message}`);
+
+export async function runWorker(url: string, flags: WorkerFlags): Promise<void> {
+  const { executors = availableParallelism(), name = hostname(), localDir = tmpdir(), drainTimeout } = flags;
+  const access = accessOf('The argument of stagelet worker', url, flags);
+  // Executors inherit the arguments and the variables, and `ps` shows the title.
+  process.argv.length = 2;
+  for (const variable of [...SECRET_VARIABLES, 'STAGELET_BACKEND']) delete process.env[variable];
+  process.title = `stagelet worker ${access.address}`;
+
+  checkValue('The option --executors', executors, isIntegerBetween(1, MAX_EXECUTORS));
+  checkValue('The option --applications', flags.applications, isIntegerBetween(1, 1000));
+  checkValue('The option --drain-timeout', drainTimeout, isIntegerBetween(0, MAX_DELAY_MS));
+  checkValue('The option --name', name, isNonEmptyString);
+  checkValue('The option --local-dir', localDir, isLocalPath);
+  if (flags.memory !== undefined) checkValue('The option --memory', flags.memory, isMemory);
+  const memoryBytes = flags.memory === undefined ? defaultMemory(executors) : bytesIn(flags.memory);
+
+  const worker = await Worker.start({
+    access,
+    name,
+    allowance: { executors, memoryBytes },
+    maxApplications: flags.applications,
+    localDir: resolve(localDir),
+    allowUnauthenticated: flags.allowUnauthenticated ?? false,
+    log,
+  });
+  let isDraining = false;
+  for (const signal of ['SIGTERM', 'SIGINT']) {
+    process.on(signal, () => {
+      if (isDraining) return worker.stop();
+      isDraining = true;
+      log(`Draining, for at most ${drainTimeout} ms. A second signal ends the worker at once.`);
+      setTimeout(() => worker.stop(), drainTimeout).unref();
+      worker.drain();
+    });
+  }
+  log(`Worker '${name}' is ready on ${access.address}, with ${executors} × ${formatBytes(memoryBytes)} of executors.`);
+  await worker.ended;
+  log('The worker has stopped.');
+}

@@ -1,0 +1,59 @@
+import type { ExecutorSetup } from '../protocol/backend.ts';
+import type { ToDriver, ToExecutor } from '../protocol/messages.ts';
+
+// What drivers and workers say to each other. Announcements and applications to join are JSON and keep their shape in
+// every version, so that two versions can tell that they differ. The rest passes only between equal versions.
+
+export const STREAM = 'STAGELET';
+
+export const SUBJECTS = {
+  /** Every worker, each second and when called. */
+  announcements: 'stagelet.workers',
+  rollCall: 'stagelet.roll-call',
+  join: (workerId: string): string => `stagelet.join.${workerId}`,
+  /** The only subjects that the stream keeps. A party is a worker or an application. */
+  mail: (partyId: string): string => `stagelet.mail.${partyId}`,
+  bulk: (partyId: string): string => `stagelet.bulk.${partyId}`,
+  executor: (appId: string, executorId: string): string => `stagelet.executor.${appId}.${executorId}`,
+};
+
+export interface Announcement {
+  readonly workerId: string;
+  readonly name: string;
+  readonly version: string;
+}
+
+/** Opens a session: one unbroken stay of one application on one worker. What it held is gone when it ends. */
+export interface JoinRequest {
+  readonly version: string;
+  readonly sessionId: string;
+  readonly appId: string;
+  readonly appName: string;
+  /** The silence after which either side writes off the other. */
+  readonly timeoutMs: number;
+}
+
+/** What a worker gives to each application. */
+export interface Allowance {
+  readonly executors: number;
+  readonly memoryBytes: number;
+}
+
+/** A refusal follows the worker's name in a sentence. */
+export type JoinReply = Allowance | { readonly refusal: string };
+
+/** A large blob goes to a worker once, however many of its executors need it. */
+export type Relayed = ToExecutor | { type: 'pullBlob'; blobId: string; size: number };
+
+export type ToWorker =
+  | { type: 'start'; setup: ExecutorSetup }
+  | { type: 'relay'; executorId: string; messages: readonly Relayed[] }
+  | { type: 'kill'; executorId: string }
+  /** An executor of any worker. Nobody need wait for its data any longer. */
+  | { type: 'lost'; executorId: string };
+
+export type FromWorker =
+  | { type: 'spawned'; executorId: string; pid: number }
+  | { type: 'relay'; executorId: string; messages: readonly ToDriver[] }
+  | { type: 'exited'; executorId: string; reason: string }
+  | { type: 'leaving' };

@@ -1,0 +1,99 @@
+import { nanoid } from 'nanoid';
+import type { Absence } from '../../protocol/backend.ts';
+import { messageOf } from '../../protocol/errors.ts';
+import { SUBJECTS } from '../contract.ts';
+import type { Announcement, FromWorker, JoinReply, JoinRequest, ToWorker } from '../contract.ts';
+import type { Party } from '../party.ts';
+import type { Session } from '../session.ts';
+import { VERSION } from '../version.ts';
+import type { FromRelay, RelaySetup } from './thread-messages.ts';
+
+const JOIN_TIMEOUT_MS = 3000;
+/** A worker that refused is forgotten once it has missed this much of announcing itself. */
+const REMEMBER_MS = 3000;
+
+/** Finds the workers on a server, and keeps a session with each that will have this application. */
+export class Recruiter {
+  readonly sessions = new Map<string, Session<ToWorker, FromWorker>>();
+  readonly #party: Party;
+  readonly #setup: RelaySetup;
+  readonly #tell: (message: FromRelay) => void;
+  /** By worker id, from the request to join until the end of the session. */
+  readonly #joins = new Map<string, Promise<void>>();
+  readonly #refusals = new Map<string, Absence & { timer: NodeJS.Timeout }>();
+
+  constructor(party: Party, setup: RelaySetup, tell: (message: FromRelay) => void) {
+    this.#party = party;
+    this.#setup = setup;
+    this.#tell = tell;
+    const { connection } = party;
+    connection.serve(SUBJECTS.announcements, (message) => this.#consider(message.json()));
+    connection.on('down', this.#explain).on('up', this.#explain).on('up', this.callRoll);
+    this.#explain();
+  }
+
+  readonly callRoll = (): void => this.#party.connection.nats.publish(SUBJECTS.rollCall);
+
+  /** Settles when every worker heard so far has answered. */
+  async answered(): Promise<void> {
+    await Promise.all(this.#joins.values());
+  }
+
+  #consider({ workerId, name, version }: Announcement): void {
+    if (this.#joins.has(workerId)) return;
+    if (version === VERSION) return void this.#joins.set(workerId, this.#join(workerId, name));
+    const remedy = `Install stagelet@${VERSION} there, and start the worker again`;
+    const reason = `worker '${name}' runs stagelet ${version}, but this program runs ${VERSION}. ${remedy}`;
+    if (!this.#refusals.has(workerId)) this.#tell({ type: 'warning', message: `One worker is not used: ${reason}.` });
+    this.#noteRefusal(workerId, { reason, isLasting: true });
+  }
+
+  async #join(workerId: string, name: string): Promise<void> {
+    const { appId, appName, timeoutMs } = this.#setup;
+    const sessionId = nanoid();
+    const session = this.#party.open<ToWorker, FromWorker>({ sessionId, peerId: workerId, timeoutMs });
+    session.signal.addEventListener('abort', () => {
+      this.#joins.delete(workerId);
+      this.sessions.delete(sessionId);
+    });
+    const request: JoinRequest = { version: VERSION, sessionId, appId, appName, timeoutMs };
+    const { nats } = this.#party.connection;
+    const reply = await (async () => {
+      const answer = await nats.request(SUBJECTS.join(workerId), JSON.stringify(request), { timeout: JOIN_TIMEOUT_MS });
+      return answer.json<JoinReply>();
+    })().catch((error: unknown): JoinReply => ({ refusal: `does not answer (${messageOf(error)})` }));
+    if ('refusal' in reply) {
+      this.#noteRefusal(workerId, { reason: `worker '${name}' ${reply.refusal}`, isLasting: false });
+      return session.close('the driver did not join');
+    }
+    if (session.signal.aborted) return;
+    this.#forgetRefusal(workerId);
+    this.sessions.set(sessionId, session);
+    this.#tell({ type: 'joined', sessionId, name, allowance: reply });
+    session.start({
+      onMessages: (messages) => this.#tell({ type: 'received', sessionId, messages }),
+      onEnd: (why) => this.#tell({ type: 'ended', sessionId, why }),
+    });
+  }
+
+  #noteRefusal(workerId: string, absence: Absence): void {
+    clearTimeout(this.#refusals.get(workerId)?.timer);
+    this.#refusals.set(workerId, { ...absence, timer: setTimeout(() => this.#forgetRefusal(workerId), REMEMBER_MS) });
+    this.#explain();
+  }
+
+  #forgetRefusal(workerId: string): void {
+    clearTimeout(this.#refusals.get(workerId)?.timer);
+    if (this.#refusals.delete(workerId)) this.#explain();
+  }
+
+  readonly #explain = (): void => {
+    const { address } = this.#setup.access;
+    const refusals = [...this.#refusals.values()];
+    const refusal = refusals.find(({ isLasting }) => !isLasting) ?? refusals[0];
+    const absence = this.#party.connection.isUp
+      ? (refusal ?? { reason: `run 'npx stagelet worker ${address}' on each machine`, isLasting: false })
+      : { reason: `the NATS server at ${address} cannot be reached`, isLasting: false };
+    this.#tell({ type: 'absence', absence: { reason: absence.reason, isLasting: absence.isLasting } });
+  };
+}

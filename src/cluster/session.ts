@@ -1,0 +1,136 @@
+import { deserialize, serialize } from 'node:v8';
+import { messageOf } from '../protocol/errors.ts';
+import type { Bulk, Ticket } from './bulk.ts';
+import type { Patience } from './connection.ts';
+import type { Mailbox } from './mailbox.ts';
+
+/** More goes as a ticket, so that the server stores only small letters. */
+const MAX_INLINE_BYTES = 32 * 1024;
+const MAX_HEARTBEAT_MS = 1000;
+const FAREWELL_MS = 1000;
+
+/** One without a body is a heartbeat. A farewell says why its sender has ended the session. */
+export type Letter =
+  { sessionId: string; serial: number; body?: Uint8Array | Ticket } | { sessionId: string; farewell: string };
+
+export interface SessionTerms {
+  readonly sessionId: string;
+  readonly peerId: string;
+  readonly timeoutMs: number;
+}
+
+export interface SessionListener<Incoming> {
+  /** Later messages wait for a promise that this returns. */
+  onMessages(messages: Incoming[]): void | Promise<void>;
+  /** Called once. `why` is a clause that holds for both ends, such as `the worker was shut down`. */
+  onEnd(why: string): void;
+}
+
+/** Messages between a driver and a worker. Each arrives once and in order, or the session ends. */
+export class Session<Outgoing, Incoming> {
+  readonly terms: SessionTerms;
+  /** How long nothing has come, counted only while the server is in reach. */
+  silentMs = 0;
+  readonly #mailbox: Mailbox;
+  readonly #bulk: Bulk;
+  readonly #ending = new AbortController();
+  #listener: SessionListener<Incoming> | undefined;
+  #startReading!: () => void;
+  #reading = new Promise<void>((resolve) => (this.#startReading = resolve));
+  #queue: Outgoing[] = [];
+  #isSending = false;
+  #idleMs = 0;
+  #sent = 0;
+  #received = 0;
+
+  constructor(terms: SessionTerms, mailbox: Mailbox, bulk: Bulk) {
+    this.terms = terms;
+    this.#mailbox = mailbox;
+    this.#bulk = bulk;
+  }
+
+  /** Aborted when the session ends, with the reason why. */
+  get signal(): AbortSignal {
+    return this.#ending.signal;
+  }
+
+  /** For a request that should outlast any gap that the session does. */
+  get patience(): Patience {
+    return { signal: this.signal, limitMs: 2 * this.terms.timeoutMs };
+  }
+
+  /** Called when both ends know of the session. What came before is kept until then. */
+  start(listener: SessionListener<Incoming>): void {
+    this.#listener = listener;
+    this.#startReading();
+  }
+
+  send(message: Outgoing): void {
+    if (this.signal.aborted) return;
+    this.#queue.push(message);
+    void this.#pump();
+  }
+
+  /** Heartbeats go by mail too, so that one check covers a dead peer, a stuck consumer and a lost last letter. */
+  tick(elapsedMs: number): void {
+    if (!this.#listener) return;
+    this.silentMs += elapsedMs;
+    this.#idleMs += elapsedMs;
+    if (this.#idleMs >= Math.min(MAX_HEARTBEAT_MS, this.terms.timeoutMs / 4)) void this.#pump();
+  }
+
+  receive(letter: Letter): void {
+    if ('farewell' in letter) return this.#end(letter.farewell);
+    if (letter.serial < this.#received) return;
+    if (letter.serial > this.#received++) return void this.close('the NATS server lost messages');
+    this.silentMs = 0;
+    const { body } = letter;
+    if (body) this.#reading = this.#reading.then(() => this.#read(body)).catch(this.#fail);
+  }
+
+  /** Ends the session at once, and tells the peer if it can. Never rejects. */
+  async close(why: string): Promise<void> {
+    if (this.signal.aborted) return;
+    this.#end(why);
+    const { sessionId, peerId } = this.terms;
+    const farewell = serialize({ sessionId, farewell: why } satisfies Letter);
+    // A peer that gets no farewell finds out by the silence.
+    await this.#mailbox.send(peerId, farewell, { signal: AbortSignal.timeout(FAREWELL_MS) }).catch(() => {});
+  }
+
+  async #read(body: Uint8Array | Ticket): Promise<void> {
+    const { signal } = this;
+    const bytes = body instanceof Uint8Array ? body : await this.#bulk.pull(body, this.patience);
+    if (!signal.aborted) await this.#listener!.onMessages(deserialize(bytes!) as Incoming[]);
+  }
+
+  /** One letter is in flight at a time, which keeps the order through retries, and makes batches grow with the load. */
+  async #pump(): Promise<void> {
+    if (this.#isSending) return;
+    this.#isSending = true;
+    const { sessionId, peerId } = this.terms;
+    try {
+      await Promise.resolve();
+      do {
+        this.#idleMs = 0;
+        const bytes = this.#queue.length > 0 ? serialize(this.#queue.splice(0)) : undefined;
+        const body = bytes && bytes.length > MAX_INLINE_BYTES ? this.#bulk.offer(bytes, this.signal) : bytes;
+        const letter = serialize({ sessionId, serial: this.#sent++, body } satisfies Letter);
+        await this.#mailbox.send(peerId, letter, { signal: this.signal });
+      } while (this.#queue.length > 0);
+    } catch (error) {
+      this.#fail(error);
+    }
+    this.#isSending = false;
+  }
+
+  readonly #fail = (error: unknown): void => void this.close(`a message could not be passed on: ${messageOf(error)}`);
+
+  #end(why: string): void {
+    if (this.signal.aborted) return;
+    this.#ending.abort(new Error(why));
+    this.#queue = [];
+    this.#bulk.sweep();
+    this.#listener?.onEnd(why);
+  }
+}

@@ -1,0 +1,77 @@
+import { basename, join } from 'node:path';
+import type { Janitor } from '../../backends/janitor.ts';
+import { startProcess } from '../../backends/process.ts';
+import { nodeDisk } from '../../ports/node-disk.ts';
+import type { ExecutorLink, ExecutorSetup } from '../../protocol/backend.ts';
+import type {
+  BucketSlice,
+  DriverService,
+  ExecutorService,
+  PeerMethod,
+  ToDriver,
+  WorkerService,
+} from '../../protocol/messages.ts';
+import { Rpc } from '../../protocol/rpc.ts';
+import type { RpcMessage } from '../../protocol/rpc.ts';
+import { peerTimeoutOf } from '../../protocol/settings.ts';
+import { readBucketSlice } from '../../shuffle/bucket-slices.ts';
+import { scratchFolderOf } from '../../storage/scratch.ts';
+import type { FromWorker } from '../contract.ts';
+import type { Exchange } from './exchange.ts';
+
+/** What an executor asks that its worker answers, in the driver's place. */
+type Diverted = WorkerService & Pick<DriverService, 'askPeer'>;
+
+/** The worker's own requests to an executor have ids below zero, so that their replies can be told from the driver's. */
+const mirrored = (message: RpcMessage): RpcMessage => ({ ...message, requestId: -1 - message.requestId });
+
+/** One executor process on a worker. Its messages go to the driver, but for those about other executors' data. */
+export class HostedExecutor {
+  readonly link: ExecutorLink;
+  /** Settles when the process and its files are gone. */
+  readonly ended: Promise<void>;
+  readonly #folder: string;
+  readonly #rpc: Rpc<ExecutorService, Diverted>;
+
+  constructor(setup: ExecutorSetup, exchange: Exchange, janitor: Janitor, tell: (message: FromWorker) => void) {
+    const { executorId, settings } = setup;
+    this.#folder = scratchFolderOf(settings, executorId);
+    this.#rpc = new Rpc((message) => this.link.send([message.type === 'request' ? mirrored(message) : message]), {
+      askPeer: (asked) => exchange.ask(asked.executorId, asked.method, asked.request, peerTimeoutOf(settings)),
+      readMapOutput: (asked) => exchange.ask(asked.executorId, 'readMapOutput', asked.slice) as Promise<Uint8Array[]>,
+    });
+    const serving = exchange.serve(executorId, (method, request) => this.#answer(method, request));
+
+    let onEnded!: () => void;
+    this.ended = new Promise((resolve) => (onEnded = resolve));
+    const onMessages = (all: readonly ToDriver[]): void => {
+      const messages = all.filter((message) => !this.#divert(message));
+      if (messages.length > 0) tell({ type: 'relay', executorId, messages });
+    };
+    const onExit = (reason: string): void => {
+      serving.unsubscribe();
+      this.#rpc.close(new Error(`executor ${executorId} has gone`));
+      tell({ type: 'exited', executorId, reason });
+      // What cannot be removed now is tried again with the application's folder.
+      nodeDisk.remove(this.#folder).then(onEnded, onEnded);
+    };
+    this.link = startProcess(setup, { onMessages, onExit }, janitor);
+    tell({ type: 'spawned', executorId, pid: this.link.pid });
+  }
+
+  #divert(message: ToDriver): boolean {
+    if (message.type === 'reply' && message.requestId < 0) this.#rpc.receive(mirrored(message));
+    else if (message.type === 'request' && ['askPeer', 'readMapOutput'].includes(message.method))
+      this.#rpc.receive(message);
+    else return false;
+    return true;
+  }
+
+  /** The worker reads map output itself, so that it flows while the executor is busy. */
+  async #answer(method: string, request: unknown): Promise<unknown> {
+    if (method !== 'readMapOutput') return this.#rpc.ask(method as PeerMethod, request as never);
+    const slice = request as BucketSlice;
+    const file = await nodeDisk.open(join(this.#folder, basename(slice.path)));
+    return readBucketSlice(file, slice).finally(file.close);
+  }
+}

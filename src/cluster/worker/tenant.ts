@@ -1,0 +1,112 @@
+import { join } from 'node:path';
+import type { Janitor } from '../../backends/janitor.ts';
+import { nodePorts } from '../../ports/node.ts';
+import type { ExecutorSetup } from '../../protocol/backend.ts';
+import { messageOf } from '../../protocol/errors.ts';
+import type { ToExecutor } from '../../protocol/messages.ts';
+import type { FromWorker, JoinRequest, Relayed, ToWorker } from '../contract.ts';
+import type { Party } from '../party.ts';
+import type { Session } from '../session.ts';
+import { Exchange } from './exchange.ts';
+import { HostedExecutor } from './hosted-executor.ts';
+
+/** A large blob is kept this long for the worker's other executors, which mostly need it at the same moment. */
+const KEEP_BLOB_MS = 10_000;
+
+export interface Premises {
+  readonly party: Party;
+  readonly janitor: Janitor;
+  readonly localDir: string;
+  log(message: string): void;
+}
+
+/** One application on a worker: executors and a folder of its own, which go when its session ends. */
+export class Tenant {
+  readonly session: Session<FromWorker, ToWorker>;
+  /** Settles when nothing of it is left. */
+  readonly ended: Promise<void>;
+  readonly #premises: Premises;
+  readonly #exchange: Exchange;
+  readonly #folder: string;
+  readonly #executors = new Map<string, HostedExecutor>();
+  readonly #blobs = new Map<string, Uint8Array>();
+  #isLeaving = false;
+
+  constructor({ sessionId, appId, appName, timeoutMs }: JoinRequest, premises: Premises) {
+    const { party, janitor, localDir, log } = (this.#premises = premises);
+    const title = `Application ${JSON.stringify(appName)} (${appId})`;
+    this.#folder = join(localDir, `stagelet-${nodePorts.chance.id()}`);
+    const forget = janitor.watch({ path: this.#folder });
+    this.session = party.open({ sessionId, peerId: appId, timeoutMs });
+    this.#exchange = new Exchange(party, appId, this.session.patience);
+    log(`${title} has joined.`);
+    this.ended = new Promise<string>((onEnd) => {
+      this.session.start({ onMessages: (messages) => this.#obey(messages), onEnd });
+    }).then(async (why) => {
+      const executors = [...this.#executors.values()];
+      for (const { link } of executors) link.kill();
+      await Promise.all(executors.map(({ ended }) => ended));
+      await nodePorts.disk.remove(this.#folder).then(forget, (error: unknown) => log(messageOf(error)));
+      log(`${title} has left: ${why}.`);
+    });
+  }
+
+  /** Asks the driver to let go of the executors. The session ends with the last. */
+  drain(): void {
+    this.#isLeaving = true;
+    this.session.send({ type: 'leaving' });
+    this.#endIfDrained();
+  }
+
+  async #obey(messages: readonly ToWorker[]): Promise<void> {
+    for (const message of messages) {
+      if (this.session.signal.aborted) return;
+      if (message.type === 'start') this.#start(message.setup);
+      else if (message.type === 'lost') this.#exchange.giveUpOn(message.executorId);
+      else if (message.type === 'kill') this.#executors.get(message.executorId)?.link.kill();
+      else {
+        const whole = await this.#withBlobs(message.messages);
+        this.#executors.get(message.executorId)?.link.send(whole);
+      }
+    }
+  }
+
+  #start({ executorId, settings }: ExecutorSetup): void {
+    const setup = { executorId, settings: { ...settings, scratchDir: this.#folder } };
+    const executor = new HostedExecutor(setup, this.#exchange, this.#premises.janitor, (message) =>
+      this.session.send(message),
+    );
+    this.#executors.set(executorId, executor);
+    void executor.ended.then(() => {
+      this.#executors.delete(executorId);
+      this.#endIfDrained();
+    });
+  }
+
+  #endIfDrained(): void {
+    if (this.#isLeaving && this.#executors.size === 0) void this.session.close('the worker was shut down');
+  }
+
+  async #withBlobs(messages: readonly Relayed[]): Promise<ToExecutor[]> {
+    const whole: ToExecutor[] = [];
+    for (const message of messages) {
+      if (message.type !== 'pullBlob') {
+        whole.push(message);
+        continue;
+      }
+      const { blobId, size } = message;
+      const bytes = this.#blobs.get(blobId) ?? (await this.#pull(blobId, size));
+      // One that the driver has withdrawn is about to be dropped anyway.
+      if (bytes) whole.push({ type: 'putBlob', blobId, bytes });
+    }
+    return whole;
+  }
+
+  async #pull(blobId: string, size: number): Promise<Uint8Array | undefined> {
+    const { terms, patience } = this.session;
+    const bytes = await this.#premises.party.bulk.pull({ ownerId: terms.peerId, id: blobId, size }, patience);
+    if (bytes) this.#blobs.set(blobId, bytes);
+    setTimeout(() => this.#blobs.delete(blobId), KEEP_BLOB_MS).unref();
+    return bytes;
+  }
+}
