@@ -6,7 +6,7 @@ import type { NatsOptions } from '../cluster/access.ts';
 import { Worker } from '../cluster/worker/worker.ts';
 import { bytesIn, defaultMemory, isMemory } from '../context/memory.ts';
 import { MAX_EXECUTORS } from '../context/options.ts';
-import { MAX_DELAY_MS } from '../ports/node.ts';
+import { MAX_DELAY_MS, nodePorts } from '../ports/node.ts';
 import { formatBytes } from '../protocol/errors.ts';
 
 export interface WorkerFlags extends NatsOptions {
@@ -57,6 +57,7 @@ export async function runWorker(url: string, flags: WorkerFlags): Promise<void> 
     });
   }
   log(`Worker '${name}' is ready on ${access.address}, with ${executors} × ${formatBytes(memoryBytes)} of executors.`);
-  await worker.ended;
+  // Once the connection has closed, nothing else keeps the process alive while it cleans up.
+  await worker.ended.finally(nodePorts.clock.keepAlive());
   log('The worker has stopped.');
 }

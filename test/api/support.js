@@ -1,23 +1,37 @@
 import * as fc from 'fast-check';
 import { createContext } from 'stagelet';
-import { afterAll, describe, expect } from 'vitest';
+import { afterAll, beforeAll, describe, expect } from 'vitest';
+import { TestCluster } from '../cluster/processes.js';
+import { natsServer } from '../cluster/support.js';
 import { BACKENDS } from '../support/index.js';
 
 /** Defines the same tests for every backend, each with one context that they share. */
 export function onEveryBackend(define, options) {
-  describe.each(BACKENDS)('on the %s backend', (backend) => {
+  for (const [seed, backend] of BACKENDS.entries()) describe(`on the ${backend} backend`, () => suite(seed, backend, () => backend));
+  natsServer.describe('on the nats backend', () => {
+    let cluster;
+    beforeAll(async () => {
+      cluster = new TestCluster(natsServer.path);
+      await cluster.startServer();
+      await Promise.all(['a', 'b'].map((name) => cluster.startWorker(name)));
+    });
+    afterAll(() => cluster.close());
+    suite(BACKENDS.length, 'nats', () => cluster.url);
+  });
+
+  function suite(seed, backend, option) {
     let context;
     afterAll(() => context?.stop());
     // The backends run the same operators, so the cheapest tries the most cases. Each has cases of its own.
-    const parameters = { seed: BACKENDS.indexOf(backend), numRuns: backend === 'inline' ? 12 : 4 };
+    const parameters = { seed, numRuns: backend === 'inline' ? 12 : 4 };
     define({
       backend,
       get sc() {
-        return (context ??= createContext({ backend, executors: 2, maxFailures: 2, progress: false, ...options }));
+        return (context ??= createContext({ backend: option(), executors: 2, maxFailures: 2, progress: false, ...options }));
       },
       holds: (arbitraries, check, examples) => fc.assert(fc.asyncProperty(...arbitraries, check), { ...parameters, examples, numRuns: parameters.numRuns + (examples?.length ?? 0) }),
     });
-  });
+  }
 }
 
 /** The events of one name that come while `work` runs. */
