@@ -56,6 +56,12 @@ export interface LoggedError {
   readonly stack: string;
 }
 
+export interface LoggedWorker {
+  readonly name: string;
+  readonly heapBytes: number;
+  readonly offHeapBytes: number;
+}
+
 type Ending = 'succeeded' | 'failed' | 'cancelled';
 
 interface Lines {
@@ -70,7 +76,8 @@ interface Lines {
     /** By machine id, so that an old log is drawn with the machines that wrote it. */
     machines: Readonly<Record<string, ChartState>>;
   };
-  executorAdded: { executorId: string; pid: number };
+  /** On a cluster, an executor has the budgets that its worker allows, in place of the header's. */
+  executorAdded: { executorId: string; pid: number; worker?: LoggedWorker };
   executorLost: { executorId: string; reason: string };
   /** `stages` starts with the result stage. Of a long lineage, it has only the nearest. */
   jobStart: { jobId: number; name: string; group?: string; stages: readonly LoggedStage[] };

@@ -9,7 +9,7 @@ import type { Scheduler } from '../scheduler/scheduler.ts';
 import { chartOf } from './chart.ts';
 import { graphOf } from './job-graph.ts';
 import { LOG_TYPE, LOG_VERSION } from './log.ts';
-import type { LoggedError, LogLine } from './log.ts';
+import type { LoggedError, LoggedWorker, LogLine } from './log.ts';
 
 type Writers = { [Name in keyof EventPayloads]: (event: EventPayloads[Name], time: number) => LogLine };
 
@@ -44,8 +44,8 @@ export class Recorder {
   constructor(settings: Settings, clock: Clock, scheduler: () => Scheduler, write: (line: LogLine) => void) {
     this.#clock = clock;
     this.#write = write;
-    this.#writers = writersFor(scheduler);
-    const { appId, appName, slots, memoryBytes, heapFraction, offHeapFraction } = settings;
+    this.#writers = writersFor(settings, scheduler);
+    const { appId, appName, slots, memoryBytes } = settings;
     write({
       type: LOG_TYPE,
       version: LOG_VERSION,
@@ -53,8 +53,7 @@ export class Recorder {
       appId,
       appName,
       slots,
-      heapBytes: Math.floor(memoryBytes * heapFraction),
-      offHeapBytes: Math.floor(memoryBytes * offHeapFraction),
+      ...budgetsOf(settings, memoryBytes),
       machines: Object.fromEntries(Object.entries(MACHINES).map(([id, { root }]) => [id, chartOf(root)])),
     });
   }
@@ -84,9 +83,18 @@ export class Recorder {
   }
 }
 
-function writersFor(scheduler: () => Scheduler): Writers {
+const budgetsOf = ({ heapFraction, offHeapFraction }: Settings, memoryBytes: number): Omit<LoggedWorker, 'name'> => ({
+  heapBytes: Math.floor(memoryBytes * heapFraction),
+  offHeapBytes: Math.floor(memoryBytes * offHeapFraction),
+});
+
+function writersFor(settings: Settings, scheduler: () => Scheduler): Writers {
   return {
-    executorAdded: ({ executorId, pid }, time) => ({ type: 'executorAdded', time, executorId, pid }),
+    executorAdded({ executorId, pid }, time) {
+      const host = scheduler().pool.get(executorId)?.link.worker;
+      const worker = host && { name: host.name, ...budgetsOf(settings, host.memoryBytes) };
+      return { type: 'executorAdded', time, executorId, pid, worker };
+    },
     executorLost: ({ executorId, reason }, time) => ({ type: 'executorLost', time, executorId, reason }),
     jobStart({ jobId, name, group }, time) {
       const { jobs, stages } = scheduler();

@@ -1,5 +1,5 @@
 import { LOG_TYPE } from '../../log.ts';
-import type { LineOf, LoggedRdd, LoggedStage, LogHeader, LogLine } from '../../log.ts';
+import type { LineOf, LoggedRdd, LoggedStage, LoggedWorker, LogHeader, LogLine } from '../../log.ts';
 import { Actors } from './actors.ts';
 
 export interface Job {
@@ -35,6 +35,7 @@ export interface Attempt {
 export interface Executor {
   readonly executorId: string;
   pid?: number;
+  worker?: LoggedWorker;
   lost?: string;
   running: number;
   ended: number;
@@ -86,7 +87,7 @@ export class Model {
       case LOG_TYPE:
         return void (this.header = line);
       case 'executorAdded':
-        return void (this.#executorOf(line.executorId).pid = line.pid);
+        return void Object.assign(this.#executorOf(line.executorId), { pid: line.pid, worker: line.worker });
       case 'executorLost':
         this.#executorOf(line.executorId).lost = line.reason;
         return this.actors.loseExecutor(line.executorId);

@@ -7,7 +7,8 @@ import type { Column } from '../table.tsx';
 import { bytesIn } from './storage.tsx';
 
 export function ExecutorsView({ model }: { model: Model }): VNode {
-  const { slots, heapBytes, offHeapBytes } = model.header!;
+  const header = model.header!;
+  const { slots } = header;
   const executors = [...model.executors.values()].sort((a, b) => Number(!b.lost) - Number(!a.lost));
   const blocks = new Map<string, Block[]>(executors.map(({ executorId }) => [executorId, []]));
   for (const block of model.blocks.values()) blocks.get(block.executorId)?.push(block);
@@ -18,9 +19,10 @@ export function ExecutorsView({ model }: { model: Model }): VNode {
   };
   const total = (title: string, metric: string, format = bytes): Column<Executor> =>
     amounts(title, ({ totals }) => totals[metric] ?? 0, format);
-  const cached = (title: string, tier: 'memoryBytes' | 'offHeapBytes', budget: number): Column<Executor> => ({
+  const cached = (title: string, tier: 'memoryBytes' | 'offHeapBytes'): Column<Executor> => ({
     title,
-    cell({ executorId }) {
+    cell({ executorId, worker }) {
+      const budget = (worker ?? header)[tier === 'memoryBytes' ? 'heapBytes' : tier];
       const used = bytesIn(blocks.get(executorId)!, tier);
       return (
         <Meter parts={{ busy: used }} total={budget}>
@@ -42,7 +44,7 @@ export function ExecutorsView({ model }: { model: Model }): VNode {
           keyOf={({ executorId }) => executorId}
           columns={[
             name,
-            { title: 'Process', cell: ({ pid }) => pid },
+            { title: 'Process', cell: ({ pid, worker }) => (worker ? `${pid} on ${worker.name}` : pid) },
             { title: 'Status', cell: status },
             {
               title: 'Slots in use',
@@ -68,8 +70,8 @@ export function ExecutorsView({ model }: { model: Model }): VNode {
           keyOf={({ executorId }) => executorId}
           columns={[
             name,
-            cached('Cached on the heap', 'memoryBytes', heapBytes),
-            cached('Cached off the heap', 'offHeapBytes', offHeapBytes),
+            cached('Cached on the heap', 'memoryBytes'),
+            cached('Cached off the heap', 'offHeapBytes'),
             amounts('Cached on disk', ({ executorId }) => bytesIn(blocks.get(executorId)!, 'diskBytes'), bytes),
             amounts('Hits', ({ hits }) => hits),
             amounts('Misses', ({ misses }) => misses),
