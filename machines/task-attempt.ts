@@ -35,6 +35,10 @@ export interface TaskAttemptContext {
 }
 
 export type TaskAttemptEvent =
+  /** It was sent ahead, and waits for a slot. */
+  | { type: 'hold' }
+  /** It has been held for as long as it may be. */
+  | { type: 'expire' }
   | { type: 'launch' }
   | { type: 'ready' }
   | { type: 'kill'; reason: string }
@@ -205,7 +209,10 @@ export const taskAttemptMachine = setup({
     loaded: { actions: 'resume' },
   },
   states: {
-    created: { on: { launch: 'settingUp' } },
+    created: { on: { launch: 'settingUp', hold: 'held' } },
+    held: { always: { guard: 'isKilled', target: 'returned' }, on: { launch: 'settingUp', expire: 'returned' } },
+    /** It never began, so it has no outcome. Its task is the driver's again. */
+    returned: { type: 'final' },
     settingUp: {
       entry: 'setUp',
       on: { ready: [{ guard: 'isKilled', target: 'cleaningUp', actions: 'abort' }, { target: 'live' }] },

@@ -31,6 +31,8 @@ export interface AttemptEnding {
 
 export interface TaskMachineContext extends TaskInput {
   readonly attempts: readonly RunningAttempt[];
+  /** An attempt that was sent ahead to wait for a slot, and is not known to have begun. Only a first attempt is. */
+  readonly held: RunningAttempt | null;
   readonly launches: number;
   readonly failures: number;
   readonly retries: number;
@@ -44,6 +46,13 @@ export interface TaskMachineContext extends TaskInput {
 
 export type TaskEvent =
   | { type: 'launch'; attemptId: string; executorId: string }
+  | { type: 'sendAhead'; attemptId: string; executorId: string }
+  /** The held attempt has got a slot. */
+  | { type: 'attemptBegan' }
+  /** The held attempt is over without a sign of having begun: its executor gave it back, or else was `lost`. */
+  | { type: 'attemptReturned'; attemptId: string; lost: boolean }
+  /** The executor that holds the attempt has fallen silent. */
+  | { type: 'recall' }
   | ({ type: 'attemptEnded' } & AttemptEnding)
   | { type: 'speculate' }
   | { type: 'kill'; attemptId: string; reason: string; interrupt: boolean }
@@ -57,9 +66,16 @@ export type TaskFailure = 'fatal' | 'tooManyFailures' | 'tooManyRetries';
 
 export type TaskInstruction =
   | { type: 'startAttempt'; attemptId: string; executorId: string; attemptNumber: number }
+  | { type: 'sendAhead'; attemptId: string }
+  /** The held attempt counts as started from now on, and will have an `endAttempt`. */
+  | { type: 'beginAttempt'; attemptId: string }
+  /** The held attempt is forgotten. It has no outcome, and counts towards no limit. */
+  | { type: 'dropAttempt'; attemptId: string }
+  /** The held attempt is not to begin. */
+  | { type: 'withdrawAttempt'; attemptId: string; reason: string }
   | { type: 'killAttempt'; attemptId: string; reason: string; interrupt: boolean }
   | { type: 'replaceExecutor'; attemptId: string; executorId: string }
-  /** Comes once for every attempt, before whatever follows from its ending. */
+  /** Comes once for every attempt that started, before whatever follows from its ending. */
   | { type: 'endAttempt'; attemptId: string; outcome: Outcome; killReason: string | null; charged: boolean }
   /** The task wants a slot: to try again, or for a speculative copy. */
   | { type: 'enqueue' }
@@ -70,6 +86,17 @@ export type TaskInstruction =
 
 const attemptOf = ({ attempts }: TaskMachineContext, event: TaskEvent): RunningAttempt | undefined =>
   attempts.find(({ attemptId }) => 'attemptId' in event && attemptId === event.attemptId);
+
+interface Effects {
+  assign(change: Partial<TaskMachineContext>): void;
+  emit(instruction: TaskInstruction): void;
+}
+
+function withdraw(effects: Effects, { held }: TaskMachineContext, reason: string): void {
+  if (held?.killReason !== null) return;
+  effects.assign({ held: { ...held, killReason: reason } });
+  effects.emit({ type: 'withdrawAttempt', attemptId: held.attemptId, reason });
+}
 
 /** One partition of one stage attempt, on the driver. It decides on retries, speculative copies and kills. */
 export const taskMachine = setup({
@@ -86,7 +113,7 @@ export const taskMachine = setup({
     hasAttempt: ({ context }) => context.attempts.length > 0,
     isSuperseded: ({ context }) => context.superseded,
     endedAs: ({ context }, verdict: TaskMachineContext['verdict']) =>
-      context.attempts.length === 0 && context.verdict === verdict,
+      context.attempts.length === 0 && context.held === null && context.verdict === verdict,
   },
   actions: {
     startAttempt: enqueueActions(({ context, event, enqueue }) => {
@@ -98,6 +125,26 @@ export const taskMachine = setup({
       });
       enqueue.emit({ type: 'startAttempt', attemptId, executorId, attemptNumber: context.launches });
     }),
+    sendAhead: enqueueActions(({ event, enqueue }) => {
+      assertEvent(event, 'sendAhead');
+      const { attemptId, executorId } = event;
+      enqueue.assign({ held: { attemptId, executorId, killReason: null, timedOut: false }, launches: 1 });
+      enqueue.emit({ type: 'sendAhead', attemptId });
+    }),
+    beginAttempt: enqueueActions(({ context: { attempts, held }, enqueue }) => {
+      const { attemptId, killReason } = held!;
+      enqueue.assign({ attempts: [...attempts, held!], held: null });
+      enqueue.emit({ type: 'beginAttempt', attemptId });
+      // It crossed with its withdrawal, so now it has code to stop, and a grace period to stop in.
+      if (killReason !== null) enqueue.emit({ type: 'killAttempt', attemptId, reason: killReason, interrupt: false });
+    }),
+    dropAttempt: enqueueActions(({ context: { launches }, event, enqueue }) => {
+      assertEvent(event, 'attemptReturned');
+      // Its number is used again only if it is certain that no code has seen it.
+      enqueue.assign({ held: null, launches: launches === 1 && !event.lost ? 0 : launches });
+      enqueue.emit({ type: 'dropAttempt', attemptId: event.attemptId });
+    }),
+    recall: enqueueActions(({ context, enqueue }) => withdraw(enqueue, context, 'its task was taken back')),
     endAttempt: enqueueActions(({ context, event, enqueue }) => {
       assertEvent(event, 'attemptEnded');
       const attempt = attemptOf(context, event);
@@ -117,6 +164,7 @@ export const taskMachine = setup({
     }),
     killAttempt: enqueueActions(({ context, event, enqueue }) => {
       assertEvent(event, ['kill', 'timeout']);
+      if (event.attemptId === context.held?.attemptId) return withdraw(enqueue, context, event.reason);
       const attempt = attemptOf(context, event);
       if (!attempt) return;
       // The first reason stays: a timeout that follows another kill is not charged.
@@ -127,10 +175,13 @@ export const taskMachine = setup({
       enqueue.assign({ attempts: context.attempts.map((other) => (other === attempt ? killed : other)) });
       enqueue.emit({ type: 'killAttempt', attemptId: attempt.attemptId, reason, interrupt });
     }),
-    killAll: enqueueActions(({ context: { attempts, verdict }, event, enqueue }) => {
-      if (attempts.length === 0) return;
+    killAll: enqueueActions(({ context, event, enqueue }) => {
+      const { attempts, verdict } = context;
       const decided = verdict === 'succeeded' ? 'another attempt succeeded' : 'its task has failed';
-      const reason = event.type === 'cancel' ? event.reason : decided;
+      const undecided = event.type === 'cancel' ? event.reason : 'its stage attempt has ended';
+      const reason = verdict === 'abandoned' ? undecided : decided;
+      withdraw(enqueue, context, reason);
+      if (attempts.length === 0) return;
       enqueue.assign({
         attempts: attempts.map((attempt) => ({ ...attempt, killReason: attempt.killReason ?? reason })),
       });
@@ -139,7 +190,8 @@ export const taskMachine = setup({
       }
     }),
     replaceExecutor: enqueueActions(({ context, event, enqueue }) => {
-      const attempt = attemptOf(context, event);
+      assertEvent(event, 'overdue');
+      const attempt = event.attemptId === context.held?.attemptId ? context.held : attemptOf(context, event);
       if (attempt)
         enqueue.emit({ type: 'replaceExecutor', attemptId: attempt.attemptId, executorId: attempt.executorId });
     }),
@@ -164,6 +216,7 @@ export const taskMachine = setup({
   id: 'task',
   context: ({ input }) => ({
     attempts: [],
+    held: null,
     launches: 0,
     failures: 0,
     retries: 0,
@@ -174,8 +227,11 @@ export const taskMachine = setup({
     ...input,
   }),
   initial: 'pending',
-  // Each of these names an attempt, and does nothing if that attempt has already ended.
   on: {
+    // A held attempt that was taken back may answer at any time.
+    attemptBegan: { actions: 'beginAttempt' },
+    attemptReturned: { actions: 'dropAttempt' },
+    // Each of these names an attempt, and does nothing if that attempt has already ended.
     kill: { actions: 'killAttempt' },
     timeout: { actions: 'killAttempt' },
     overdue: { actions: 'replaceExecutor' },
@@ -184,7 +240,22 @@ export const taskMachine = setup({
   states: {
     pending: {
       tags: 'wantsSlot',
-      on: { launch: { target: 'running', actions: 'startAttempt' }, supersede: 'abandoned', cancel: 'abandoned' },
+      on: {
+        launch: { target: 'running', actions: 'startAttempt' },
+        sendAhead: { target: 'queued', actions: 'sendAhead' },
+        attemptBegan: { target: 'running', actions: 'beginAttempt' },
+        supersede: 'draining',
+        cancel: 'draining',
+      },
+    },
+    queued: {
+      on: {
+        attemptBegan: { target: 'running', actions: 'beginAttempt' },
+        attemptReturned: { target: 'pending', actions: ['dropAttempt', 'enqueue'] },
+        recall: { target: 'pending', actions: ['recall', 'enqueue'] },
+        supersede: 'draining',
+        cancel: 'draining',
+      },
     },
     running: {
       initial: 'single',
@@ -213,7 +284,7 @@ export const taskMachine = setup({
         { guard: 'hasTooManyFailures', target: 'draining', actions: 'fail' },
         { guard: 'hasTooManyRetries', target: 'draining', actions: 'fail' },
         { guard: 'hasAttempt', target: 'running' },
-        { guard: 'isSuperseded', target: 'abandoned' },
+        { guard: 'isSuperseded', target: 'draining' },
         { target: 'pending', actions: 'enqueue' },
       ],
     },

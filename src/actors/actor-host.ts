@@ -56,7 +56,7 @@ export class ActorHost {
   deliver<Machine extends AnyStateMachine>(
     actor: Actor<Machine>,
     event: EventFromLogic<Machine>,
-    sourceId: string,
+    sourceId: string | undefined,
   ): void {
     this.#remoteSourceId = sourceId;
     actor.send(event);

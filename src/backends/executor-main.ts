@@ -26,6 +26,6 @@ if (parentPort) {
     if (Array.isArray(message)) executor!.receive(message);
     else if ('cwd' in message) adoptSurroundings(message);
     // A send fails only when the driver has gone, and then `disconnect` follows.
-    else executor = new Executor(message, nodePorts, (messages) => send(messages, () => {}));
+    else executor = new Executor(message, nodePorts, (messages) => new Promise((sent) => send(messages, sent)));
   });
 }

@@ -214,11 +214,10 @@ export class Attempt implements RunningTask {
   async #runBody(): Promise<void> {
     const { services, attemptId } = this;
     let ending: TaskAttemptEvent = { type: 'bodyReturned' };
-    // Out of the actor's own turn, and after any kill that came in the same batch as the launch.
-    await Promise.resolve();
+    // This also leaves the actor's own turn.
+    await services.sendNow({ type: 'started', attemptId, time: this.now() });
     try {
       this.check();
-      services.sendNow({ type: 'started', attemptId });
       this.#lastTurnAt = this.now();
       this.#startedAt = { wall: this.#lastTurnAt, cpu: services.ports.clock.cpuNow() };
       this.#product = await this.#body(this);

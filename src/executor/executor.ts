@@ -14,6 +14,7 @@ import type {
   WorkerService,
 } from '../protocol/messages.ts';
 import { Outbox } from '../protocol/outbox.ts';
+import type { Deliver } from '../protocol/outbox.ts';
 import { Rpc } from '../protocol/rpc.ts';
 import { MapOutputs } from '../shuffle/map-outputs.ts';
 import { BlockManager } from '../storage/block-manager.ts';
@@ -24,6 +25,7 @@ import { Attempt } from './attempt.ts';
 import type { AttemptActor } from './attempt.ts';
 import { runBody } from './bodies.ts';
 import { CodeStore } from './code-store.ts';
+import { HeldAttempts } from './held-attempts.ts';
 import './intrinsics.ts';
 import type { ExecutorServices } from './services.ts';
 import type { MemoryUse } from './task-context.ts';
@@ -37,26 +39,28 @@ const REMEMBERED_ENDINGS = 4096;
 /** Runs the attempts that the driver launches, and holds their blocks and map output. It is the same on every backend. */
 export class Executor {
   readonly services: ExecutorServices;
-  /** Running attempts, and any that were killed ahead of their launch. */
+  /** Attempts that run or are held, and any that were killed ahead of their launch. */
   readonly attempts = new Map<string, AttemptActor>();
   readonly #ended = new Set<string>();
   readonly #actors: ActorHost;
   readonly #rpc: Rpc<DriverService & WorkerService, ExecutorService>;
+  readonly #held: HeldAttempts;
   readonly #observations: Observation[] = [];
   #cancelObservationTimer: Cancel | undefined;
+  #slotsInUse = 0;
   #halted = false;
 
   constructor(
     { executorId, settings }: ExecutorSetup,
     hostPorts: Ports,
-    deliver: (messages: ToDriver[]) => void,
+    deliver: Deliver<ToDriver>,
     code = new CodeStore(),
   ) {
     const outbox = new Outbox<ToDriver>((messages) => {
       // First, so that the driver knows an attempt's last steps by the time that it hears of the outcome.
       if (this.#observations.length > 0)
         messages.unshift({ type: 'observed', observations: this.#observations.splice(0) });
-      if (!this.#halted) deliver(messages);
+      return this.#halted || deliver(messages);
     });
     const { send } = outbox;
     const ports = { ...hostPorts, warn: (message: string) => send({ type: 'warning', message }) };
@@ -69,6 +73,7 @@ export class Executor {
       removeCache: ({ cacheId }) => blocks.store.removeCache(cacheId),
       stop: () => this.#disposeLasting(),
     }));
+    this.#held = new HeldAttempts(settings, ports.clock, () => this.#slotsInUse < settings.slots);
     const scratch = new Scratch(ports, scratchFolderOf(settings, executorId));
     const report: StoreEnvironment['report'] = (cacheId, status) => send({ type: 'blockUpdated', cacheId, status });
     const blocks: BlockManager = new BlockManager(
@@ -90,19 +95,23 @@ export class Executor {
         heap: useOf(blocks.store.pools.heap),
         offHeap: useOf(blocks.store.pools.offHeap),
         blocks: blocks.store.blocks.size,
-        attempts: this.attempts.size,
+        attempts: this.#slotsInUse,
       }),
       send,
       sendNow(message) {
         send(message);
-        outbox.flush();
+        return outbox.flush();
       },
     };
     send({ type: 'ready' });
   }
 
   receive(messages: readonly ToExecutor[]): void {
-    for (const message of messages) if (!this.#halted) this.#handle(message);
+    if (this.#halted) return;
+    // Launches come last, so that none starts a body whose kill is in the same batch.
+    for (const message of messages) if (message.type !== 'launch') this.#handle(message);
+    for (const message of messages) if (message.type === 'launch') this.#accept(message.task, message.holdUntil);
+    this.#held.afterTurn();
   }
 
   /** For an executor that cannot be ended from outside: its attempts are killed, and it falls silent. */
@@ -115,11 +124,9 @@ export class Executor {
     void this.#disposeLasting();
   }
 
-  #handle(message: ToExecutor): void {
+  #handle(message: Exclude<ToExecutor, { type: 'launch' }>): void {
     const { code, mapOutputs } = this.services;
     switch (message.type) {
-      case 'launch':
-        return this.#launch(message.task);
       case 'kill': {
         const { attemptId, taskId, reason } = message;
         if (this.#ended.has(attemptId)) return;
@@ -140,11 +147,26 @@ export class Executor {
     }
   }
 
-  #launch(task: TaskDescription): void {
+  #accept(task: TaskDescription, holdUntil: number | undefined): void {
     const actor = this.#actorOf(task.attemptId, task.taskId);
+    const sourceId = actorIdOf('task', task.taskId);
+    if (holdUntil === undefined) return this.#launch(actor, task, sourceId);
+    this.#held.add(actor, { until: holdUntil, launch: () => this.#launch(actor, task) });
+    this.#actors.deliver(actor, { type: 'hold' }, sourceId);
+  }
+
+  #launch(actor: AttemptActor, task: TaskDescription, sourceId?: string): void {
     this.services.mapOutputs.seeEpoch(task.epoch);
     new Attempt(actor, task, this.services, runBody);
-    this.#actors.deliver(actor, { type: 'launch' }, actorIdOf('task', task.taskId));
+    this.#slotsInUse++;
+    // This comes after the attempt's report, so one batch tells the driver of this end and of the next start.
+    actor.subscribe({
+      complete: () => {
+        this.#slotsInUse--;
+        this.#held.advance();
+      },
+    });
+    this.#actors.deliver(actor, { type: 'launch' }, sourceId);
   }
 
   #actorOf(attemptId: string, taskId: string): AttemptActor {
@@ -155,6 +177,7 @@ export class Executor {
     actor.subscribe({
       complete: () => {
         this.attempts.delete(attemptId);
+        if (actor.getSnapshot().value === 'returned') this.services.send({ type: 'returned', attemptId });
         if (this.#ended.add(attemptId).size > REMEMBERED_ENDINGS)
           this.#ended.delete(this.#ended.values().next().value!);
       },
@@ -164,7 +187,8 @@ export class Executor {
 
   #observe(observation: Observation): void {
     if (this.#halted) return;
-    const flush = (): void => this.services.sendNow({ type: 'observed', observations: this.#observations.splice(0) });
+    const flush = (): unknown =>
+      this.services.sendNow({ type: 'observed', observations: this.#observations.splice(0) });
     // User code runs next and may never yield, which would leave whoever watches believing that the attempt still waits.
     const isUrgent =
       observation.kind === 'transition' &&

@@ -23,5 +23,6 @@ export interface ExecutorServices {
   metrics(): ExecutorMetrics;
   /** Sends with whatever else the present burst of work gives rise to. */
   send(message: ToDriver): void;
-  sendNow(message: ToDriver): void;
+  /** Once its result has been awaited, the driver gets the message whatever this thread goes on to do. */
+  sendNow(message: ToDriver): unknown;
 }

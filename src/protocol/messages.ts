@@ -119,7 +119,8 @@ export interface WorkerService {
 }
 
 export type ToExecutor =
-  | { type: 'launch'; task: TaskDescription }
+  /** With `holdUntil`, a time on the executor's own clock, it is sent ahead: it waits for a slot, but no longer. */
+  | { type: 'launch'; task: TaskDescription; holdUntil?: number }
   | { type: 'kill'; attemptId: string; taskId: string; reason: string }
   /** A task binary, a broadcast, or a large captured value. It arrives before the first task that needs it. */
   | { type: 'putBlob'; blobId: string; bytes: Uint8Array }
@@ -131,7 +132,9 @@ export type ToExecutor =
 export type ToDriver =
   | { type: 'ready' }
   /** Sent before any user code runs, so that a crash can be put down to the right attempts. */
-  | { type: 'started'; attemptId: string }
+  | { type: 'started'; attemptId: string; time: number }
+  /** An attempt that was sent ahead will never start. */
+  | { type: 'returned'; attemptId: string }
   /** A killed attempt's body has ended, and its callbacks are running. */
   | { type: 'stopping'; attemptId: string }
   | { type: 'ended'; report: AttemptReport }

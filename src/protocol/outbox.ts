@@ -1,9 +1,12 @@
+/** It may give a promise, which resolves once the messages would arrive even if this thread never ran again. */
+export type Deliver<Message> = (messages: Message[]) => unknown;
+
 /** Gathers the messages of one burst of work, so that they cross to the other side together. */
 export class Outbox<Message> {
-  readonly #deliver: (messages: Message[]) => void;
+  readonly #deliver: Deliver<Message>;
   #messages: Message[] = [];
 
-  constructor(deliver: (messages: Message[]) => void) {
+  constructor(deliver: Deliver<Message>) {
     this.#deliver = deliver;
   }
 
@@ -11,10 +14,10 @@ export class Outbox<Message> {
     if (this.#messages.push(message) === 1) void Promise.resolve().then(this.flush);
   };
 
-  readonly flush = (): void => {
+  readonly flush = (): unknown => {
     const messages = this.#messages;
     if (messages.length === 0) return;
     this.#messages = [];
-    this.#deliver(messages);
+    return this.#deliver(messages);
   };
 }

@@ -48,6 +48,12 @@ export const defaultTuning = {
   /** Once this much has been written to executors' folders, the next job first looks for files that nothing can reach. */
   cleanUpAfterBytes: 512 * MiB,
   mapIdIsPartitionId: false as boolean,
+  /** Once this many of a stage's tasks have been timed, each slot is sent `aheadMs` of them ahead, up to `maxAhead`. */
+  aheadAfterTasks: 8,
+  aheadMs: 20,
+  maxAhead: 64,
+  /** How long an attempt that was sent ahead may wait for a slot. */
+  holdMs: 200,
   localityWaitMs: 3000,
   killGraceMs: 2000,
   /** The grace period after a kill with `interrupt`, for an attempt whose body does not end. */

@@ -1,4 +1,4 @@
-import type { AttemptEnding, TaskInstruction } from '../../machines/index.ts';
+import type { AttemptEnding, TaskEvent, TaskInstruction } from '../../machines/index.ts';
 import type { ActorHost } from '../actors/actor-host.ts';
 import { actorIdOf } from '../actors/observation.ts';
 import { unpackData } from '../closure/executor-side.ts';
@@ -10,6 +10,7 @@ import { emptyMetrics } from '../protocol/metrics.ts';
 import type { Settings } from '../protocol/settings.ts';
 import type { Caches } from './caches.ts';
 import type { AttemptStartEvent, Emit } from './events.ts';
+import { ExecutorLoad } from './executor-load.ts';
 import type { ExecutorHandle, ExecutorPool } from './executor-pool.ts';
 import type { MapOutputTracker } from './map-output-tracker.ts';
 import type { Shipper } from './shipper.ts';
@@ -35,7 +36,8 @@ export interface AttemptRecord {
   /** No other attempt may join it on its executor. */
   readonly alone: boolean;
   readonly epoch: number;
-  readonly launchedAt: number;
+  /** For one that was sent ahead, when the driver heard that it had begun. */
+  launchedAt: number;
   /** Its executor has said that user code may be running. */
   started: boolean;
   event?: AttemptStartEvent;
@@ -62,12 +64,25 @@ type Instruction<Type extends TaskInstruction['type']> = Extract<TaskInstruction
 export class Attempts {
   readonly running = new Map<string, AttemptRecord>();
   readonly #host: AttemptsHost;
+  readonly #loads = new WeakMap<ExecutorHandle, ExecutorLoad>();
 
   constructor(host: AttemptsHost) {
     this.#host = host;
   }
 
-  launch(task: Task, job: Job, executor: ExecutorHandle, resources: AttemptRecord['resources']): AttemptRecord {
+  loadOf(executor: ExecutorHandle): ExecutorLoad {
+    let load = this.#loads.get(executor);
+    if (!load) this.#loads.set(executor, (load = new ExecutorLoad(this.#host.settings, this.#host.ports.clock)));
+    return load;
+  }
+
+  launch(
+    type: 'launch' | 'sendAhead',
+    task: Task,
+    job: Job,
+    executor: ExecutorHandle,
+    resources: AttemptRecord['resources'],
+  ): AttemptRecord {
     const { ports, tracker } = this.#host;
     const attemptId = ports.chance.id();
     const { alone } = task.actor.getSnapshot().context;
@@ -85,45 +100,34 @@ export class Attempts {
       undo: [],
     };
     this.running.set(attemptId, record);
-    task.actor.send({ type: 'launch', attemptId, executorId: executor.executorId });
+    task.actor.send({ type, attemptId, executorId: executor.executorId });
     return record;
   }
 
   start({ attemptId, attemptNumber }: Instruction<'startAttempt'>): void {
-    const { shipper, caches, emit } = this.#host;
     const record = this.running.get(attemptId)!;
-    const {
-      task: { taskId, partition: partitionId, set, actor },
-      executor,
-      resources,
-      epoch,
-    } = record;
-    const { executorId } = executor;
-    const { jobId } = record.job.event;
-    const { stageId, stageAttemptId } = set.event;
-    const { kind, attempts, barrier } = actor.getSnapshot().context;
-    const ids = { jobId, stageId, stageAttemptId, partitionId, taskId, attemptId, attemptNumber };
-    record.event = {
-      task: `${kind}(${stageId}, ${partitionId})`,
-      executorId,
-      speculative: attempts.length > 1,
-      ...ids,
-    };
-    emit('attemptStart', record.event);
-
-    if (!set.shippedTo.has(executor))
-      for (const blob of [...set.plan.blobs, set.plan.binary]) shipper.ship(executor, blob);
-    set.shippedTo.add(executor);
-    const { properties, local } = set.job;
-    for (const [cacheId, partition] of local ? [] : set.plan.loadsOf(partitionId)) {
-      record.undo.push(caches.expectLoad(cacheId, partition, attemptId, executorId));
-    }
+    this.loadOf(record.executor).active.add(record);
+    this.#send(record, attemptNumber);
+    this.#host.emit('attemptStart', record.event!);
     this.#expectStart(record);
-    const splits = set.plan.splitsOf(partitionId);
-    executor.send({
-      type: 'launch',
-      task: { binaryId: set.plan.binary.id, epoch, splits, properties, resources, barrier, local, ...ids },
-    });
+  }
+
+  sendAhead(record: AttemptRecord): void {
+    const load = this.loadOf(record.executor);
+    load.hold(record);
+    this.#send(record, 0, load.lease);
+  }
+
+  begin(record: AttemptRecord): void {
+    record.launchedAt = this.#host.ports.clock.now();
+    this.#host.emit('attemptStart', record.event!);
+  }
+
+  /** It has no grace period, since the executor may be too busy with another attempt to answer. */
+  withdraw({ attemptId, reason }: Instruction<'withdrawAttempt'>): void {
+    const record = this.running.get(attemptId)!;
+    record.executor.send({ type: 'kill', attemptId, taskId: record.task.taskId, reason });
+    undoAll(record);
   }
 
   kill({ attemptId, reason, interrupt }: Instruction<'killAttempt'>): void {
@@ -155,7 +159,7 @@ export class Attempts {
       event,
       launchedAt,
     } = record;
-    for (const undo of record.undo) undo();
+    undoAll(record);
     if (outcome !== 'succeeded' && set.stage.committers.get(partition) === attemptId)
       set.stage.committers.delete(partition);
     if (outcome === 'killed')
@@ -176,18 +180,28 @@ export class Attempts {
     });
   }
 
-  onStarted(attemptId: string): void {
+  onStarted(attemptId: string, time: number): void {
     const {
       settings: { taskTimeoutMs },
       ports,
     } = this.#host;
     const record = this.running.get(attemptId)!;
     record.started = true;
+    const load = this.loadOf(record.executor);
+    if (load.held.has(record)) this.#tell(record, { type: 'attemptBegan' });
+    load.onStarted(record, time);
     if (taskTimeoutMs === undefined) return;
     const reason = `it timed out, running longer than the 'taskTimeout' of ${taskTimeoutMs} ms`;
     record.undo.push(
       ports.clock.after(taskTimeoutMs, () => record.task.actor.send({ type: 'timeout', attemptId, reason })),
     );
+  }
+
+  onReturned(attemptId: string, lost = false): void {
+    const record = this.running.get(attemptId)!;
+    undoAll(record);
+    this.#tell(record, { type: 'attemptReturned', attemptId, lost });
+    this.#forget(record);
   }
 
   onStopping(attemptId: string): void {
@@ -202,6 +216,7 @@ export class Attempts {
   }
 
   onExecutorLost(executor: ExecutorHandle, reason: string, hasCrashed: boolean): void {
+    for (const { attemptId } of this.loadOf(executor).held) this.onReturned(attemptId, true);
     const records = [...this.running.values()].filter((record) => record.executor === executor);
     const suspects = records.filter(({ started }) => started).length;
     const error = new Error(`Executor ${executor.executorId} ${reason}.`);
@@ -222,6 +237,42 @@ export class Attempts {
     return (stage.hasCommitted = true);
   }
 
+  #send(record: AttemptRecord, attemptNumber: number, holdUntil?: number): void {
+    const { shipper, caches } = this.#host;
+    const {
+      attemptId,
+      task: { taskId, partition: partitionId, set, actor },
+      executor,
+      resources,
+      epoch,
+    } = record;
+    const { executorId } = executor;
+    const { jobId } = record.job.event;
+    const { stageId, stageAttemptId } = set.event;
+    const { kind, attempts, barrier } = actor.getSnapshot().context;
+    const ids = { jobId, stageId, stageAttemptId, partitionId, taskId, attemptId, attemptNumber };
+    record.event = {
+      task: `${kind}(${stageId}, ${partitionId})`,
+      executorId,
+      speculative: attempts.length > 1,
+      ...ids,
+    };
+
+    if (!set.shippedTo.has(executor))
+      for (const blob of [...set.plan.blobs, set.plan.binary]) shipper.ship(executor, blob);
+    set.shippedTo.add(executor);
+    const { properties, local } = set.job;
+    for (const [cacheId, partition] of local ? [] : set.plan.loadsOf(partitionId)) {
+      record.undo.push(caches.expectLoad(cacheId, partition, attemptId, executorId));
+    }
+    const splits = set.plan.splitsOf(partitionId);
+    executor.send({
+      type: 'launch',
+      task: { binaryId: set.plan.binary.id, epoch, splits, properties, resources, barrier, local, ...ids },
+      holdUntil,
+    });
+  }
+
   /**
    * The timeout runs from an attempt's start, which never comes if a timer that an earlier one left behind has hung the
    * executor. The wait allows for every other slot using its whole timeout first.
@@ -238,10 +289,22 @@ export class Attempts {
 
   #finish(record: AttemptRecord, ending: Ending, crashed?: AttemptEnding['crashed']): void {
     const { attemptId, outcome, fatal } = (record.ending = ending);
-    const event = { type: 'attemptEnded', attemptId, outcome, fatal, crashed } as const;
-    this.#host.actors.deliver(record.task.actor, event, actorIdOf('taskAttempt', attemptId));
-    this.running.delete(attemptId);
+    this.#tell(record, { type: 'attemptEnded', attemptId, outcome, fatal, crashed });
+    this.#forget(record);
   }
+
+  #tell({ task, attemptId }: AttemptRecord, event: TaskEvent): void {
+    this.#host.actors.deliver(task.actor, event, actorIdOf('taskAttempt', attemptId));
+  }
+
+  #forget(record: AttemptRecord): void {
+    this.running.delete(record.attemptId);
+    this.loadOf(record.executor).onGone(record);
+  }
+}
+
+function undoAll({ undo }: AttemptRecord): void {
+  for (const cancel of undo.splice(0)) cancel();
 }
 
 /** Keeps what the attempt threw on its way out, unless that was only the kill itself. */

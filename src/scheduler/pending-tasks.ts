@@ -1,7 +1,7 @@
 import type { ExecutorHandle } from './executor-pool.ts';
 import type { Preference } from './stage-plan.ts';
 
-/** A free slot on one executor. */
+/** A slot on one executor. */
 export interface Offer {
   readonly executor: ExecutorHandle;
   /** Every executor that may be given work, busy or not. */
@@ -9,6 +9,8 @@ export interface Offer {
   readonly now: number;
   /** Asks for another offer at a time when a task that declined this one will have stopped waiting. */
   wakeAt(time: number): void;
+  /** The slot is not free yet, so it is no better than waiting for a preferred executor. */
+  readonly isAhead?: boolean;
 }
 
 class Queue {
@@ -115,7 +117,7 @@ export class PendingTasks {
 
   #accepts({ loading }: Preference, executors: readonly ExecutorHandle[], since: number, offer: Offer): boolean {
     if (executors.length === 0 || executors.includes(offer.executor)) return true;
-    if (loading) return false;
+    if (loading || offer.isAhead) return false;
     const isSameHost = executors.some(({ link }) => link.host === offer.executor.link.host);
     const until = since + (isSameHost ? 1 : 2) * this.#waitMs;
     if (offer.now < until) offer.wakeAt(until);

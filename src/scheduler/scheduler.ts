@@ -190,6 +190,15 @@ export class Scheduler {
     switch (instruction.type) {
       case 'startAttempt':
         return attempts.start(instruction);
+      case 'sendAhead':
+        return attempts.sendAhead(record);
+      case 'beginAttempt':
+        return attempts.begin(record);
+      case 'withdrawAttempt':
+        return attempts.withdraw(instruction);
+      case 'dropAttempt':
+        this.#slots.release(record);
+        return this.#wake();
       case 'killAttempt':
         return attempts.kill(instruction);
       case 'replaceExecutor':
@@ -214,7 +223,9 @@ export class Scheduler {
   #onReport(executor: ExecutorHandle, report: Report): void | Promise<void> {
     switch (report.type) {
       case 'started':
-        return this.attempts.onStarted(report.attemptId);
+        return this.attempts.onStarted(report.attemptId, report.time);
+      case 'returned':
+        return this.attempts.onReturned(report.attemptId);
       case 'stopping':
         return this.attempts.onStopping(report.attemptId);
       case 'ended':

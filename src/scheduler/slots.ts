@@ -14,6 +14,7 @@ export class Slots {
   readonly #pool: ExecutorPool;
   readonly #attempts: Attempts;
   readonly #wake: () => void;
+  /** An attempt that was sent ahead counts too, so that nothing overtakes it. */
   readonly #used = new Map<ExecutorHandle, number>();
   readonly #freeAddresses: [name: string, addresses: string[]][];
   #launches = 0;
@@ -63,6 +64,33 @@ export class Slots {
         for (const other of wanting) if (!other.job.local) wanting.delete(other);
     }
     if (this.sets.size === 0) this.#setAlarm(undefined);
+    else if (this.#freeAddresses.length === 0) this.#sendAhead(available);
+  }
+
+  /**
+   * Sends short tasks to busy executors, so that a slot need not wait a round trip for its next. Such a slot never comes
+   * free, so this stops while any task waits that cannot be sent ahead.
+   */
+  #sendAhead(executors: readonly ExecutorHandle[]): void {
+    const sets = [...this.sets].filter((set) => set.wantsSlots && !set.job.local);
+    if (sets.length === 0 || sets.some((set) => set.spareTasks === 0)) return;
+    const now = this.#clock.now();
+    const depth = this.#settings.slots * Math.min(...sets.map((set) => set.depthAhead));
+    // Towards the end, none takes more than its share of what is left.
+    const share = Math.ceil(sets.reduce((sum, set) => sum + set.spareTasks, 0) / executors.length);
+    const wanted = Math.min(depth, share);
+    for (const executor of executors) {
+      const load = this.#attempts.loadOf(executor);
+      // Only when half have gone, so that one message carries many.
+      if (load.held.size > wanted / 2 || this.#hasRoom(executor) || !load.isBrisk(now)) continue;
+      const offer = { executor, executors, now, wakeAt: this.#wakeAt, isAhead: true };
+      for (const willing = new Set(sets); willing.size > 0 && load.held.size < wanted;) {
+        const set = neediest(willing);
+        const task = set.take(offer);
+        if (task) this.#launch(task, executor, 'sendAhead');
+        else willing.delete(set);
+      }
+    }
   }
 
   #launchOne(
@@ -96,12 +124,12 @@ export class Slots {
     return set.takeAll().every((task, index) => this.#launch(task, places[index]!));
   }
 
-  #launch(task: Task, executor: ExecutorHandle): true {
+  #launch(task: Task, executor: ExecutorHandle, how: 'launch' | 'sendAhead' = 'launch'): true {
     const job = ownerOf(task.set);
     const resources = Object.fromEntries(
       this.#freeAddresses.map(([name, addresses]) => [name, addresses.splice(0, 1)]),
     );
-    const { alone } = this.#attempts.launch(task, job, executor, resources);
+    const { alone } = this.#attempts.launch(how, task, job, executor, resources);
     this.#used.set(executor, this.#usedOn(executor) + (alone ? this.#settings.slots : 1));
     job.runningAttempts++;
     job.servedAt = ++this.#launches;

@@ -3,6 +3,7 @@ import { taskMachine } from '../../machines/index.ts';
 import type { TaskEvent, TaskInstruction } from '../../machines/index.ts';
 import type { ActorHost } from '../actors/actor-host.ts';
 import type { Cancel, Clock } from '../ports/index.ts';
+import type { TaskMetrics } from '../protocol/metrics.ts';
 import type { Settings } from '../protocol/settings.ts';
 import { Barrier } from './barrier.ts';
 import type { StageStartEvent } from './events.ts';
@@ -30,6 +31,8 @@ export interface TaskSetHost {
   onDrained(set: TaskSet): void;
 }
 
+/** The weight of the latest task in the running mean of their times. */
+const LATEST_WEIGHT = 1 / 8;
 const COMMIT_BACKOFF_MS = 25;
 const MAX_COMMIT_BACKOFF_MS = 10_000;
 
@@ -57,6 +60,8 @@ export class TaskSet {
   readonly #durations: number[] = [];
   #cancelSpeculation: Cancel | undefined;
   #closed = false;
+  #timedTasks = 0;
+  #meanWorkMs = 0;
 
   constructor(
     host: TaskSetHost,
@@ -80,6 +85,18 @@ export class TaskSet {
 
   get wantsSlots(): boolean {
     return this.#pending.size > 0 || this.#requeued.size > 0;
+  }
+
+  /** How many of its tasks each slot can be sent ahead: none unless they have proved short. */
+  get depthAhead(): number {
+    const { aheadAfterTasks, aheadMs, maxAhead } = this.#host.settings;
+    if (this.#timedTasks < aheadAfterTasks || this.barrier || this.job.local) return 0;
+    return Math.min(Math.floor(aheadMs / this.#meanWorkMs), this.#timedTasks, maxAhead);
+  }
+
+  /** The tasks that can be sent ahead. None overtakes a task that wants a slot again, which takes only a free one. */
+  get spareTasks(): number {
+    return this.#requeued.size > 0 || this.depthAhead === 0 ? 0 : this.#pending.size;
   }
 
   /** A task that wants an executor to itself. */
@@ -134,6 +151,12 @@ export class TaskSet {
     this.cancelledFor = reason;
     this.#close({ type: 'cancel', reason });
     this.barrier?.break(`The barrier stage has ended: ${reason}`);
+  }
+
+  /** Takes the time that a successful attempt spent on its executor. */
+  noteWork({ deserializeTimeMs = 0, runTimeMs = 0 }: Partial<TaskMetrics>): void {
+    const weight = Math.max(1 / ++this.#timedTasks, LATEST_WEIGHT);
+    this.#meanWorkMs += weight * (deserializeTimeMs + runTimeMs - this.#meanWorkMs);
   }
 
   /** Takes a successful attempt's duration. Once enough have succeeded, the rest are checked for stragglers. */

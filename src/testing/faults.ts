@@ -1,12 +1,12 @@
 import { basename } from 'node:path';
 import type { Instantiate } from '../closure/executor-side.ts';
-import { Context } from '../context/context.ts';
+import type { Context } from '../context/context.ts';
 import type { Parcels, StageCode } from '../executor/code-store.ts';
 import { currentAmbient } from '../executor/current.ts';
 import type { Cancel } from '../ports/index.ts';
 import type { ToDriver, ToExecutor } from '../protocol/messages.ts';
 import type { Settings } from '../protocol/settings.ts';
-import type { LineOf } from '../ui/log.ts';
+import type { AttemptRecord } from '../scheduler/attempts.ts';
 import type { Cluster, Host } from './cluster.ts';
 import type { Lane } from './event-loop.ts';
 import { diskError, isWithin } from './memory-disk.ts';
@@ -56,10 +56,9 @@ export class Faults implements DiskWatcher {
     for (const cancel of this.#alarms) cancel();
   }
 
-  onLaunch(attempt: LineOf<'attemptStart'>): void {
+  onLaunch(attempt: AttemptRecord): void {
     const ordinal = this.#launches++;
-    const { set } = Context.schedulerOf(this.#host.context).attempts.running.get(attempt.attemptId)!.task;
-    const readsShuffle = set.event.parentStageIds.length > 0;
+    const readsShuffle = attempt.task.set.event.parentStageIds.length > 0;
     const due = this.#faults.filter((fault) => fault.attempt <= ordinal && (fault.kind !== 'zombie' || readsShuffle));
     this.#faults = this.#faults.filter((fault) => !due.includes(fault));
     for (const fault of due) {
@@ -133,7 +132,7 @@ export class Faults implements DiskWatcher {
     if (fault) this.#damage(fault, path);
   }
 
-  #strike(fault: Fault, { attemptId, executorId, stageId }: LineOf<'attemptStart'>): void {
+  #strike(fault: Fault, { attemptId, executor: { executorId }, task }: AttemptRecord): void {
     const { world, context, cluster, note } = this.#host;
     const host = cluster.hosts.get(executorId)!;
     if (fault.kind === 'kill') {
@@ -161,7 +160,7 @@ export class Faults implements DiskWatcher {
       const lane = host.place.laneOf(attemptId);
       note(`Attempt ${attemptId} stands still until its stage starts again.`, attemptId);
       world.loop.pause(lane, MAX_ZOMBIE_MS);
-      this.#zombies.add({ stageId, lane, ms: fault.ms });
+      this.#zombies.add({ stageId: task.set.event.stageId, lane, ms: fault.ms });
       this.#armed.push({ ...fault, kind: 'failRead', file: 'shuffle' });
     } else if (fault.kind === 'damage') {
       const paths = [...world.disk.files].filter(([path, { bytes }]) => bytes.length > 0 && this.#is(fault.file, path));

@@ -11,6 +11,8 @@ export interface Schedule {
   readonly memory?: number;
   /** The most records in one batch. Other work can come between any two batches. */
   readonly batch?: number;
+  /** Tasks are sent ahead as soon as one of their stage has been timed, and may be held for this many steps. */
+  readonly hold?: number;
   /** Seeds the engine's random numbers. */
   readonly seed: number;
   /** Picks each next event among those pending, where 0 is the oldest. The list repeats, and `[]` is like `[0]`. */
@@ -65,6 +67,7 @@ const SCHEDULE_CHECKS: Record<keyof Schedule, Check> = {
   speculation: isBoolean,
   memory: optional(isIntegerBetween(1024, Number.MAX_SAFE_INTEGER)),
   batch: optional(isIntegerBetween(1, 1 << 20)),
+  hold: optional(isIntegerBetween(1, 1 << 20)),
   seed: isCount,
   order: listOf(isCount),
   faults: listOf(isObject),
@@ -102,11 +105,12 @@ export function checkSchedule(schedule: Schedule): void {
 }
 
 /** Scales the engine's sizes down with its memory, so that a few records spill and evict as millions would. */
-export function tuningOf({ memory, batch }: Schedule): Partial<Tuning> {
+export function tuningOf({ memory, batch, hold }: Schedule): Partial<Tuning> {
   const piece = memory && Math.ceil(memory / 32);
   return {
     yieldIntervalMs: 0,
     ...(batch && { maxBatchRecords: batch }),
+    ...(hold && { aheadAfterTasks: 1, aheadMs: 1000, holdMs: hold }),
     ...(piece && {
       unrollStartBytes: piece,
       minSpillBytes: piece,

@@ -100,14 +100,16 @@ export function schedules(options: SchedulesOptions = {}): fc.Arbitrary<Schedule
     speculation: given(speculation, false, true),
     memory: given<number | undefined>(undefined, ...memories),
     batch: given<number | undefined>(undefined, undefined, 16, 3),
+    hold: given<number | undefined>(undefined, undefined, 200, faults ? 40 : 200),
     seed: fc.nat(9999),
-  }).map(({ executors, slots, speculation, memory, batch, seed, order, faults }) =>
+  }).map(({ executors, slots, speculation, memory, batch, hold, seed, order, faults }) =>
     withStory({
       executors,
       slots,
       speculation,
       ...(memory && { memory }),
       ...(batch && { batch }),
+      ...(hold && { hold }),
       seed,
       order,
       faults,

@@ -1,4 +1,5 @@
 import type { AnyActorRef, AnyMachineSnapshot, InspectionEvent } from 'xstate';
+import type { TaskEvent } from '../../machines/index.ts';
 import { Context } from '../context/context.ts';
 import type { Settings } from '../protocol/settings.ts';
 import { messageOf } from '../protocol/errors.ts';
@@ -176,7 +177,7 @@ export class Simulator {
   }
 
   #afterStep(): void {
-    this.#actors.afterStep();
+    this.#actors.afterStep(this.#settings.slots);
     this.#scheduling.afterStep();
     for (const host of this.#cluster.hosts.values()) {
       if (!host.place.frozen) checkMemory(host, this.#hasEnded, this.#report);
@@ -222,22 +223,29 @@ export class Simulator {
 
   #record(line: LogLine): void {
     this.lines.push(line);
-    if (line.type === 'transition' || line.type === 'message') return;
     this.#scheduling.onLine(line);
     if (line.type === 'stageStart') this.#faults.onStageStart(line.stageId);
-    else if (line.type === 'attemptStart') {
-      this.chronicle.link(line.attemptId, `${line.stageId}.${line.stageAttemptId}.${line.partitionId}`);
-      this.#faults.onLaunch(line);
-    } else if (line.type === 'attemptEnd') {
+    else if (line.type === 'message' && line.actorId.startsWith('task:')) this.#onTaskEvent(line.event as TaskEvent);
+    else if (line.type === 'attemptEnd') {
       this.#away.delete(line.attemptId);
       if (line.outcome !== 'succeeded') this.chronicle.troubled.add(line.attemptId);
     }
+  }
+
+  #onTaskEvent(event: TaskEvent): void {
+    if (event.type === 'attemptReturned') this.#scheduling.onOutcome(event.attemptId, 'returned');
+    if (event.type !== 'launch' && event.type !== 'sendAhead') return;
+    const record = Context.schedulerOf(this.#context).attempts.running.get(event.attemptId)!;
+    this.#scheduling.onLaunch(record, event.type === 'sendAhead');
+    this.chronicle.link(record.attemptId, record.task.taskId);
+    this.#faults.onLaunch(record);
   }
 
   #clusterWatcher(): ClusterWatcher {
     return {
       onSent: (host, message) => {
         if (message.type === 'started') this.#actors.historyOf(message.attemptId).onStarted();
+        if (message.type === 'returned') this.#actors.historyOf(message.attemptId).onReported();
         if (message.type === 'ended') this.#actors.historyOf(message.report.attemptId).onReported();
         this.#scheduling.onSent(host.place.name, message);
         this.#faults.onSent(host, message);

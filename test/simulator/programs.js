@@ -167,10 +167,20 @@ const THEMES = {
     shape: { tightMemory: false },
     least: 2,
   },
+  // Enough tasks for some to be sent ahead.
+  queues: {
+    operators: ['map', 'counted', 'callbacks', 'reduceByKey'],
+    actions: ['collect', 'count', 'save'],
+    level: fc.constantFrom(null, null, 'MEMORY_ONLY'),
+    mark: fc.constant(null),
+    shape: { tightMemory: false },
+    least: 2,
+    most: 10,
+  },
 };
 
-function programsOn({ operators, actions, level, mark, least = 1 }) {
-  const partitions = fc.integer({ min: least, max: 4 });
+function programsOn({ operators, actions, level, mark, least = 1, most = 4 }) {
+  const partitions = fc.integer({ min: least, max: most });
   // A node or a job names an earlier node by how far back it is.
   const back = fc.constantFrom(0, 0, 0, 1, 2);
   const job = fc.record({ action: fc.constantFrom(...actions), back, cancelAt: rarely(7, fc.nat(12)) });

@@ -71,9 +71,15 @@ export class ActorChecks {
     }
   }
 
-  afterStep(): void {
+  afterStep(slots: number): void {
+    const running: Place[] = [];
     for (const { actor, place, ledger, machineId, subject } of this.#live.values()) {
       if (place.frozen) this.#live.delete(actor);
+      else if (machineId === 'taskAttempt' && this.historyOf(subject).isLaunched) {
+        if (running.filter((other) => other === place).length >= slots)
+          this.#report(`Attempt ${subject} runs on executor ${place.name}, which has no slot for it.`, subject);
+        running.push(place);
+      }
       if (place.frozen || !ledger) continue;
       ledger.afterStep();
       for (const owner of ledger.holders) {

@@ -16,6 +16,10 @@ export class AttemptHistory {
     this.#report = report;
   }
 
+  get isLaunched(): boolean {
+    return this.#seen.has('launch');
+  }
+
   /** A kill has reached its executor, which may not have an actor for it yet. */
   onKillArrived(): void {
     this.#seen.add('kill');
@@ -44,10 +48,11 @@ export class AttemptHistory {
 
   onEnded(outcome: string): void {
     const seen = this.#seen;
-    const expected = seen.has('kill')
+    const ending = seen.has('kill')
       ? 'killed'
       : ((['fetchFailed', 'commitDenied'] as const).find((type) => seen.has(type)) ??
         (this.#hasThrown ? 'failed' : 'succeeded'));
+    const expected = this.isLaunched ? ending : 'returned';
     if (outcome !== expected) this.#fail(`ended as ${outcome}, but should have ended as ${expected}`);
     this.hasEnded = true;
   }

@@ -1,4 +1,5 @@
 import type { ToDriver, ToExecutor } from '../../protocol/messages.ts';
+import type { AttemptRecord } from '../../scheduler/attempts.ts';
 import type { Scheduler } from '../../scheduler/scheduler.ts';
 import type { TaskSet } from '../../scheduler/task-set.ts';
 import type { LogLine } from '../../ui/log.ts';
@@ -8,6 +9,8 @@ interface Launched {
   readonly set: TaskSet;
   readonly partition: number;
   readonly executorId: string;
+  /** It has had an `attemptStart` event. */
+  isAnnounced?: boolean;
   outcome?: string;
 }
 
@@ -51,13 +54,10 @@ export class SchedulingChecks {
       case 'stageEnd':
         return void (this.#activeStages.delete(line.stageId) || this.#report(`Stage ${line.stageId} ended twice.`));
       case 'attemptStart':
-        return this.#onLaunch(line.attemptId);
-      case 'attemptEnd': {
-        const attempt = this.#attempts.get(line.attemptId)!;
-        if (attempt.outcome) this.#report(`Attempt ${line.attemptId} has two outcomes.`, line.attemptId);
-        attempt.outcome = line.outcome;
+        this.#attempts.get(line.attemptId)!.isAnnounced = true;
         return;
-      }
+      case 'attemptEnd':
+        return this.onOutcome(line.attemptId, line.outcome);
       case 'executorLost':
         this.#lostExecutor = true;
         return;
@@ -101,9 +101,16 @@ export class SchedulingChecks {
     this.#lostExecutor = false;
   }
 
-  #onLaunch(attemptId: string): void {
+  onOutcome(attemptId: string, outcome: string): void {
+    const attempt = this.#attempts.get(attemptId)!;
+    if (attempt.outcome) this.#report(`Attempt ${attemptId} has two outcomes.`, attemptId);
+    if ((outcome === 'returned') === (attempt.isAnnounced ?? false))
+      this.#report(`Attempt ${attemptId} has only one of the events for its start and its end.`, attemptId);
+    attempt.outcome = outcome;
+  }
+
+  onLaunch({ attemptId, task, executor }: AttemptRecord, isAhead: boolean): void {
     const { attempts, settings } = this.#scheduler();
-    const { task, executor } = attempts.running.get(attemptId)!;
     const { set, partition } = task;
     const { executorId } = executor;
     const { stageId, stageAttemptId } = set.event;
@@ -112,9 +119,9 @@ export class SchedulingChecks {
     if (!this.#undecided.has(set)) this.#undecided.set(set, new Set(set.undecided));
     if (this.#activeStages.get(stageId) !== stageAttemptId) fail('by a stage attempt that is not the active one');
     if (isComplete(set, partition)) fail(`for partition ${partition} of stage ${stageId}, which is complete`);
-    let used = 0;
-    for (const record of attempts.running.values()) if (record.executor === executor) used++;
-    if (used > settings.slots) fail(`on executor ${executorId}, which has no free slot`);
+    const there = [...attempts.running.values()].filter((record) => record.executor === executor);
+    if (!isAhead && there.length > settings.slots) fail(`on executor ${executorId}, which has no free slot`);
+    if (there.length > 1 && there.some(({ alone }) => alone)) fail('beside an attempt that must run alone');
   }
 }
 

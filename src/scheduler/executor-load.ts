@@ -1,0 +1,88 @@
+import type { Cancel, Clock } from '../ports/index.ts';
+import type { Settings } from '../protocol/settings.ts';
+import type { AttemptRecord } from './attempts.ts';
+
+/** One period of silence outlasts every lease. The others are for news that is still on its way. */
+const SILENT_PERIODS = 3;
+
+/**
+ * The attempts that one executor has: those with a slot, and those sent ahead, which it holds until a slot is free.
+ *
+ * An executor in a long synchronous loop can neither give held attempts back nor say so. Therefore each has a lease: it
+ * may begin only within `holdMs` of the last start that the driver had heard of, by the executor's own clock. After a
+ * longer silence than that, the driver can run those tasks elsewhere without asking.
+ */
+export class ExecutorLoad {
+  readonly active = new Set<AttemptRecord>();
+  readonly held = new Set<AttemptRecord>();
+  readonly #settings: Settings;
+  readonly #clock: Clock;
+  /** By the executor's clock. */
+  #lastStartAt = -Infinity;
+  /** By the driver's. */
+  #lastStartHeardAt = -Infinity;
+  #silentPeriods = 0;
+  #cancelWatch: Cancel | undefined;
+
+  constructor(settings: Settings, clock: Clock) {
+    this.#settings = settings;
+    this.#clock = clock;
+  }
+
+  /** The time until which an attempt that is sent ahead now may begin. */
+  get lease(): number {
+    return this.#lastStartAt + this.#settings.holdMs;
+  }
+
+  /** Whether it is getting through short tasks, so that one sent ahead would not wait long. */
+  isBrisk(now: number): boolean {
+    if (now - this.#lastStartHeardAt > this.#settings.holdMs / 2) return false;
+    let isBrisk = this.held.size > 0;
+    for (const { alone, task } of this.active) {
+      if (alone) return false;
+      isBrisk ||= task.set.depthAhead > 0;
+    }
+    return isBrisk;
+  }
+
+  hold(record: AttemptRecord): void {
+    this.held.add(record);
+    this.#watch();
+  }
+
+  onStarted(record: AttemptRecord, startedAt: number): void {
+    this.#lastStartAt = startedAt;
+    this.#lastStartHeardAt = this.#clock.now();
+    this.held.delete(record);
+    this.active.add(record);
+    this.#onNews();
+  }
+
+  onGone(record: AttemptRecord): void {
+    this.held.delete(record);
+    this.active.delete(record);
+    this.#onNews();
+  }
+
+  #onNews(): void {
+    this.#silentPeriods = 0;
+    if (this.held.size > 0) return this.#watch();
+    this.#cancelWatch?.();
+    this.#cancelWatch = undefined;
+  }
+
+  /** It counts periods rather than time, so that a driver that was busy itself reads its messages before it judges. */
+  #watch(): void {
+    this.#cancelWatch ??= this.#clock.after(this.#settings.holdMs, () => {
+      this.#cancelWatch = undefined;
+      const beyond = this.#silentPeriods++ - SILENT_PERIODS;
+      if (beyond < 0) return this.#watch();
+      for (const { task } of this.held)
+        if (task.actor.getSnapshot().can({ type: 'recall' })) task.actor.send({ type: 'recall' });
+      // An attempt with a slot explains the silence, and has its own timeout and grace period.
+      if (this.active.size > 0) return;
+      if (beyond * this.#settings.holdMs < this.#settings.killGraceMs) return this.#watch();
+      for (const { task, attemptId } of this.held) task.actor.send({ type: 'overdue', attemptId });
+    });
+  }
+}
