@@ -1,6 +1,7 @@
 import { Actor, createActor } from 'xstate';
 import type {
   AnyActorRef,
+  AnyActorScope,
   AnyMachineSnapshot,
   AnyStateMachine,
   EventFromLogic,
@@ -32,6 +33,7 @@ export class ActorHost {
   readonly #ports: Ports;
   readonly #inDetail: boolean;
   readonly #report: (observation: Observation) => void;
+  readonly #reporting = new Map<AnyStateMachine, AnyStateMachine>();
   #parentId: string | undefined;
   #remoteSourceId: string | undefined;
 
@@ -49,7 +51,10 @@ export class ActorHost {
   ): Actor<Machine> {
     this.#parentId = parentId;
     const id = actorIdOf(machine.id as MachineId, subject);
-    return createActor(machine as AnyStateMachine, { id, input, inspect: this.#inspect }).start() as Actor<Machine>;
+    const actor = this.#inDetail
+      ? createActor(machine as AnyStateMachine, { id, input, inspect: this.#inspect })
+      : createActor(this.#withReports(machine), { id, input });
+    return actor.start() as Actor<Machine>;
   }
 
   /** Delivers an event that an actor in another process sent, so that observers learn who that was. */
@@ -62,10 +67,25 @@ export class ActorHost {
     actor.send(event);
   }
 
+  /** The same machine, but it reports its transitions. Inspection would make an event of every action and microstep. */
+  #withReports(machine: AnyStateMachine): AnyStateMachine {
+    const known = this.#reporting.get(machine);
+    if (known) return known;
+    const report = (next: AnyMachineSnapshot, eventType: string, { id }: AnyActorScope): AnyMachineSnapshot => {
+      this.#report({ kind: 'transition', actorId: id, time: this.#ports.clock.now(), eventType, state: next.value });
+      return next;
+    };
+    const logic = Object.create(machine) as AnyStateMachine;
+    logic.getInitialSnapshot = (scope, input) => report(machine.getInitialSnapshot(scope, input), 'xstate.init', scope);
+    logic.transition = (snapshot, event, scope) => report(machine.transition(snapshot, event, scope), event.type, scope);
+    this.#reporting.set(machine, logic);
+    return logic;
+  }
+
   readonly #inspect = (inspected: InspectionEvent): void => {
     this.#ports.inspect?.(inspected);
     const { type } = inspected;
-    if (type !== '@xstate.snapshot' && !this.#inDetail) return;
+    if (type === '@xstate.action' || type === '@xstate.microstep') return;
     const actorId = (inspected.actorRef as AnyActorRef).id;
     const time = this.#ports.clock.now();
     const plain = (event: EventObject): PlainEvent => toPlain(event) as PlainEvent;
@@ -77,15 +97,8 @@ export class ActorHost {
     }
     if (type === '@xstate.snapshot') {
       const { value: state, context, status } = inspected.snapshot as AnyMachineSnapshot;
-      const transition: Observation = { kind: 'transition', actorId, time, eventType: inspected.event.type, state };
-      if (this.#inDetail) {
-        transition.detail = {
-          event: plain(inspected.event),
-          context: toPlain(context) as object,
-          done: status !== 'active',
-        };
-      }
-      this.#report(transition);
+      const detail = { event: plain(inspected.event), context: toPlain(context) as object, done: status !== 'active' };
+      this.#report({ kind: 'transition', actorId, time, eventType: inspected.event.type, state, detail });
     }
   };
 }
