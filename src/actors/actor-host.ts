@@ -77,7 +77,8 @@ export class ActorHost {
     };
     const logic = Object.create(machine) as AnyStateMachine;
     logic.getInitialSnapshot = (scope, input) => report(machine.getInitialSnapshot(scope, input), 'xstate.init', scope);
-    logic.transition = (snapshot, event, scope) => report(machine.transition(snapshot, event, scope), event.type, scope);
+    logic.transition = (snapshot, event, scope) =>
+      report(machine.transition(snapshot, event, scope), event.type, scope);
     this.#reporting.set(machine, logic);
     return logic;
   }

@@ -63,6 +63,10 @@ export function emptyMetrics(): TaskMetrics {
   };
 }
 
+/** The time that an attempt spent on its executor. */
+export const workTimeOf = ({ deserializeTimeMs = 0, runTimeMs = 0 }: Partial<TaskMetrics> = {}): number =>
+  deserializeTimeMs + runTimeMs;
+
 export function nonZeroMetrics(metrics: TaskMetrics): Partial<TaskMetrics> {
   const reported: Record<string, unknown> = {};
   for (const name in metrics) {

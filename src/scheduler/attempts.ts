@@ -6,7 +6,7 @@ import type { Cancel, Ports } from '../ports/index.ts';
 import { MAX_DELAY_MS } from '../ports/node.ts';
 import { AbortError, isError, messageOf, unpackError } from '../protocol/errors.ts';
 import type { AttemptReport, ScopeUpdates } from '../protocol/messages.ts';
-import { emptyMetrics } from '../protocol/metrics.ts';
+import { emptyMetrics, workTimeOf } from '../protocol/metrics.ts';
 import type { Settings } from '../protocol/settings.ts';
 import type { Caches } from './caches.ts';
 import type { AttemptStartEvent, Emit } from './events.ts';
@@ -145,11 +145,11 @@ export class Attempts {
   }
 
   replaceExecutor({ attemptId }: Instruction<'replaceExecutor'>): void {
-    const { executor, event } = this.running.get(attemptId)!;
-    this.#host.pool.remove(
-      executor,
-      `was replaced, because attempt ${attemptId} of ${event!.task} did not stop when killed`,
-    );
+    const record = this.running.get(attemptId)!;
+    const why = this.loadOf(record.executor).held.has(record)
+      ? "it had tasks to start, and was silent for longer than 'killGrace'"
+      : `attempt ${attemptId} of ${record.event!.task} did not stop when killed`;
+    this.#host.pool.remove(record.executor, `was replaced, because ${why}`);
   }
 
   end({ attemptId, outcome, killReason, charged }: Instruction<'endAttempt'>): void {
@@ -176,7 +176,8 @@ export class Attempts {
       accumulators: updates.flatMap(({ values }) =>
         values.map(([id, value]) => ({ id, name: set.plan.accumulators.get(id)?.name, value })),
       ),
-      durationMs: this.#host.ports.clock.now() - launchedAt,
+      // The driver may hear of its start and its end together.
+      durationMs: Math.max(this.#host.ports.clock.now() - launchedAt, workTimeOf(metrics)),
     });
   }
 

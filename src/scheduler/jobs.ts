@@ -140,7 +140,6 @@ export class Jobs {
     const { set, partition } = record.task;
     const { stage } = set;
     const { stages } = this.#host;
-    set.noteWork(record.ending!.metrics!);
     // What an earlier attempt at an indeterminate map stage writes need not fit with what the present one does.
     if (set.cancelledFor !== undefined || (set !== stage.active && stage.output && stage.isIndeterminate)) return;
     const isUsed = stage.output

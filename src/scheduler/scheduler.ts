@@ -5,6 +5,7 @@ import type { Ports } from '../ports/index.ts';
 import type { Backend } from '../protocol/backend.ts';
 import { AbortError, JobFailedError, messageOf } from '../protocol/errors.ts';
 import type { DriverService } from '../protocol/messages.ts';
+import { workTimeOf } from '../protocol/metrics.ts';
 import type { Handlers } from '../protocol/rpc.ts';
 import { peerTimeoutOf } from '../protocol/settings.ts';
 import type { Settings } from '../protocol/settings.ts';
@@ -209,6 +210,7 @@ export class Scheduler {
         this.jobs.onAttemptEnded(record);
         return this.#wake();
       case 'accept':
+        task.set.noteWork(workTimeOf(record.ending!.metrics));
         task.set.noteDuration(this.ports.clock.now() - record.launchedAt, ({ actor }) => {
           return attempts.running.get(actor.getSnapshot().context.attempts[0]?.attemptId ?? '')?.launchedAt;
         });

@@ -3,7 +3,6 @@ import { taskMachine } from '../../machines/index.ts';
 import type { TaskEvent, TaskInstruction } from '../../machines/index.ts';
 import type { ActorHost } from '../actors/actor-host.ts';
 import type { Cancel, Clock } from '../ports/index.ts';
-import type { TaskMetrics } from '../protocol/metrics.ts';
 import type { Settings } from '../protocol/settings.ts';
 import { Barrier } from './barrier.ts';
 import type { StageStartEvent } from './events.ts';
@@ -154,9 +153,9 @@ export class TaskSet {
   }
 
   /** Takes the time that a successful attempt spent on its executor. */
-  noteWork({ deserializeTimeMs = 0, runTimeMs = 0 }: Partial<TaskMetrics>): void {
+  noteWork(workMs: number): void {
     const weight = Math.max(1 / ++this.#timedTasks, LATEST_WEIGHT);
-    this.#meanWorkMs += weight * (deserializeTimeMs + runTimeMs - this.#meanWorkMs);
+    this.#meanWorkMs += weight * (workMs - this.#meanWorkMs);
   }
 
   /** Takes a successful attempt's duration. Once enough have succeeded, the rest are checked for stragglers. */

@@ -140,6 +140,15 @@ describe('an attempt', () => {
     expect([attempt.state, attempt.context.killReason]).toEqual(['killed', 'enough']);
   });
 
+  test.each([
+    ['expires', named('hold', 'expire')],
+    ['is killed', [{ type: 'hold' }, kill('enough')]],
+    ['was killed before it came', [kill('enough'), { type: 'hold' }]],
+  ])('A21: a held one that %s is returned, and nothing of it runs', (_, events) => {
+    const attempt = newAttempt();
+    expect([attempt.send(...events), attempt.state]).toEqual([[], 'returned']);
+  });
+
   test('A25: of the outcomes that apply, the first in the order of the rule is its outcome', () => {
     const causes = [kill('enough'), ...named('fetchFailed', 'commitDenied', 'bodyThrew')];
     const outcomes = [0, 1, 2, 3, 4].map((from) => {

@@ -151,6 +151,48 @@ test('T1-T9: any sequence of events gives the instructions and the verdict that 
   expect([...verdicts].sort()).toEqual(['abandoned', 'failed', 'succeeded']);
 });
 
+describe('a task that is sent ahead', () => {
+  const AHEAD = { type: 'sendAhead', attemptId: 'a', executorId: 'on-a' };
+  const [BEGAN, RECALL] = [{ type: 'attemptBegan' }, { type: 'recall' }];
+  const returned = (lost) => ({ type: 'attemptReturned', attemptId: 'a', lost });
+
+  test('T1: once it has begun, its attempt is like any other', () => {
+    const task = newTask();
+    expect(types(task.send(AHEAD, BEGAN, ended('a', 'failed')))).toEqual(['sendAhead', 'beginAttempt', 'endAttempt', 'enqueue']);
+    expect(task.send(launch('b'))).toMatchObject([{ attemptNumber: 1 }]);
+  });
+
+  test.each([
+    ['given back', [returned(false)], 0],
+    ['lost with its executor', [returned(true)], 1],
+    ['taken back', [RECALL], 1],
+    ['taken back and then given back', [RECALL, returned(false)], 0],
+  ])('A3, T5: %s, it counts towards no limit, and shares no number with code that may have run', (_, events, attemptNumber) => {
+    const task = newTask();
+    expect(types(task.send(AHEAD, ...events))).not.toContain('endAttempt');
+    expect(task.send(launch('b'))).toMatchObject([{ type: 'startAttempt', attemptNumber }]);
+    expect(task.context).toMatchObject({ failures: 0, retries: 0 });
+  });
+
+  test.each([RECALL, kill('a'), { type: 'supersede' }, { type: 'cancel', reason: 'enough' }])(
+    'A21, A24: $type withdraws it, and kills it if it began meanwhile',
+    (event) => {
+      const task = newTask();
+      expect(task.send(AHEAD, event)[1]).toMatchObject({ type: 'withdrawAttempt', attemptId: 'a' });
+      expect(task.done).toBe(false);
+      expect(types(task.send(BEGAN))).toEqual(['beginAttempt', 'killAttempt']);
+    },
+  );
+
+  test('T2: decided elsewhere, it ends only when the held attempt is accounted for', () => {
+    const task = newTask();
+    expect(types(task.send(AHEAD, RECALL, launch('b'), ended('b', 'succeeded'))).at(-1)).toBe('accept');
+    expect(task.state).toBe('draining');
+    task.send(returned(false));
+    expect(task.state).toBe('succeeded');
+  });
+});
+
 describe('a task', () => {
   test('T2: the first success decides it, its other attempt is killed, and a second result is dropped', () => {
     const task = newTask();

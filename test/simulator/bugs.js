@@ -84,6 +84,15 @@ export const BUGS = {
     ['src/shuffle/map-outputs.ts', 'const file = await task.files.open(path).catch(unreadable);',
       'const file = await task.files.open(path).catch(() => undefined); if (!file) continue;'],
   ],
+  'a held attempt starts without a free slot': [
+    ['src/executor/executor.ts', 'this.#slotsInUse < settings.slots', 'true'],
+  ],
+  'the held attempts of a lost executor are taken for running ones': [
+    ['src/scheduler/attempts.ts', 'this.onReturned(attemptId, true);', ';'],
+  ],
+  'a task that its executor gave back is forgotten': [
+    ['machines/task.ts', "actions: ['dropAttempt', 'enqueue']", "actions: 'dropAttempt'"],
+  ],
   'the attempts of a lost executor that had not started are forgotten': [
     ['src/scheduler/attempts.ts', 'for (const record of records) {', 'for (const record of records.filter(({ started }) => started)) {'],
   ],

@@ -8,6 +8,13 @@ const failureOf = (promise) => promise.catch(({ message }) => /after \d+ attempt
 
 const mailbox = (onReply) => createActor(fromCallback(({ receive }) => receive(onReply))).start();
 
+/** A job of one record to a task, with how often its function ran and how often that was counted. */
+async function runsOf(sc, count) {
+  const [seen, counted] = [shared({ runs: 0 }), sc.accumulator(0)];
+  const sum = await sc.range(0, count, 1, count).map((x) => (seen.runs++, counted.add(1), x)).sum();
+  return { sum, runs: seen.runs, counted: counted.value };
+}
+
 export const CORNERS = {
   'too-many-failures': {
     rules: 'T3',
@@ -85,6 +92,36 @@ export const CORNERS = {
     },
     program: (sc) => sc.range(0, 22, 1, 1).repartition(11).count(),
     expected: 22,
+  },
+  'held-behind-a-straggler': {
+    rules: 'T1',
+    about: `A task stands still while others that were sent ahead wait behind it. Their executor gives them back, and they
+      run on the other, each once.`,
+    schedule: { executors: 2, hold: 200, faults: [{ kind: 'slow', attempt: 4, after: 0, what: 'attempt', ms: 1500 }] },
+    program: (sc) => runsOf(sc, 10),
+    expected: { sum: 45, runs: 10, counted: 10 },
+  },
+  'recall-crosses-start': {
+    rules: 'T2, C5',
+    about: `An executor starts a task that was sent ahead, but its messages are held up, so the driver takes the task back.
+      The news comes before the task has found another slot, and its result is used.`,
+    schedule: { hold: 200, faults: [{ kind: 'slow', attempt: 2, after: 0, what: 'toDriver', ms: 1200 }] },
+    program: (sc) => runsOf(sc, 4),
+    expected: { sum: 6, runs: 4, counted: 4 },
+  },
+  'recalled-task-runs-twice': {
+    rules: 'T2, C5',
+    about: `The driver takes back two tasks that have in fact started, and another executor runs them too. Each counts once.`,
+    schedule: { executors: 2, hold: 200, faults: [{ kind: 'slow', attempt: 4, after: 0, what: 'toDriver', ms: 1500 }] },
+    program: (sc) => runsOf(sc, 10),
+    expected: { sum: 45, runs: 12, counted: 10 },
+  },
+  'crash-with-held-tasks': {
+    rules: 'T4, T5',
+    about: 'An executor crashes with one task running and others held. Only the one that ran is lost.',
+    schedule: { hold: 200, faults: [{ kind: 'crash', attempt: 2, after: 3, cut: false }] },
+    program: async (sc) => (await runsOf(sc, 5)).counted,
+    expected: 5,
   },
   'lock-misuse': {
     rules: 'L7, L8',
