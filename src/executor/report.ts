@@ -1,6 +1,7 @@
 import type { Outcome } from '../../machines/index.ts';
 import { RecordError } from '../closure/executor-side.ts';
 import { DataError } from '../io/index.ts';
+import { StoreError } from '../ports/store.ts';
 import { FatalError, packError } from '../protocol/errors.ts';
 import type { AttemptReport, FetchFailure } from '../protocol/messages.ts';
 import { nonZeroMetrics } from '../protocol/metrics.ts';
@@ -9,7 +10,7 @@ import type { Attempt } from './attempt.ts';
 /** What a body that returns has made. */
 export type Product = Pick<AttemptReport, 'mapStatus' | 'result'>;
 
-const isFatal = (error: unknown): boolean => [FatalError, RecordError, DataError].some((type) => error instanceof type);
+const isFatal = (error: unknown): boolean => error instanceof StoreError ? error.isLasting : [FatalError, RecordError, DataError].some((type) => error instanceof type);
 
 export function reportOf(
   { attemptId, ledger, metrics }: Attempt,

@@ -7,7 +7,8 @@
  */
 import { crc32, gunzipSync, gzipSync } from 'node:zlib';
 import { decodeBatch, encodeBatch } from '../codec/index.ts';
-import type { FileReader } from '../ports/index.ts';
+import type { FileReader, InputFile } from '../ports/index.ts';
+import { isS3 } from '../ports/paths.ts';
 import type { SinkFormat, SourceFormat } from './contract.ts';
 import { unreadable } from './errors.ts';
 import type { ObjectFileOptions, SaveObjectOptions } from './options.ts';
@@ -59,9 +60,12 @@ async function* readFrames(file: FileReader, { path, offset, length }: SizedSpli
   }
 }
 
+/** A split finds its first frame by hopping over all those before it, and on S3 each hop would be a request. */
+const isSplittable = ({ path }: InputFile): boolean => !isS3(path);
+
 export const objectSource: SourceFormat<ObjectFileOptions, SizedSplit> = {
   plan: async (patterns, { partitions }, { input, defaultPartitions }) =>
-    planSplits(await input.list(patterns), () => true, { partitions, defaultPartitions }),
+    planSplits(await input.list(patterns), isSplittable, { partitions, defaultPartitions }),
   async *read(split, _options, environment) {
     const file = await openSplit(split, environment);
     try {

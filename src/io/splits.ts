@@ -9,6 +9,8 @@ const OPEN_COST_BYTES = 4 << 10;
 export interface SizedSplit extends FileSplit {
   /** The size of the file when the split was planned. */
   readonly fileSize?: number;
+  /** And its ETag, if it is an object. */
+  readonly version?: string;
 }
 
 export interface PartitionCount {
@@ -29,7 +31,7 @@ export function planSplits<File extends InputFile>(
   const total = files.reduce((sum, file) => sum + weightOf(file), 0);
   // Whole waves of tasks, so that no core idles through the last one.
   const count = partitions ?? Math.ceil(total / MAX_PARTITION_BYTES / defaultPartitions) * defaultPartitions;
-  const whole = ({ path, size }: File): SizedSplit => ({ path, offset: 0, length: size, fileSize: size });
+  const whole = ({ path, size, version }: File): SizedSplit => ({ path, offset: 0, length: size, fileSize: size, ...(version && { version }) });
   if (files.length <= count && !files.some(isSplittable)) return files.map((file) => [whole(file)]);
 
   const plan = Array.from({ length: count }, (): SizedSplit[] => []);
@@ -60,19 +62,21 @@ function changed(path: string): DataError {
 
 /** Opens the file of a split. Opening and reading fail if it is no longer the size that was planned. */
 export async function openSplit(split: SizedSplit, { input }: ReadEnvironment): Promise<FileReader> {
-  const file = await input.open(split.path);
-  const size = split.fileSize ?? file.size;
+  const { path, fileSize, version } = split;
+  const listed = fileSize === undefined ? undefined : { path, size: fileSize, version };
+  const file = await input.open(path, { listed, end: split.offset + split.length });
+  const size = fileSize ?? file.size;
   // The files of /proc and its like claim to be empty.
   if (file.size !== size || (size === 0 && (await file.read(0, 1)).length > 0)) {
     file.close();
-    throw changed(split.path);
+    throw changed(path);
   }
   return {
     size,
     async read(position, length) {
       const expected = Math.max(0, Math.min(length, size - position));
       const bytes = await file.read(position, expected);
-      if (bytes.length < expected) throw changed(split.path);
+      if (bytes.length < expected) throw changed(path);
       return bytes;
     },
     close: () => file.close(),

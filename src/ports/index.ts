@@ -12,6 +12,8 @@ export interface Ports {
   readonly disk: Disk;
   /** The user's input files. */
   readonly input: InputFiles;
+  /** Loads the client that reaches an `s3://` path. */
+  storeFor(path: string): Promise<ObjectStore>;
   readonly collector: Collector;
   /** Tells the user of something that does not fail a job. */
   warn(message: string): void;
@@ -76,12 +78,48 @@ export interface InputFile {
   /** Absolute. */
   readonly path: string;
   readonly size: number;
+  /** An object's ETag. */
+  readonly version?: string;
+}
+
+/** What a reader of objects can use. A local file needs none of it. */
+export interface ReadPlan {
+  /** The object as it was listed. Reading fails if it has changed since. By default, as it is when opened. */
+  readonly listed?: InputFile;
+  /** Where reading is likely to stop. */
+  readonly end?: number;
+  readonly signal?: AbortSignal;
 }
 
 export interface InputFiles {
   /** The files that paths, folders and globs stand for, in a stable order. One that matches nothing is an error. */
   list(patterns: readonly string[]): Promise<InputFile[]>;
-  open(path: string): Promise<FileReader>;
+  open(path: string, plan?: ReadPlan): Promise<FileReader>;
+}
+
+/** An object on its way to `path`. Nothing of it can be seen until it is completed. */
+export interface Upload {
+  readonly path: string;
+  readonly uploadId: string;
+}
+
+export interface UploadWriter extends Pick<FileWriter, 'write'> {
+  /** Sends what is left, and gives the tags that completing needs. */
+  finish(): Promise<string[]>;
+}
+
+/** S3. Failures are `StoreError`s. */
+export interface ObjectStore extends InputFiles {
+  /** Every object that is at a path or under it, hidden or not. */
+  contentsOf(path: string): Promise<string[]>;
+  putEmpty(path: string): Promise<void>;
+  /** Removes one object, if it is there. */
+  remove(path: string): Promise<void>;
+  beginUpload(path: string): Promise<Upload>;
+  writeTo(upload: Upload, signal: AbortSignal): UploadWriter;
+  complete(upload: Upload, tags: readonly string[]): Promise<void>;
+  /** Idempotent. */
+  abort(upload: Upload): Promise<void>;
 }
 
 export interface Collector {

@@ -1,10 +1,8 @@
 import * as fs from 'node:fs';
 import * as path from 'node:path';
+import { isHidden, namesWantedBy, nothingToRead, withPlainMarks } from './globs.ts';
 import type { InputFile, InputFiles } from './index.ts';
 import { openFile } from './node-disk.ts';
-
-/** Markers, checksums and unfinished output, such as `_SUCCESS`, `.part-00000.crc` and `_temporary`. */
-const isHidden = (name: string): boolean => name.startsWith('_') || name.startsWith('.');
 
 function statIfPresent(file: string): fs.Stats | undefined {
   try {
@@ -65,9 +63,7 @@ function entriesOf(folder: string): Pick<fs.Dirent, 'name' | 'isFile' | 'isDirec
 async function filesMatching(pattern: string): Promise<InputFile[]> {
   const { globSync } = await import('tinyglobby');
   const { base, rest } = splitPattern(pattern);
-  // A hidden name is wanted only where the pattern spells out its first character, as `*/_logs/*` does.
-  const spelled = rest.split('/').filter(isHidden);
-  const isWanted = (name: string): boolean => !isHidden(name) || spelled.some((part) => part[0] === name[0]);
+  const isWanted = namesWantedBy(rest);
   // tinyglobby passes over a folder that it may not read, which would leave out that folder's records.
   const failures: unknown[] = [];
   const readdirSync = (folder: string): unknown[] => {
@@ -78,9 +74,7 @@ async function filesMatching(pattern: string): Promise<InputFile[]> {
       return [];
     }
   };
-  // These marks are common in names, and mean nothing in Spark's globs.
-  const matches = globSync(
-    rest.replace(/[()!|]/g, (mark, at) => (rest[at - 1] === '[' ? mark : `\\${mark}`)),
+  const matches = globSync(withPlainMarks(rest),
     {
       cwd: base,
       expandDirectories: false,
@@ -101,10 +95,7 @@ async function filesOf(pattern: string): Promise<InputFile[]> {
   const files = exists ? filesAt(path.resolve(pattern)) : await filesMatching(pattern);
   // Output that was saved from an RDD with no partitions holds only its marker.
   if (files.length > 0 || (exists && fs.existsSync(path.join(pattern, '_SUCCESS')))) return files;
-  const message = exists
-    ? `The folder ${pattern} holds no files to read. Names that start with _ or . are skipped.`
-    : `No file matches ${pattern}${path.isAbsolute(pattern) ? '' : ` in ${process.cwd()}`}. Check the path.`;
-  throw Object.assign(new Error(message), { code: 'ENOENT' });
+  throw nothingToRead(exists || path.isAbsolute(pattern) ? pattern : `${pattern} in ${process.cwd()}`, exists);
 }
 
 export const nodeInput: InputFiles = {

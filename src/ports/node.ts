@@ -1,8 +1,9 @@
 import { Session } from 'node:inspector';
 import { customAlphabet } from 'nanoid';
-import type { Clock, Ports } from './index.ts';
+import type { Clock, ObjectStore, Ports } from './index.ts';
 import { nodeDisk } from './node-disk.ts';
 import { nodeInput } from './node-input.ts';
+import { StoreError } from './store.ts';
 
 /** Node fires a longer timer at once. */
 export const MAX_DELAY_MS = 2 ** 31 - 1;
@@ -34,12 +35,26 @@ function collectGarbage(): void {
   session.post('HeapProfiler.collectGarbage', () => setImmediate(() => session.disconnect()));
 }
 
+const S3_CLIENT = '@aws-sdk/client-s3';
+
+async function loadS3(path: string): Promise<ObjectStore> {
+  try {
+    return (await import('./s3/index.ts')).s3Store;
+  } catch (error) {
+    const { code, message } = error as NodeJS.ErrnoException;
+    if (code !== 'ERR_MODULE_NOT_FOUND' || !message.includes(S3_CLIENT)) throw error;
+    const remedy = `Run "npm install ${S3_CLIENT}" where stagelet is installed, on the driver and on every worker.`;
+    throw new StoreError(`Cannot reach ${path}: the S3 client is not installed. ${remedy}`, code, true);
+  }
+}
+
 export const nodePorts: Ports = {
   clock,
   // One case only, since ids name files and some file systems ignore case.
   chance: { id: customAlphabet('0123456789abcdefghijklmnopqrstuvwxyz', 12), random: Math.random },
   disk: nodeDisk,
   input: nodeInput,
+  storeFor: loadS3,
   collector: { whenUnreachable: (target, callback) => finalizers.register(target, callback), hurry: collectGarbage },
   warn: (message) => process.emitWarning(message, 'StageletWarning'),
 };

@@ -48,6 +48,14 @@ export interface CommandSpec {
   readonly env?: Readonly<Record<string, string>>;
 }
 
+export interface Reading {
+  readonly format: SourceName;
+  readonly options: object;
+  readonly skipBadRecords: boolean;
+  /** Whether executors may have other files than the driver. */
+  readonly onCluster: boolean;
+}
+
 /** How one input of a keyed operator arrives: through a shuffle, or from a parent that is already partitioned so. */
 export type KeyedInput = { shuffleId: number } | { parent: number };
 
@@ -56,11 +64,11 @@ export type PartitionOperator =
   | { kind: 'parallelize' }
   | { kind: 'range'; start: number; step: number }
   /** The split is a list of file splits. Parcel `onBadRecord`, if the user gave a function. */
-  | { kind: 'files'; format: SourceName; options: object; skipBadRecords: boolean }
+  | ({ kind: 'files' } & Reading)
   /** The split is a probe of that format, and the one record is its finding. */
-  | { kind: 'probe'; format: SourceName; options: object; skipBadRecords: boolean }
+  | ({ kind: 'probe' } & Reading)
   /** The split is the path of the partition's file. */
-  | { kind: 'checkpoint' }
+  | { kind: 'checkpoint'; onCluster: boolean }
   /** Stands for the lineage that a local checkpoint cut off. */
   | { kind: 'lostLineage' }
   /** Parcel `fn`. */

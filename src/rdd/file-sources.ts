@@ -1,6 +1,7 @@
-import { checkValue, either, isLocalPath, listOf } from '../check/index.ts';
+import { checkValue, either, isLocation, listOf } from '../check/index.ts';
 import { checkSourceOptions, loadSource } from '../io/index.ts';
 import type { SourceName, TextFileOptions } from '../io/index.ts';
+import { inputOf } from '../ports/store.ts';
 import type { ParcelMap } from '../scheduler/plan.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import { isPartitionCount } from '../shuffle/partitioner.ts';
@@ -19,7 +20,7 @@ export function fromFiles(
   paths: Paths,
   given: number | object = {},
 ): Dataset {
-  checkValue(`The path passed to ${method}()`, paths, either(isLocalPath, listOf(isLocalPath)));
+  checkValue(`The path passed to ${method}()`, paths, either(isLocation, listOf(isLocation)));
   const all = (typeof given === 'number' ? { partitions: given } : given) as TextFileOptions;
   checkSourceOptions(format, all);
   const { onBadRecord = 'fail', ...rest } = all;
@@ -29,14 +30,14 @@ export function fromFiles(
   const skipBadRecords = onBadRecord !== 'fail';
   // The user's function travels as a parcel. The format needs to know only that reading will carry on.
   const options = structuredClone(skipBadRecords ? { ...rest, onBadRecord: 'skip' } : rest);
-  const reading = { format, options, skipBadRecords };
+  const reading = { format, options, skipBadRecords, onCluster: scheduler.backend.cluster !== undefined };
   const parcels: ParcelMap =
     typeof onBadRecord === 'function' ? { onBadRecord: packFunction(scheduler, onBadRecord, method) } : {};
 
   return derive(scheduler, method, [], async (run) => {
     const source = await loadSource(format);
     const splits = await source.plan(patterns, options, {
-      input: scheduler.ports.input,
+      input: inputOf(scheduler.ports),
       defaultPartitions: defaultPartitions(scheduler),
       async probe(probes) {
         const layout = {

@@ -38,7 +38,7 @@ export function checkpoint(dataset: Dataset): void {
     const extension = (await loadSink('object')).extension({});
     const { partitionCount, partitioning } = node.layout;
     node.truncate({
-      operator: { kind: 'checkpoint' },
+      operator: { kind: 'checkpoint', onCluster: scheduler.backend.cluster !== undefined },
       partitionCount,
       partitioning,
       splitOf: (at) => join(path, partFileName(at, extension)),

@@ -38,9 +38,9 @@ test('the working folder and those above it are never replaced', async () => {
   expect(readFileSync(join(root, 'work/abc/keep.txt'), 'utf8')).toBe('kept');
 });
 
-test.each(['s3://bucket/out', 'file:///out', 'dbfs:/out'])('%s is not taken for a local folder', async (url) => {
+test.each(['gs://bucket/out', 's3:/bucket', 'file:///out', 'dbfs:/out'])('%s is not taken for a local folder', async (url) => {
   const { sc } = start({ backend: 'inline' });
-  await expect(sc.range(0, 1).saveAsCsv(url)).rejects.toThrow('not a URL');
-  expect(() => sc.csvFile([url])).toThrow('not a URL');
-  expect(() => createContext({ checkpointDir: url })).toThrow('not a URL');
+  await expect(sc.range(0, 1).saveAsCsv(url)).rejects.toThrow('not another URL');
+  expect(() => sc.csvFile([url])).toThrow('not another URL');
+  expect(() => createContext({ checkpointDir: url })).toThrow('not another URL');
 });

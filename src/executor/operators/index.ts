@@ -25,7 +25,7 @@ export function flowOf(operator: PartitionOperator, input: OperatorInput): Flow 
     case 'probe':
       return recordFlow(probe(operator, input));
     case 'checkpoint':
-      return recordFlow(checkpoint(input));
+      return recordFlow(checkpoint(operator, input));
     case 'lostLineage':
       return lostLineage(input);
     case 'mapPartitions':

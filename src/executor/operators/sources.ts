@@ -2,10 +2,13 @@ import { decodeBatch } from '../../codec/index.ts';
 import type { FileSplit, ReadEnvironment } from '../../io/contract.ts';
 import { loadSource } from '../../io/index.ts';
 import type { BadRecord } from '../../io/index.ts';
-import type { FileReader } from '../../ports/index.ts';
+import type { FileReader, ReadPlan } from '../../ports/index.ts';
+import { isS3 } from '../../ports/paths.ts';
+import { StoreError } from '../../ports/store.ts';
 import { FatalError, messageOf } from '../../protocol/errors.ts';
-import type { OperatorOf } from '../../protocol/plan.ts';
+import type { OperatorOf, Reading } from '../../protocol/plan.ts';
 import type { Attempt } from '../attempt.ts';
+import { openShared } from '../shared-files.ts';
 import type { OperatorInput } from './input.ts';
 
 export async function* parallelize({ split }: OperatorInput): AsyncGenerator<unknown[]> {
@@ -26,10 +29,15 @@ export async function* range(
 }
 
 /** Opens files for an attempt, which closes them, counts what is read and notices a kill between reads. */
-function inputFor(attempt: Attempt, source: ReadEnvironment['input']): ReadEnvironment['input'] {
+function inputFor(attempt: Attempt, local: ReadEnvironment['input'], onCluster: boolean): ReadEnvironment['input'] {
+  const { ports } = attempt.services;
+  async function open(path: string, plan?: ReadPlan): Promise<FileReader> {
+    if (isS3(path)) return (await ports.storeFor(path)).open(path, { ...plan, signal: attempt.signal });
+    return onCluster ? openShared(local, path, plan?.listed?.size) : local.open(path);
+  }
   return {
-    async open(path): Promise<FileReader> {
-      const file = await attempt.files.open(path, source);
+    async open(path, plan): Promise<FileReader> {
+      const file = await attempt.files.open(path, { open: () => open(path, plan) });
       const read = async (position: number, length: number): Promise<Buffer> => {
         await attempt.pace();
         const bytes = await file.read(position, length);
@@ -42,7 +50,7 @@ function inputFor(attempt: Attempt, source: ReadEnvironment['input']): ReadEnvir
 }
 
 function environmentFor(
-  { skipBadRecords }: { skipBadRecords: boolean },
+  { skipBadRecords, onCluster }: Reading,
   { attempt, parcel }: OperatorInput,
 ): ReadEnvironment {
   const tellUser = parcel<((record: BadRecord) => unknown) | undefined>('onBadRecord');
@@ -51,7 +59,7 @@ function environmentFor(
     await tellUser?.(record);
   };
   return {
-    input: inputFor(attempt, attempt.services.ports.input),
+    input: inputFor(attempt, attempt.services.ports.input, onCluster),
     onBadRecord: skipBadRecords ? onBadRecord : undefined,
   };
 }
@@ -77,16 +85,18 @@ export async function* probe(operator: OperatorOf<'probe'>, input: OperatorInput
   yield [await format.probe!(input.split, operator.options, environmentFor(operator, input))];
 }
 
-export async function* checkpoint({ attempt, rddId, split }: OperatorInput): AsyncGenerator<unknown[]> {
+export async function* checkpoint({ onCluster }: OperatorOf<'checkpoint'>, { attempt, rddId, split }: OperatorInput): AsyncGenerator<unknown[]> {
   const path = split as string;
   const format = await loadSource('object');
-  const input = inputFor(attempt, attempt.services.ports.disk);
+  const input = inputFor(attempt, attempt.services.ports.disk, onCluster);
   try {
     const file = await input.open(path);
     file.close();
     yield* counted(attempt, format.read({ path, offset: 0, length: file.size }, {}, { input }));
   } catch (error) {
     attempt.check();
+    // The checkpoint is still there when its store is out of reach.
+    if (error instanceof StoreError && !error.isLasting) throw error;
     const advice = `RDD ${rddId} gave up its lineage for the checkpoint, so build it again from its sources.`;
     throw new FatalError(`Cannot read the checkpoint file ${path}. ${advice} ${messageOf(error)}`, { cause: error });
   }

@@ -1,0 +1,21 @@
+// The rules for folders and globs that local files and S3 have in common.
+
+/** Markers, checksums and unfinished output, such as `_SUCCESS`, `.part-00000.crc` and `_temporary`. */
+export const isHidden = (name: string): boolean => name.startsWith('_') || name.startsWith('.');
+
+/** A hidden name is wanted only where the glob spells out its first character, as one with `_logs` in it does. */
+export function namesWantedBy(glob: string): (name: string) => boolean {
+  const spelled = glob.split('/').filter(isHidden);
+  return (name) => !isHidden(name) || spelled.some((part) => part[0] === name[0]);
+}
+
+/** Escapes marks that are common in names, and mean nothing in Spark's globs. */
+export const withPlainMarks = (glob: string): string =>
+  glob.replace(/[()!|]/g, (mark, at) => (glob[at - 1] === '[' ? mark : `\\${mark}`));
+
+export function nothingToRead(pattern: string, isFolder: boolean): Error {
+  const message = isFolder
+    ? `The folder ${pattern} holds no files to read. Names that start with _ or . are skipped.`
+    : `No file matches ${pattern}. Check the path.`;
+  return Object.assign(new Error(message), { code: 'ENOENT' });
+}

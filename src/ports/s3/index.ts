@@ -1,0 +1,43 @@
+import { DeleteObjectCommand, PutObjectCommand } from '@aws-sdk/client-s3';
+import type { InputFile, ObjectStore } from '../index.ts';
+import { Gateway } from './client.ts';
+import { hasCode } from './errors.ts';
+import { filesOf } from './listing.ts';
+import { lookUp, objectsUnder } from './objects.ts';
+import { openObject } from './reader.ts';
+import { abort, beginUpload, complete, writeTo } from './uploads.ts';
+
+export function storeOn(gateway: Gateway): ObjectStore {
+  return {
+    async list(patterns) {
+      const lists: InputFile[][] = [];
+      for (const pattern of patterns) lists.push(await filesOf(gateway, pattern));
+      return lists.flat();
+    },
+    open: (path, plan) => openObject(gateway, path, plan),
+    async contentsOf(path) {
+      const paths = [];
+      for await (const object of objectsUnder(gateway, `${path}/`, path)) paths.push(object.path);
+      const object = await lookUp(gateway, path);
+      // An empty one only stands for the folder.
+      return object && 'size' in object && object.size > 0 ? [path, ...paths] : paths;
+    },
+    async putEmpty(path) {
+      const Body = Buffer.alloc(0);
+      await gateway.request('write', path, (client, address) => client.send(new PutObjectCommand({ ...address, Body })));
+    },
+    async remove(path) {
+      try {
+        await gateway.request('remove', path, (client, address) => client.send(new DeleteObjectCommand(address)));
+      } catch (error) {
+        if (!hasCode(error, 'NoSuchKey')) throw error;
+      }
+    },
+    beginUpload: (path) => beginUpload(gateway, path),
+    writeTo: (upload, signal) => writeTo(gateway, upload, signal),
+    complete: (upload, tags) => complete(gateway, upload, tags),
+    abort: (upload) => abort(gateway, upload),
+  };
+}
+
+export const s3Store = storeOn(new Gateway());

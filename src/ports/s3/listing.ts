@@ -1,0 +1,95 @@
+import picomatch from 'picomatch';
+import { isHidden, namesWantedBy, nothingToRead, withPlainMarks } from '../globs.ts';
+import type { InputFile } from '../index.ts';
+import { COMMIT_MARKER, isCommitMarker, StoreError } from '../store.ts';
+import type { Gateway } from './client.ts';
+import { lookUp, objectsUnder } from './objects.ts';
+
+// S3 has only keys. Here they are read as folders and files, by the rules for local ones.
+
+const GLOB_MARK = /[*?[{\\]/;
+
+const folderOf = (path: string): string => path.slice(0, path.lastIndexOf('/') + 1);
+
+/** What a listing found: the files to read, and the paths of the objects that were passed over. */
+interface Found {
+  readonly files: InputFile[];
+  readonly others: string[];
+}
+
+async function gather(objects: AsyncIterable<InputFile>, isWanted: (path: string) => boolean): Promise<Found> {
+  const found: Found = { files: [], others: [] };
+  for await (const object of objects) {
+    if (isWanted(object.path)) found.files.push(object);
+    else found.others.push(object.path);
+  }
+  return found;
+}
+
+async function isFolder(gateway: Gateway, folder: string, pattern: string): Promise<boolean> {
+  return !(await objectsUnder(gateway, folder, pattern).next()).done;
+}
+
+/** The folder that a pattern names outright, whatever characters that holds. */
+async function baseOf(gateway: Gateway, pattern: string): Promise<string> {
+  let base = folderOf(pattern);
+  while (GLOB_MARK.test(base) && !(await isFolder(gateway, base, pattern))) base = folderOf(base.slice(0, -1));
+  return base;
+}
+
+async function matching(gateway: Gateway, pattern: string): Promise<Found> {
+  const base = await baseOf(gateway, pattern.replace(/\/$/, ''));
+  const glob = pattern.slice(base.length).replace(/\/$/, '');
+  const [isMatch, isWanted] = [picomatch(withPlainMarks(glob), { posix: true }), namesWantedBy(glob)];
+  const start = glob.split(GLOB_MARK, 1)[0]!;
+  const found = await gather(objectsUnder(gateway, base + start, pattern), (path) => {
+    const names = path.slice(base.length).split('/');
+    // A glob that matches a folder stands for all that is in it.
+    return names.some((_, last) => {
+      const [matched, below] = [names.slice(0, last + 1), names.slice(last + 1)];
+      return matched.every(isWanted) && !below.some(isHidden) && isMatch(matched.join('/'));
+    });
+  });
+  for await (const { path } of objectsUnder(gateway, base + COMMIT_MARKER, pattern)) found.others.push(path);
+  return found;
+}
+
+/** Less the empty objects by which consoles, Hadoop and others stand for a folder, and in order of name. */
+function filesAmong({ files, others }: Found): InputFile[] {
+  const folders = new Set([...files.map(({ path }) => path), ...others].map(folderOf));
+  const standsForFolder = ({ path, size }: InputFile): boolean =>
+    size === 0 && (path.endsWith('/') || path.endsWith('_$folder$') || folders.has(`${path}/`));
+  return files
+    .filter((file) => !standsForFolder(file))
+    .map((file) => ({ file, order: file.path.replaceAll('/', '\0') }))
+    .sort((a, b) => (a.order < b.order ? -1 : 1))
+    .map(({ file }) => file);
+}
+
+function refuseHalfCommitted({ files, others }: Found, pattern: string): void {
+  for (const marker of others.filter(isCommitMarker)) {
+    const folder = folderOf(marker);
+    if (!files.some(({ path }) => path.startsWith(folder))) continue;
+    const reason = `${marker} shows that a save is changing that folder, or was cut short while it did`;
+    const remedy = "Wait for it, or save again with the option 'overwrite'.";
+    throw new StoreError(`Cannot read ${pattern}: ${reason}. ${remedy}`, 'HalfCommitted', true);
+  }
+}
+
+export async function filesOf(gateway: Gateway, pattern: string): Promise<InputFile[]> {
+  const object = await lookUp(gateway, pattern);
+  if (object && 'size' in object && object.size > 0) return [object];
+
+  const folder = pattern.replace(/\/*$/, '/');
+  const isVisible = (path: string): boolean => !path.slice(folder.length).split('/').some(isHidden);
+  let found = await gather(objectsUnder(gateway, folder, pattern), isVisible);
+  const exists = found.files.length + found.others.length > 0;
+  if (!exists && object && 'size' in object) return [object];
+  if (!exists && GLOB_MARK.test(pattern)) found = await matching(gateway, pattern);
+  refuseHalfCommitted(found, pattern);
+  const files = filesAmong(found);
+  // Output that was saved from an RDD with no partitions holds only its marker.
+  if (files.length > 0 || found.others.includes(`${folder}_SUCCESS`)) return files;
+  const wasRefused = object instanceof StoreError && object.code !== 'NotFound';
+  throw wasRefused && !exists && !GLOB_MARK.test(pattern) ? object : nothingToRead(pattern, exists);
+}

@@ -1,0 +1,35 @@
+import type { InputFile, InputFiles, Ports } from './index.ts';
+import { isS3 } from './paths.ts';
+
+/** A failure to use S3. It keeps no `cause`, since the client's own errors can hold keys and tokens. */
+export class StoreError extends Error {
+  override readonly name = 'StoreError';
+  /** S3's own, such as `NoSuchBucket`, or Node's, such as `ECONNREFUSED`. */
+  readonly code: string;
+  /** Whether another attempt would only meet it again. */
+  readonly isLasting: boolean;
+
+  constructor(message: string, code: string, isLasting: boolean) {
+    super(message);
+    this.code = code;
+    this.isLasting = isLasting;
+  }
+}
+
+/** Starts the name of an object that stands in a folder for as long as a save is changing what is there. */
+export const COMMIT_MARKER = '_COMMITTING-';
+
+export const isCommitMarker = (path: string): boolean => path.startsWith(COMMIT_MARKER, path.lastIndexOf('/') + 1);
+
+/** Local files and objects alike. */
+export function inputOf(ports: Ports): InputFiles {
+  const sourceOf = async (path: string): Promise<InputFiles> => (isS3(path) ? ports.storeFor(path) : ports.input);
+  return {
+    async list(patterns) {
+      const lists: InputFile[][] = [];
+      for (const pattern of patterns) lists.push(await (await sourceOf(pattern)).list([pattern]));
+      return lists.flat();
+    },
+    open: async (path, plan) => (await sourceOf(path)).open(path, plan),
+  };
+}
