@@ -12,6 +12,7 @@ import {
   isFunction,
   isIntegerBetween,
   isLocalPath,
+  isLocation,
   isNonEmptyString,
   isObject,
   isPositiveInteger,
@@ -22,6 +23,7 @@ import type { Check } from '../check/index.ts';
 import { accessOf, looksLikeUrl } from '../cluster/access.ts';
 import type { Access, NatsOptions } from '../cluster/access.ts';
 import { MAX_DELAY_MS } from '../ports/node.ts';
+import { resolveLocation } from '../ports/paths.ts';
 import { defaultTuning } from '../protocol/settings.ts';
 import type { Settings } from '../protocol/settings.ts';
 import { bytesIn, defaultMemory, isMemory, isSize } from './memory.ts';
@@ -53,7 +55,7 @@ export interface ContextOptions {
   readonly appName?: string;
   /** The folder in which the context makes its own, for shuffles, spills and cached blocks. Default `os.tmpdir()`. */
   readonly localDir?: string;
-  /** Where `checkpoint()` writes. What it writes stays. */
+  /** Where `checkpoint()` writes: a folder, or `s3://bucket/folder`. What it writes stays. */
   readonly checkpointDir?: string;
   /** Progress bars on stderr. Default: when stderr is a terminal. */
   readonly progress?: boolean;
@@ -105,7 +107,7 @@ const CHECKS: Record<keyof ContextOptions, Check> = {
   resources: recordOf(isAddressList),
   appName: isNonEmptyString,
   localDir: isLocalPath,
-  checkpointDir: isLocalPath,
+  checkpointDir: isLocation,
   progress: isBoolean,
   inspect: either(isFunction, isObserver),
   ui: either(isBoolean, { ...isObject, expected: 'an object such as { port: 4040 }' }),
@@ -157,7 +159,7 @@ export function settingsOf(options: ContextOptions, backend: BackendName | Acces
     speculation: options.speculation ?? false,
     resources: structuredClone(options.resources ?? {}),
     scratchDir: join(resolve(options.localDir ?? tmpdir()), `stagelet-${appId}`),
-    checkpointDir: options.checkpointDir && resolve(options.checkpointDir),
+    checkpointDir: options.checkpointDir && resolveLocation(options.checkpointDir),
     callerTag: options.callerTag,
     observeInDetail: options.inspect !== undefined || options.eventLog !== undefined || uiPortOf(options) !== undefined,
     maxResultBytes: bytesIn(options.maxResultSize ?? defaultTuning.maxResultBytes),

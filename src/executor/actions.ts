@@ -1,4 +1,3 @@
-import { join } from 'node:path';
 import { keysEqual } from '../codec/index.ts';
 import { loadSink } from '../io/index.ts';
 import { BestRecords } from '../pipeline/best.ts';
@@ -7,14 +6,13 @@ import type { Columns, Flow } from '../pipeline/flow.ts';
 import type { RecordFunction } from '../pipeline/loop.ts';
 import { isThenable } from '../pipeline/misuse.ts';
 import { RecordReader } from '../pipeline/records.ts';
-import { explainingDisk } from '../protocol/errors.ts';
-import { partFileName } from '../protocol/plan.ts';
 import type { Action, ActionOf } from '../protocol/plan.ts';
 import type { Attempt } from './attempt.ts';
 import { fold } from './operators/folds.ts';
 import type { Parcel } from './operators/input.ts';
 import { refuseChangedCount } from './operators/positions.ts';
 import { addToBuckets, addToMoments, addToSketch, noMoments } from './operators/summaries.ts';
+import { savePart } from './save-part.ts';
 
 type UserFunction = (...args: unknown[]) => unknown;
 
@@ -67,7 +65,7 @@ export async function* resultsOf(
     case 'survey':
       return yield [await (await loadSink(action.format)).survey!.scan(batchesOf(attempt, flow))];
     case 'save':
-      return await save(action, attempt, flow);
+      return yield [await savePart(action, attempt, flow)];
   }
 }
 
@@ -153,33 +151,4 @@ async function withRecords(attempt: Attempt, flow: Flow, fn: UserFunction): Prom
   } finally {
     await records.close();
   }
-}
-
-const OTHER_FOLDER = 'write to another folder';
-
-async function save(
-  { format, options, folder, temporaryFolder }: ActionOf<'save'>,
-  attempt: Attempt,
-  flow: Flow,
-): Promise<void> {
-  const { metrics, files, description, services } = attempt;
-  const sink = await loadSink(format);
-  const temporaryPath = join(temporaryFolder, attempt.attemptId);
-  const file = await files.create(temporaryPath, OTHER_FOLDER);
-  async function* counted(): AsyncGenerator<unknown[]> {
-    for await (const batch of batchesOf(attempt, flow)) {
-      metrics.outputRecords += batch.length;
-      yield batch;
-    }
-  }
-  const write = (bytes: Uint8Array): Promise<void> => {
-    metrics.outputBytes += bytes.length;
-    return file.write(bytes);
-  };
-  await sink.write(counted(), options, { write });
-  file.close();
-  await attempt.claimCommit();
-  // If the file is there, an earlier attempt published it whole and then ended without success. It will do.
-  const path = join(folder, partFileName(description.partitionId, sink.extension(options)));
-  await explainingDisk(path, OTHER_FOLDER, () => services.ports.disk.publish(temporaryPath, path));
 }

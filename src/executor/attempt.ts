@@ -157,7 +157,7 @@ export class Attempt implements RunningTask {
     throw error;
   }
 
-  /** Asks the driver for the sole right to publish this partition's output. */
+  /** Asks the driver for the sole right to offer this partition's output. */
   async claimCommit(): Promise<void> {
     const asked = this.services.driver.ask('canCommit', { attemptId: this.attemptId });
     if (await this.wait('driver', 'permission to commit', asked)) return;

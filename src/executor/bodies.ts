@@ -1,6 +1,7 @@
 import { encodeBatch } from '../codec/index.ts';
 import type { Flow } from '../pipeline/flow.ts';
 import { FatalError, resultTooLarge } from '../protocol/errors.ts';
+import { sendsResults } from '../protocol/plan.ts';
 import type { Action, ShuffleWrite } from '../protocol/plan.ts';
 import { routerOf } from '../shuffle/partitioner.ts';
 import { resultsOf } from './actions.ts';
@@ -38,7 +39,7 @@ async function resultBody(action: Action, attempt: Attempt, flow: Flow, parcel: 
   for await (const values of resultsOf(action, attempt, flow, parcel)) {
     const bytes = encodeBatch(values);
     result.push(bytes);
-    metrics.resultBytes += bytes.length;
+    if (sendsResults(action)) metrics.resultBytes += bytes.length;
     if (metrics.resultBytes > settings.maxResultBytes) throw new FatalError(resultTooLarge(settings.maxResultBytes));
   }
   return { result };

@@ -10,7 +10,10 @@ import type { Attempt } from './attempt.ts';
 /** What a body that returns has made. */
 export type Product = Pick<AttemptReport, 'mapStatus' | 'result'>;
 
-const isFatal = (error: unknown): boolean => error instanceof StoreError ? error.isLasting : [FatalError, RecordError, DataError].some((type) => error instanceof type);
+const isFatal = (error: unknown): boolean =>
+  error instanceof StoreError
+    ? error.isLasting
+    : [FatalError, RecordError, DataError].some((type) => error instanceof type);
 
 export function reportOf(
   { attemptId, ledger, metrics }: Attempt,

@@ -20,5 +20,7 @@ export async function openShared(files: Pick<InputFiles, 'open'>, path: string, 
   });
   if (size === undefined || file.size === size) return file;
   file.close();
-  throw notShared(`Cannot read ${path}: the driver found ${size} bytes, but this worker finds ${file.size}. ${reasons}`);
+  throw notShared(
+    `Cannot read ${path}: the driver found ${size} bytes, but this worker finds ${file.size}. ${reasons}`,
+  );
 }

@@ -31,7 +31,13 @@ export function planSplits<File extends InputFile>(
   const total = files.reduce((sum, file) => sum + weightOf(file), 0);
   // Whole waves of tasks, so that no core idles through the last one.
   const count = partitions ?? Math.ceil(total / MAX_PARTITION_BYTES / defaultPartitions) * defaultPartitions;
-  const whole = ({ path, size, version }: File): SizedSplit => ({ path, offset: 0, length: size, fileSize: size, ...(version && { version }) });
+  const whole = ({ path, size, version }: File): SizedSplit => ({
+    path,
+    offset: 0,
+    length: size,
+    fileSize: size,
+    ...(version && { version }),
+  });
   if (files.length <= count && !files.some(isSplittable)) return files.map((file) => [whole(file)]);
 
   const plan = Array.from({ length: count }, (): SizedSplit[] => []);

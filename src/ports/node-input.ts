@@ -74,14 +74,12 @@ async function filesMatching(pattern: string): Promise<InputFile[]> {
       return [];
     }
   };
-  const matches = globSync(withPlainMarks(rest),
-    {
-      cwd: base,
-      expandDirectories: false,
-      onlyFiles: false,
-      fs: { readdirSync: readdirSync as unknown as typeof fs.readdirSync },
-    },
-  );
+  const matches = globSync(withPlainMarks(rest), {
+    cwd: base,
+    expandDirectories: false,
+    onlyFiles: false,
+    fs: { readdirSync: readdirSync as unknown as typeof fs.readdirSync },
+  });
   if (failures.length > 0) throw failures[0];
   const wanted = matches.filter((match) => match.split('/').every(isWanted)).map((match) => path.resolve(base, match));
   const files = wanted.sort().flatMap((match) => filesAt(match));

@@ -1,5 +1,6 @@
 import type { Outcome } from '../../machines/index.ts';
 import type { Observation } from '../actors/observation.ts';
+import type { Upload } from '../ports/index.ts';
 import type { PackedError } from './errors.ts';
 import type { TaskMetrics } from './metrics.ts';
 import type { RpcMessage } from './rpc.ts';
@@ -99,6 +100,8 @@ export interface DriverService {
   /** The other executors. */
   peers(request: null): string[];
   askPeer(request: { executorId: string; method: PeerMethod; request: unknown }): unknown;
+  /** The driver begins every upload, so that it can abort those of attempts that it never hears from again. */
+  beginUpload(request: { attemptId: string }): Upload;
   canCommit(request: { attemptId: string }): boolean;
   /** Gives every task's message, once all have called. */
   barrier(request: { attemptId: string; call: 'barrier' | 'allGather'; message: Uint8Array }): Uint8Array[];

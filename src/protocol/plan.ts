@@ -135,8 +135,21 @@ export type Action =
   | { kind: 'sampleKeys'; count: number; method: string }
   /** Sends the shape of the records, for a format whose part files must agree. */
   | { kind: 'survey'; format: SinkName }
-  /** Writes a part file into `folder`, by way of `temporaryFolder`. */
-  | { kind: 'save'; format: SinkName; options: object; folder: string; temporaryFolder: string };
+  /** Writes a part where no reader looks, and sends its `Receipt`. Only the driver puts parts in place. */
+  | { kind: 'save'; format: SinkName; options: object; staging: Staging };
+
+/** Where the attempts of a save to `path` write: each to a file of its own in `folder`, or to an upload. */
+export type Staging =
+  { kind: 'file'; path: string; folder: string; onCluster: boolean } | { kind: 'upload'; path: string };
+
+export interface Receipt {
+  /** The name of the file, or the id of the upload. */
+  readonly id: string;
+  readonly tags: readonly string[];
+}
+
+/** Receipts are not the user's results, and saving is the very remedy for results that are too large. */
+export const sendsResults = (action: Action): boolean => action.kind !== 'save';
 
 export type ActionOf<Kind extends Action['kind']> = Action & { kind: Kind };
 

@@ -36,7 +36,7 @@ export function fromFiles(
 
   return derive(scheduler, method, [], async (run) => {
     const source = await loadSource(format);
-    const splits = await source.plan(patterns, options, {
+    const planning = source.plan(patterns, options, {
       input: inputOf(scheduler.ports),
       defaultPartitions: defaultPartitions(scheduler),
       async probe(probes) {
@@ -50,6 +50,7 @@ export function fromFiles(
         ).flat();
       },
     });
+    const splits = await run.unlessCancelled(planning);
     return {
       operator: { kind: 'files', ...reading },
       parcels,

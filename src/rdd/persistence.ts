@@ -1,6 +1,6 @@
-import { join } from 'node:path';
 import { checkValue, oneOf } from '../check/index.ts';
 import { loadSink } from '../io/index.ts';
+import { joinLocation } from '../ports/paths.ts';
 import { partFileName } from '../protocol/plan.ts';
 import { STORAGE_LEVELS, tiersOf } from '../protocol/storage-level.ts';
 import type { StorageLevel } from '../protocol/storage-level.ts';
@@ -33,7 +33,7 @@ export function checkpoint(dataset: Dataset): void {
   if (checkpointDir === undefined) throw new Error("checkpoint() needs the option 'checkpointDir' of createContext().");
   if (node.checkpointed) return;
   node.writeCheckpoint = async (run) => {
-    const path = join(checkpointDir, appId, `rdd-${node.rddId}`);
+    const path = joinLocation(checkpointDir, appId, `rdd-${node.rddId}`);
     await writeFolder(dataset, run, { path, format: 'object', options: {}, overwrite: false });
     const extension = (await loadSink('object')).extension({});
     const { partitionCount, partitioning } = node.layout;
@@ -41,7 +41,7 @@ export function checkpoint(dataset: Dataset): void {
       operator: { kind: 'checkpoint', onCluster: scheduler.backend.cluster !== undefined },
       partitionCount,
       partitioning,
-      splitOf: (at) => join(path, partFileName(at, extension)),
+      splitOf: (at) => joinLocation(path, partFileName(at, extension)),
     });
   };
 }

@@ -21,6 +21,7 @@ export interface JobSpec {
   readonly partitions?: readonly number[];
   readonly local?: boolean;
   readonly hasEffects?: boolean;
+  readonly beginUpload?: JobRequest['beginUpload'];
 }
 
 export interface ActionHost {
@@ -59,7 +60,7 @@ export class ActionRun {
   /** Lays out an RDD and its lineage, and gives its partition count. */
   async prepare(root: PlanNode): Promise<number> {
     this.check();
-    if (this.#host.assemble && !root.isLaidOut) await this.#unlessCancelled(this.#host.assemble());
+    if (this.#host.assemble && !root.isLaidOut) await this.unlessCancelled(this.#host.assemble());
     for (const node of lineageOf(root)) {
       if (!node.isLaidOut)
         await this.#share(
@@ -94,7 +95,7 @@ export class ActionRun {
   /** Runs a job that is part of laying out or of checkpointing. */
   async runOnly(
     node: PlanNode,
-    { action, parcels = {}, partitions, local = false, hasEffects = false }: JobSpec,
+    { action, parcels = {}, partitions, local = false, hasEffects = false, beginUpload }: JobSpec,
   ): Promise<unknown[][]> {
     const count = await this.prepare(node);
     this.check();
@@ -107,6 +108,7 @@ export class ActionRun {
       partitions: asked,
       local,
       hasEffects,
+      beginUpload,
     });
     this.#cancels.add(cancel);
     const encoded = await results.finally(() => this.#cancels.delete(cancel));
@@ -130,7 +132,7 @@ export class ActionRun {
   async #share(node: PlanNode, isNeeded: () => boolean, work: () => Promise<void>): Promise<void> {
     while (isNeeded()) {
       const others = sharedWork.get(node);
-      if (others) await this.#unlessCancelled(others);
+      if (others) await this.unlessCancelled(others);
       else {
         const own = work().finally(() => sharedWork.delete(node));
         sharedWork.set(
@@ -142,11 +144,12 @@ export class ActionRun {
     }
   }
 
-  #unlessCancelled(promise: Promise<void>): Promise<void> {
-    this.check();
+  /** Stops waiting for some work, though it cannot stop the work. */
+  unlessCancelled<T>(work: Promise<T>): Promise<T> {
     return new Promise((resolve, reject) => {
+      if (this.#cancelledBy) reject(this.#cancelledBy);
       this.#cancels.add(reject);
-      void promise.then(() => this.#cancels.delete(reject)).then(() => resolve());
+      void work.then(resolve, reject).then(() => this.#cancels.delete(reject));
     });
   }
 }

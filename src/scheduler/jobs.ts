@@ -1,6 +1,7 @@
 import type { TaskFailure } from '../../machines/index.ts';
 import type { Ports } from '../ports/index.ts';
 import { AbortError, JobFailedError, messageOf, resultTooLarge } from '../protocol/errors.ts';
+import { sendsResults } from '../protocol/plan.ts';
 import type { Settings } from '../protocol/settings.ts';
 import { exactMergeOf, mergeEveryAttempt } from './accumulation.ts';
 import type { AttemptRecord } from './attempts.ts';
@@ -265,7 +266,7 @@ export class Jobs {
   #takeResult(job: Job, partition: number, result: readonly Uint8Array[]): boolean {
     if (job.results.has(partition)) return false;
     const { maxResultBytes } = this.#host.settings;
-    job.resultBytes += result.reduce((sum, { length }) => sum + length, 0);
+    if (sendsResults(job.action)) job.resultBytes += result.reduce((sum, { length }) => sum + length, 0);
     if (job.resultBytes <= maxResultBytes) return Boolean(job.results.set(partition, result));
     this.end(job, stageFailure(job.resultStage, resultTooLarge(maxResultBytes)));
     return false;

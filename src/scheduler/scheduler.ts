@@ -276,6 +276,10 @@ export class Scheduler {
             .finally(cancel);
         });
       },
+      beginUpload({ attemptId }) {
+        const { set, partition } = attempts.running.get(attemptId)!.task;
+        return set.job.beginUpload!(partition);
+      },
       canCommit: ({ attemptId }) => attempts.canCommit(attemptId),
       barrier({ attemptId, call, message }) {
         const { set, partition } = attempts.running.get(attemptId)!.task;

@@ -1,3 +1,4 @@
+import type { Upload } from '../ports/index.ts';
 import type { Action } from '../protocol/plan.ts';
 import type { JobStartEvent } from './events.ts';
 import type { ShuffleOutput } from './map-output-tracker.ts';
@@ -14,6 +15,8 @@ export interface JobRequest {
   readonly local: boolean;
   /** Its tasks change the world, so a finished one cannot be taken back. */
   readonly hasEffects: boolean;
+  /** For a save to S3: gives an attempt an upload of its own. */
+  readonly beginUpload?: (partition: number) => Promise<Upload>;
   readonly name: string;
   readonly group: string | undefined;
   readonly properties: Readonly<Record<string, string>>;

@@ -67,7 +67,8 @@ export class Place {
       chance,
       disk,
       input: this.#input(world.disk, disk.open),
-      storeFor: (path) => Promise.reject(new Error(`The simulator has no S3, so it cannot reach ${path}. Use a local path.`)),
+      storeFor: (path) =>
+        Promise.reject(new Error(`The simulator has no S3, so it cannot reach ${path}. Use a local path.`)),
       collector: { whenUnreachable: (_, callback) => void this.finalizers.push(callback) },
       warn,
       inspect: (event) => world.inspect(this, event),

@@ -119,7 +119,11 @@ export async function cluster(settings = {}) {
       executor.halt();
       later(() => listener.onExit('crashed'));
     };
-    const link = { pid: process.pid, host: 'here', send: (sent) => down.send(sent), kill };
+    const cutOff = () => {
+      isAlive = false;
+      later(() => listener.onExit('was cut off', true));
+    };
+    const link = { pid: process.pid, host: 'here', send: (sent) => down.send(sent), kill, cutOff };
     links.set(executorId, link);
     return link;
   }
@@ -138,6 +142,11 @@ export async function cluster(settings = {}) {
     expect(breaches).toEqual([]);
   });
   await until(() => events.executorAdded.length === all.executors);
+  async function replaced(end) {
+    const added = events.executorAdded.length;
+    end();
+    await until(() => events.executorAdded.length > added);
+  }
 
   return {
     sc,
@@ -159,11 +168,9 @@ export async function cluster(settings = {}) {
     /** Makes the next reads of a shuffle's output fail. */
     failFetches: (shuffleId, times) => disk.fail('open', new RegExp(`^shuffle-${shuffleId}-`), 'ENOENT', times),
     /** Resolves once the executor's replacement is ready. */
-    async crash(executorId) {
-      const added = events.executorAdded.length;
-      links.get(executorId).kill();
-      await until(() => events.executorAdded.length > added);
-    },
+    crash: (executorId) => replaced(links.get(executorId).kill),
+    /** The same, but the executor runs on, unheard by the driver. */
+    cutOff: (executorId) => replaced(links.get(executorId).cutOff),
   };
 }
 

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { expect, test } from 'vitest';
-import { cluster, matching, shuffled, sorted, upTo } from './cluster.js';
+import { cluster, matching, shuffled, sorted, until, upTo } from './cluster.js';
 
 /** A cluster that is about to save the numbers below 100. */
 async function saving(settings) {
@@ -25,7 +25,7 @@ async function saving(settings) {
   };
 }
 
-test('S20: an attempt writes to a path of its own, and publishes only once the driver allows it', async () => {
+test('S20: an attempt writes to a path of its own, which is published only once the driver allows it', async () => {
   const { sc, hold, out, published, temporaryOf, expectWhole } = await saving();
   const answer = hold({ type: 'canCommitReply' });
   const job = sc.range(0, 100, 1, 1).saveAsTextFile(out);
@@ -62,8 +62,8 @@ test('S20, S21, S22, SPARK-24589: of two stage attempts with one partition and a
 });
 
 test.each([
-  ['before it publishes', 'canCommitReply'],
-  ['after it has published', 'ended'],
+  ['before it hears so', 'canCommitReply'],
+  ['before it reports', 'ended'],
 ])('S21, S22: the permission passes on when its holder is lost %s', async (_, type) => {
   const { sc, hold, crash, out, answers, expectWhole } = await saving();
   const held = hold({ type });
@@ -99,4 +99,25 @@ test('S21, S22: an attempt of a finished stage is denied, and leaves the output 
   await expect.poll(() => answers(1)).toEqual([['1.1.1', true], ['1.0.1', false]]);
   expect(published()).toHaveLength(2);
   expectWhole(2);
+});
+
+test.each([
+  ['a save', (rdd, out) => rdd.saveAsTextFile(out)],
+  ['a checkpoint', (rdd) => rdd.checkpoint().count()],
+])('S21, S22: an executor that is written off with the right to commit %s adds nothing when it comes back', async (_, write) => {
+  const { sc, hold, cutOff, out, messages, published, temporaryOf } = await saving();
+  const granted = hold({ type: 'canCommitReply' });
+  const job = write(sc.range(0, 100, 1, 1), out);
+  const zombie = await granted.reached();
+  // It comes back while the attempt that took over is still at work, so the partition's place is free.
+  const successor = hold({ type: 'canCommitReply' });
+  await cutOff(zombie.executorId);
+  const winner = await successor.reached();
+  granted.release();
+  await until(() => messages.find(matching({ type: 'ended', attemptId: zombie.attemptId, outcome: 'succeeded' })));
+  expect(published()).toEqual([]);
+  successor.release();
+  await job;
+  expect(published().map(({ path }) => path)).toEqual([temporaryOf(winner)]);
+  expect(existsSync(temporaryOf(zombie))).toBe(false);
 });

@@ -49,10 +49,7 @@ function inputFor(attempt: Attempt, local: ReadEnvironment['input'], onCluster: 
   };
 }
 
-function environmentFor(
-  { skipBadRecords, onCluster }: Reading,
-  { attempt, parcel }: OperatorInput,
-): ReadEnvironment {
+function environmentFor({ skipBadRecords, onCluster }: Reading, { attempt, parcel }: OperatorInput): ReadEnvironment {
   const tellUser = parcel<((record: BadRecord) => unknown) | undefined>('onBadRecord');
   const onBadRecord = async (record: BadRecord): Promise<void> => {
     attempt.metrics.badRecords++;
@@ -85,7 +82,10 @@ export async function* probe(operator: OperatorOf<'probe'>, input: OperatorInput
   yield [await format.probe!(input.split, operator.options, environmentFor(operator, input))];
 }
 
-export async function* checkpoint({ onCluster }: OperatorOf<'checkpoint'>, { attempt, rddId, split }: OperatorInput): AsyncGenerator<unknown[]> {
+export async function* checkpoint(
+  { onCluster }: OperatorOf<'checkpoint'>,
+  { attempt, rddId, split }: OperatorInput,
+): AsyncGenerator<unknown[]> {
   const path = split as string;
   const format = await loadSource('object');
   const input = inputFor(attempt, attempt.services.ports.disk, onCluster);

@@ -56,7 +56,8 @@ export function explain(error: ClientError, { verb, path, silenceMs, endpoint, s
     .slice(0, 200);
   const status = error.$metadata?.httpStatusCode ?? 0;
   if (status < 300) {
-    if (code === 'TimeoutError') return failure(code, `${store} was silent for ${silenceMs / 1000} s. ${advice}`, false);
+    if (code === 'TimeoutError')
+      return failure(code, `${store} was silent for ${silenceMs / 1000} s. ${advice}`, false);
     return failure(code, `the request to ${store} failed (${words || code}). ${advice}`, false);
   }
   const answer = /^(Unknown|Error$|\d+$)/.test(name) ? (CODES[status] ?? 'Unknown') : name;

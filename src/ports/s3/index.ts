@@ -24,7 +24,9 @@ export function storeOn(gateway: Gateway): ObjectStore {
     },
     async putEmpty(path) {
       const Body = Buffer.alloc(0);
-      await gateway.request('write', path, (client, address) => client.send(new PutObjectCommand({ ...address, Body })));
+      await gateway.request('write', path, (client, address) =>
+        client.send(new PutObjectCommand({ ...address, Body })),
+      );
     },
     async remove(path) {
       try {

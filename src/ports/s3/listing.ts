@@ -11,17 +11,21 @@ const GLOB_MARK = /[*?[{\\]/;
 
 const folderOf = (path: string): string => path.slice(0, path.lastIndexOf('/') + 1);
 
-/** What a listing found: the files to read, and the paths of the objects that were passed over. */
 interface Found {
   readonly files: InputFile[];
-  readonly others: string[];
+  /** The folders that hold any object, wanted or not. */
+  readonly folders: Set<string>;
+  /** What saves have left, to tell how far they got. */
+  readonly markers: string[];
 }
 
 async function gather(objects: AsyncIterable<InputFile>, isWanted: (path: string) => boolean): Promise<Found> {
-  const found: Found = { files: [], others: [] };
+  const found: Found = { files: [], folders: new Set(), markers: [] };
   for await (const object of objects) {
-    if (isWanted(object.path)) found.files.push(object);
-    else found.others.push(object.path);
+    const { path } = object;
+    if (isWanted(path)) found.files.push(object);
+    else if (isCommitMarker(path) || path.endsWith('/_SUCCESS')) found.markers.push(path);
+    for (let end = path.indexOf('/'); end >= 0; end = path.indexOf('/', end + 1)) found.folders.add(path.slice(0, end));
   }
   return found;
 }
@@ -50,15 +54,14 @@ async function matching(gateway: Gateway, pattern: string): Promise<Found> {
       return matched.every(isWanted) && !below.some(isHidden) && isMatch(matched.join('/'));
     });
   });
-  for await (const { path } of objectsUnder(gateway, base + COMMIT_MARKER, pattern)) found.others.push(path);
+  for await (const { path } of objectsUnder(gateway, base + COMMIT_MARKER, pattern)) found.markers.push(path);
   return found;
 }
 
 /** Less the empty objects by which consoles, Hadoop and others stand for a folder, and in order of name. */
-function filesAmong({ files, others }: Found): InputFile[] {
-  const folders = new Set([...files.map(({ path }) => path), ...others].map(folderOf));
+function filesAmong({ files, folders }: Found): InputFile[] {
   const standsForFolder = ({ path, size }: InputFile): boolean =>
-    size === 0 && (path.endsWith('/') || path.endsWith('_$folder$') || folders.has(`${path}/`));
+    size === 0 && (path.endsWith('/') || path.endsWith('_$folder$') || folders.has(path));
   return files
     .filter((file) => !standsForFolder(file))
     .map((file) => ({ file, order: file.path.replaceAll('/', '\0') }))
@@ -66,8 +69,8 @@ function filesAmong({ files, others }: Found): InputFile[] {
     .map(({ file }) => file);
 }
 
-function refuseHalfCommitted({ files, others }: Found, pattern: string): void {
-  for (const marker of others.filter(isCommitMarker)) {
+function refuseHalfCommitted({ files, markers }: Found, pattern: string): void {
+  for (const marker of markers.filter(isCommitMarker)) {
     const folder = folderOf(marker);
     if (!files.some(({ path }) => path.startsWith(folder))) continue;
     const reason = `${marker} shows that a save is changing that folder, or was cut short while it did`;
@@ -83,13 +86,13 @@ export async function filesOf(gateway: Gateway, pattern: string): Promise<InputF
   const folder = pattern.replace(/\/*$/, '/');
   const isVisible = (path: string): boolean => !path.slice(folder.length).split('/').some(isHidden);
   let found = await gather(objectsUnder(gateway, folder, pattern), isVisible);
-  const exists = found.files.length + found.others.length > 0;
+  const exists = found.folders.size > 0;
   if (!exists && object && 'size' in object) return [object];
   if (!exists && GLOB_MARK.test(pattern)) found = await matching(gateway, pattern);
   refuseHalfCommitted(found, pattern);
   const files = filesAmong(found);
   // Output that was saved from an RDD with no partitions holds only its marker.
-  if (files.length > 0 || found.others.includes(`${folder}_SUCCESS`)) return files;
+  if (files.length > 0 || found.markers.includes(`${folder}_SUCCESS`)) return files;
   const wasRefused = object instanceof StoreError && object.code !== 'NotFound';
   throw wasRefused && !exists && !GLOB_MARK.test(pattern) ? object : nothingToRead(pattern, exists);
 }

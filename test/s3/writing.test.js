@@ -1,0 +1,166 @@
+import { randomBytes } from 'node:crypto';
+import { TaskContext } from 'stagelet';
+import { expect, test } from 'vitest';
+import { cluster, until } from '../recovery/cluster.js';
+import { rejection, start } from '../support/index.js';
+import { READER, seaweed, WRITER } from './server.js';
+import { bucketForSuite, intercept, refuse, use } from './support.js';
+
+seaweed.describe('writing to S3', () => {
+  const s3 = bucketForSuite();
+  const inline = (options) => start({ backend: 'inline', ...options });
+  const OLD = { 'out/_SUCCESS': '', 'out/part-00000': '1\n2\n', 'out/deep/old': '3\n' };
+  async function expectOld(sc) {
+    expect(await s3.names('out')).toEqual(['_SUCCESS', 'deep/old', 'part-00000']);
+    expect(await sc.textFile(`${s3.root}/out`).collect()).toEqual(['3', '1', '2']);
+    expect(await s3.uploads()).toEqual([]);
+  }
+
+  test('what each writer saves, its reader reads', async () => {
+    const { sc } = start({ maxResultSize: '2KB' });
+    const records = Array.from({ length: 9 }, (_, id) => ({ id: String(id), note: `é "${id}",\n` }));
+    for (const [save, load, data, gzip] of [
+      ['saveAsTextFile', 'textFile', ['a', 'é😀'], false],
+      ['saveAsJsonLines', 'jsonLines', records, true],
+      ['saveAsCsv', 'csvFile', records, false],
+      ['saveAsParquet', 'parquetFile', records, false],
+      ['saveAsObjectFile', 'objectFile', records, true],
+    ]) {
+      const out = `${s3.root}/a b+é%20/${load}`;
+      await sc.parallelize(data, 3)[save](`${out}/`, { gzip });
+      expect(await sc[load](out, 4).collect()).toEqual(data);
+    }
+    expect(await s3.names('a b+é%20/textFile')).toEqual(['_SUCCESS', 'part-00000', 'part-00001', 'part-00002']);
+    await sc.emptyRDD().saveAsTextFile(`${s3.root}/none`);
+    expect(await sc.textFile(`${s3.root}/none`).collect()).toEqual([]);
+    expect(await s3.uploads()).toEqual([]);
+  });
+
+  test('a large part goes up in pieces while it is computed, and the marker of success comes last', async () => {
+    const requests = await intercept(s3.endpoint);
+    const { sc } = inline({ maxResultSize: '10B' });
+    const line = randomBytes(1 << 19).toString('hex');
+    await sc.range(0, 20, 1, 1).map((id) => `${id} ${line}`).saveAsTextFile(`${s3.root}/out`);
+    const pieces = requests.filter(({ url }) => url.includes('partNumber')).map(({ headers }) => headers['content-length'] >> 20);
+    expect(pieces).toEqual([8, 8, 4]);
+    expect(requests.findLast(({ method }) => ['PUT', 'POST'].includes(method)).url).toContain('/_SUCCESS');
+    expect((await s3.text('out/part-00000')) === Array.from({ length: 20 }, (_, id) => `${id} ${line}\n`).join('')).toBe(true);
+  });
+
+  test('a checkpoint is read back in place of the lineage', async () => {
+    const { sc } = inline({ checkpointDir: `${s3.root}/checkpoints/` });
+    const rdd = sc.range(0, 10, 1, 2).map(() => Math.random()).checkpoint();
+    await rdd.count();
+    expect(await rdd.collect()).toEqual(await rdd.collect());
+    expect((await s3.names(`checkpoints/${sc.appId}`)).map((name) => name.split('/')[1])).toEqual(['_SUCCESS', 'part-00000.objects', 'part-00001.objects']);
+  });
+
+  test('an output is replaced only on request, and only by a save that succeeds', async () => {
+    await s3.put({ ...OLD, 'out-2/kept': 'x', 'file': 'x' });
+    const { sc } = inline({ maxFailures: 2 });
+    const out = `${s3.root}/out`;
+    const lines = sc.textFile(out, 2);
+    for (const path of [out, `${s3.root}/file`]) await expect(lines.saveAsTextFile(path)).rejects.toThrow(`${path} exists already`);
+    const failing = lines.map((line) => (line === '2' ? line.no.such : line));
+    await expect(failing.saveAsTextFile(out, { overwrite: true })).rejects.toThrow('such');
+    await expectOld(sc);
+
+    await lines.map((line) => `${line}!`).saveAsTextFile(out, { overwrite: true });
+    expect(await s3.names('out')).toEqual(['_SUCCESS', expect.stringMatching(/^part-00000-\w+$/), expect.stringMatching(/^part-00001-\w+$/)]);
+    expect(await sc.textFile(out).collect()).toEqual(['3!', '1!', '2!']);
+    expect(await s3.names('out-2')).toEqual(['kept']);
+    await expect(lines.saveAsTextFile('s3://bucket/', { overwrite: true })).rejects.toThrow('is a whole bucket');
+    await expect(lines.saveAsTextFile(`${out}/..`, { overwrite: true })).rejects.toThrow('Spell the folder out');
+  });
+
+  test('a commit that fails half way, or is cancelled, is undone, and nobody reads the folder meanwhile', async () => {
+    await s3.put(OLD);
+    const { sc } = inline();
+    const out = `${s3.root}/out`;
+    let meddle;
+    await intercept(s3.endpoint, ({ isCompletion, url }, response) => isCompletion && url.includes('part-00002') && meddle(response));
+    const reads = [];
+    meddle = async (response) => {
+      for (const path of [out, `${out}/part-*`, s3.root]) reads.push(await sc.textFile(path).count().catch(String));
+      refuse(response, 403, 'AccessDenied');
+      return true;
+    };
+    await expect(sc.range(0, 9, 1, 3).saveAsTextFile(out, { overwrite: true })).rejects.toThrow('access is denied');
+    expect(reads).toEqual(Array(3).fill(expect.stringContaining('a save is changing that folder')));
+    await expectOld(sc);
+
+    const controller = new AbortController();
+    meddle = () => controller.abort();
+    const cancelled = sc.range(0, 9, 1, 3).saveAsTextFile(out, { overwrite: true, signal: controller.signal });
+    expect((await rejection(cancelled)).name).toBe('AbortError');
+    await expectOld(sc);
+  });
+
+  test('what a driver left in the middle of a commit is not read, and can be replaced', async () => {
+    await s3.put({ 'out/_COMMITTING-dead': '', 'out/part-00000': 'old\n', 'out/part-00000-dead': 'new\n' });
+    const { sc } = inline();
+    await expect(sc.textFile(`${s3.root}/out`).count()).rejects.toThrow('was cut short');
+    await sc.range(0, 2).saveAsTextFile(`${s3.root}/out`, { overwrite: true });
+    expect(await sc.textFile(`${s3.root}/out`).collect()).toEqual(['0', '1']);
+  });
+
+  test.each([false, true])('saves to one path at once never mix, with overwrite %s', async (overwrite) => {
+    const { sc } = inline();
+    const save = (word) => sc.parallelize([word, word], 2).saveAsTextFile(`${s3.root}/out`, { overwrite }).then(() => word, String);
+    const endings = await Promise.all(['a', 'b'].map(save));
+    const [first, ...rest] = await sc.textFile(`${s3.root}/out`).collect();
+    expect(rest).toEqual([first]);
+    expect(endings).toEqual(['a', 'b'].map((word) => (overwrite || word === first ? word : expect.stringContaining('exists already'))));
+    expect(await s3.uploads()).toEqual([]);
+  });
+
+  test('the upload of an executor that dies is aborted', async () => {
+    const { sc, events } = start({ executors: 1 });
+    const dying = sc.range(0, 3, 1, 1).map((x) => (TaskContext.get().attemptNumber === 0 ? process.exit(1) : x));
+    await dying.saveAsTextFile(`${s3.root}/out`);
+    expect(events.attemptEnd.map(({ outcome }) => outcome)).toEqual(['lost', 'succeeded']);
+    expect([await s3.text('out/part-00000'), await s3.uploads()]).toEqual(['0\n1\n2\n', []]);
+  });
+
+  test.each([
+    ['before it has an upload', 'launch', ['beginUpload']],
+    ['before it sends its part', 'beginUploadReply', ['ended', 'canCommit']],
+    ['with the right to commit', 'canCommitReply', ['ended']],
+  ])('S21, S22: an executor that is written off %s changes nothing when it comes back', async (_, type, lastWords) => {
+    const { sc, hold, cutOff, messages } = await cluster();
+    const held = hold({ type });
+    const job = sc.range(0, 1, 1, 1).map(() => Math.random()).saveAsTextFile(`${s3.root}/out`);
+    const { executorId, attemptId } = await held.reached();
+    await cutOff(executorId);
+    await job;
+    const saved = await s3.text('out/part-00000');
+    held.release();
+    await until(() => messages.some((message) => message.attemptId === attemptId && lastWords.includes(message.type)));
+    expect([await s3.names('out'), await s3.text('out/part-00000')]).toEqual([['_SUCCESS', 'part-00000'], saved]);
+    expect(await s3.uploads()).toEqual([]);
+  });
+
+  test.each([
+    ['a missing bucket', WRITER, 'no-such-bucket', 'the bucket does not exist'],
+    ['an unknown key', { ...WRITER, accessKey: 'stranger-key-id' }, 'bucket', 'does not know the access key'],
+    ['a wrong secret', { ...WRITER, secretKey: 'wrong-secret-key' }, 'bucket', 'the secret key is wrong'],
+  ])('%s is named, for reading and for writing', async (_, keys, bucket, cause) => {
+    use(s3.endpoint, keys);
+    const { sc } = inline();
+    const path = `s3://${bucket}/x`;
+    for (const action of [() => sc.textFile(path).count(), () => sc.range(0, 1).saveAsTextFile(path)]) {
+      const { message } = await rejection(action());
+      expect(message).toContain(path);
+      expect(message).toContain(cause);
+    }
+  });
+
+  test('keys that may only read are refused before any task runs', async () => {
+    await s3.put(OLD);
+    use(s3.endpoint, READER);
+    const { sc, events } = inline();
+    await expect(sc.range(0, 1).saveAsTextFile(`${s3.root}/out`, { overwrite: true })).rejects.toThrow('access is denied');
+    expect(events.attemptStart).toEqual([]);
+    await expectOld(sc);
+  });
+});
