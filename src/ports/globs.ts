@@ -1,3 +1,5 @@
+import type { InputFile } from './index.ts';
+
 // The rules for folders and globs that local files and S3 have in common.
 
 /** Markers, checksums and unfinished output, such as `_SUCCESS`, `.part-00000.crc` and `_temporary`. */
@@ -12,6 +14,13 @@ export function namesWantedBy(glob: string): (name: string) => boolean {
 /** Escapes marks that are common in names, and mean nothing in Spark's globs. */
 export const withPlainMarks = (glob: string): string =>
   glob.replace(/[()!|]/g, (mark, at) => (glob[at - 1] === '[' ? mark : `\\${mark}`));
+
+/** As a walk through the folders meets them: `a/z` comes before `a-b`. */
+export const inOrderOfName = (files: readonly InputFile[], separator: string): InputFile[] =>
+  files
+    .map((file) => ({ file, order: file.path.replaceAll(separator, '\0') }))
+    .sort((a, b) => (a.order < b.order ? -1 : 1))
+    .map(({ file }) => file);
 
 export function nothingToRead(pattern: string, isFolder: boolean): Error {
   const message = isFolder

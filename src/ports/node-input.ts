@@ -1,6 +1,6 @@
 import * as fs from 'node:fs';
 import * as path from 'node:path';
-import { isHidden, namesWantedBy, nothingToRead, withPlainMarks } from './globs.ts';
+import { inOrderOfName, isHidden, namesWantedBy, nothingToRead, withPlainMarks } from './globs.ts';
 import type { InputFile, InputFiles } from './index.ts';
 import { openFile } from './node-disk.ts';
 
@@ -82,9 +82,9 @@ async function filesMatching(pattern: string): Promise<InputFile[]> {
   });
   if (failures.length > 0) throw failures[0];
   const wanted = matches.filter((match) => match.split('/').every(isWanted)).map((match) => path.resolve(base, match));
-  const files = wanted.sort().flatMap((match) => filesAt(match));
+  const files = wanted.flatMap((match) => filesAt(match));
   // `**` matches both a folder and the files in it.
-  return [...new Map(files.map((file) => [file.path, file])).values()];
+  return inOrderOfName([...new Map(files.map((file) => [file.path, file])).values()], path.sep);
 }
 
 async function filesOf(pattern: string): Promise<InputFile[]> {

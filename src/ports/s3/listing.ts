@@ -1,5 +1,5 @@
 import picomatch from 'picomatch';
-import { isHidden, namesWantedBy, nothingToRead, withPlainMarks } from '../globs.ts';
+import { inOrderOfName, isHidden, namesWantedBy, nothingToRead, withPlainMarks } from '../globs.ts';
 import type { InputFile } from '../index.ts';
 import { COMMIT_MARKER, isCommitMarker, StoreError } from '../store.ts';
 import type { Gateway } from './client.ts';
@@ -62,11 +62,8 @@ async function matching(gateway: Gateway, pattern: string): Promise<Found> {
 function filesAmong({ files, folders }: Found): InputFile[] {
   const standsForFolder = ({ path, size }: InputFile): boolean =>
     size === 0 && (path.endsWith('/') || path.endsWith('_$folder$') || folders.has(path));
-  return files
-    .filter((file) => !standsForFolder(file))
-    .map((file) => ({ file, order: file.path.replaceAll('/', '\0') }))
-    .sort((a, b) => (a.order < b.order ? -1 : 1))
-    .map(({ file }) => file);
+  const real = files.filter((file) => !standsForFolder(file));
+  return inOrderOfName(real, '/');
 }
 
 function refuseHalfCommitted({ files, markers }: Found, pattern: string): void {
