@@ -19,6 +19,9 @@ export interface WorkerFlags extends NatsOptions {
   readonly allowUnauthenticated?: boolean;
 }
 
+/** Ctrl-C may come twice at once: from the terminal, and passed on by `npx`. */
+const SAME_SIGNAL_MS = 250;
+
 const log = (message: string): void => console.error(`${new Date().toISOString()} ${message}`);
 
 export async function runWorker(url: string, flags: WorkerFlags): Promise<void> {
@@ -28,6 +31,8 @@ export async function runWorker(url: string, flags: WorkerFlags): Promise<void> 
   process.argv.length = 2;
   for (const variable of [...SECRET_VARIABLES, 'STAGELET_BACKEND']) delete process.env[variable];
   process.title = `stagelet worker ${access.address}`;
+  // A log whose reader has gone, or whose disk is full, is no reason to drop the work.
+  process.stderr.on('error', () => {});
 
   checkValue('The option --executors', executors, isIntegerBetween(1, MAX_EXECUTORS));
   checkValue('The option --applications', flags.applications, isIntegerBetween(1, 1000));
@@ -46,11 +51,14 @@ export async function runWorker(url: string, flags: WorkerFlags): Promise<void> 
     allowUnauthenticated: flags.allowUnauthenticated ?? false,
     log,
   });
-  let isDraining = false;
+  let signalledAt: number | undefined;
   for (const signal of ['SIGTERM', 'SIGINT']) {
     process.on(signal, () => {
-      if (isDraining) return worker.stop();
-      isDraining = true;
+      if (signalledAt !== undefined) {
+        if (performance.now() - signalledAt > SAME_SIGNAL_MS) worker.stop();
+        return;
+      }
+      signalledAt = performance.now();
       log(`Draining, for at most ${drainTimeout} ms. A second signal ends the worker at once.`);
       setTimeout(() => worker.stop(), drainTimeout).unref();
       worker.drain();

@@ -80,7 +80,7 @@ function decoded(...parts: string[]): string[] | undefined {
 export const hasCredentials = ({ user, token, creds, cert }: Access): boolean =>
   Boolean(user ?? token ?? creds ?? cert);
 
-export function isLoopback({ hostname }: Access): boolean {
+export function isLoopback({ hostname }: Pick<Access, 'hostname'>): boolean {
   const loopback = new BlockList();
   loopback.addSubnet('127.0.0.0', 8);
   loopback.addAddress('::1', 'ipv6');

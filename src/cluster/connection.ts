@@ -38,6 +38,8 @@ export interface Patience {
 export class Connection extends EventEmitter<{ up: []; down: []; problem: [message: string] }> {
   readonly nats: NatsConnection;
   isUp = true;
+  /** The server's last complaint, until it next lets us in. */
+  complaint: string | undefined;
 
   private constructor(nats: NatsConnection) {
     super();
@@ -108,9 +110,12 @@ export class Connection extends EventEmitter<{ up: []; down: []; problem: [messa
 
   async #watch(): Promise<void> {
     for await (const status of this.nats.status()) {
-      if (status.type === 'error') this.emit('problem', `The NATS server says: ${status.error.message}`);
-      if (status.type !== 'disconnect' && status.type !== 'reconnect') continue;
-      this.isUp = status.type === 'reconnect';
+      // A server that turns us away does so again at every try.
+      if (status.type === 'error' && status.error.message !== this.complaint)
+        this.emit('problem', `The NATS server says: ${(this.complaint = status.error.message)}`);
+      if (status.type !== (this.isUp ? 'disconnect' : 'reconnect')) continue;
+      this.isUp = !this.isUp;
+      if (this.isUp) this.complaint = undefined;
       this.emit(this.isUp ? 'up' : 'down');
     }
   }

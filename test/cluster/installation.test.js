@@ -1,8 +1,8 @@
-import { cpSync, readFileSync, symlinkSync } from 'node:fs';
+import { cpSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { folder, launch, project, rejection, ROOT, start } from '../support/index.js';
-import { CLI } from './processes.js';
+import { CLI, until } from './processes.js';
 import { natsServer, startCluster, warnings } from './support.js';
 
 const manifest = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
@@ -59,6 +59,21 @@ natsServer.describe('what workers have installed', () => {
     expect(await run()).toEqual(['A', 'A']);
   });
 
+  test('a worker that cannot write in its folder, or cannot start executors, is named and fails no job', async () => {
+    const cluster = await startCluster();
+    const script = join(folder({ 'fail.cjs': 'if (process.send) process.exit(7);' }), 'fail.cjs');
+    const [blocked] = await Promise.all([cluster.startWorker('blocked'), cluster.startWorker('broken', { env: { NODE_OPTIONS: `--require "${script}"` } })]);
+    rmSync(blocked.localDir, { recursive: true });
+    writeFileSync(blocked.localDir, '');
+    const said = warnings();
+    const { sc, events } = start({ backend: cluster.url });
+    await until('a warning', () => said.length > 0);
+    expect(said[0]).toContain("Executors do not start on worker 'broken'. The last exited with code 7");
+    await Promise.all([cluster.workers[1].kill('SIGTERM'), cluster.startWorker('sound')]);
+    expect(await sc.range(0, 8, 1, 4).repartition(2).sum()).toBe(28);
+    expect(events.executorAdded.map(({ worker }) => worker)).toEqual(['sound']);
+  });
+
   test('a server without JetStream is named, with the remedy', async () => {
     const cluster = await startCluster([], { jetstream: false });
     const worker = cluster.launchWorker('a');
@@ -82,6 +97,7 @@ test('a program that uses no cluster runs without the NATS clients', async () =>
 test.each([
   [['--executors', '0'], /--executors must be a whole number/],
   [['--memory', 'lots'], /--memory must be a number of bytes or a size/],
+  [['--local-dir', join(CLI, 'below')], /cannot write in .*ENOTDIR.*--local-dir/],
   [['--cert', 'only.pem'], /certificate and its key must be given together/],
 ])('the worker refuses %j before it connects', async (flags, message) => {
   const { code, stderr } = await launch(process.execPath, [CLI, 'worker', 'nats://127.0.0.1:0', ...flags]).ended;

@@ -1,8 +1,9 @@
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { connect } from '@nats-io/transport-node';
 import { BarrierTaskContext, perExecutor, TaskContext } from 'stagelet';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { folder, launch, project, rejection, start } from '../support/index.js';
 import { until } from './processes.js';
 import { isRunning, natsServer, signalled, signals, startCluster, warnings, workerOf } from './support.js';
@@ -220,9 +221,9 @@ natsServer.describe('workers that come and go', () => {
   });
 
   test.each([
-    ['is killed', 'await sc.range(0, 1).forEach(() => { console.log("busy"); for (;;); });'],
-    ['forgets stop()', ''],
-  ])('when a driver %s, its executors and files are dropped', async (_, ending) => {
+    ['is killed', 'await sc.range(0, 1).forEach(() => { console.log("busy"); for (;;); });', /has left: the driver was not heard for 2000 ms/],
+    ['forgets stop()', '', /has left: the application has ended/],
+  ])('when a driver %s, its executors and files are dropped', async (_, ending, farewell) => {
     const cluster = await startCluster(['a']);
     const [worker] = cluster.workers;
     const cwd = project({
@@ -239,10 +240,41 @@ natsServer.describe('workers that come and go', () => {
     }
     const { stdout, code } = await driver.ended;
     expect(code).toBe(ending ? null : 0);
-    expect(readdirSync(worker.localDir)).toHaveLength(1);
-    await worker.said(/has left: the driver was not heard for 2000 ms/);
+    if (ending) expect(readdirSync(worker.localDir)).toHaveLength(1);
+    await worker.said(farewell);
     expect(isRunning(Number(stdout))).toBe(false);
     expect(readdirSync(worker.localDir)).toEqual([]);
+  });
+
+  test('an application that is stopping does not join again', async () => {
+    const cluster = await startCluster(['a']);
+    const [worker] = cluster.workers;
+    const { sc } = on(cluster);
+    await sc.range(0, 1).count();
+    // As when many applications start: each calls the roll, and the worker announces itself.
+    const other = await connect({ servers: cluster.url });
+    onTestFinished(() => other.close());
+    const calling = setInterval(() => Array.from({ length: 5 }, () => other.publish('stagelet.roll-call')), 1);
+    await sc.stop().finally(() => clearInterval(calling));
+    expect(await worker.kill('SIGTERM')).toBe(0);
+    await worker.said(/has stopped/);
+    expect(worker.output.match(/has joined/g)).toHaveLength(1);
+  });
+
+  test('a worker outlives the reader of its log, and takes one Ctrl-C that comes twice as one', async () => {
+    const cluster = await startCluster(['a']);
+    const [{ child, ended }] = cluster.workers;
+    child.stderr.destroy();
+    const { sc, events } = on(cluster, { workerWait: 5000 });
+    const { path, names } = signals();
+    const done = sc.range(0, 1).mapAsync(async () => (console.error('x'), touch(path, 'began'), signalled(path, 'go'))).count();
+    await until('the task', () => names('began').length > 0);
+    child.kill('SIGINT');
+    child.kill('SIGTERM');
+    await sleep(100);
+    touch(path, 'go');
+    await done;
+    expect([await ended, events.attemptEnd.length]).toEqual([0, 1]);
   });
 
   test.each(['keeps', 'loses'])('a job outlasts a restart of the server that %s its store', async (store) => {

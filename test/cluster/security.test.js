@@ -47,6 +47,22 @@ natsServer.describe('logins', () => {
     expect(await sum({ backend: withLogin(cluster, 'right') })).toBe(6);
   });
 
+  test('a server that comes back with another login is complained of once', async () => {
+    const cluster = await startCluster(['a'], { config: 'authorization { token: first }' }, { env: { NATS_TOKEN: 'first' } });
+    const [worker] = cluster.workers;
+    await cluster.server.kill();
+    await cluster.startServer({ config: 'authorization { token: second }' });
+    await cluster.server.said(/(authentication error[^]*){3}/);
+    expect(worker.output.match(/out of reach|Authorization Violation/g)).toEqual(['out of reach', 'Authorization Violation']);
+  });
+
+  test('a worker on loopback warns of a server without a login that listens elsewhere too', async () => {
+    // The server only says that it does.
+    const [open, closed] = await Promise.all([startCluster(['a'], { config: 'client_advertise: "0.0.0.0"' }), startCluster(['a'])]);
+    expect(open.workers[0].output).toContain('Warning: the NATS server listens on 0.0.0.0 and has no login');
+    expect(closed.workers[0].output).not.toContain('Warning');
+  });
+
   test('a credentials file works with a server that trusts an operator', async () => {
     const [operator, system, account, user] = [nkeys.createOperator(), nkeys.createAccount(), nkeys.createAccount(), nkeys.createUser()];
     const jwt = (issuer, subject, nats) => {

@@ -23,7 +23,14 @@ import type { FromRelay, RelaySetup, ToRelay } from './thread-messages.ts';
 
 /** A worker that has not confirmed a kill by then may be cut off. Nothing that the executor does is heard any more. */
 const KILL_WAIT_MS = 2000;
+/** Jobs go on with the other workers, so nothing else would tell of this one. */
+const SUSPICIOUS_START_FAILURES = 2;
 const LEAVE_WAIT_MS = 2000;
+const EXIT_WAIT_MS = 500;
+
+/** What a program that ends without `stop()` does last, so that workers need not wait for the silence. */
+const farewells = new Set<() => void>();
+const sayFarewells = (): void => farewells.forEach((say) => say());
 
 /** A worker, for the length of one session. */
 interface Member {
@@ -49,12 +56,13 @@ export class NatsBackend implements Backend, Cluster {
   readonly #tell = new Outbox<ToRelay>((messages) => this.#thread.postMessage(messages)).send;
   readonly #blobs = new SharedBlobs(this.#tell);
   readonly #members = new Map<string, Member>();
+  readonly #hasLeft = new Int32Array(new SharedArrayBuffer(4));
   #listener: ClusterListener | undefined;
   #endSurvey!: () => void;
 
   /** Unless the program has chosen a smaller size, an executor gets the memory that its worker allows. */
   constructor(access: Access, { appId, appName, workerTimeoutMs, memoryBytes }: Settings, hasChosenMemory: boolean) {
-    const setup: RelaySetup = { access, appId, appName, timeoutMs: workerTimeoutMs };
+    const setup: RelaySetup = { access, appId, appName, timeoutMs: workerTimeoutMs, hasLeft: this.#hasLeft };
     this.#memoryBytes = hasChosenMemory ? memoryBytes : Infinity;
     this.absence = { reason: `the NATS server at ${access.address} has not answered yet`, isLasting: false };
     this.surveyed = new Promise((resolve) => (this.#endSurvey = resolve));
@@ -68,6 +76,8 @@ export class NatsBackend implements Backend, Cluster {
       this.#endSurvey();
     });
     this.#thread.unref();
+    if (farewells.size === 0) process.on('exit', sayFarewells);
+    farewells.add(this.#leaveNow);
   }
 
   get places(): number {
@@ -111,12 +121,20 @@ export class NatsBackend implements Backend, Cluster {
 
   async close(): Promise<void> {
     this.#listener = undefined;
+    farewells.delete(this.#leaveNow);
+    if (farewells.size === 0) process.off('exit', sayFarewells);
     this.#tell({ type: 'leave' });
     const timer = setTimeout(() => void this.#thread.terminate(), LEAVE_WAIT_MS);
     await Promise.all([this.#threadEnded, this.#janitor.close()]);
     clearTimeout(timer);
     this.#endSurvey();
   }
+
+  readonly #leaveNow = (): void => {
+    if (this.#members.size === 0) return;
+    this.#thread.postMessage([{ type: 'leave' }] satisfies ToRelay[]);
+    Atomics.wait(this.#hasLeft, 0, 0, EXIT_WAIT_MS);
+  };
 
   #staying(): Member[] {
     return [...this.#members.values()].filter(({ isLeaving }) => !isLeaving);
@@ -164,6 +182,8 @@ export class NatsBackend implements Backend, Cluster {
     if (message.type === 'spawned') executor.pid = message.pid;
     else if (message.type === 'exited') {
       member.startFailures = executor.hasSpoken ? 0 : member.startFailures + 1;
+      if (member.startFailures === SUSPICIOUS_START_FAILURES)
+        this.#listener?.onWarning(`Executors do not start on worker '${member.name}'. The last ${message.reason}.`);
       this.#bury(member, message.executorId, `on worker '${member.name}' ${message.reason}`, false);
     } else {
       executor.hasSpoken = true;

@@ -1,3 +1,4 @@
+import type { Subscription } from '@nats-io/transport-node';
 import { nanoid } from 'nanoid';
 import type { Absence } from '../../protocol/backend.ts';
 import { messageOf } from '../../protocol/errors.ts';
@@ -18,6 +19,7 @@ export class Recruiter {
   readonly #party: Party;
   readonly #setup: RelaySetup;
   readonly #tell: (message: FromRelay) => void;
+  readonly #listening: Subscription;
   /** By worker id, from the request to join until the end of the session. */
   readonly #joins = new Map<string, Promise<void>>();
   readonly #refusals = new Map<string, Absence & { timer: NodeJS.Timeout }>();
@@ -27,8 +29,9 @@ export class Recruiter {
     this.#setup = setup;
     this.#tell = tell;
     const { connection } = party;
-    connection.serve(SUBJECTS.announcements, (message) => this.#consider(message.json()));
-    connection.on('down', this.#explain).on('up', this.#explain).on('up', this.callRoll);
+    this.#listening = connection.serve(SUBJECTS.announcements, (message) => this.#consider(message.json()));
+    for (const event of ['down', 'up', 'problem'] as const) connection.on(event, this.#explain);
+    connection.on('up', this.callRoll);
     this.#explain();
   }
 
@@ -37,6 +40,12 @@ export class Recruiter {
   /** Settles when every worker heard so far has answered. */
   async answered(): Promise<void> {
     await Promise.all(this.#joins.values());
+  }
+
+  /** Stops listening first, or a worker that announced itself during the farewells would be joined again. */
+  leave(): Promise<void> {
+    this.#listening.unsubscribe();
+    return this.#party.leave('the application has ended');
   }
 
   #consider({ workerId, name, version }: Announcement): void {
@@ -91,9 +100,13 @@ export class Recruiter {
     const { address } = this.#setup.access;
     const refusals = [...this.#refusals.values()];
     const refusal = refusals.find(({ isLasting }) => !isLasting) ?? refusals[0];
-    const absence = this.#party.connection.isUp
+    const { isUp, complaint } = this.#party.connection;
+    const absence = isUp
       ? (refusal ?? { reason: `run 'npx stagelet worker ${address}' on each machine`, isLasting: false })
-      : { reason: `the NATS server at ${address} cannot be reached`, isLasting: false };
+      : {
+          reason: `the NATS server at ${address} cannot be reached${complaint ? ` (${complaint})` : ''}`,
+          isLasting: false,
+        };
     this.#tell({ type: 'absence', absence: { reason: absence.reason, isLasting: absence.isLasting } });
   };
 }

@@ -30,6 +30,12 @@ async function arrive(): Promise<Party> {
   }
 }
 
+function exit(): void {
+  Atomics.store(setup.hasLeft, 0, 1);
+  Atomics.notify(setup.hasLeft, 0);
+  process.exit();
+}
+
 let present: { party: Party; recruiter: Recruiter } | undefined = undefined;
 
 port.on('message', (messages: ToRelay[]) => {
@@ -37,7 +43,7 @@ port.on('message', (messages: ToRelay[]) => {
     if (message.type === 'send') present!.recruiter.sessions.get(message.sessionId)?.send(message.message);
     else if (message.type === 'share') present!.party.bulk.share(message.blobId, message.bytes);
     else if (message.type === 'withdraw') present!.party.bulk.withdraw(message.blobId);
-    else void Promise.resolve(present?.party.leave('the application has ended')).finally(() => process.exit());
+    else void Promise.resolve(present?.recruiter.leave()).finally(exit);
   }
 });
 

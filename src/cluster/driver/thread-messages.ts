@@ -9,6 +9,8 @@ export interface RelaySetup {
   readonly appId: string;
   readonly appName: string;
   readonly timeoutMs: number;
+  /** Shared memory, set to 1 after the farewells. A process that is exiting can wait for nothing else. */
+  readonly hasLeft: Int32Array;
 }
 
 export type ToRelay =

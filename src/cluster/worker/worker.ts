@@ -1,6 +1,9 @@
+import { mkdirSync, mkdtempSync, rmdirSync } from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { nanoid } from 'nanoid';
 import { Janitor } from '../../backends/janitor.ts';
+import { messageOf } from '../../protocol/errors.ts';
 import { hasCredentials, isLoopback } from '../access.ts';
 import type { Access } from '../access.ts';
 import { ServerProblem } from '../connection.ts';
@@ -57,6 +60,7 @@ export class Worker {
       log(`The NATS server at ${access.address} is back.`);
       announce();
     });
+    warnIfOpen(settings, party);
     this.#announcing = setInterval(announce, ANNOUNCE_MS);
     announce();
   }
@@ -65,6 +69,8 @@ export class Worker {
   static async start(settings: WorkerSettings): Promise<Worker> {
     const { access, log } = settings;
     if (!hasCredentials(access) && needsLogin(settings)) throw unsafe(access, 'no credentials were given');
+    const fault = faultOf(settings.localDir);
+    if (fault) throw new Error(`This worker ${fault}.`);
     const workerId = nanoid();
     for (let said = ''; ; await sleep(RETRY_MS)) {
       try {
@@ -94,7 +100,7 @@ export class Worker {
   }
 
   #admit(request: JoinRequest): JoinReply {
-    const { allowance, maxApplications } = this.#settings;
+    const { allowance, maxApplications, localDir } = this.#settings;
     if (request.version !== VERSION) return { refusal: `runs stagelet ${VERSION}` };
     if (this.#isLeaving) return { refusal: 'is shutting down' };
     // A driver that joins again has written off its last session, and all that it held.
@@ -102,6 +108,8 @@ export class Worker {
       if (session.terms.peerId === request.appId) void session.close('the driver had written this worker off');
     if ([...this.#tenants].filter(({ session }) => !session.signal.aborted).length >= maxApplications)
       return { refusal: `is at its limit of --applications ${maxApplications}` };
+    const fault = faultOf(localDir);
+    if (fault) return { refusal: fault };
     const tenant = new Tenant(request, this.#premises);
     this.#tenants.add(tenant);
     void tenant.ended.then(() => this.#tenants.delete(tenant));
@@ -119,13 +127,36 @@ export class Worker {
   }
 }
 
+/** A worker that cannot write would fail every job that it took part in. */
+function faultOf(localDir: string): string | undefined {
+  try {
+    mkdirSync(localDir, { recursive: true });
+    rmdirSync(mkdtempSync(join(localDir, 'stagelet-')));
+    return undefined;
+  } catch (error) {
+    return `cannot write in ${localDir} (${messageOf(error)}). Mend that, or choose another folder with --local-dir`;
+  }
+}
+
+/** Reaching a server by loopback does not mean that others cannot reach it, as `nats-server` listens everywhere by default. */
+function warnIfOpen({ allowUnauthenticated, log }: WorkerSettings, party: Party): void {
+  const { host = '' } = party.connection.nats.info ?? {};
+  if (allowUnauthenticated || asksWhoYouAre(party) || isLoopback({ hostname: host })) return;
+  log(
+    `Warning: the NATS server listens on ${host} and has no login. Whoever can reach it can run code on this ` +
+      'machine. Start it with -a 127.0.0.1, or set up a login.',
+  );
+}
+
+const asksWhoYouAre = ({ connection: { nats } }: Party): boolean =>
+  Boolean(nats.info?.auth_required || nats.info?.tls_verify);
+
 const needsLogin = ({ access, allowUnauthenticated }: WorkerSettings): boolean =>
   !allowUnauthenticated && !isLoopback(access);
 
 /** Credentials protect nothing if the server does not ask for them. */
-function dangerOf(settings: WorkerSettings, { connection }: Party): Error | undefined {
-  const { auth_required: asksForLogin, tls_verify: asksForCertificate } = connection.nats.info ?? {};
-  if (asksForLogin || asksForCertificate || !needsLogin(settings)) return undefined;
+function dangerOf(settings: WorkerSettings, party: Party): Error | undefined {
+  if (asksWhoYouAre(party) || !needsLogin(settings)) return undefined;
   return unsafe(settings.access, 'it lets clients in without credentials');
 }
 
