@@ -5,7 +5,7 @@ import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
-import { CreateBucketCommand, DeleteObjectCommand, PutObjectCommand, S3Client } from '@aws-sdk/client-s3';
+import { CreateBucketCommand, PutObjectCommand, S3Client } from '@aws-sdk/client-s3';
 import { needs } from '../support/needs.js';
 
 export const seaweed = needs({ name: 'SeaweedFS', variable: 'WEED', commands: ['weed'] });
@@ -46,7 +46,7 @@ export function environmentFor(endpoint, { accessKey, secretKey } = WRITER) {
 }
 
 /**
- * Starts SeaweedFS on loopback, with one empty bucket. `env` is what a program needs in order to use it; a value of
+ * Starts SeaweedFS on loopback, with one bucket. `env` is what a program needs in order to use it; a value of
  * `undefined` there stands for a variable to remove.
  */
 export async function startS3(bucket = 'bucket') {
@@ -89,7 +89,7 @@ export async function startS3(bucket = 'bucket') {
   async function untilItWorks(command) {
     for (const deadline = Date.now() + 45_000; ; await setTimeout(100)) {
       try {
-        return await client.send(command, { abortSignal: AbortSignal.timeout(20_000) });
+        return await client.send(command, { abortSignal: AbortSignal.timeout(1000) });
       } catch (cause) {
         if (child.exitCode === null && Date.now() < deadline) continue;
         const words = readFileSync(join(folder, 'log'), 'utf8').slice(-2000);
@@ -99,7 +99,7 @@ export async function startS3(bucket = 'bucket') {
     }
   }
   await untilItWorks(new CreateBucketCommand({ Bucket: bucket }));
-  await untilItWorks(new PutObjectCommand({ Bucket: bucket, Key: 'trial', Body: Buffer.alloc(4096) }));
-  await untilItWorks(new DeleteObjectCommand({ Bucket: bucket, Key: 'trial' }));
+  // Version 4.18 takes one write, and then stalls or fails all others until it is 15 s old.
+  for (const Key of ['first', 'second']) await untilItWorks(new PutObjectCommand({ Bucket: bucket, Key, Body: Buffer.alloc(4096) }));
   return { endpoint, bucket, client, env: environmentFor(endpoint), pid: child.pid, stop };
 }
