@@ -13,10 +13,10 @@ const PING_INTERVAL_MS = 1500;
 const CONNECT_TIMEOUT_MS = 3000;
 const RECONNECT_MS = 250;
 const RETRY_MS = 100;
-const REQUEST_TIMEOUT_MS = 5000;
+export const REQUEST_TIMEOUT_MS = 5000;
 /** Room in a message for what wraps a chunk. */
 const WRAPPING_BYTES = 1024;
-const MAX_CHUNK_BYTES = 1024 * 1024 - WRAPPING_BYTES;
+const MAX_CHUNK_BYTES = 256 * 1024;
 
 /** Why a server cannot be used. A lasting cause needs somebody to mend it. */
 export class ServerProblem extends Error {
@@ -30,7 +30,7 @@ export class ServerProblem extends Error {
 
 export interface Patience {
   readonly signal: AbortSignal;
-  /** How long to keep trying, not counting the time for which the server is out of reach. Default: until aborted. */
+  /** How long to keep trying after the first failure, not counting the time for which the server is out of reach. Default: until aborted. */
   readonly limitMs?: number;
 }
 
@@ -90,21 +90,23 @@ export class Connection extends EventEmitter<{ up: []; down: []; problem: [messa
   }
 
   /** For a request that is safe to repeat. */
-  async request(subject: string, data: Uint8Array | string, patience: Patience): Promise<Uint8Array> {
-    const reply = await this.insist(() => this.nats.request(subject, data, { timeout: REQUEST_TIMEOUT_MS }), patience);
-    return reply.data;
+  async request(subject: string, data: Uint8Array, { signal, limitMs = Infinity }: Patience): Promise<Uint8Array> {
+    const timeout = Math.max(1, Math.min(REQUEST_TIMEOUT_MS, limitMs / 2));
+    const call = (): Promise<Msg> => this.nats.request(subject, data, { timeout });
+    return (await this.insist(call, { signal, limitMs: limitMs - timeout })).data;
   }
 
   /** Repeats a call until it succeeds. */
   async insist<T>(call: () => Promise<T>, { signal, limitMs = Infinity }: Patience): Promise<T> {
-    for (let since = performance.now(); ; await sleep(RETRY_MS)) {
+    for (let since: number | undefined; ; await sleep(RETRY_MS)) {
       signal.throwIfAborted();
       try {
         if (this.isUp) return await call();
       } catch (error) {
+        since ??= performance.now();
         if (this.nats.isClosed() || (this.isUp && performance.now() - since > limitMs)) throw error;
       }
-      if (!this.isUp) since = performance.now();
+      if (!this.isUp) since = undefined;
     }
   }
 

@@ -1,11 +1,10 @@
 import { deserialize, serialize } from 'node:v8';
 import { messageOf } from '../protocol/errors.ts';
+import { MAX_INLINE_BYTES } from './bulk.ts';
 import type { Bulk, Ticket } from './bulk.ts';
 import type { Patience } from './connection.ts';
 import type { Mailbox } from './mailbox.ts';
 
-/** More goes as a ticket, so that the server stores only small letters. */
-const MAX_INLINE_BYTES = 32 * 1024;
 const MAX_HEARTBEAT_MS = 1000;
 const FAREWELL_MS = 1000;
 
@@ -100,8 +99,9 @@ export class Session<Outgoing, Incoming> {
 
   async #read(body: Uint8Array | Ticket): Promise<void> {
     const { signal } = this;
-    const bytes = body instanceof Uint8Array ? body : await this.#bulk.pull(body, this.patience);
-    if (!signal.aborted) await this.#listener!.onMessages(deserialize(bytes!) as Incoming[]);
+    const bytes = body instanceof Uint8Array ? body : await this.#bulk.pull(body, 'mail', this.patience);
+    if (!bytes) throw new Error('its sender has ended the session');
+    if (!signal.aborted) await this.#listener!.onMessages(deserialize(bytes) as Incoming[]);
   }
 
   /** One letter is in flight at a time, which keeps the order through retries, and makes batches grow with the load. */

@@ -1,8 +1,10 @@
 import { createHash, randomBytes } from 'node:crypto';
+import { once } from 'node:events';
 import { readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { TaskContext } from 'stagelet';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { start } from '../support/index.js';
 import { until } from './processes.js';
 import { natsServer, startCluster, workerOf } from './support.js';
@@ -22,6 +24,25 @@ async function sentToDriver(cluster) {
   const [, port] = /http monitor on \S+:(\d+)/.exec(cluster.server.output);
   const { connections } = await (await fetch(`http://127.0.0.1:${port}/connz`)).json();
   return connections.find(({ name }) => name.startsWith('stagelet driver')).out_bytes;
+}
+
+/** A way to the server that holds everything up a little, and notes the most bytes that were on it at once. */
+async function longLink({ port }) {
+  const peak = { up: 0, down: 0 };
+  const proxy = createServer((client) => {
+    const server = connect(port, '127.0.0.1');
+    for (const [way, from, to] of [['up', client, server], ['down', server, client]]) {
+      let held = 0;
+      from.setNoDelay().on('error', () => {}).on('close', () => to.destroy());
+      from.on('data', (bytes) => {
+        peak[way] = Math.max(peak[way], (held += bytes.length));
+        setTimeout(() => ((held -= bytes.length), to.write(bytes)), 60);
+      });
+    }
+  }).listen(0, '127.0.0.1');
+  onTestFinished(() => void proxy.close());
+  await once(proxy, 'listening');
+  return { url: `nats://127.0.0.1:${proxy.address().port}`, peak };
 }
 
 natsServer.describe('data between workers', () => {
@@ -49,6 +70,18 @@ natsServer.describe('data between workers', () => {
     expect(await blocks.keyBy((bytes) => bytes[0]).sortByKey({ partitions: 2 }).map(([, bytes]) => bytes.at(-1)).collect()).toEqual(firstBytes);
     expect(computed.value).toBe(40);
     expect(await sentToDriver(cluster)).toBeLessThan(MB);
+  });
+
+  test('however many tasks read and are read from, only a few megabytes are on the link of a worker', async () => {
+    const cluster = await startCluster();
+    const { url, peak } = await longLink(cluster);
+    await Promise.all([cluster.startWorker('far', { url }), cluster.startWorker('b'), cluster.startWorker('c')]);
+    const { sc, events } = start({ backend: cluster.url, executors: 3, slots: 4 });
+    await until('three executors', () => events.executorAdded.length === 3);
+    const moved = sc.range(0, 720, 1, 12).map((x) => Buffer.alloc(MB / 16, x)).repartition(12);
+    expect(await moved.map(({ length }) => length).sum()).toBe(45 * MB);
+    expect(Math.min(peak.up, peak.down)).toBeGreaterThan(MB / 4);
+    expect(Math.max(peak.up, peak.down)).toBeLessThan(3 * MB);
   });
 
   test('a replicated block outlives its worker', async () => {

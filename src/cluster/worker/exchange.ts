@@ -1,11 +1,18 @@
 import { deserialize, serialize } from 'node:v8';
-import type { Subscription } from '@nats-io/transport-node';
+import type { Msg, Subscription } from '@nats-io/transport-node';
+import { nanoid } from 'nanoid';
 import { messageOf } from '../../protocol/errors.ts';
+import { MAX_INLINE_BYTES } from '../bulk.ts';
 import type { Ticket } from '../bulk.ts';
 import type { Patience } from '../connection.ts';
 import { SUBJECTS } from '../contract.ts';
 import type { Party } from '../party.ts';
 
+/** A reply whose reader has died, or has given up, is dropped after this long. */
+const KEEP_REPLY_MS = 300_000;
+
+/** It has the same id each time that it is repeated. */
+type Request = [id: string, method: string, request: unknown];
 type Reply = { value: unknown } | { failure: string } | { ticket: Ticket };
 
 export type Answerer = (method: string, request: unknown) => Promise<unknown>;
@@ -28,15 +35,27 @@ export class Exchange {
   /** Answers for one of this worker's executors. */
   serve(executorId: string, answer: Answerer): Subscription {
     const { connection, bulk } = this.#party;
+    // A request that is repeated while it waits for a busy executor or a busy link is answered once, to its last copy.
+    const latest = new Map<string, Msg>();
     return connection.serve(SUBJECTS.executor(this.#appId, executorId), async (message) => {
-      const reply = await answer(...(deserialize(message.data) as Parameters<Answerer>)).then(
+      const [id, method, request] = deserialize(message.data) as Request;
+      const isRepeat = latest.has(id);
+      latest.set(id, message);
+      if (isRepeat) return;
+      const reply = await answer(method, request).then(
         (value): Reply => ({ value }),
         (error: unknown): Reply => ({ failure: messageOf(error) }),
       );
       const bytes = serialize(reply);
       const { signal } = this.#patience;
       if (signal.aborted) return;
-      message.respond(bytes.length > connection.chunkBytes ? serialize({ ticket: bulk.offer(bytes, signal) }) : bytes);
+      const ticket = bytes.length > MAX_INLINE_BYTES && bulk.offer(bytes, signal, KEEP_REPLY_MS);
+      const sent = ticket ? serialize({ ticket }) : bytes;
+      await bulk.pace(sent.length, () => {
+        const last = latest.get(id)!;
+        latest.delete(id);
+        return last.respond(sent);
+      });
     });
   }
 
@@ -50,8 +69,12 @@ export class Exchange {
     let reply: Reply;
     try {
       const subject = SUBJECTS.executor(this.#appId, executorId);
-      reply = deserialize(await connection.request(subject, serialize([method, request]), patience)) as Reply;
-      if ('ticket' in reply) reply = deserialize((await bulk.pull(reply.ticket, patience))!) as Reply;
+      const asked = serialize([nanoid(), method, request] satisfies Request);
+      reply = deserialize(await connection.request(subject, asked, patience)) as Reply;
+      if ('ticket' in reply) {
+        const bytes = await bulk.pull(reply.ticket, 'data', { ...this.#patience, signal: patience.signal });
+        reply = bytes ? (deserialize(bytes) as Reply) : { failure: `executor ${executorId} has withdrawn its reply` };
+      }
     } catch (cause) {
       throw new Error(`executor ${executorId} ${patience.signal.aborted ? 'has gone' : 'does not answer'}`, { cause });
     } finally {

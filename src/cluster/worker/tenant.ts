@@ -104,7 +104,7 @@ export class Tenant {
 
   async #pull(blobId: string, size: number): Promise<Uint8Array | undefined> {
     const { terms, patience } = this.session;
-    const bytes = await this.#premises.party.bulk.pull({ ownerId: terms.peerId, id: blobId, size }, patience);
+    const bytes = await this.#premises.party.bulk.pull({ ownerId: terms.peerId, id: blobId, size }, 'mail', patience);
     if (bytes) this.#blobs.set(blobId, bytes);
     setTimeout(() => this.#blobs.delete(blobId), KEEP_BLOB_MS).unref();
     return bytes;
