@@ -10,8 +10,8 @@ import type {
   InspectionEvent,
 } from 'xstate';
 import type { Ports } from '../ports/index.ts';
-import { actorIdOf } from './observation.ts';
-import type { MachineId, Observation, PlainEvent } from './observation.ts';
+import { actorIdOf, stepOf } from './observation.ts';
+import type { MachineId, Observation, PlainEvent, Steps } from './observation.ts';
 
 /** What was thrown may hold records or captured values, so observers get only its kind. */
 const describeThrown = (thrown: unknown): string => (thrown instanceof Error ? String(thrown.name) : typeof thrown);
@@ -32,12 +32,12 @@ function toPlain(value: unknown, name?: string): unknown {
 export class ActorHost {
   readonly #ports: Ports;
   readonly #inDetail: boolean;
-  readonly #report: (observation: Observation) => void;
+  readonly #report: (seen: Observation | Steps) => void;
   readonly #reporting = new Map<AnyStateMachine, AnyStateMachine>();
   #parentId: string | undefined;
   #remoteSourceId: string | undefined;
 
-  constructor(ports: Ports, inDetail: boolean, report: (observation: Observation) => void) {
+  constructor(ports: Ports, inDetail: boolean, report: (seen: Observation | Steps) => void) {
     this.#ports = ports;
     this.#inDetail = inDetail;
     this.#report = report;
@@ -72,7 +72,7 @@ export class ActorHost {
     const known = this.#reporting.get(machine);
     if (known) return known;
     const report = (next: AnyMachineSnapshot, eventType: string, { id }: AnyActorScope): AnyMachineSnapshot => {
-      this.#report({ kind: 'transition', actorId: id, time: this.#ports.clock.now(), eventType, state: next.value });
+      this.#report(stepOf(id, this.#ports.clock.now(), eventType, next.value));
       return next;
     };
     const logic = Object.create(machine) as AnyStateMachine;

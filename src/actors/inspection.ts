@@ -57,7 +57,7 @@ export class Inspection {
       const sourceRef = sourceId === undefined ? undefined : (this.#find(sourceId) as unknown as AnyActorRef);
       this.#next({ type: '@xstate.event', ...common, sourceRef, event });
     } else {
-      const { event, context, done } = observation.detail!;
+      const { event, context, done } = observation.detail;
       actor.snapshot = actor.logic!.resolveState({ value: observation.state, context });
       if (done) local.delete(actorId);
       this.#next({ type: '@xstate.snapshot', ...common, event, snapshot: actor.snapshot });

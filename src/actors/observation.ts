@@ -4,7 +4,7 @@ export type MachineId = 'task' | 'taskAttempt' | 'blockInfo' | 'loadingGate';
 
 export type PlainEvent = { readonly type: string } & Readonly<Record<string, unknown>>;
 
-/** What an actor did, as plain data that can cross processes. Only `transition` is always reported. */
+/** What an actor did, as plain data that can cross processes. It is made only when somebody watches. */
 export type Observation =
   | { kind: 'created'; actorId: string; time: number; parentId: string | undefined }
   | { kind: 'received'; actorId: string; time: number; sourceId: string | undefined; event: PlainEvent }
@@ -14,8 +14,17 @@ export type Observation =
       time: number;
       eventType: string;
       state: StateValue;
-      detail?: { event: PlainEvent; context: object; done: boolean };
+      detail: { event: PlainEvent; context: object; done: boolean };
     };
+
+/**
+ * Transitions in brief, a line each, which are all that is reported when nobody watches. Every attempt makes ten, and text
+ * costs far less than objects to send and to keep.
+ */
+export type Steps = string;
+
+export const stepOf = (actorId: string, time: number, eventType: string, state: StateValue): Steps =>
+  `${time} ${eventType} ${stateName(state)} ${actorId}`;
 
 /**
  * An actor's id is its machine's id, a colon and its subject: a task's, attempt's or block's id. Locks and gates come
@@ -33,7 +42,7 @@ export function parseActorId(actorId: string): { machineId: MachineId; subject: 
 /** A state's path, such as `live.running.waiting`. */
 export function stateName(value: StateValue): string {
   if (typeof value === 'string') return value;
-  return Object.entries(value)
-    .map(([name, inner]) => `${name}.${stateName(inner!)}`)
-    .join();
+  // No machine has parallel states, so there is one path.
+  const name = Object.keys(value)[0]!;
+  return `${name}.${stateName(value[name]!)}`;
 }

@@ -1,5 +1,5 @@
-import { parseActorId, stateName } from './observation.ts';
-import type { Observation } from './observation.ts';
+import { parseActorId, stepOf } from './observation.ts';
+import type { Observation, Steps } from './observation.ts';
 
 /** One step of one actor. */
 export interface StoryEntry {
@@ -13,23 +13,28 @@ export interface StoryEntry {
   readonly state: string;
 }
 
-type Transition = Extract<Observation, { kind: 'transition' }>;
-
 const CAPACITY = 20_000;
 
 /** The latest transitions of all actors. */
 export class Stories {
-  readonly #ring: Transition[] = [];
+  readonly #ring: Steps[] = [];
   #count = 0;
 
-  record(observation: Observation): void {
-    if (observation.kind === 'transition') this.#ring[this.#count++ % CAPACITY] = observation;
+  record(seen: Observation | Steps): void {
+    if (typeof seen === 'string') for (const step of seen.split('\n')) this.#ring[this.#count++ % CAPACITY] = step;
+    else if (seen.kind === 'transition') this.record(stepOf(seen.actorId, seen.time, seen.eventType, seen.state));
   }
 
   of(id: string): StoryEntry[] {
     const oldest = this.#count % CAPACITY;
     return [...this.#ring.slice(oldest), ...this.#ring.slice(0, oldest)]
-      .filter(({ actorId }) => actorId === id || parseActorId(actorId).subject === id)
-      .map(({ time, actorId, eventType, state }) => ({ time, actorId, event: eventType, state: stateName(state) }));
+      .filter((step) => step.includes(id))
+      .map(entryOf)
+      .filter(({ actorId }) => actorId === id || parseActorId(actorId).subject === id);
   }
+}
+
+function entryOf(step: Steps): StoryEntry {
+  const [time, event, state, ...actorId] = step.split(' ');
+  return { time: Number(time), actorId: actorId.join(' '), event: event!, state: state! };
 }

@@ -93,6 +93,7 @@ export class Context extends EventEmitter<ContextEvents> implements AsyncDisposa
       },
       observe: (observation, executorId) => {
         this.#stories.record(observation);
+        if (typeof observation === 'string') return;
         this.#recorder?.observe(observation, executorId);
         inspection?.replay(executorId ?? '', observation);
       },

@@ -183,7 +183,7 @@ export class Attempt implements RunningTask {
     const [wall, cpu] = [clock.now(), clock.cpuNow()];
     return () => {
       this.metrics.deserializeTimeMs += clock.now() - wall;
-      this.metrics.deserializeCpuTimeMs += clock.cpuNow() - cpu;
+      this.metrics.deserializeCpuTimeMs += Math.max(0, clock.cpuNow() - cpu);
     };
   }
 

@@ -61,7 +61,7 @@ export class Computation {
         attempt: this.#attempt,
         rddId: id,
         partition,
-        split: this.#attempt.description.splits[key],
+        split: this.#attempt.description.splits.get(key),
         parcel: this.parcelsOf(parcels, scope),
         parent: (index = 0, parentPartition = partition) => this.#lazily(spec.parents[index]!, parentPartition),
       };

@@ -1,7 +1,7 @@
 import { taskAttemptMachine } from '../../machines/index.ts';
 import { ActorHost } from '../actors/actor-host.ts';
 import { actorIdOf, stateName } from '../actors/observation.ts';
-import type { Observation } from '../actors/observation.ts';
+import type { Observation, Steps } from '../actors/observation.ts';
 import type { Cancel, Ports } from '../ports/index.ts';
 import type { ExecutorSetup } from '../protocol/backend.ts';
 import { messageOf } from '../protocol/errors.ts';
@@ -45,7 +45,7 @@ export class Executor {
   readonly #actors: ActorHost;
   readonly #rpc: Rpc<DriverService & WorkerService, ExecutorService>;
   readonly #held: HeldAttempts;
-  readonly #observations: Observation[] = [];
+  readonly #observations: (Observation | Steps)[] = [];
   #cancelObservationTimer: Cancel | undefined;
   #slotsInUse = 0;
   #halted = false;
@@ -58,8 +58,7 @@ export class Executor {
   ) {
     const outbox = new Outbox<ToDriver>((messages) => {
       // First, so that the driver knows an attempt's last steps by the time that it hears of the outcome.
-      if (this.#observations.length > 0)
-        messages.unshift({ type: 'observed', observations: this.#observations.splice(0) });
+      if (this.#observations.length > 0) messages.unshift(this.#takeObserved());
       return this.#halted || deliver(messages);
     });
     const { send } = outbox;
@@ -185,14 +184,18 @@ export class Executor {
     return actor;
   }
 
-  #observe(observation: Observation): void {
+  #takeObserved(): ToDriver {
+    const all = this.#observations.splice(0);
+    return { type: 'observed', observations: typeof all[0] === 'string' ? [all.join('\n')] : all };
+  }
+
+  #observe(observation: Observation | Steps): void {
     if (this.#halted) return;
-    const flush = (): unknown =>
-      this.services.sendNow({ type: 'observed', observations: this.#observations.splice(0) });
+    const flush = (): unknown => this.services.sendNow(this.#takeObserved());
     // User code runs next and may never yield, which would leave whoever watches believing that the attempt still waits.
     const isUrgent =
+      typeof observation !== 'string' &&
       observation.kind === 'transition' &&
-      observation.detail &&
       stateName(observation.state) === 'live.running.computing';
     if (this.#observations.push(observation) >= MAX_HELD_OBSERVATIONS || isUrgent) flush();
     else

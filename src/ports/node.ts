@@ -8,12 +8,23 @@ import { StoreError } from './store.ts';
 /** Node fires a longer timer at once. */
 export const MAX_DELAY_MS = 2 ** 31 - 1;
 
+/** Asking the system for CPU time costs as much as a short task's work. For this long after, the wall clock stands in. */
+const CPU_READING_LASTS_MS = 0.25;
+const reading = { at: -Infinity, cpu: 0 };
+
+const { timeOrigin } = performance;
+
 const clock: Clock = {
   // Measured from the epoch, so that times from different processes can be put side by side.
-  now: () => performance.timeOrigin + performance.now(),
+  now: () => timeOrigin + performance.now(),
   cpuNow() {
-    const { user, system } = process.cpuUsage();
-    return (user + system) / 1000;
+    const now = performance.now();
+    if (now - reading.at > CPU_READING_LASTS_MS) {
+      const { user, system } = process.cpuUsage();
+      reading.at = now;
+      reading.cpu = (user + system) / 1000;
+    }
+    return reading.cpu + (now - reading.at);
   },
   after(delayMs, callback) {
     const timer = setTimeout(callback, delayMs).unref();

@@ -1,5 +1,5 @@
 import type { Outcome } from '../../machines/index.ts';
-import type { Observation } from '../actors/observation.ts';
+import type { Observation, Steps } from '../actors/observation.ts';
 import type { Upload } from '../ports/index.ts';
 import type { PackedError } from './errors.ts';
 import type { TaskMetrics } from './metrics.ts';
@@ -18,7 +18,7 @@ export interface TaskDescription {
   readonly binaryId: string;
   readonly epoch: number;
   /** What particular partitions need, such as a file range, by `partitionKey`. */
-  readonly splits: Readonly<Record<string, unknown>>;
+  readonly splits: ReadonlyMap<string, unknown>;
   readonly properties: Readonly<Record<string, string>>;
   readonly resources: Readonly<Record<string, readonly string[]>>;
   readonly barrier: boolean;
@@ -142,6 +142,6 @@ export type ToDriver =
   | { type: 'stopping'; attemptId: string }
   | { type: 'ended'; report: AttemptReport }
   | { type: 'blockUpdated'; cacheId: string; status: BlockStatus }
-  | { type: 'observed'; observations: readonly Observation[] }
+  | { type: 'observed'; observations: readonly (Observation | Steps)[] }
   | { type: 'warning'; message: string }
   | RpcMessage;

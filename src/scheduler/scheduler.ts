@@ -1,6 +1,6 @@
 import type { TaskInstruction } from '../../machines/index.ts';
 import { ActorHost } from '../actors/actor-host.ts';
-import type { Observation } from '../actors/observation.ts';
+import type { Observation, Steps } from '../actors/observation.ts';
 import type { Ports } from '../ports/index.ts';
 import type { Backend } from '../protocol/backend.ts';
 import { AbortError, JobFailedError, messageOf } from '../protocol/errors.ts';
@@ -28,7 +28,7 @@ import type { Task, TaskSet } from './task-set.ts';
 export interface SchedulerObserver {
   readonly emit: Emit;
   /** `executorId` is absent for the driver's own actors. */
-  observe(observation: Observation, executorId?: string): void;
+  observe(observation: Observation | Steps, executorId?: string): void;
 }
 
 const describe = ({ executorId, link: { pid, worker } }: ExecutorHandle): ExecutorAddedEvent => ({

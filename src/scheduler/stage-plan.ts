@@ -79,10 +79,10 @@ export class StagePlan {
     return inStep;
   }
 
-  splitsOf(task: number): Record<string, unknown> {
-    const splits: Record<string, unknown> = {};
+  splitsOf(task: number): Map<string, unknown> {
+    const splits = new Map<string, unknown>();
     this.#walk(task, ({ node, layout }, partition) => {
-      if (layout.splitOf) splits[partitionKey(node.rddId, partition)] = layout.splitOf(partition);
+      if (layout.splitOf) splits.set(partitionKey(node.rddId, partition), layout.splitOf(partition));
       return true;
     });
     return splits;

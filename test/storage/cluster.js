@@ -102,7 +102,7 @@ class Node {
   run(body) {
     const attemptId = `attempt-${this.#cluster.attempts++}`;
     const actor = createActor(taskAttemptMachine, { input: { attemptId } }).start();
-    const description = { attemptId, splits: {}, properties: {}, resources: {} };
+    const description = { attemptId, splits: new Map(), properties: {}, resources: {} };
     const handle = { actor, ended: false, kill: () => handle.ended || actor.send({ type: 'kill', reason: 'the test said so' }) };
     let value;
     handle.task = new Attempt(actor, description, this.services, async (task) => {
