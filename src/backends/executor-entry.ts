@@ -25,11 +25,17 @@ const MiB = 1024 * 1024;
 const HEAP_MARGIN_MB = 96;
 const MIN_HEAP_MB = 192;
 
-/** V8's limits for an executor. A larger nursery lets more batches die young, where it can be afforded. */
-export function heapLimits({ memoryBytes }: Settings): { oldSpaceMb: number; semiSpaceMb: number } {
+/**
+ * V8's limits for an executor. A larger nursery lets more batches die young, where it can be afforded. V8 would start
+ * its full collections at a few megabytes, and each throws optimised code away, so they wait for an eighth of `memory`.
+ */
+export function heapLimits({
+  memoryBytes,
+}: Settings): Record<'oldSpaceMb' | 'firstOldSpaceMb' | 'semiSpaceMb', number> {
   const memoryMb = Math.ceil(memoryBytes / MiB);
   return {
     oldSpaceMb: Math.max(MIN_HEAP_MB, memoryMb + HEAP_MARGIN_MB),
+    firstOldSpaceMb: Math.min(Math.ceil(memoryMb / 8), 256),
     semiSpaceMb: memoryMb >= 2048 ? 64 : memoryMb >= 768 ? 32 : 16,
   };
 }

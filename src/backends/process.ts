@@ -18,11 +18,12 @@ const INHERITED_FLAG =
 
 export function startProcess(setup: ExecutorSetup, listener: ExecutorListener, janitor: Janitor): ExecutorLink {
   const changedSurroundings = watchSurroundings();
-  const { oldSpaceMb, semiSpaceMb } = heapLimits(setup.settings);
+  const { oldSpaceMb, firstOldSpaceMb, semiSpaceMb } = heapLimits(setup.settings);
   const child = fork(executorEntry(), process.argv.slice(2), {
     execArgv: [
       ...process.execArgv.filter((flag) => INHERITED_FLAG.test(flag)),
       `--max-old-space-size=${oldSpaceMb}`,
+      `--initial-old-space-size=${firstOldSpaceMb}`,
       `--max-semi-space-size=${semiSpaceMb}`,
     ],
     serialization: 'advanced',

@@ -115,11 +115,8 @@ export class Reader {
       case Op.aside:
         this.#whole();
         return this.#start();
-      case Op.array: {
-        const array: unknown[] = [];
-        this.#open(array, this.#next(), array);
-        return this.#add(array);
-      }
+      case Op.array:
+        return this.#add(this.#array(this.#next()));
       case Op.object: {
         const shape = this.#next<number | string[]>();
         if (typeof shape !== 'number') this.#shapes.push(shape);
@@ -175,6 +172,20 @@ export class Reader {
       default:
         throw new Error(`Cannot read operation ${op}: the data is damaged, or a newer stagelet wrote it.`);
     }
+  }
+
+  #array(length: number): unknown[] {
+    const [tape, start] = [this.#tape, this.#position];
+    let end = start;
+    while (end < start + length && typeof tape[end] === 'number') end++;
+    if (length > 0 && end === start + length) {
+      this.#position = end;
+      // `map` stores numbers unboxed. The literal below has held objects, so every sum in such an array would allocate.
+      return tape.slice(start, end).map((number) => number);
+    }
+    const array: unknown[] = [];
+    this.#open(array, length, array);
+    return array;
   }
 
   #native(): object {
