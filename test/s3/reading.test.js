@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import { gzipSync } from 'node:zlib';
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
@@ -11,6 +12,8 @@ seaweed.describe('reading from S3', () => {
   const s3 = bucketForSuite();
   const inline = () => start({ backend: 'inline' });
   const filesNamed = (names) => Object.fromEntries(names.map((name) => [name, name]));
+  const bytesAskedBy = (downloads) =>
+    downloads.map(({ headers }) => headers.range.match(/\d+/g)).reduce((bytes, [first, last]) => bytes + (last - first + 1), 0);
   const listed = (input, root, pattern) =>
     input.list([`${root}/${pattern}`]).then(
       (files) => files.map(({ path }) => path.slice(root.length + 1)),
@@ -46,7 +49,7 @@ seaweed.describe('reading from S3', () => {
 
   test('a listing goes on past 1,000 keys', async () => {
     const names = Array.from({ length: 1020 }, (_, index) => `in/${String(index).padStart(4, '0')} +%`);
-    await s3.put(filesNamed(names));
+    await s3.put(Object.fromEntries(names.map((name) => [name, ''])));
     const requests = await intercept(s3.endpoint);
     expect(await listed(s3Store, s3.root, 'in')).toEqual(names);
     expect(requests.filter(({ url }) => url.includes('continuation-token'))).toHaveLength(1);
@@ -60,15 +63,15 @@ seaweed.describe('reading from S3', () => {
   });
 
   test('each split asks for little more than its own range, in a few requests', async () => {
-    const rows = Array.from({ length: 100_000 }, (_, id) => `${id},"${'x\n'.repeat(id % 100)}"\n`);
+    const rows = Array.from({ length: 10_000 }, (_, id) => `${id},"${`${'x'.repeat(200)}\n`.repeat(id % 10)}"\n`);
     const text = `id,note\n${rows.join('')}`;
     await s3.put({ 'big.csv': text });
     const requests = await intercept(s3.endpoint);
     const { sc } = inline();
     expect(await sc.textFile(`${s3.root}/big.csv`, 4).count()).toBe(text.split('\n').length - 1);
-    const ranges = requests.filter(({ method }) => method === 'GET').map(({ headers }) => headers.range.match(/\d+/g));
-    expect(ranges.length).toBeLessThan(25);
-    expect(ranges.reduce((bytes, [first, last]) => bytes + (last - first + 1), 0)).toBeLessThan(text.length * 1.1);
+    const downloads = requests.filter(({ method }) => method === 'GET');
+    expect(downloads.length).toBeLessThan(25);
+    expect(bytesAskedBy(downloads)).toBeLessThan(text.length * 1.1);
     expect(await sc.csvFile(`${s3.root}/big.csv`, 4).map(({ id }) => Number(id)).collect()).toEqual(rows.map((_, id) => id));
   });
 
@@ -97,6 +100,20 @@ seaweed.describe('reading from S3', () => {
     await s3.put({ a: after });
     await expect(files.collect()).rejects.toThrow(`Cannot read ${s3.root}/a: it has changed since it was first listed`);
     expect(events.attemptEnd.map(({ outcome }) => outcome)).toEqual(['succeeded', 'failed']);
+  });
+
+  test('every reader asks for the version that was listed, and Parquet for little more than the chosen column', async () => {
+    const { sc } = inline();
+    const rows = sc.parallelize(Array.from({ length: 100 }, (_, id) => ({ id, noise: randomBytes(20_000) })), 1);
+    await Promise.all([rows.saveAsParquet(`${s3.root}/parquet`), sc.range(0, 1, 1, 1).saveAsObjectFile(`${s3.root}/objects`), s3.put({ text: '1\n2\n' })]);
+    const requests = await intercept(s3.endpoint);
+    const downloadsOf = async (rdd) => (await rdd.count(), requests.splice(0).filter(({ headers }) => headers.range));
+    const texts = ['textFile', 'jsonLines', 'csvFile', 'wholeTextFiles', 'binaryFiles'].map((reader) => sc[reader](`${s3.root}/text`, 2));
+    for (const rdd of [...texts, sc.objectFile(`${s3.root}/objects`), sc.parquetFile(`${s3.root}/parquet`, { columns: ['id'] })]) {
+      const downloads = await downloadsOf(rdd);
+      expect([...new Set(downloads.map(({ headers }) => headers['if-match']))]).toEqual([expect.stringMatching(/^".+"$/)]);
+      expect(bytesAskedBy(downloads)).toBeLessThan(1_000_000);
+    }
   });
 
   test('a change in the middle of a read is noticed, even by way of a store that ignores the condition', async () => {

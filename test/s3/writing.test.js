@@ -1,9 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { TaskContext } from 'stagelet';
 import { expect, test } from 'vitest';
+import { s3Store } from '../../src/ports/s3/index.ts';
+import { natsServer, startCluster, workerOf } from '../cluster/support.js';
 import { cluster, until } from '../recovery/cluster.js';
 import { rejection, start } from '../support/index.js';
-import { READER, seaweed, WRITER } from './server.js';
+import { environmentFor, READER, seaweed, WRITER } from './server.js';
 import { bucketForSuite, intercept, refuse, use } from './support.js';
 
 seaweed.describe('writing to S3', () => {
@@ -114,6 +116,26 @@ seaweed.describe('writing to S3', () => {
     expect(await s3.uploads()).toEqual([]);
   });
 
+  test('a commit outlasts a save that steps back, and gives way to one that overtakes it', async () => {
+    const { sc } = inline();
+    const out = `${s3.root}/out`;
+    const save = (word) => sc.parallelize([word], 1).saveAsTextFile(out, { overwrite: true });
+    const isListing = ({ url }) => url.includes('list-type');
+    const isCompletion = (request) => request.isCompletion;
+    const steps = [
+      [isCompletion, () => s3.put({ 'out/_COMMITTING-other': '' })],
+      [isListing, () => {}],
+      [isListing, () => s3Store.remove(`${out}/_COMMITTING-other`)],
+      [isCompletion, () => save('overtaking')],
+    ];
+    await intercept(s3.endpoint, async (request) => void (steps[0]?.[0](request) && (await steps.shift()[1]())));
+    await save('first');
+    expect(await sc.textFile(out).collect()).toEqual(['first']);
+    await expect(save('overtaken')).rejects.toThrow(`Another save is changing ${out}`);
+    expect(await sc.textFile(out).collect()).toEqual(['overtaking']);
+    expect([await s3.names('out'), await s3.uploads()]).toEqual([['_SUCCESS', expect.stringMatching(/^part-/)], []]);
+  });
+
   test('the upload of an executor that dies is aborted', async () => {
     const { sc, events } = start({ executors: 1 });
     const dying = sc.range(0, 3, 1, 1).map((x) => (TaskContext.get().attemptNumber === 0 ? process.exit(1) : x));
@@ -162,5 +184,27 @@ seaweed.describe('writing to S3', () => {
     await expect(sc.range(0, 1).saveAsTextFile(`${s3.root}/out`, { overwrite: true })).rejects.toThrow('access is denied');
     expect(events.attemptStart).toEqual([]);
     await expectOld(sc);
+  });
+
+  natsServer.describe('S3 on a cluster', () => {
+    test('workers read, checkpoint and save with keys of their own, and the checkpoint outlives them', async () => {
+      await s3.put({ 'in/a.txt': 'a b\nb\n', 'in/b.txt': 'c b\nc\n' });
+      const nats = await startCluster(['a', 'b']);
+      const { sc, events } = start({ backend: nats.url, checkpointDir: `${s3.root}/checkpoints` });
+      await until(() => events.executorAdded.length === 2);
+      const counts = sc.textFile(`${s3.root}/in`, 2).flatMap((line) => line.split(' ')).map((word) => [word, 1]).reduceByKey((a, b) => a + b, 2).checkpoint();
+      await counts.saveAsJsonLines(`${s3.root}/out`);
+      const expected = [['a', 1], ['b', 3], ['c', 2]];
+      expect((await sc.jsonLines(`${s3.root}/out`).collect()).sort()).toEqual(expected);
+      expect(new Set(events.attemptEnd.map(({ executorId }) => workerOf(events, executorId)))).toEqual(new Set(['a', 'b']));
+
+      // The next worker has no input and no map output to compute from, and may only read.
+      await Promise.all(['a', 'b'].map((name) => s3Store.remove(`${s3.root}/in/${name}.txt`)));
+      await Promise.all(nats.workers.map((worker) => worker.kill('SIGTERM')));
+      await nats.startWorker('c', { env: environmentFor(s3.endpoint, READER) });
+      expect((await counts.collect()).sort()).toEqual(expected);
+      await expect(counts.saveAsJsonLines(`${s3.root}/out`, { overwrite: true })).rejects.toThrow(/worker 'c'.*access is denied/);
+      expect([await s3.names('out'), await s3.uploads()]).toEqual([['_SUCCESS', 'part-00000.jsonl', 'part-00001.jsonl'], []]);
+    });
   });
 });

@@ -91,8 +91,7 @@ class S3Output {
         added.push(pathOf(partition));
         await this.#uploads.complete(receipt);
       });
-      const contents = await store.contentsOf(path);
-      if (!contents.includes(this.#marker) || contents.some((object) => this.#isRival(object))) this.#refuseRival();
+      await this.#confirm();
       this.#run.check();
     } catch (error) {
       await this.#undo(added, hadSuccess).catch((failure: unknown) => {
@@ -106,7 +105,6 @@ class S3Output {
 
   /** Each save puts its marker before it looks for others, so of two at once at least one steps back. Gives the rest. */
   async #enter(): Promise<string[]> {
-    const { clock, chance } = this.#ports;
     for (let turn = 0; turn < MAX_TURNS; turn++) {
       this.#run.check();
       await this.#store.putEmpty(this.#marker);
@@ -114,10 +112,26 @@ class S3Output {
       if (!contents.some((object) => this.#isRival(object)))
         return contents.filter((object) => object !== this.#marker);
       await this.#store.remove(this.#marker);
-      const pauseMs = chance.random() * FIRST_PAUSE_MS * 2 ** turn;
-      await this.#run.unlessCancelled(new Promise<void>((resolve) => clock.after(pauseMs, resolve)));
+      await this.#pause(turn);
     }
     return this.#refuseRival();
+  }
+
+  /** A save that has come since will step back, unless it took our marker for a stale one. Then it removes that. */
+  async #confirm(): Promise<void> {
+    for (let turn = 0; turn < MAX_TURNS; turn++) {
+      const contents = await this.#store.contentsOf(this.#destination.path);
+      if (!contents.includes(this.#marker)) break;
+      if (!contents.some((object) => this.#isRival(object))) return;
+      await this.#pause(turn);
+    }
+    this.#refuseRival();
+  }
+
+  #pause(turn: number): Promise<void> {
+    const { clock, chance } = this.#ports;
+    const pauseMs = chance.random() * FIRST_PAUSE_MS * 2 ** turn;
+    return this.#run.unlessCancelled(new Promise((resolve) => clock.after(pauseMs, resolve)));
   }
 
   async #undo(added: readonly string[], hadSuccess: boolean): Promise<void> {
