@@ -24,7 +24,7 @@ natsServer.describe("a worker that does not share the driver's file system", () 
       const { message } = await rejection(action());
       for (const words of [cause, "worker 'far'", "does not share the driver's file system", 's3://']) expect(message).toContain(words);
     }
-    expect(events.attemptEnd).toHaveLength(cases.length);
+    expect(events.attemptEnd.filter(({ outcome }) => outcome === 'failed')).toHaveLength(cases.length);
     expect(readdirSync(drivers, { recursive: true }).filter((name) => name.includes('out')).sort()).toEqual(['out', 'out/old']);
     expect(await sc.textFile(`${HERE}/copy.txt`).collect()).toEqual(['a']);
   });
