@@ -39,8 +39,11 @@ export async function runWorker(url: string, flags: WorkerFlags): Promise<void> 
   checkValue('The option --drain-timeout', drainTimeout, isIntegerBetween(0, MAX_DELAY_MS));
   checkValue('The option --name', name, isNonEmptyString);
   checkValue('The option --local-dir', localDir, isLocalPath);
-  if (flags.memory !== undefined) checkValue('The option --memory', flags.memory, isMemory);
-  const memoryBytes = flags.memory === undefined ? defaultMemory(executors) : bytesIn(flags.memory);
+  for (const file of ['creds', 'ca', 'cert', 'key'] as const)
+    if (flags[file] !== undefined) checkValue(`The option --${file}`, flags[file], isNonEmptyString);
+  const memory = /^\d+$/.test(flags.memory ?? '') ? Number(flags.memory) : (flags.memory ?? defaultMemory(executors));
+  checkValue('The option --memory', memory, isMemory);
+  const memoryBytes = bytesIn(memory);
 
   const worker = await Worker.start({
     access,

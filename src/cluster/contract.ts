@@ -46,6 +46,8 @@ export type JoinReply = Allowance | { readonly refusal: string };
 export type Relayed = ToExecutor | { type: 'pullBlob'; blobId: string; size: number };
 
 export type ToWorker =
+  /** The first message. Its answer shows that mail gets through both ways. */
+  | { type: 'hello' }
   | { type: 'start'; setup: ExecutorSetup }
   | { type: 'relay'; executorId: string; messages: readonly Relayed[] }
   | { type: 'kill'; executorId: string }
@@ -57,3 +59,7 @@ export type FromWorker =
   | { type: 'relay'; executorId: string; messages: readonly ToDriver[] }
   | { type: 'exited'; executorId: string; reason: string }
   | { type: 'leaving' };
+
+export interface Welcome {
+  readonly type: 'welcome';
+}

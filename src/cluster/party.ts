@@ -92,7 +92,10 @@ export class Party {
     for (const session of sessions) {
       session.tick(TICK_MS);
       const { timeoutMs } = session.terms;
-      if (session.silentMs >= timeoutMs) void session.close(`the ${this.#peer} was not heard for ${timeoutMs} ms`);
+      if (session.silentMs < timeoutMs) continue;
+      void session.close(`the ${this.#peer} was not heard for ${timeoutMs} ms`);
+      // Sessions with a short timeout end before their silence is suspicious.
+      this.#needsOpening = true;
     }
     const isDeaf = sessions.length > 0 && sessions.every(({ silentMs }) => silentMs >= SUSPICIOUS_SILENCE_MS);
     this.#sinceOpenedMs += TICK_MS;

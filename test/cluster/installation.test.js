@@ -98,6 +98,7 @@ test.each([
   [['--executors', '0'], /--executors must be a whole number/],
   [['--memory', 'lots'], /--memory must be a number of bytes or a size/],
   [['--local-dir', join(CLI, 'below')], /cannot write in .*ENOTDIR.*--local-dir/],
+  [['--ca', ''], /--ca must be/],
   [['--cert', 'only.pem'], /certificate and its key must be given together/],
 ])('the worker refuses %j before it connects', async (flags, message) => {
   const { code, stderr } = await launch(process.execPath, [CLI, 'worker', 'nats://127.0.0.1:0', ...flags]).ended;

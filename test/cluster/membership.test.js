@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { jetstreamManager } from '@nats-io/jetstream';
 import { connect } from '@nats-io/transport-node';
 import { BarrierTaskContext, perExecutor, TaskContext } from 'stagelet';
 import { expect, onTestFinished, test } from 'vitest';
@@ -203,7 +204,7 @@ natsServer.describe('workers that come and go', () => {
   });
 
   test('applications get executors of their own, up to --applications', async () => {
-    const cluster = await startCluster(['a'], {}, { flags: ['--applications', '2', '--memory', '300MB'] });
+    const cluster = await startCluster(['a'], {}, { flags: ['--applications', '2', '--memory', String(300 * 2 ** 20)] });
     const [first, second] = [on(cluster), on(cluster, { memory: '100MB' })];
     const run = ({ sc }, value) =>
       sc.parallelize([[1, value], [1, value]], 2).cache().reduceByKey(add).values()
@@ -259,6 +260,19 @@ natsServer.describe('workers that come and go', () => {
     expect(await worker.kill('SIGTERM')).toBe(0);
     await worker.said(/has stopped/);
     expect(worker.output.match(/has joined/g)).toHaveLength(1);
+  });
+
+  test('while the stream takes no mail a job fails with the cause, and once it is deleted all make it anew', async () => {
+    const cluster = await startCluster(['a']);
+    const operator = await connect({ servers: cluster.url });
+    onTestFinished(() => operator.close());
+    const { streams } = await jetstreamManager(operator);
+    await streams.update('STAGELET', { max_msg_size: 1 });
+    const { sc } = on(cluster, { workerTimeout: 1000, workerWait: 500 });
+    const count = () => sc.range(0, 10).count().catch(({ message }) => message);
+    await until('the cause', async () => /'a' could not be joined.*stream STAGELET/.test(await count()));
+    await streams.delete('STAGELET');
+    await until('a job to run', async () => (await count()) === 10);
   });
 
   test('a worker outlives the reader of its log, and takes one Ctrl-C that comes twice as one', async () => {

@@ -1,9 +1,10 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Subscription } from '@nats-io/transport-node';
 import { nanoid } from 'nanoid';
 import type { Absence } from '../../protocol/backend.ts';
 import { messageOf } from '../../protocol/errors.ts';
-import { SUBJECTS } from '../contract.ts';
-import type { Announcement, FromWorker, JoinReply, JoinRequest, ToWorker } from '../contract.ts';
+import { STREAM, SUBJECTS } from '../contract.ts';
+import type { Announcement, FromWorker, JoinReply, JoinRequest, ToWorker, Welcome } from '../contract.ts';
 import type { Party } from '../party.ts';
 import type { Session } from '../session.ts';
 import { VERSION } from '../version.ts';
@@ -15,7 +16,7 @@ const REMEMBER_MS = 3000;
 
 /** Finds the workers on a server, and keeps a session with each that will have this application. */
 export class Recruiter {
-  readonly sessions = new Map<string, Session<ToWorker, FromWorker>>();
+  readonly sessions = new Map<string, Session<ToWorker, FromWorker | Welcome>>();
   readonly #party: Party;
   readonly #setup: RelaySetup;
   readonly #tell: (message: FromRelay) => void;
@@ -37,9 +38,9 @@ export class Recruiter {
 
   readonly callRoll = (): void => this.#party.connection.nats.publish(SUBJECTS.rollCall);
 
-  /** Settles when every worker heard so far has answered. */
+  /** Settles when every worker heard so far has answered, or has had its time. */
   async answered(): Promise<void> {
-    await Promise.all(this.#joins.values());
+    await Promise.race([Promise.all(this.#joins.values()), sleep(JOIN_TIMEOUT_MS)]);
   }
 
   /** Stops listening first, or a worker that announced itself during the farewells would be joined again. */
@@ -49,6 +50,7 @@ export class Recruiter {
   }
 
   #consider({ workerId, name, version }: Announcement): void {
+    this.#refusals.get(workerId)?.timer.refresh();
     if (this.#joins.has(workerId)) return;
     if (version === VERSION) return void this.#joins.set(workerId, this.#join(workerId, name));
     const remedy = `Install stagelet@${VERSION} there, and start the worker again`;
@@ -60,7 +62,7 @@ export class Recruiter {
   async #join(workerId: string, name: string): Promise<void> {
     const { appId, appName, timeoutMs } = this.#setup;
     const sessionId = nanoid();
-    const session = this.#party.open<ToWorker, FromWorker>({ sessionId, peerId: workerId, timeoutMs });
+    const session = this.#party.open<ToWorker, FromWorker | Welcome>({ sessionId, peerId: workerId, timeoutMs });
     session.signal.addEventListener('abort', () => {
       this.#joins.delete(workerId);
       this.sessions.delete(sessionId);
@@ -76,12 +78,32 @@ export class Recruiter {
       return session.close('the driver did not join');
     }
     if (session.signal.aborted) return;
-    this.#forgetRefusal(workerId);
-    this.sessions.set(sessionId, session);
-    this.#tell({ type: 'joined', sessionId, name, allowance: reply });
-    session.start({
-      onMessages: (messages) => this.#tell({ type: 'received', sessionId, messages }),
-      onEnd: (why) => this.#tell({ type: 'ended', sessionId, why }),
+    // A worker that mail cannot reach must not count, or it would come and go for ever, and no wait would run out.
+    await new Promise<void>((settle) => {
+      let isWelcome = false;
+      session.start({
+        onMessages: (all) => {
+          const messages = all.filter((message) => message.type !== 'welcome');
+          if (messages.length < all.length) {
+            isWelcome = true;
+            this.#forgetRefusal(workerId);
+            this.sessions.set(sessionId, session);
+            this.#tell({ type: 'joined', sessionId, name, allowance: reply });
+            settle();
+          }
+          if (isWelcome) this.#tell({ type: 'received', sessionId, messages });
+        },
+        onEnd: (why) => {
+          if (isWelcome) return this.#tell({ type: 'ended', sessionId, why });
+          const remedy = `If that goes on, check that the server's stream ${STREAM} has room and takes messages`;
+          this.#noteRefusal(workerId, {
+            reason: `worker '${name}' could not be joined: ${why}. ${remedy}`,
+            isLasting: false,
+          });
+          settle();
+        },
+      });
+      session.send({ type: 'hello' });
     });
   }
 

@@ -4,7 +4,7 @@ import { nodePorts } from '../../ports/node.ts';
 import type { ExecutorSetup } from '../../protocol/backend.ts';
 import { messageOf } from '../../protocol/errors.ts';
 import type { ToExecutor } from '../../protocol/messages.ts';
-import type { FromWorker, JoinRequest, Relayed, ToWorker } from '../contract.ts';
+import type { FromWorker, JoinRequest, Relayed, ToWorker, Welcome } from '../contract.ts';
 import type { Party } from '../party.ts';
 import type { Session } from '../session.ts';
 import { Exchange } from './exchange.ts';
@@ -22,7 +22,7 @@ export interface Premises {
 
 /** One application on a worker: executors and a folder of its own, which go when its session ends. */
 export class Tenant {
-  readonly session: Session<FromWorker, ToWorker>;
+  readonly session: Session<FromWorker | Welcome, ToWorker>;
   /** Settles when nothing of it is left. */
   readonly ended: Promise<void>;
   readonly #premises: Premises;
@@ -61,7 +61,8 @@ export class Tenant {
   async #obey(messages: readonly ToWorker[]): Promise<void> {
     for (const message of messages) {
       if (this.session.signal.aborted) return;
-      if (message.type === 'start') this.#start(message.setup);
+      if (message.type === 'hello') this.session.send({ type: 'welcome' });
+      else if (message.type === 'start') this.#start(message.setup);
       else if (message.type === 'lost') this.#exchange.giveUpOn(message.executorId);
       else if (message.type === 'kill') this.#executors.get(message.executorId)?.link.kill();
       else {
