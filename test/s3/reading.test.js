@@ -9,7 +9,8 @@ import { seaweed } from './server.js';
 import { bucketForSuite, intercept, use } from './support.js';
 
 seaweed.describe('reading from S3', () => {
-  const s3 = bucketForSuite();
+  const MANY = Array.from({ length: 1020 }, (_, index) => `many/${String(index).padStart(4, '0')} +%`);
+  const s3 = bucketForSuite(MANY);
   const inline = () => start({ backend: 'inline' });
   const filesNamed = (names) => Object.fromEntries(names.map((name) => [name, name]));
   const bytesAskedBy = (downloads) =>
@@ -45,15 +46,14 @@ seaweed.describe('reading from S3', () => {
     expect(await sc.wholeTextFiles(pairs.map(([path]) => path)).collect()).toEqual(pairs);
     expect(await sc.binaryFiles(`${s3.root}/nothing`).collect()).toEqual([[`${s3.root}/nothing`, Buffer.alloc(0)]]);
     await expect(sc.textFile(`${s3.root}/in/void`).count()).rejects.toThrow('holds no files');
+    await expect(sc.textFile(`${s3.root}/in`.replace('/case', '//case')).count()).rejects.toThrow('No file matches');
   });
 
   test('a listing goes on past 1,000 keys', async () => {
-    const names = Array.from({ length: 1020 }, (_, index) => `in/${String(index).padStart(4, '0')} +%`);
-    await s3.put(Object.fromEntries(names.map((name) => [name, ''])));
     const requests = await intercept(s3.endpoint);
-    expect(await listed(s3Store, s3.root, 'in')).toEqual(names);
+    expect(await listed(s3Store, 's3://bucket', 'many')).toEqual(MANY);
     expect(requests.filter(({ url }) => url.includes('continuation-token'))).toHaveLength(1);
-    expect(await listed(s3Store, s3.root, 'in/*9 *')).toEqual(names.filter((name) => name.includes('9 ')));
+    expect(await listed(s3Store, 's3://bucket', 'many/*9 *')).toEqual(MANY.filter((name) => name.includes('9 ')));
   });
 
   test('objects, gzip and local files can be read together', async () => {

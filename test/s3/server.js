@@ -46,10 +46,11 @@ export function environmentFor(endpoint, { accessKey, secretKey } = WRITER) {
 }
 
 /**
- * Starts SeaweedFS on loopback, with one bucket. `env` is what a program needs in order to use it; a value of
- * `undefined` there stands for a variable to remove.
+ * Starts SeaweedFS on loopback, with one bucket that holds empty objects at these keys. `env` is what a program needs
+ * in order to use it; a value of `undefined` there stands for a variable to remove.
  */
-export async function startS3(bucket = 'bucket') {
+export async function startS3(emptyKeys = []) {
+  const bucket = 'bucket';
   const folder = mkdtempSync(join(tmpdir(), 'weed-'));
   const ports = await freePorts(8);
   writeFileSync(join(folder, 's3.json'), JSON.stringify({ identities: IDENTITIES }));
@@ -99,7 +100,8 @@ export async function startS3(bucket = 'bucket') {
     }
   }
   await untilItWorks(new CreateBucketCommand({ Bucket: bucket }));
-  // Version 4.18 takes one write, and then stalls or fails all others until it is 15 s old.
+  // Version 4.18 takes one write of data, and then stalls or fails all others until it is 15 s old. Empty ones pass.
+  for (const Key of emptyKeys) await untilItWorks(new PutObjectCommand({ Bucket: bucket, Key, Body: Buffer.alloc(0) }));
   for (const Key of ['first', 'second']) await untilItWorks(new PutObjectCommand({ Bucket: bucket, Key, Body: Buffer.alloc(4096) }));
   return { endpoint, bucket, client, env: environmentFor(endpoint), pid: child.pid, stop };
 }

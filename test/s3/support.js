@@ -11,9 +11,9 @@ export function use(endpoint, keys, more) {
 }
 
 /** One server for a suite. Each test begins with the environment that leads to it, and an empty folder at `root`. */
-export function bucketForSuite() {
+export function bucketForSuite(emptyKeys) {
   let [server, serial] = [undefined, 0];
-  beforeAll(async () => void (server = await startS3()));
+  beforeAll(async () => void (server = await startS3(emptyKeys)));
   beforeEach(() => (serial++, use(server.endpoint)));
   afterAll(() => server?.stop());
   const send = (Command, input) => server.client.send(new Command({ Bucket: server.bucket, ...input }));

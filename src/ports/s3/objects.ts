@@ -42,7 +42,8 @@ export async function* objectsUnder(gateway: Gateway, prefix: string, subject: s
     }
     for (const { Key, Size, ETag } of page.Contents ?? []) {
       const key = page.EncodingType === 'url' ? decodeURIComponent(Key!.replaceAll('+', ' ')) : Key!;
-      yield { path: `s3://${Bucket}/${key}`, size: Size!, version: ETag };
+      // Some stores tidy a prefix, and so list a folder that was not named.
+      if (key.startsWith(Prefix)) yield { path: `s3://${Bucket}/${key}`, size: Size!, version: ETag };
     }
     ContinuationToken = next;
   } while (ContinuationToken);
