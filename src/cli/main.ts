@@ -5,8 +5,10 @@ import { messageOf } from '../protocol/errors.ts';
 import type { WorkerFlags } from './worker.ts';
 
 program.name('stagelet').description("Spark's engine for Node");
-// Commander quotes arguments that it does not expect, and a URL may hold a password.
-program.configureOutput({ outputError: (text, write) => write(text.replace(/\/\/\S*@/g, '//…@')) });
+/** Errors quote arguments, and a password may be in a URL or after an unknown flag. Our own example stays whole. */
+const withoutSecrets = (text: string): string =>
+  text.replace(/\/\/(?!user:password@)\S*@/g, '//…@').replace(/(unknown option '[^=']*=).*/, "$1…'");
+program.configureOutput({ outputError: (text, write) => write(withoutSecrets(text)) });
 
 program
   .command('ui')

@@ -51,6 +51,7 @@ export type ToWorker =
   | { type: 'start'; setup: ExecutorSetup }
   | { type: 'relay'; executorId: string; messages: readonly Relayed[] }
   | { type: 'kill'; executorId: string }
+  | Echo
   /** An executor of any worker. Nobody need wait for its data any longer. */
   | { type: 'lost'; executorId: string };
 
@@ -58,7 +59,13 @@ export type FromWorker =
   | { type: 'spawned'; executorId: string; pid: number }
   | { type: 'relay'; executorId: string; messages: readonly ToDriver[] }
   | { type: 'exited'; executorId: string; reason: string }
+  | Echo
   | { type: 'leaving' };
+
+/** The worker sends it back, once it has passed on all that came before. */
+interface Echo {
+  readonly type: 'echo';
+}
 
 export interface Welcome {
   readonly type: 'welcome';

@@ -26,6 +26,11 @@ export interface ExecutorLink {
   readonly worker?: { readonly name: string; readonly memoryBytes: number };
   /** Messages arrive in order, or the executor exits. Neither side changes one after sending it. */
   send(messages: readonly ToExecutor[]): void;
+  /**
+   * Where messages can be held up on their way: calls back once those sent so far have reached the executor's machine,
+   * and its own until then have come. If that machine is lost, `onExit` comes instead.
+   */
+  whenCaughtUp?(callback: () => void): void;
   /** Ends the executor, whatever it is doing. `onExit` follows. */
   kill(): void;
 }

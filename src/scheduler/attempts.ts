@@ -2,7 +2,7 @@ import type { AttemptEnding, TaskEvent, TaskInstruction } from '../../machines/i
 import type { ActorHost } from '../actors/actor-host.ts';
 import { actorIdOf } from '../actors/observation.ts';
 import { unpackData } from '../closure/executor-side.ts';
-import type { Cancel, Ports } from '../ports/index.ts';
+import type { Cancel, Clock, Ports } from '../ports/index.ts';
 import { MAX_DELAY_MS } from '../ports/node.ts';
 import { AbortError, isError, messageOf, unpackError } from '../protocol/errors.ts';
 import type { AttemptReport, ScopeUpdates } from '../protocol/messages.ts';
@@ -136,7 +136,9 @@ export class Attempts {
     const { taskId, actor } = record.task;
     record.executor.send({ type: 'kill', attemptId, taskId, reason });
     const overdueAfter = (delayMs: number): Cancel => {
-      const cancel = ports.clock.after(delayMs, () => actor.send({ type: 'overdue', attemptId }));
+      const cancel = afterSilence(record.executor, ports.clock, delayMs, () =>
+        actor.send({ type: 'overdue', attemptId }),
+      );
       record.undo.push(cancel);
       return cancel;
     };
@@ -302,6 +304,19 @@ export class Attempts {
     this.running.delete(record.attemptId);
     this.loadOf(record.executor).onGone(record);
   }
+}
+
+/** A timer that leaves out the time for which a message to the executor, or its answer, waits behind others. */
+function afterSilence({ whenCaughtUp }: ExecutorHandle, clock: Clock, delayMs: number, callback: () => void): Cancel {
+  let isCancelled = false;
+  let cancelTimer: Cancel | undefined;
+  whenCaughtUp(() => {
+    if (!isCancelled) cancelTimer = clock.after(delayMs, () => whenCaughtUp(() => isCancelled || callback()));
+  });
+  return () => {
+    isCancelled = true;
+    cancelTimer?.();
+  };
 }
 
 function undoAll({ undo }: AttemptRecord): void {

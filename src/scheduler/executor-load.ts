@@ -82,7 +82,11 @@ export class ExecutorLoad {
       // An attempt with a slot explains the silence, and has its own timeout and grace period.
       if (this.active.size > 0) return;
       if (beyond * this.#settings.holdMs < this.#settings.killGraceMs) return this.#watch();
-      for (const { task, attemptId } of this.held) task.actor.send({ type: 'overdue', attemptId });
+      for (const record of this.held) {
+        const { task, attemptId, executor } = record;
+        const isStillSilent = (): boolean => this.#silentPeriods > SILENT_PERIODS && this.held.has(record);
+        executor.whenCaughtUp(() => isStillSilent() && task.actor.send({ type: 'overdue', attemptId }));
+      }
     });
   }
 }

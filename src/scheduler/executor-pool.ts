@@ -22,6 +22,8 @@ export interface ExecutorHandle {
   /** Its worker is draining, so it gets no new attempts. */
   isLeaving: boolean;
   send(message: ToExecutor): void;
+  /** Calls back when a slow link can no longer be the reason for its silence. Mostly that is at once. */
+  whenCaughtUp(callback: () => void): void;
 }
 
 export type Report = Exclude<ToDriver, RpcMessage | { type: 'ready' }>;
@@ -61,8 +63,12 @@ export class ExecutorPool {
     this.#ports = ports;
     this.#backend = backend;
     this.#listener = listener;
+    let places = 0;
     backend.cluster?.watch({
       onChange: () => {
+        // The places that were given up on may have gone with their worker, and new ones deserve a try.
+        if (places !== backend.cluster!.places) this.#vacancies = 0;
+        places = backend.cluster!.places;
         this.#topUp();
         listener.onChange();
       },
@@ -127,9 +133,8 @@ export class ExecutorPool {
     const emptied = new Promise<void>((onEmpty) => (this.#stopping = { onEmpty }));
     const removeAll = (): void => this.#executors.forEach((executor) => this.remove(executor, 'was stopped'));
     const cancelTimeout = this.#ports.clock.after(this.#settings.stopTimeoutMs, () => {
-      this.#ports.warn(
-        `Disposing of perExecutor values took more than ${this.#settings.stopTimeoutMs} ms, and was cut short.`,
-      );
+      const what = `${this.#backend.cluster ? 'Reaching the workers and disposing' : 'Disposing'} of perExecutor values`;
+      this.#ports.warn(`${what} took more than ${this.#settings.stopTimeoutMs} ms, and was cut short.`);
       removeAll();
     });
     await Promise.allSettled(this.ready.map(({ rpc }) => rpc.ask('stop', null)));
@@ -174,13 +179,18 @@ export class ExecutorPool {
       onLeaving: () => void (executor.isLeaving = true),
     };
     const link = this.#link(executorId, listener);
-    const { send } = new Outbox<ToExecutor>((messages) => executor.state !== 'gone' && link.send(messages));
+    const { send, flush } = new Outbox<ToExecutor>((messages) => executor.state !== 'gone' && link.send(messages));
     const rpc = new Rpc<ExecutorService, DriverService>(send, this.#listener.handlersFor(executorId));
     const executor: ExecutorHandle = {
       executorId,
       link,
       rpc,
       send,
+      whenCaughtUp(callback) {
+        if (!link.whenCaughtUp) return callback();
+        flush();
+        link.whenCaughtUp(() => inbox.add(() => void callback()));
+      },
       blobs: new Set(),
       state: 'starting',
       isLeaving: false,

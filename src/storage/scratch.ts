@@ -60,7 +60,7 @@ export class Scratch {
   }
 }
 
-const OTHER_LOCAL_DIR = "choose another folder with the option 'localDir'";
+const OTHER_LOCAL_DIR = "choose another folder with the option 'localDir', or a worker's --local-dir";
 
 /** The files that one piece of work has open or has made. Whatever it does not keep goes when the work ends. */
 export class OpenFiles {

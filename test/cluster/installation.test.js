@@ -1,9 +1,10 @@
 import { cpSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { folder, launch, project, rejection, ROOT, start } from '../support/index.js';
 import { CLI, until } from './processes.js';
-import { natsServer, startCluster, warnings } from './support.js';
+import { natsServer, signalled, signals, startCluster, warnings } from './support.js';
 
 const manifest = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
 
@@ -72,6 +73,24 @@ natsServer.describe('what workers have installed', () => {
     await Promise.all([cluster.workers[1].kill('SIGTERM'), cluster.startWorker('sound')]);
     expect(await sc.range(0, 8, 1, 4).repartition(2).sum()).toBe(28);
     expect(events.executorAdded.map(({ worker }) => worker)).toEqual(['sound']);
+  });
+
+  test('a running job uses the worker that takes the place of one whose executors could not start', async () => {
+    const cluster = await startCluster();
+    const script = join(folder({ 'fail.cjs': 'if (process.send) process.exit(7);' }), 'fail.cjs');
+    const [, broken] = await Promise.all([cluster.startWorker('sound'), cluster.startWorker('broken', { env: { NODE_OPTIONS: `--require "${script}"` } })]);
+    const said = warnings();
+    const { sc, events } = start({ backend: cluster.url, executors: undefined });
+    const { path } = signals();
+    const job = sc.range(0, 2, 1, 2).mapAsync(() => signalled(path, 'go')).count();
+    await until('a warning', () => said.length > 0);
+    // Long enough for the driver to give up on that place.
+    await sleep(1500);
+    await broken.kill('SIGTERM');
+    await cluster.startWorker('mended');
+    await until('its executor', () => events.executorAdded.some(({ worker }) => worker === 'mended'));
+    writeFileSync(join(path, 'go'), '');
+    expect(await job).toBe(2);
   });
 
   test('a server without JetStream is named, with the remedy', async () => {

@@ -183,6 +183,35 @@ natsServer.describe('workers that come and go', () => {
     expect(readdirSync(leaver.localDir)).toEqual([]);
   });
 
+  test('A24: the time for which a kill is held up on its way does not count towards killGrace', async () => {
+    const cluster = await startCluster(['a']);
+    const { sc, events } = on(cluster, { killGrace: 500 });
+    const { path, names } = signals();
+    const job = sc.range(0, 1, 1, 1).mapAsync(() => {
+      writeFileSync(join(path, 'began'), '');
+      return sleep(60_000, 0, { signal: TaskContext.get().signal });
+    });
+    const cancelled = rejection(job.count());
+    await until('the task', () => names('began').length > 0);
+    cluster.server.child.kill('SIGSTOP');
+    sc.cancelAllJobs();
+    await sleep(1500);
+    cluster.server.child.kill('SIGCONT');
+    await cancelled;
+    await until('its end', () => events.attemptEnd.length > 0);
+    expect(await sc.range(0, 4).sum()).toBe(6);
+    expect([events.attemptEnd[0].outcome, events.executorLost]).toEqual(['killed', []]);
+  });
+
+  test('A24: an executor that ignores a kill is replaced', async () => {
+    const { sc, events } = on(await startCluster(['a']), { killGrace: 100, taskTimeout: 200, maxFailures: 1 });
+    const endless = sc.range(0, 1, 1, 1).forEach(() => {
+      for (;;);
+    });
+    expect((await rejection(endless)).message).toContain('timed out');
+    expect(events.executorLost[0].reason).toContain('did not stop when killed');
+  });
+
   test('a drain ends after --drain-timeout, and the task runs elsewhere', async () => {
     const cluster = await startCluster(['a'], {}, { flags: ['--drain-timeout', '200'] });
     const { sc, events } = on(cluster, { maxFailures: 1 });

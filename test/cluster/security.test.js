@@ -47,6 +47,13 @@ natsServer.describe('logins', () => {
     expect(await sum({ backend: withLogin(cluster, 'right') })).toBe(6);
   });
 
+  test.each([['--password=hush'], ['nats://me:hush@127.0.0.1:1']])('the unexpected argument %s is not quoted whole', async (argument) => {
+    const worker = (await startCluster()).launchWorker('a', { flags: [argument] });
+    expect(await worker.ended).toBe(1);
+    await worker.said(/error: (unknown option '--password=…'|too many arguments)/);
+    expect(worker.output).not.toContain('hush');
+  });
+
   test('a server that comes back with another login is complained of once', async () => {
     const cluster = await startCluster(['a'], { config: 'authorization { token: first }' }, { env: { NATS_TOKEN: 'first' } });
     const [worker] = cluster.workers;

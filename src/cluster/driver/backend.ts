@@ -38,6 +38,8 @@ interface Member {
   readonly name: string;
   readonly allowance: Allowance;
   readonly executors: Map<string, { listener: ExecutorListener; pid: number; hasSpoken: boolean }>;
+  /** What waits for each echo that is on its way, oldest first. */
+  readonly echoes: (() => void)[];
   isLeaving: boolean;
   /** Executors in a row that ended before they were ready. */
   startFailures: number;
@@ -108,6 +110,10 @@ export class NatsBackend implements Backend, Cluster {
         const messages = all.map((message) => this.#blobs.divert(executorId, message));
         this.#send(member, { type: 'relay', executorId, messages });
       },
+      whenCaughtUp: (callback) => {
+        member.echoes.push(callback);
+        this.#send(member, { type: 'echo' });
+      },
       kill: () => {
         this.#send(member, { type: 'kill', executorId });
         setTimeout(() => this.#bury(member, executorId, 'was stopped', false), KILL_WAIT_MS).unref();
@@ -157,7 +163,15 @@ export class NatsBackend implements Backend, Cluster {
         break;
       case 'joined': {
         const { sessionId, name, allowance } = message;
-        const member = { sessionId, name, allowance, executors: new Map(), isLeaving: false, startFailures: 0 };
+        const member = {
+          sessionId,
+          name,
+          allowance,
+          executors: new Map(),
+          echoes: [],
+          isLeaving: false,
+          startFailures: 0,
+        };
         this.#members.set(sessionId, member);
         break;
       }
@@ -172,6 +186,7 @@ export class NatsBackend implements Backend, Cluster {
   }
 
   #hear(member: Member, message: FromWorker): void {
+    if (message.type === 'echo') return member.echoes.shift()!();
     if (message.type === 'leaving') {
       member.isLeaving = true;
       for (const { listener } of member.executors.values()) listener.onLeaving?.();

@@ -62,6 +62,7 @@ export class Tenant {
     for (const message of messages) {
       if (this.session.signal.aborted) return;
       if (message.type === 'hello') this.session.send({ type: 'welcome' });
+      else if (message.type === 'echo') this.session.send(message);
       else if (message.type === 'start') this.#start(message.setup);
       else if (message.type === 'lost') this.#exchange.giveUpOn(message.executorId);
       else if (message.type === 'kill') this.#executors.get(message.executorId)?.link.kill();
