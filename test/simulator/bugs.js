@@ -81,8 +81,8 @@ export const BUGS = {
     ['src/storage/scratch.ts', 'for (const path of [...this.#temporary]) await this.remove(path);', ''],
   ],
   'a missing map output is read as empty': [
-    ['src/shuffle/map-outputs.ts', 'const file = await task.files.open(path).catch(unreadable);',
-      'const file = await task.files.open(path).catch(() => undefined); if (!file) continue;'],
+    ['src/shuffle/map-outputs.ts', 'const file = await task.files.open(status.path);',
+      'const file = await task.files.open(status.path).catch(() => undefined); if (!file) return;'],
   ],
   'a held attempt starts without a free slot': [
     ['src/executor/executor.ts', 'this.#slotsInUse < settings.slots', 'true'],
