@@ -7,17 +7,17 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 
-/** By scale. Each comes from a peer, or for `tasks` from arithmetic. */
+/** By scale. Each comes from a peer; but for `tasks` from arithmetic, and at ten times for `sort` and `csv` from awk. */
 export const ANSWERS = {
   start: { 1: '3' },
   tasks: { 1: '12502500', 10: '1250025000' },
   wordcount: { 1: '187675 1022814', 10: '187686 10223547' },
-  sort: { 1: '2000000 aaaadiolpv zzzzvoywzp' },
-  pagerank: { 1: '4477.955' },
+  sort: { 1: '2000000 aaaadiolpv zzzzvoywzp', 10: '20000000 aaaaaqnktp zzzzyzcwku' },
+  pagerank: { 1: '4477.955', 10: '38174.213' },
   kmeans: { 1: '5889.523', 10: '5601.997' },
-  csv: { 1: '40000 3142804' },
-  join: { 1: '477033724750' },
-  cpu: { 1: '131485656' },
+  csv: { 1: '40000 3142804', 10: '40000 22979232' },
+  join: { 1: '477033724750', 10: '4776466385148' },
+  cpu: { 1: '131485656', 10: '1314401835' },
 };
 
 const DATA_JOBS = ['wordcount', 'sort', 'pagerank', 'kmeans'];
@@ -86,8 +86,7 @@ export async function withInputs(given, scale, use) {
   // Ctrl-C ends the running child, and the failure that follows removes the inputs.
   process.on('SIGINT', () => {});
   try {
-    await execute([process.execPath, file('peers/generate.mjs'), folder, String(scale)]);
-    if (scale === 1) await execute([process.execPath, file('more/generate.mjs'), folder]);
+    for (const script of ['peers/generate.mjs', 'more/generate.mjs']) await execute([process.execPath, file(script), folder, String(scale)]);
     return await use(folder);
   } finally {
     rmSync(folder, { recursive: true });

@@ -13,7 +13,7 @@ program
   )
   .option('--runs <count>', 'runs of each job, of which the best counts', Number, 3)
   .option('--data <folder>', 'inputs from both generate.mjs scripts; by default 700 MB are made and removed')
-  .option('--growth [folder]', 'instead of the peers, compare with ten times the data or tasks; by default 4 GB are made')
+  .option('--growth [folder]', 'instead of the peers, compare with ten times the data or tasks; by default 7 GB are made')
   .parse();
 const { jobs, peers, runs, data, growth } = program.opts();
 if (!Number.isInteger(runs) || runs < 1) program.error('error: --runs must be a whole number above 0');
