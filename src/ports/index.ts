@@ -112,6 +112,8 @@ export interface UploadWriter extends Pick<FileWriter, 'write'> {
 export interface ObjectStore extends InputFiles {
   /** Every object that is at a path or under it, hidden or not. */
   contentsOf(path: string): Promise<string[]>;
+  /** Whether an object with bytes in it is at a path. An empty one only stands for the folder. */
+  hasData(path: string): Promise<boolean>;
   putEmpty(path: string): Promise<void>;
   /** Removes one object, if it is there. */
   remove(path: string): Promise<void>;

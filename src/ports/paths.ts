@@ -1,4 +1,4 @@
-import { join, resolve } from 'node:path';
+import { join, resolve, sep } from 'node:path';
 
 export const isS3 = (path: string): boolean => path.startsWith('s3://');
 
@@ -7,3 +7,7 @@ export const resolveLocation = (path: string): string => (isS3(path) ? path.repl
 
 export const joinLocation = (folder: string, ...names: string[]): string =>
   isS3(folder) ? [folder, ...names].join('/') : join(folder, ...names);
+
+/** Whether a resolved location is a folder, or lies under it. */
+export const isWithin = (path: string, folder: string): boolean =>
+  isS3(folder) ? `${path}/`.startsWith(`${folder}/`) : join(path, sep).startsWith(join(folder, sep));

@@ -16,6 +16,9 @@ export class StoreError extends Error {
   }
 }
 
+/** Stands in a folder whose save is complete, on a disk too. */
+export const SUCCESS_MARKER = '_SUCCESS';
+
 /** Starts the name of an object that stands in a folder for as long as a save is changing what is there. */
 export const COMMIT_MARKER = '_COMMITTING-';
 

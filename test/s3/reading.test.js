@@ -56,6 +56,29 @@ seaweed.describe('reading from S3', () => {
     expect(await listed(s3Store, 's3://bucket', 'many/*9 *')).toEqual(MANY.filter((name) => name.includes('9 ')));
   });
 
+  test.each([
+    ['is under way', 'a save is changing', () => s3.put({ 'out/_COMMITTING-new': '' })],
+    ['has ended', 'a save changed', () => s3.put({ 'out/part-00001': 'b', 'out/_SUCCESS': '' })],
+  ])('a commit whose marker a listing has missed is noticed if it %s', async (_, words, commit) => {
+    let listings;
+    await intercept(s3.endpoint, async ({ url }) => void (url.includes('list-type') && listings-- === 0 && (await commit())));
+    // A folder takes one request to list, and a glob four.
+    for (const [pattern, requests] of [['out', 1], ['out/part-*', 4]]) {
+      listings = -1;
+      await s3.put({ 'out/part-00000': 'a' });
+      for (const name of ['_COMMITTING-new', '_SUCCESS', 'part-00001']) await s3Store.remove(`${s3.root}/out/${name}`);
+      listings = requests;
+      expect(await listed(s3Store, s3.root, pattern)).toContain(words);
+    }
+  });
+
+  test('a folder that grows while it is listed is read as it was', async () => {
+    await s3.put({ 'log/part-0': 'a' });
+    let listings = 1;
+    await intercept(s3.endpoint, async ({ url }) => void (url.includes('list-type') && listings-- === 0 && (await s3.put({ 'log/part-1': 'b' }))));
+    expect([await listed(s3Store, s3.root, 'log'), listings]).toEqual([['log/part-0'], -1]);
+  });
+
   test('objects, gzip and local files can be read together', async () => {
     await s3.put({ 'a.txt': 'a\nb\n', 'b.txt.gz': gzipSync('c\nd') });
     const lines = inline().sc.textFile([`${s3.root}/*.txt*`, folder({ 'c.txt': 'e' })]);

@@ -8,7 +8,12 @@ import { openObject } from './reader.ts';
 import { abort, beginUpload, complete, writeTo } from './uploads.ts';
 
 export function storeOn(gateway: Gateway): ObjectStore {
+  async function hasData(path: string): Promise<boolean> {
+    const object = await lookUp(gateway, path);
+    return object !== undefined && 'size' in object && object.size > 0;
+  }
   return {
+    hasData,
     async list(patterns) {
       const lists: InputFile[][] = [];
       for (const pattern of patterns) lists.push(await filesOf(gateway, pattern));
@@ -18,9 +23,7 @@ export function storeOn(gateway: Gateway): ObjectStore {
     async contentsOf(path) {
       const paths = [];
       for await (const object of objectsUnder(gateway, `${path}/`, path)) paths.push(object.path);
-      const object = await lookUp(gateway, path);
-      // An empty one only stands for the folder.
-      return object && 'size' in object && object.size > 0 ? [path, ...paths] : paths;
+      return (await hasData(path)) ? [path, ...paths] : paths;
     },
     async putEmpty(path) {
       const Body = Buffer.alloc(0);

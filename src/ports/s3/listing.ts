@@ -1,13 +1,15 @@
 import picomatch from 'picomatch';
 import { inOrderOfName, isHidden, namesWantedBy, nothingToRead, withPlainMarks } from '../globs.ts';
 import type { InputFile } from '../index.ts';
-import { COMMIT_MARKER, isCommitMarker, StoreError } from '../store.ts';
+import { COMMIT_MARKER, isCommitMarker, StoreError, SUCCESS_MARKER } from '../store.ts';
 import type { Gateway } from './client.ts';
 import { lookUp, objectsUnder } from './objects.ts';
 
 // S3 has only keys. Here they are read as folders and files, by the rules for local ones.
 
 const GLOB_MARK = /[*?[{\\]/;
+
+const PART_FILE = /\/part-\d+[^/]*$/;
 
 const folderOf = (path: string): string => path.slice(0, path.lastIndexOf('/') + 1);
 
@@ -24,7 +26,7 @@ async function gather(objects: AsyncIterable<InputFile>, isWanted: (path: string
   for await (const object of objects) {
     const { path } = object;
     if (isWanted(path)) found.files.push(object);
-    else if (isCommitMarker(path) || path.endsWith('/_SUCCESS')) found.markers.push(path);
+    if (isCommitMarker(path) || path.endsWith(`/${SUCCESS_MARKER}`)) found.markers.push(path);
     for (let end = path.indexOf('/'); end >= 0; end = path.indexOf('/', end + 1)) found.folders.add(path.slice(0, end));
   }
   return found;
@@ -46,6 +48,9 @@ async function matching(gateway: Gateway, pattern: string): Promise<Found> {
   const glob = pattern.slice(base.length).replace(/\/$/, '');
   const [isMatch, isWanted] = [picomatch(withPlainMarks(glob), { posix: true }), namesWantedBy(glob)];
   const start = glob.split(GLOB_MARK, 1)[0]!;
+  const markers: string[] = [];
+  for (const name of [COMMIT_MARKER, SUCCESS_MARKER])
+    for await (const { path } of objectsUnder(gateway, base + name, pattern)) markers.push(path);
   const found = await gather(objectsUnder(gateway, base + start, pattern), (path) => {
     const names = path.slice(base.length).split('/');
     // A glob that matches a folder stands for all that is in it.
@@ -54,8 +59,7 @@ async function matching(gateway: Gateway, pattern: string): Promise<Found> {
       return matched.every(isWanted) && !below.some(isHidden) && isMatch(matched.join('/'));
     });
   });
-  for await (const { path } of objectsUnder(gateway, base + COMMIT_MARKER, pattern)) found.markers.push(path);
-  return found;
+  return { ...found, markers: [...markers, ...found.markers] };
 }
 
 /** Less the empty objects by which consoles, Hadoop and others stand for a folder, and in order of name. */
@@ -76,20 +80,42 @@ function refuseHalfCommitted({ files, markers }: Found, pattern: string): void {
   }
 }
 
+/**
+ * A listing is no snapshot, so a commit may begin after it has passed the marker's place. A second listing finds that
+ * commit's marker, or else `_SUCCESS` beside the finished parts. Other folders are free to grow meanwhile.
+ */
+function refuseTorn(first: Found, second: Found, pattern: string): void {
+  refuseHalfCommitted({ ...first, markers: second.markers }, pattern);
+  const partsOf = ({ files }: Found): Set<string> =>
+    new Set(files.map(({ path }) => path).filter((path) => PART_FILE.test(path)));
+  const [before, after] = [partsOf(first), partsOf(second)];
+  const [folders, markers] = [new Set([...before].map(folderOf)), new Set(second.markers)];
+  for (const part of [...before, ...after]) {
+    const folder = folderOf(part);
+    if (before.has(part) === after.has(part) || !folders.has(folder) || !markers.has(folder + SUCCESS_MARKER)) continue;
+    const reason = `a save changed ${folder} while it was being listed. Try again.`;
+    throw new StoreError(`Cannot read ${pattern}: ${reason}`, 'HalfCommitted', true);
+  }
+}
+
 export async function filesOf(gateway: Gateway, pattern: string): Promise<InputFile[]> {
   const object = await lookUp(gateway, pattern);
   if (object && 'size' in object && object.size > 0) return [object];
 
   const folder = pattern.replace(/\/*$/, '/');
   const isVisible = (path: string): boolean => !path.slice(folder.length).split('/').some(isHidden);
-  let found = await gather(objectsUnder(gateway, folder, pattern), isVisible);
+  const inFolder = (): Promise<Found> => gather(objectsUnder(gateway, folder, pattern), isVisible);
+  let found = await inFolder();
   const exists = found.folders.size > 0;
   if (!exists && object && 'size' in object) return [object];
-  if (!exists && GLOB_MARK.test(pattern)) found = await matching(gateway, pattern);
+  const isGlob = !exists && GLOB_MARK.test(pattern);
+  if (isGlob) found = await matching(gateway, pattern);
   refuseHalfCommitted(found, pattern);
+  if (found.files.some(({ path }) => PART_FILE.test(path)))
+    refuseTorn(found, await (isGlob ? matching(gateway, pattern) : inFolder()), pattern);
   const files = filesAmong(found);
   // Output that was saved from an RDD with no partitions holds only its marker.
-  if (files.length > 0 || found.markers.includes(`${folder}_SUCCESS`)) return files;
+  if (files.length > 0 || found.markers.includes(folder + SUCCESS_MARKER)) return files;
   const wasRefused = object instanceof StoreError && object.code !== 'NotFound';
-  throw wasRefused && !exists && !GLOB_MARK.test(pattern) ? object : nothingToRead(pattern, exists);
+  throw wasRefused && !exists && !isGlob ? object : nothingToRead(pattern, exists);
 }

@@ -16,8 +16,6 @@ export type Commit = (extension: string, stageParts: StageParts) => Promise<void
 /** Refuses a destination that will not do, before any record is computed. */
 export type PrepareOutput = (scheduler: Scheduler, run: ActionRun, destination: Destination) => Promise<Commit>;
 
-export const SUCCESS_MARKER = '_SUCCESS';
-
 export function refuseExisting(path: string): never {
   throw new Error(`${path} exists already. Choose another path, or set the option 'overwrite'.`);
 }

@@ -1,14 +1,16 @@
-import { basename, dirname, join, resolve, sep } from 'node:path';
+import { basename, dirname, join, resolve } from 'node:path';
 import type { Disk } from '../../ports/index.ts';
+import { isWithin } from '../../ports/paths.ts';
+import { SUCCESS_MARKER } from '../../ports/store.ts';
 import { explainingDisk, messageOf } from '../../protocol/errors.ts';
 import { partFileName } from '../../protocol/plan.ts';
-import { refuseExisting, SUCCESS_MARKER } from './contract.ts';
+import { refuseExisting } from './contract.ts';
 import type { PrepareOutput } from './contract.ts';
 
 /** Replacing a folder removes all that is in it, which must never be the program and its surroundings. */
 async function checkReplaceable(disk: Disk, path: string): Promise<void> {
   const [output, working] = [await disk.realPath(path), await disk.realPath(resolve())];
-  if (!join(working, sep).startsWith(join(output, sep))) return;
+  if (!isWithin(working, output)) return;
   throw new Error(`${path} is the working folder or holds it, so it is never replaced. Name a new folder inside it.`);
 }
 
@@ -23,6 +25,10 @@ export const prepareLocalOutput: PrepareOutput = async ({ ports, backend }, run,
     if (!overwrite) refuseExisting(path);
   }
   const writing = <T>(write: () => Promise<T>): Promise<T> => explainingDisk(path, 'write to another folder', write);
+  // The old output may hold a read-only folder, and a network file system keeps one in which a lost executor has a file
+  // open. Neither must fail a save that has taken effect.
+  const clearAway = (folder: string): Promise<void> =>
+    disk.remove(folder).catch((error: unknown) => ports.warn(`Cannot remove ${folder}: ${messageOf(error)}`));
 
   /** The old output waits outside the staging folder, where a crash at this moment would not have it removed. */
   async function replace(parts: string, old: string): Promise<void> {
@@ -33,7 +39,7 @@ export const prepareLocalOutput: PrepareOutput = async ({ ports, backend }, run,
       if (isReplacing) await disk.publish(old, path);
       throw error;
     }
-    if (isReplacing) await disk.remove(old);
+    if (isReplacing) await clearAway(old);
   }
 
   return async (extension, stageParts) => {
@@ -51,9 +57,7 @@ export const prepareLocalOutput: PrepareOutput = async ({ ports, backend }, run,
       run.check();
       await replace(parts, `${staging}.old`);
     } finally {
-      // A network file system keeps a folder in which a lost executor has a file open. That must not fail the save.
-      const warn = (error: unknown): void => ports.warn(`Cannot remove ${staging}: ${messageOf(error)}`);
-      if (await disk.exists(staging)) await disk.remove(staging).catch(warn);
+      if (await disk.exists(staging)) await clearAway(staging);
       forget();
     }
   };

@@ -1,10 +1,10 @@
 import type { ObjectStore, Ports } from '../../ports/index.ts';
-import { COMMIT_MARKER } from '../../ports/store.ts';
+import { COMMIT_MARKER, SUCCESS_MARKER } from '../../ports/store.ts';
 import { messageOf } from '../../protocol/errors.ts';
 import { partFileName } from '../../protocol/plan.ts';
 import type { Receipt } from '../../protocol/plan.ts';
 import type { ActionRun } from '../../scheduler/action-run.ts';
-import { refuseExisting, SUCCESS_MARKER } from './contract.ts';
+import { refuseExisting } from './contract.ts';
 import type { Destination, PrepareOutput, StageParts } from './contract.ts';
 import { inParallel, Uploads } from './uploads.ts';
 
@@ -53,9 +53,23 @@ class S3Output {
     const { path, overwrite } = this.#destination;
     const contents = await this.#store.contentsOf(path);
     if (contents.length > 0 && !overwrite) refuseExisting(path);
+    await this.#refuseObjectsOnTheWay();
     this.#staleMarkers = contents.filter((object) => this.#isRival(object));
     // Without the right to remove it, the marker would stay for good.
     await this.#store.remove(this.#marker);
+  }
+
+  /** A store that keeps real folders drops an object to make a folder of its name, and no undoing brings it back. */
+  async #refuseObjectsOnTheWay(): Promise<void> {
+    const { path } = this.#destination;
+    const names = path.split('/');
+    for (let length = 4; length <= names.length; length++) {
+      const folder = names.slice(0, length).join('/');
+      if (await this.#store.hasData(folder))
+        throw new Error(
+          `Cannot write ${path}: ${folder} is an object, not a folder. Remove it, or choose another path.`,
+        );
+    }
   }
 
   async write(extension: string, stageParts: StageParts): Promise<void> {
