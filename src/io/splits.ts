@@ -11,6 +11,8 @@ export interface SizedSplit extends FileSplit {
   readonly fileSize?: number;
   /** And its ETag, if it is an object. */
   readonly version?: string;
+  /** Whether the program has saved over the file since. */
+  readonly isReplaced?: boolean;
 }
 
 export interface PartitionCount {
@@ -68,7 +70,8 @@ function changed(path: string): DataError {
 
 /** Opens the file of a split. Opening and reading fail if it is no longer the size that was planned. */
 export async function openSplit(split: SizedSplit, { input }: ReadEnvironment): Promise<FileReader> {
-  const { path, fileSize, version } = split;
+  const { path, fileSize, version, isReplaced } = split;
+  if (isReplaced) throw unreadable(path, 'a save has replaced it since it was first listed. Create the RDD again.');
   const listed = fileSize === undefined ? undefined : { path, size: fileSize, version };
   const file = await input.open(path, { listed, end: split.offset + split.length });
   const size = fileSize ?? file.size;

@@ -7,6 +7,7 @@ import type { Scheduler } from '../scheduler/scheduler.ts';
 import { isPartitionCount } from '../shuffle/partitioner.ts';
 import { derive, packFunction } from './dataset.ts';
 import type { Dataset } from './dataset.ts';
+import { watchSaves } from './output/history.ts';
 import { defaultPartitions } from './sources.ts';
 
 /** A file, a folder or a glob, or a list of them. */
@@ -36,6 +37,7 @@ export function fromFiles(
 
   return derive(scheduler, method, [], async (run) => {
     const source = await loadSource(format);
+    const isReplaced = watchSaves(scheduler);
     const planning = source.plan(patterns, options, {
       input: inputOf(scheduler.ports),
       defaultPartitions: defaultPartitions(scheduler),
@@ -55,7 +57,8 @@ export function fromFiles(
       operator: { kind: 'files', ...reading },
       parcels,
       partitionCount: splits.length,
-      splitOf: (partition) => splits[partition],
+      splitOf: (partition) =>
+        splits[partition]!.map((split) => (isReplaced(split.path) ? { ...split, isReplaced: true } : split)),
     };
   });
 }

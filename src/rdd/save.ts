@@ -1,13 +1,15 @@
 import { checkValue, isBoolean, isLocation } from '../check/index.ts';
 import { checkSinkOptions, loadSink } from '../io/index.ts';
 import type { SinkName } from '../io/index.ts';
-import { isS3, resolveLocation } from '../ports/paths.ts';
+import { isS3, isWithin, resolveLocation } from '../ports/paths.ts';
 import type { Receipt } from '../protocol/plan.ts';
 import type { ActionRun } from '../scheduler/action-run.ts';
+import type { Scheduler } from '../scheduler/scheduler.ts';
 import { act, ACTION_CHECKS } from './act.ts';
 import { narrow } from './dataset.ts';
 import type { Dataset } from './dataset.ts';
 import type { Destination } from './output/contract.ts';
+import { noteSave } from './output/history.ts';
 import { prepareLocalOutput } from './output/local.ts';
 import { prepareS3Output } from './output/s3.ts';
 import type { SaveOptions } from './types.ts';
@@ -29,13 +31,29 @@ export async function save(
   const { signal, group, properties, overwrite = false, ...rest } = all;
   const output = { path: resolveLocation(path), format, options: structuredClone(rest), overwrite };
   await act(dataset.scheduler, method, { signal, group, properties }, async (run) => {
-    await writeFolder(dataset, run, output);
-    await run.writeCheckpoints(dataset.node);
+    spareOwnFolders(dataset.scheduler, output.path);
+    // Checkpoints come before the commit, which may remove the input that they are computed from.
+    await writeFolder(dataset, run, output, () => run.writeCheckpoints(dataset.node));
+    if (!isS3(output.path)) noteSave(dataset.scheduler, output.path);
   });
 }
 
+/** What is kept in these cannot always be computed again. */
+function spareOwnFolders({ settings }: Scheduler, path: string): void {
+  const folders = { checkpointDir: settings.checkpointDir, localDir: settings.scratchDir };
+  for (const [option, folder] of Object.entries(folders)) {
+    if (folder === undefined || !isWithin(folder, path)) continue;
+    throw new Error(`${path} is the context's ${option} or holds it, so it cannot be the output. Name another folder.`);
+  }
+}
+
 /** Writes one part file per partition, and `_SUCCESS`. */
-export async function writeFolder(dataset: Dataset, run: ActionRun, output: Output): Promise<void> {
+export async function writeFolder(
+  dataset: Dataset,
+  run: ActionRun,
+  output: Output,
+  beforeCommit?: () => Promise<void>,
+): Promise<void> {
   const { scheduler } = dataset;
   const { caches } = scheduler;
   const { path, format } = output;
@@ -44,7 +62,9 @@ export async function writeFolder(dataset: Dataset, run: ActionRun, output: Outp
   const writeParts = ({ node }: Dataset, options: object): Promise<void> =>
     commit(extension(options), async (staging, beginUpload) => {
       const action = { kind: 'save', format, options, staging } as const;
-      return (await run.runOnly(node, { action, hasEffects: true, beginUpload })).flat() as Receipt[];
+      const receipts = await run.runOnly(node, { action, hasEffects: true, beginUpload });
+      await beforeCommit?.();
+      return receipts.flat() as Receipt[];
     });
   if (!survey?.isNeeded(output.options)) return writeParts(dataset, output.options);
 

@@ -19,6 +19,18 @@ test('an output is replaced only on request, and only by a save that succeeds', 
   expect(await sc.textFile(out).collect()).toEqual(['1!', '2!']);
 });
 
+test('an RDD that was saved over its input never reads the output in place of it', async () => {
+  const root = folder({ 'out/part-00000': '1\n2\n' });
+  const { sc } = start({ backend: 'inline', checkpointDir: join(root, 'kept/checkpoints') });
+  const out = join(root, 'out');
+  const [plain, kept] = [1, 2].map(() => sc.textFile(out, 1).map((line) => Number(line) + 1));
+  await plain.count();
+  await kept.checkpoint().saveAsTextFile(out, { overwrite: true });
+  await expect(plain.collect()).rejects.toThrow('a save has replaced it');
+  await expect(kept.saveAsTextFile(join(root, 'kept'), { overwrite: true })).rejects.toThrow('checkpointDir or holds it');
+  expect([await kept.collect(), await sc.textFile(out).collect()]).toEqual([[2, 3], ['2', '3']]);
+});
+
 test('the working folder and those above it are never replaced', async () => {
   const root = project({
     'work/a/keep.txt': 'kept',

@@ -57,12 +57,24 @@ seaweed.describe('writing to S3', () => {
     expect((await s3.names(`checkpoints/${sc.appId}`)).map((name) => name.split('/')[1])).toEqual(['_SUCCESS', 'part-00000.objects', 'part-00001.objects']);
   });
 
+  test('an RDD that is saved over its input is checkpointed first, and checkpoints are never replaced', async () => {
+    await s3.put({ 'out/a': '1\n2\n' });
+    const { sc } = inline({ checkpointDir: `${s3.root}/out-kept/` });
+    const rdd = sc.textFile(`${s3.root}/out`, 1).map((line) => Number(line) + 1).checkpoint();
+    await rdd.saveAsTextFile(`${s3.root}/out`, { overwrite: true });
+    await expect(rdd.saveAsTextFile(s3.root, { overwrite: true })).rejects.toThrow('checkpointDir or holds it');
+    expect(await rdd.collect()).toEqual([2, 3]);
+  });
+
   test('an output is replaced only on request, and only by a save that succeeds', async () => {
     await s3.put({ ...OLD, 'out-2/kept': 'x', 'file': 'x' });
     const { sc } = inline({ maxFailures: 2 });
     const out = `${s3.root}/out`;
     const lines = sc.textFile(out, 2);
     for (const path of [out, `${s3.root}/file`]) await expect(lines.saveAsTextFile(path)).rejects.toThrow(`${path} exists already`);
+    for (const path of [`${s3.root}/file`, `${s3.root}/file/deep/out`])
+      await expect(lines.saveAsTextFile(path, { overwrite: true })).rejects.toThrow(`${s3.root}/file is an object, not a folder`);
+    expect(await s3.text('file')).toBe('x');
     const failing = lines.map((line) => (line === '2' ? line.no.such : line));
     await expect(failing.saveAsTextFile(out, { overwrite: true })).rejects.toThrow('such');
     await expectOld(sc);
