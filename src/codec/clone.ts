@@ -1,3 +1,4 @@
+import { types } from 'node:util';
 import { cloneData } from '../closure/executor-side.ts';
 import { naming } from './encode.ts';
 import { type Fields, hasOddKeys, isPlainArray, isPlainObject, setField } from './plain.ts';
@@ -22,8 +23,15 @@ function copyTree(value: unknown, seen: unknown[]): unknown {
   seen.push(value);
   if (isPlainArray(value!)) return copyArray(value, seen);
   if (isPlainObject(value!)) return copyObject(value, seen);
-  return Object.getPrototypeOf(value) === Date.prototype ? new Date(value as Date) : IRREGULAR;
+  const prototype: unknown = Object.getPrototypeOf(value);
+  if (prototype === Date.prototype) return new Date(value as Date);
+  // An empty Set or Map is a common zero, and that is copied for every key.
+  if (prototype === Set.prototype && types.isSet(value) && isEmpty(value)) return new Set();
+  return prototype === Map.prototype && types.isMap(value) && isEmpty(value) ? new Map() : IRREGULAR;
 }
+
+const isEmpty = (collection: { size: number }): boolean =>
+  collection.size === 0 && Reflect.ownKeys(collection).length === 0;
 
 function copyArray(array: unknown[], seen: unknown[]): unknown {
   if (hasOddKeys(array)) return IRREGULAR;

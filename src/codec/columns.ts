@@ -1,5 +1,5 @@
 import * as format from './format.ts';
-import { type Fields, hasOddKeys, isPlainArray } from './plain.ts';
+import { type Fields, hasOddKeys, isPlainArray, sameNames } from './plain.ts';
 
 /** Values of one kind, taken apart and ready to write. */
 export type Column =
@@ -46,12 +46,6 @@ function isIntegers(values: readonly number[]): boolean {
     const value = values[i]!;
     if ((value | 0) !== value || (value === 0 && 1 / value < 0)) return false;
   }
-  return true;
-}
-
-function sameNames(a: readonly string[], b: readonly string[]): boolean {
-  if (a.length !== b.length) return false;
-  for (let i = 0; i < a.length; i++) if (a[i] !== b[i]) return false;
   return true;
 }
 

@@ -16,6 +16,12 @@ export function hasOddKeys(array: readonly unknown[]): boolean {
   return Object.values(array).length !== array.length;
 }
 
+export function sameNames(a: readonly string[], b: readonly string[]): boolean {
+  if (a.length !== b.length) return false;
+  for (let i = 0; i < a.length; i++) if (a[i] !== b[i]) return false;
+  return true;
+}
+
 /** Adds a field as data, even one named `__proto__`. */
 export function setField(target: Fields, name: string, value: unknown): void {
   if (name !== '__proto__') target[name] = value;

@@ -1,17 +1,21 @@
 import { hashKey } from './hash.ts';
+import * as kinds from './key-kind.ts';
 import { compareKeys } from './order.ts';
+import { type Fields, sameNames } from './plain.ts';
 
 /** Ranges up to this long are sorted by insertion. */
 const SHORT_RANGE = 32;
 /** From this length on, three passes with more buckets beat four with fewer. */
 const LONG_RANGE = 4096;
+/** Keys with more parts than this are compared whole, since their first few mostly settle it. */
+const MAX_PARTS = 8;
 const bits = new DataView(new ArrayBuffer(8));
 const buckets = new Uint32Array(1 << 11);
 
 /** The positions of the keys in the order of `compareKeys`. Equal keys keep their order, in either direction. */
 export function sortedOrder(keys: readonly unknown[], ascending: boolean): Uint32Array {
   const sorter = new Sorter(keys.length, ascending);
-  sorter.sort(keys, 0, keys.length, true);
+  sorter.sort(keys, true);
   return sorter.order;
 }
 
@@ -34,43 +38,58 @@ class Sorter {
     this.flip = ascending ? 0 : -1;
   }
 
-  sort(keys: readonly unknown[], start: number, end: number, mayBeTuples: boolean): void {
-    const { order } = this;
+  /** A stable sort of `order` by the keys, which are either whole or the same part of each. */
+  sort(keys: readonly unknown[], areWhole: boolean): void {
+    const count = keys.length;
     let strings = 0;
     let numbers = 0;
-    for (let i = start; i < end; i++) {
-      const key = keys[order[i]!];
+    for (let i = 0; i < count; i++) {
+      const key = keys[i];
       if (typeof key === 'string') strings++;
       else if (typeof key === 'number') numbers++;
       // A comparison may be settled before it reaches the part of a key that is not allowed.
-      else if (mayBeTuples) hashKey(key);
+      else if (areWhole) hashKey(key);
     }
-    if (strings === end - start) return this.sortStrings(keys as string[], start, end);
-    if (numbers === end - start) return this.sortNumbers(keys as number[], start, end);
-    if (mayBeTuples && keys.every((key) => key instanceof Date)) {
+    if (strings === count) return this.sortStrings(keys as string[], 0, count);
+    if (numbers === count) return this.sortNumbers(keys as number[], 0, count);
+    const kind = kinds.kindOf(keys[0], 0);
+    if (keys.some((key) => kinds.kindOf(key, 0) !== kind)) return this.sortKinds(keys);
+    if (kind === kinds.UNDEFINED || kind === kinds.NULL) return;
+    if (kind === kinds.BOOLEAN) return this.sortNumbers(keys.map(Number), 0, count);
+    if (kind === kinds.DATE)
       return this.sortNumbers(
-        keys.map((date) => date.getTime()),
-        start,
-        end,
+        (keys as Date[]).map((date) => date.getTime()),
+        0,
+        count,
       );
+    const parts =
+      kind === kinds.ARRAY ? positionsOf(keys as unknown[][]) : kind === kinds.OBJECT && namesOf(keys as Fields[]);
+    if (parts) {
+      // Each pass is stable, so sorting by the last part first leaves the first in charge.
+      for (const part of parts.reverse())
+        this.sort(
+          (keys as Fields[]).map((key) => key[part]),
+          false,
+        );
+      return;
     }
-    if (mayBeTuples && isTuples(keys)) return this.sortTuples(keys);
     const sign = this.flip | 1;
-    order.set(
-      Array.from(order.subarray(start, end)).sort((a, b) => sign * compareKeys(keys[a], keys[b])),
-      start,
-    );
+    this.order.set(Array.from(this.order).sort((a, b) => sign * compareKeys(keys[a], keys[b])));
   }
 
-  /** Each pass is stable, so sorting by the last element first leaves the first in charge. */
-  private sortTuples(keys: readonly (readonly unknown[])[]): void {
-    for (let position = keys[0]!.length - 1; position >= 0; position--) {
-      this.sort(
-        keys.map((key) => key[position]),
-        0,
-        keys.length,
-        false,
-      );
+  /** Sorts by kind and then each kind by itself, so that a few nulls do not cost the other keys their fast path. */
+  private sortKinds(keys: readonly unknown[]): void {
+    const { order, words, flip } = this;
+    for (let i = 0; i < keys.length; i++) words[i] = kinds.kindOf(keys[order[i]!], 0) ^ flip;
+    this.sortWords(0, keys.length);
+    for (let from = 0, to; from < keys.length; from = to) {
+      to = this.endOfTie(from, keys.length);
+      const positions = order.slice(from, to);
+      const alike: unknown[] = [];
+      for (let i = 0; i < positions.length; i++) alike.push(keys[positions[i]!]);
+      const sorter = new Sorter(alike.length, flip === 0);
+      sorter.sort(alike, false);
+      for (let i = 0; i < alike.length; i++) order[from + i] = positions[sorter.order[i]!]!;
     }
   }
 
@@ -223,9 +242,20 @@ function distribute(
   }
 }
 
-function isTuples(keys: readonly unknown[]): keys is readonly (readonly unknown[])[] {
-  const width = Array.isArray(keys[0]) ? keys[0].length : Infinity;
-  return width <= 8 && keys.every((key) => Array.isArray(key) && key.length === width);
+/** The positions in arrays that are all of one small length. */
+function positionsOf(keys: readonly (readonly unknown[])[]): number[] | undefined {
+  const first = keys[0]!;
+  return first.length <= MAX_PARTS && keys.every(({ length }) => length === first.length)
+    ? [...first.keys()]
+    : undefined;
+}
+
+/** The field names, in order, of objects that are all of one small shape. */
+function namesOf(keys: readonly Fields[]): string[] | undefined {
+  const names = Object.keys(keys[0]!);
+  return names.length <= MAX_PARTS && keys.every((key) => sameNames(Object.keys(key), names))
+    ? names.sort()
+    : undefined;
 }
 
 /** The high (at byte 0) or low (at byte 4) half of a double, changed so that unsigned order is numeric order. */

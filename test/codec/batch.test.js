@@ -165,4 +165,14 @@ describe('cloneRecord', () => {
     expect(cloneRecord([new Point(1), new Set([2])])).toStrictEqual([new Point(1), new Set([2])]);
     expect(cloneRecord([new Array(3)])).toStrictEqual([new Array(3)]);
   });
+
+  it.each([Set, Map])('gives a new empty %o, with any fields and sharing', (Collection) => {
+    const empty = new Collection();
+    const { copy } = cloneRecord({ copy: empty });
+    expect(copy).toStrictEqual(empty);
+    expect(copy).not.toBe(empty);
+    const [first, second] = cloneRecord([empty, empty]);
+    expect(first).toBe(second);
+    expect(cloneRecord(Object.assign(new Collection(), { limit: 3 })).limit).toBe(3);
+  });
 });

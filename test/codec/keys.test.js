@@ -243,6 +243,9 @@ describe('sortedOrder', () => {
     ['words', (n) => (n >> 12).toString(5)],
     ['long prefixes', (n) => `${'x'.repeat(50)}${n % 3}${'€'.repeat(n & 15)}${n % 100}`],
     ['pairs', (n) => [String(n % 20), n % 300]],
+    ['numbers with gaps', (n) => [null, undefined, NaN, 'n/a', 3n][n & 63] ?? (n & 62 ? n % 500 : [null][n & 1])],
+    ['objects', (n) => ({ z: n % 7, a: n & 8 ? null : String(n % 5), m: [Boolean(n & 16), new Date(n % 3)] })],
+    ['objects with fields in either order', (n) => (n & 1 ? { a: n % 7, b: n % 5 } : { b: n % 5, a: n % 7 })],
   ])('sorts many %s', (_name, make) => {
     const keys = times(10_000, (i) => make(hashKey(i)));
     for (const ascending of [true, false]) {
