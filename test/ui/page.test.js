@@ -153,6 +153,31 @@ describeInBrowser('the page', (open) => {
     await shows(page.locator('output')).toMatch(/^Step 2 of/);
   });
 
+  test('names an attempt that was held and returned, and does not call the first run of its task a retry', async () => {
+    const stage = { jobId: 0, stageId: 0, stageAttemptId: 0, name: 'count at short.js:1', taskCount: 1 };
+    const step = (eventType, state) => ({ type: 'transition', actorId: 'taskAttempt:a0', eventType, state, context: {} });
+    const run = (attemptNumber, outcome) => [
+      { ...stage, type: 'attemptStart', attemptId: `a${attemptNumber}`, partitionId: 0, attemptNumber, executorId: 'e1' },
+      { type: 'attemptEnd', attemptId: `a${attemptNumber}`, outcome, metrics: {} },
+    ];
+    const lines = [
+      linesOf(GOLDEN)[0],
+      { ...stage, type: 'stageStart' },
+      { type: 'actor', actorId: 'taskAttempt:a0', parentId: 'task:0.0.0', executorId: 'e0' },
+      step('hold', 'held'),
+      { ...step('expire', 'returned'), done: true },
+      ...run(1, 'failed'),
+      ...run(2, 'succeeded'),
+    ];
+    const page = await replay(textOf(lines.map((line, time) => ({ ...line, time }))));
+    await go(page, 'stage/0');
+    await shows(rows(card(page, 'Attempts'))).toMatch(/0.0.0 #1 failed e1 .*0.0.0 #2 succeeded retry/);
+    await click(page, 'Machines');
+    await click(page.getByLabel('Actors'), 'Attempt 0.0.0 ahead returned');
+    await click(page, 'Back', 'button');
+    await shows(page.locator('.waits')).toBe('Waits for a free slot');
+  });
+
   test('shows 50,000 attempts in a small document, and finds the one straggler', async () => {
     const stage = { jobId: 0, stageId: 0, stageAttemptId: 0, name: 'count at big.js:1', taskCount: 50_000 };
     const lines = [{ ...linesOf(GOLDEN)[0], time: 0 }, { ...stage, type: 'stageStart', time: 0 }];

@@ -30,11 +30,14 @@ export const KINDS: Readonly<Record<string, string>> = {
   blockManager: 'Storage',
 };
 
-/** Such as `['Attempt', '2.0.5 #1']`. */
+/** Such as `['Attempt', '2.0.5 #1']`. One that was sent ahead has no number unless it begins. */
 export function actorName(model: Model, actorId: string): [kind: string, name: string] {
   const [machineId = '', subject = ''] = actorId.split(/[:@]/);
   const attempt = machineId === 'taskAttempt' ? model.attempts.get(subject) : undefined;
-  return [KINDS[machineId] ?? machineId, attempt ? attemptName(attempt) : subject];
+  const { latest, parentId } = model.actors.all.get(actorId) ?? {};
+  const isAhead = parentId !== undefined && (latest?.state === 'held' || latest?.state === 'returned');
+  const name = attempt ? attemptName(attempt) : isAhead ? `${parentId.split(':')[1]} ahead` : subject;
+  return [KINDS[machineId] ?? machineId, name];
 }
 
 export const shorten = (text: string, length: number): string =>

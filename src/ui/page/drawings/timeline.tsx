@@ -107,7 +107,7 @@ function paintAttempts({ pen, width, colour }: Brush, plot: Plot, from: number, 
       const until = end?.time ?? props.model.now;
       if (until < from || start.time > to) continue;
       const [x, right] = [xOf(start.time), xOf(until)];
-      const isOrdinary = end?.outcome === 'succeeded' && start.attemptNumber === 0 && attempt !== props.chosen;
+      const isOrdinary = end?.outcome === 'succeeded' && !attempt.isRepeat && attempt !== props.chosen;
       // Thousands of attempts may share a pixel. One is enough, and it must not hide a failure.
       if (isOrdinary && Math.max(right, x + 1) <= painted) continue;
       const left = isOrdinary ? Math.max(x, painted) : x;
@@ -118,7 +118,7 @@ function paintAttempts({ pen, width, colour }: Brush, plot: Plot, from: number, 
         const waitX = Math.max(left, xOf(wait.from));
         fill('wait', waitX, top, Math.max(0, Math.min(painted, xOf(wait.to ?? until)) - waitX), height);
       }
-      if (start.attemptNumber > 0) fill(start.speculative ? 'speculative' : 'retry', left, top, length, height / 4);
+      if (attempt.isRepeat) fill(start.speculative ? 'speculative' : 'retry', left, top, length, height / 4);
       if (length > 52 && height > 14) {
         pen.textAlign = 'left';
         pen.fillStyle = colour('on-fill');

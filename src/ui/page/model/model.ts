@@ -20,6 +20,8 @@ export interface Stage {
 export interface StageRun {
   readonly start: LineOf<'stageStart'>;
   end?: LineOf<'stageEnd'>;
+  /** The partitions that have had an attempt, and those that have had a successful one. */
+  readonly begun: Set<number>;
   readonly done: Set<number>;
   running: number;
   failed: number;
@@ -29,6 +31,8 @@ export interface Attempt {
   readonly start: LineOf<'attemptStart'>;
   end?: LineOf<'attemptEnd'>;
   readonly run: StageRun | undefined;
+  /** A retry or a speculative copy. */
+  readonly isRepeat: boolean;
   readonly waits: { readonly from: number; to?: number }[];
 }
 
@@ -145,7 +149,7 @@ export class Model {
     const { jobId, stageId, name, taskCount } = start;
     const stage = this.stages.get(stageId) ?? { stageId, name, runs: [], attempts: [] };
     this.stages.set(stageId, stage);
-    stage.runs.push({ start, done: new Set(), running: 0, failed: 0 });
+    stage.runs.push({ start, begun: new Set(), done: new Set(), running: 0, failed: 0 });
     const stages = this.jobs.get(jobId)?.stages;
     if (stages?.every((planned) => planned.stageId !== stageId)) {
       stages.push({ stageId, name, taskCount, parentStageIds: [], rdds: [], omittedRdds: 0 });
@@ -153,12 +157,16 @@ export class Model {
   }
 
   #startAttempt(start: LineOf<'attemptStart'>): void {
-    const attempt = { start, end: undefined, run: this.#runOf(start), waits: [] };
+    const run = this.#runOf(start);
+    // Number 0 may have gone to an attempt that was sent ahead and never began.
+    const isFirst = !this.hasGap && run?.begun.has(start.partitionId) === false;
+    run?.begun.add(start.partitionId);
+    const attempt = { start, end: undefined, run, isRepeat: start.attemptNumber > (isFirst ? 1 : 0), waits: [] };
     this.attempts.set(start.attemptId, attempt);
     this.running.add(attempt);
     this.stages.get(start.stageId)?.attempts.push(attempt);
     this.#executorOf(start.executorId).running++;
-    if (attempt.run) attempt.run.running++;
+    if (run) run.running++;
   }
 
   #endAttempt(end: LineOf<'attemptEnd'>): void {

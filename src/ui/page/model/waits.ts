@@ -39,6 +39,7 @@ export function waitsOf(model: Model, attemptId: string, index = Infinity): Wait
       .map(({ start }) => start.attemptId);
   };
 
+  if (step?.state === 'held') return [{ what: 'a free slot', relation: '', holders: [] }];
   return claimsAt(step).map(({ kind, subject, actor: actorId }): Wait => {
     if (actorId !== undefined) {
       const { loader, writer, readers = [] } = (stepAt(model.actors.all.get(actorId), index)?.context ?? {}) as Holding;

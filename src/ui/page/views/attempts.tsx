@@ -21,11 +21,11 @@ export function describeMetric(name: string): { title: string; format: (value: n
 }
 
 function Status({ attempt }: { attempt: Attempt }): VNode {
-  const { speculative, attemptNumber } = attempt.start;
+  const { speculative } = attempt.start;
   return (
     <>
       <Badge status={statusOf(attempt)} />{' '}
-      {attemptNumber > 0 && <Badge status={speculative ? 'speculative' : 'retry'} />}
+      {attempt.isRepeat && <Badge status={speculative ? 'speculative' : 'retry'} />}
     </>
   );
 }
