@@ -49,8 +49,8 @@ export type TaskEvent =
   | { type: 'sendAhead'; attemptId: string; executorId: string }
   /** The held attempt has got a slot. */
   | { type: 'attemptBegan' }
-  /** The held attempt is over without a sign of having begun: its executor gave it back, or else was `lost`. */
-  | { type: 'attemptReturned'; attemptId: string; lost: boolean }
+  /** The held attempt is over without a sign of having begun: its executor gave it back, or was lost. */
+  | { type: 'attemptReturned'; attemptId: string; mayHaveRun: boolean }
   /** The executor that holds the attempt has fallen silent. */
   | { type: 'recall' }
   | ({ type: 'attemptEnded' } & AttemptEnding)
@@ -128,20 +128,19 @@ export const taskMachine = setup({
     sendAhead: enqueueActions(({ event, enqueue }) => {
       assertEvent(event, 'sendAhead');
       const { attemptId, executorId } = event;
-      enqueue.assign({ held: { attemptId, executorId, killReason: null, timedOut: false }, launches: 1 });
+      enqueue.assign({ held: { attemptId, executorId, killReason: null, timedOut: false } });
       enqueue.emit({ type: 'sendAhead', attemptId });
     }),
-    beginAttempt: enqueueActions(({ context: { attempts, held }, enqueue }) => {
+    beginAttempt: enqueueActions(({ context: { attempts, held, launches }, enqueue }) => {
       const { attemptId, killReason } = held!;
-      enqueue.assign({ attempts: [...attempts, held!], held: null });
+      enqueue.assign({ attempts: [...attempts, held!], held: null, launches: launches || 1 });
       enqueue.emit({ type: 'beginAttempt', attemptId });
       // It crossed with its withdrawal, so now it has code to stop, and a grace period to stop in.
       if (killReason !== null) enqueue.emit({ type: 'killAttempt', attemptId, reason: killReason, interrupt: false });
     }),
     dropAttempt: enqueueActions(({ context: { launches }, event, enqueue }) => {
       assertEvent(event, 'attemptReturned');
-      // Its number is used again only if it is certain that no code has seen it.
-      enqueue.assign({ held: null, launches: launches === 1 && !event.lost ? 0 : launches });
+      enqueue.assign({ held: null, launches: event.mayHaveRun ? launches || 1 : launches });
       enqueue.emit({ type: 'dropAttempt', attemptId: event.attemptId });
     }),
     recall: enqueueActions(({ context, enqueue }) => withdraw(enqueue, context, 'its task was taken back')),

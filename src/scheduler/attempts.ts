@@ -200,10 +200,10 @@ export class Attempts {
     );
   }
 
-  onReturned(attemptId: string, lost = false): void {
+  onReturned(attemptId: string, mayHaveRun = false): void {
     const record = this.running.get(attemptId)!;
     undoAll(record);
-    this.#tell(record, { type: 'attemptReturned', attemptId, lost });
+    this.#tell(record, { type: 'attemptReturned', attemptId, mayHaveRun });
     this.#forget(record);
   }
 
@@ -219,7 +219,9 @@ export class Attempts {
   }
 
   onExecutorLost(executor: ExecutorHandle, reason: string, hasCrashed: boolean): void {
-    for (const { attemptId } of this.loadOf(executor).held) this.onReturned(attemptId, true);
+    // An executor's exit comes after its last message, unless its whole worker has gone.
+    const mayHaveRun = executor.link.worker !== undefined && !hasCrashed;
+    for (const { attemptId } of this.loadOf(executor).held) this.onReturned(attemptId, mayHaveRun);
     const records = [...this.running.values()].filter((record) => record.executor === executor);
     const suspects = records.filter(({ started }) => started).length;
     const error = new Error(`Executor ${executor.executorId} ${reason}.`);

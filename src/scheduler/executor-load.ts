@@ -1,3 +1,4 @@
+import type { TaskEvent } from '../../machines/index.ts';
 import type { Cancel, Clock } from '../ports/index.ts';
 import type { Settings } from '../protocol/settings.ts';
 import type { AttemptRecord } from './attempts.ts';
@@ -77,15 +78,22 @@ export class ExecutorLoad {
       this.#cancelWatch = undefined;
       const beyond = this.#silentPeriods++ - SILENT_PERIODS;
       if (beyond < 0) return this.#watch();
-      for (const { task } of this.held)
-        if (task.actor.getSnapshot().can({ type: 'recall' })) task.actor.send({ type: 'recall' });
+      this.#tellHeld(() => ({ type: 'recall' }));
       // An attempt with a slot explains the silence, and has its own timeout and grace period.
       if (this.active.size > 0) return;
       if (beyond * this.#settings.holdMs < this.#settings.killGraceMs) return this.#watch();
-      for (const record of this.held) {
-        const { task, attemptId, executor } = record;
-        const isStillSilent = (): boolean => this.#silentPeriods > SILENT_PERIODS && this.held.has(record);
-        executor.whenCaughtUp(() => isStillSilent() && task.actor.send({ type: 'overdue', attemptId }));
+      this.#tellHeld((attemptId) => ({ type: 'overdue', attemptId }));
+    });
+  }
+
+  /** Nothing is told if it turns out that the link was slow, and not the executor silent. */
+  #tellHeld(eventOf: (attemptId: string) => TaskEvent): void {
+    const [first] = this.held;
+    first?.executor.whenCaughtUp(() => {
+      if (this.#silentPeriods <= SILENT_PERIODS) return;
+      for (const { task, attemptId } of this.held) {
+        const event = eventOf(attemptId);
+        if (task.actor.getSnapshot().can(event)) task.actor.send(event);
       }
     });
   }

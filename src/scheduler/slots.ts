@@ -99,10 +99,11 @@ export class Slots {
     executors: readonly ExecutorHandle[],
     reserved: Set<ExecutorHandle>,
   ): boolean {
-    const { loner } = set;
-    if (loner && open[0]) {
-      if (this.#usedOn(open[0]) === 0) return this.#launch(loner, open[0]);
-      reserved.add(open.shift()!);
+    const [loner, place] = set.lonerFor(open) ?? [];
+    if (loner && place) {
+      if (this.#usedOn(place) === 0) return this.#launch(loner, place);
+      reserved.add(place);
+      open.splice(open.indexOf(place), 1);
     }
     const now = this.#clock.now();
     for (const executor of open) {

@@ -98,24 +98,28 @@ export class TaskSet {
     return this.#requeued.size > 0 || this.depthAhead === 0 ? 0 : this.#pending.size;
   }
 
-  /** A task that wants an executor to itself. */
-  get loner(): Task | undefined {
+  /** A task that wants an executor to itself, with the first of these that it could have. Retries go before copies. */
+  lonerFor(executors: readonly ExecutorHandle[]): [Task, ExecutorHandle] | undefined {
+    let copy: [Task, ExecutorHandle] | undefined;
     for (const task of this.#requeued.keys()) {
       const { alone, attempts } = task.actor.getSnapshot().context;
-      if (alone && attempts.length === 0) return task;
+      const executor = alone && executors.find(({ executorId }) => executorId !== attempts[0]?.executorId);
+      if (executor && attempts.length === 0) return [task, executor];
+      if (executor) copy ??= [task, executor];
     }
-    return undefined;
+    return copy;
   }
 
   /** A task for this offer, if any will take it. Retries go first, so that a job that will fail does so soon. */
   take(offer: Offer): Task | undefined {
     for (const [task, since] of this.#requeued) {
       const { attempts, alone } = task.actor.getSnapshot().context;
+      if (alone) continue;
       if (offer.now < since) offer.wakeAt(since);
       else if (
         attempts.length > 0
           ? attempts[0]!.executorId !== offer.executor.executorId
-          : !alone && this.#pending.accepts(task.partition, since, offer)
+          : this.#pending.accepts(task.partition, since, offer)
       ) {
         return task;
       }

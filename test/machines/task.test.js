@@ -154,7 +154,7 @@ test('T1-T9: any sequence of events gives the instructions and the verdict that 
 describe('a task that is sent ahead', () => {
   const AHEAD = { type: 'sendAhead', attemptId: 'a', executorId: 'on-a' };
   const [BEGAN, RECALL] = [{ type: 'attemptBegan' }, { type: 'recall' }];
-  const returned = (lost) => ({ type: 'attemptReturned', attemptId: 'a', lost });
+  const returned = (mayHaveRun) => ({ type: 'attemptReturned', attemptId: 'a', mayHaveRun });
 
   test('T1: once it has begun, its attempt is like any other', () => {
     const task = newTask();
@@ -164,10 +164,10 @@ describe('a task that is sent ahead', () => {
 
   test.each([
     ['given back', [returned(false)], 0],
-    ['lost with its executor', [returned(true)], 1],
-    ['taken back', [RECALL], 1],
+    ['lost with its worker', [returned(true)], 1],
+    ['taken back', [RECALL], 0],
     ['taken back and then given back', [RECALL, returned(false)], 0],
-  ])('A3, T5: %s, it counts towards no limit, and shares no number with code that may have run', (_, events, attemptNumber) => {
+  ])('A3, T5: %s, it counts towards no limit, and uses up a number only if it may have run', (_, events, attemptNumber) => {
     const task = newTask();
     expect(types(task.send(AHEAD, ...events))).not.toContain('endAttempt');
     expect(task.send(launch('b'))).toMatchObject([{ type: 'startAttempt', attemptNumber }]);

@@ -88,7 +88,7 @@ export const BUGS = {
     ['src/executor/executor.ts', 'this.#slotsInUse < settings.slots', 'true'],
   ],
   'the held attempts of a lost executor are taken for running ones': [
-    ['src/scheduler/attempts.ts', 'this.onReturned(attemptId, true);', ';'],
+    ['src/scheduler/attempts.ts', 'this.onReturned(attemptId, mayHaveRun);', ';'],
   ],
   'a task that its executor gave back is forgotten': [
     ['machines/task.ts', "actions: ['dropAttempt', 'enqueue']", "actions: 'dropAttempt'"],

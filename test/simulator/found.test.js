@@ -1,7 +1,10 @@
 import { simulate } from 'stagelet/testing';
 import { expect, test } from 'vitest';
+import { check } from './programs.js';
 
 // Faults that the fuzzer found, each with its shrunk schedule.
+
+const job = (action, back) => ({ action, back, cancelAt: null });
 
 test('B8, B9: a peer that stands still is passed over before the taskTimeout', async () => {
   const faults = [
@@ -25,4 +28,28 @@ test('A24, A28: the executor for local runs gets the task binary again when it h
   const schedule = { executors: 1, slots: 1, speculation: false, seed: 0, order: [], faults };
   const program = (sc) => sc.runJob(sc.parallelize([], 1), (_, records) => records.toArray(), { local: true });
   expect((await simulate(schedule, program)).result).toEqual([[]]);
+});
+
+test('a part that is removed before the commit is named as the cause', async () => {
+  const faults = [{ kind: 'damage', attempt: 0, after: 0, file: 'checkpoint', index: 0, how: 'delete' }];
+  const schedule = { executors: 1, slots: 1, speculation: false, seed: 0, order: [], faults };
+  const source = { records: 0, partitions: 1, level: null };
+  const nodes = [{ op: 'map', partitions: 1, otherBack: 0, level: 'MEMORY_ONLY', mark: 'checkpoint' }];
+  const program = { source, nodes, rounds: [[job('count', 0)]], options: {} };
+  await expect(check({ schedule, program })).rejects.toThrow('something removed the finished file of partition 0');
+});
+
+test('T4, T9: the speculative copy of a task that must run alone waits for an empty executor', async () => {
+  const faults = [
+    { kind: 'slow', attempt: 5, after: 0, what: 'attempt', ms: 185 },
+    { kind: 'slow', attempt: 0, after: 0, what: 'attempt', ms: 222 },
+    { kind: 'crash', attempt: 3, after: 1, cut: false },
+  ];
+  const order = [1, 3, 1, 3, 1, 3, 3, 3, 0, 5, 0, 0, 2, 0, 0, 0, 3, 0];
+  const schedule = { executors: 2, slots: 2, speculation: true, seed: 0, order, faults };
+  const source = { records: 34, partitions: 6, level: null };
+  const nodes = ['map', 'map', 'counted'].map((op) => ({ op, partitions: 1, otherBack: 0, level: null, mark: null }));
+  const program = { source, nodes, rounds: [[job('collect', 2), job('save', 0)]], options: {} };
+  const { trace } = await check({ schedule, program });
+  expect(trace.filter(({ type, speculative }) => type === 'attemptStart' && speculative)).not.toEqual([]);
 });

@@ -240,7 +240,7 @@ function isExcused(error, { schedule, program, isUnlimited }, { action, cancelAt
   const delivers = !['collect', 'count'].includes(action) || nodes.some(({ mark }) => mark) || options.mapIdIsPartitionId;
   if (/indeterminate stage/.test(error.message)) return delivers && nodes.some(isOrderSensitive);
   if (/after localCheckpoint\(\)/.test(error.message)) return nodes.some(({ mark }) => mark === 'localCheckpoint');
-  return isUnlimited && /the limit of|after \d+ attempts|the checkpoint file/.test(error.message);
+  return isUnlimited && /the limit of|after \d+ attempts|the checkpoint file|removed the finished file/.test(error.message);
 }
 
 /** Runs a case, and throws unless every answer is right. */

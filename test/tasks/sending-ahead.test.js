@@ -49,7 +49,7 @@ describe.each([
 describe('among short tasks', () => {
   const use = sharedContext();
 
-  test('T4, C5: one that crashes its executor is the only one to be charged', async () => {
+  test('T4, C5, A3: one that crashes its executor is the only one to be charged', async () => {
     const { sc, events } = use();
     const counted = sc.accumulator(0);
     const crashing = each(sc, COUNT).map((x) => {
@@ -60,9 +60,10 @@ describe('among short tasks', () => {
     expect([await crashing.collect(), counted.value]).toEqual([ALL, COUNT]);
     const troubled = events.attemptEnd.filter(({ outcome }) => outcome !== 'succeeded');
     expect(troubled).toMatchObject([{ partitionId: 200, outcome: 'lost', charged: true }]);
+    expect(events.attemptStart.filter(({ attemptNumber }) => attemptNumber > 0)).toMatchObject([{ partitionId: 200 }]);
   });
 
-  test('T1: one that blocks its executor keeps no other task waiting, and none runs twice', async () => {
+  test('T1, A3: one that blocks its executor keeps no other task waiting, and none runs twice', async () => {
     const { sc, events, board } = use();
     sc.on('attemptEnd', () => events.attemptEnd.length === COUNT - 1 && board.raise('the rest are done'));
     await each(sc, COUNT).forEach((x) => {
@@ -72,6 +73,7 @@ describe('among short tasks', () => {
     await each(sc, 4).count();
     expect(board.notes().sort((a, b) => a - b)).toEqual(ALL);
     expect([events.attemptStart.length, events.executorLost]).toEqual([COUNT + 4, []]);
+    expect(events.attemptStart.filter(({ attemptNumber }) => attemptNumber > 0)).toEqual([]);
   });
 
   test('T3: one that always throws fails the job at its fourth attempt', async () => {

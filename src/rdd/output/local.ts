@@ -50,8 +50,15 @@ export const prepareLocalOutput: PrepareOutput = async ({ ports, backend }, run,
       await writing(() => disk.makeFolder(parts).then(() => disk.makeFolder(folder)));
       const receipts = await stageParts({ kind: 'file', path, folder, onCluster: backend.cluster !== undefined });
       await writing(async () => {
-        for (const [partition, { id }] of receipts.entries())
-          await disk.publish(join(folder, id), join(parts, partFileName(partition, extension)));
+        for (const [partition, { id }] of receipts.entries()) {
+          await disk
+            .publish(join(folder, id), join(parts, partFileName(partition, extension)))
+            .catch((cause: unknown) => {
+              if ((cause as NodeJS.ErrnoException).code !== 'ENOENT') throw cause;
+              const what = `something removed the finished file of partition ${partition} from ${staging}`;
+              throw new Error(`Cannot write ${path}: ${what}. Leave that folder alone, and run the job again.`);
+            });
+        }
         (await disk.create(join(parts, SUCCESS_MARKER))).close();
       });
       run.check();
