@@ -99,13 +99,13 @@ export class Slots {
     executors: readonly ExecutorHandle[],
     reserved: Set<ExecutorHandle>,
   ): boolean {
-    const [loner, place] = set.lonerFor(open) ?? [];
+    const now = this.#clock.now();
+    const [loner, place] = set.lonerFor(open, now) ?? [];
     if (loner && place) {
       if (this.#usedOn(place) === 0) return this.#launch(loner, place);
       reserved.add(place);
       open.splice(open.indexOf(place), 1);
     }
-    const now = this.#clock.now();
     for (const executor of open) {
       const task = this.#hasRoom(executor) ? set.take({ executor, executors, now, wakeAt: this.#wakeAt }) : undefined;
       if (task) return this.#launch(task, executor);

@@ -99,11 +99,12 @@ export class TaskSet {
   }
 
   /** A task that wants an executor to itself, with the first of these that it could have. Retries go before copies. */
-  lonerFor(executors: readonly ExecutorHandle[]): [Task, ExecutorHandle] | undefined {
+  lonerFor(executors: readonly ExecutorHandle[], now: number): [Task, ExecutorHandle] | undefined {
     let copy: [Task, ExecutorHandle] | undefined;
-    for (const task of this.#requeued.keys()) {
+    for (const [task, since] of this.#requeued) {
       const { alone, attempts } = task.actor.getSnapshot().context;
-      const executor = alone && executors.find(({ executorId }) => executorId !== attempts[0]?.executorId);
+      const executor =
+        alone && since <= now && executors.find(({ executorId }) => executorId !== attempts[0]?.executorId);
       if (executor && attempts.length === 0) return [task, executor];
       if (executor) copy ??= [task, executor];
     }
@@ -114,8 +115,8 @@ export class TaskSet {
   take(offer: Offer): Task | undefined {
     for (const [task, since] of this.#requeued) {
       const { attempts, alone } = task.actor.getSnapshot().context;
-      if (alone) continue;
       if (offer.now < since) offer.wakeAt(since);
+      else if (alone) continue;
       else if (
         attempts.length > 0
           ? attempts[0]!.executorId !== offer.executor.executorId

@@ -53,3 +53,14 @@ test('T4, T9: the speculative copy of a task that must run alone waits for an em
   const { trace } = await check({ schedule, program });
   expect(trace.filter(({ type, speculative }) => type === 'attemptStart' && speculative)).not.toEqual([]);
 });
+
+test('T7, S21: a task that must run alone backs off too, while a stalled attempt has the right to commit', async () => {
+  const faults = [
+    { kind: 'slow', attempt: 0, after: 15, what: 'toDriver', ms: 40_000 },
+    { kind: 'crash', attempt: 2, after: 1, cut: false },
+  ];
+  const schedule = { executors: 2, slots: 1, speculation: true, seed: 0, order: [], faults };
+  const program = { source: { records: 0, partitions: 2, level: null }, nodes: [], rounds: [[job('save', 0)]], options: {} };
+  const { trace } = await check({ schedule, program });
+  expect(trace.filter(({ outcome }) => outcome === 'commitDenied')).not.toEqual([]);
+});

@@ -156,7 +156,7 @@ describe('checkpoints', () => {
     expect([await rdd.collect(), rdd.isCheckpointed()]).toEqual([NUMBERS, true]);
   });
 
-  it('B21: each attempt has its own temporary file, and one that finds the final file there succeeds', async () => {
+  it('B21: each attempt has its own temporary file, which only the driver puts in place, so a retry after a finished file succeeds', async () => {
     const checkpointDir = folder();
     const log = join(folder({ log: '' }), 'log');
     const { sc, events } = inline({ checkpointDir });
@@ -165,14 +165,14 @@ describe('checkpoints', () => {
       const names = readdirSync(checkpointDir, { recursive: true });
       if (n === 0 && names.some((name) => name.endsWith(context.attemptId))) {
         appendFileSync(log, `${names.filter((name) => name.includes('part-')).length}`);
-        if (context.attemptNumber === 0) context.onCompletion(() => Promise.reject(new Error('after publishing')));
+        if (context.attemptNumber === 0) context.onCompletion(() => Promise.reject(new Error('after finishing its file')));
       }
       return n;
     });
     rdd.checkpoint();
     await rdd.count();
     expect(events.attemptEnd.map(({ outcome }) => outcome)).toEqual(['succeeded', 'failed', 'succeeded']);
-    expect([readFileSync(log, 'utf8'), await rdd.collect()]).toEqual(['01', NUMBERS]);
+    expect([readFileSync(log, 'utf8'), await rdd.collect()]).toEqual(['00', NUMBERS]);
     const [part] = partsIn(checkpointDir);
     expect(readdirSync(dirname(dirname(part)), { recursive: true })).toHaveLength(3);
   });
