@@ -239,7 +239,9 @@ function isExcused(error, { schedule, program, isUnlimited }, { action, cancelAt
   const { nodes, options } = program;
   const delivers = !['collect', 'count'].includes(action) || nodes.some(({ mark }) => mark) || options.mapIdIsPartitionId;
   if (/indeterminate stage/.test(error.message)) return delivers && nodes.some(isOrderSensitive);
-  if (/after localCheckpoint\(\)/.test(error.message)) return nodes.some(({ mark }) => mark === 'localCheckpoint');
+  // A program may wrap what the engine throws.
+  const messagesOf = (thrown) => (thrown ? `${thrown.message}\n${messagesOf(thrown.cause)}` : '');
+  if (/after localCheckpoint\(\)/.test(messagesOf(error))) return nodes.some(({ mark }) => mark === 'localCheckpoint');
   return isUnlimited && /the limit of|after \d+ attempts|the checkpoint file|removed the finished file/.test(error.message);
 }
 
