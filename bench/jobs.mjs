@@ -1,7 +1,7 @@
 // What the benchmarks run, and how one job is run and checked.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
@@ -39,16 +39,22 @@ function commandOf(peer, job) {
   return ['stagelet', 'one-thread'].includes(peer) ? [...node, file(`peers/${peer}.mjs`)] : [file('peers/run'), peer];
 }
 
-/** The resident bytes of a process and all below it, from Linux's /proc. */
-function residentBytes(pid) {
+function unlessGone(otherwise, read) {
   try {
-    const own = 1024 * (/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1] ?? 0);
-    const children = readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').match(/\d+/g) ?? [];
-    return children.reduce((sum, child) => sum + residentBytes(child), own);
+    return read();
   } catch (error) {
-    if (error.code === 'ENOENT' || error.code === 'ESRCH') return 0;
+    if (error.code === 'ENOENT' || error.code === 'ESRCH') return otherwise;
     throw error;
   }
+}
+
+/** The resident bytes of a process and all below it, from Linux's /proc. */
+function residentBytes(pid) {
+  return unlessGone(0, () => {
+    const own = 1024 * (/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1] ?? 0);
+    const childrenOf = (thread) => unlessGone([], () => readFileSync(`/proc/${pid}/task/${thread}/children`, 'utf8').match(/\d+/g) ?? []);
+    return readdirSync(`/proc/${pid}/task`).flatMap(childrenOf).reduce((sum, child) => sum + residentBytes(child), own);
+  });
 }
 
 async function execute([command, ...args]) {
