@@ -219,7 +219,12 @@ describeInBrowser('the page', (open) => {
     expect(program).not.toContain('stately.ai');
     const env = { ...process.env, STAGELET_BACKEND: 'inline' };
     const page = await open(await addressFrom(launch(process.execPath, ['main.mjs'], { cwd: project({ 'main.mjs': program }), env })));
-    const announced = () => page.frames()[1].evaluate(() => globalThis.events.filter(({ definition }) => definition).length);
-    await expect.poll(announced, PATIENT).toBe(60);
+    // A task that was sent ahead and given back has two attempts' actors, so attempts are counted by their parents.
+    const announced = async () => {
+      const actors = await page.frames()[1].evaluate(() => globalThis.events.filter(({ definition }) => definition));
+      const of = (machine) => actors.filter(({ sessionId }) => sessionId.startsWith(`${machine}:`));
+      return [of('task').length, new Set(of('taskAttempt').map(({ parentId }) => parentId)).size];
+    };
+    await expect.poll(announced, PATIENT).toEqual([30, 30]);
   });
 });
