@@ -3,6 +3,7 @@ import * as path from 'node:path';
 import { inOrderOfName, isHidden, namesWantedBy, nothingToRead, withPlainMarks } from './globs.ts';
 import type { InputFile, InputFiles } from './index.ts';
 import { openFile } from './node-disk.ts';
+import { SUCCESS_MARKER } from './store.ts';
 
 function statIfPresent(file: string): fs.Stats | undefined {
   try {
@@ -92,7 +93,7 @@ async function filesOf(pattern: string): Promise<InputFile[]> {
   const exists = statIfPresent(pattern) !== undefined;
   const files = exists ? filesAt(path.resolve(pattern)) : await filesMatching(pattern);
   // Output that was saved from an RDD with no partitions holds only its marker.
-  if (files.length > 0 || (exists && fs.existsSync(path.join(pattern, '_SUCCESS')))) return files;
+  if (files.length > 0 || (exists && fs.existsSync(path.join(pattern, SUCCESS_MARKER)))) return files;
   throw nothingToRead(exists || path.isAbsolute(pattern) ? pattern : `${pattern} in ${process.cwd()}`, exists);
 }
 

@@ -9,5 +9,7 @@ export const joinLocation = (folder: string, ...names: string[]): string =>
   isS3(folder) ? [folder, ...names].join('/') : join(folder, ...names);
 
 /** Whether a resolved location is a folder, or lies under it. */
-export const isWithin = (path: string, folder: string): boolean =>
-  isS3(folder) ? `${path}/`.startsWith(`${folder}/`) : join(path, sep).startsWith(join(folder, sep));
+export function isWithin(path: string, folder: string): boolean {
+  const separator = isS3(folder) ? '/' : sep;
+  return path === folder || path.startsWith(folder.endsWith(separator) ? folder : folder + separator);
+}

@@ -1,5 +1,6 @@
-import { dirname, sep } from 'node:path';
+import { dirname } from 'node:path';
 import type { Disk, FileReader, FileWriter } from '../ports/index.ts';
+import { isWithin } from '../ports/paths.ts';
 import type { Report } from './failure.ts';
 
 /** A file's contents, apart from its name: whoever has it open keeps it after it is renamed or removed. */
@@ -26,8 +27,6 @@ export const diskError = (code: string, what: string, path: string): Error =>
   Object.assign(new Error(`${code}: ${what}, '${path}'`), { code });
 
 const missing = (path: string): Error => diskError('ENOENT', 'no such file or directory', path);
-
-export const isWithin = (path: string, folder: string): boolean => path === folder || path.startsWith(folder + sep);
 
 /** The disk that the driver and all executors share. */
 export class MemoryDisk {

@@ -3,9 +3,10 @@ import type { InspectionEvent } from 'xstate';
 import { currentAmbient } from '../executor/current.ts';
 import type { Chance, FileReader, InputFiles, Ports } from '../ports/index.ts';
 import { nodeInput } from '../ports/node-input.ts';
+import { isWithin } from '../ports/paths.ts';
+import { SUCCESS_MARKER } from '../ports/store.ts';
 import { Lane } from './event-loop.ts';
 import type { EventLoop } from './event-loop.ts';
-import { isWithin } from './memory-disk.ts';
 import type { MemoryDisk } from './memory-disk.ts';
 
 /** What the simulated processes have in common. */
@@ -99,8 +100,8 @@ export class Place {
         const lists = [];
         for (const pattern of patterns) {
           const root = resolve(pattern);
-          const isSaved = saved.files.has(root) || saved.files.has(resolve(root, '_SUCCESS'));
-          const parts = [...saved.files].filter(([path]) => isWithin(path, root) && basename(path) !== '_SUCCESS');
+          const isSaved = saved.files.has(root) || saved.files.has(resolve(root, SUCCESS_MARKER));
+          const parts = [...saved.files].filter(([path]) => isWithin(path, root) && basename(path) !== SUCCESS_MARKER);
           const files = parts.map(([path, { bytes }]) => ({ path, size: bytes.length }));
           lists.push(
             isSaved ? files.sort((a, b) => (a.path < b.path ? -1 : 1)) : await real(() => nodeInput.list([pattern])),
