@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises';
 import { isIP, isIPv6 } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect, credsAuthenticator, errors } from '@nats-io/transport-node';
-import type { Msg, NatsConnection, Subscription, TlsOptions } from '@nats-io/transport-node';
+import type { Msg, NatsConnection, NodeConnectionOptions, Subscription, TlsOptions } from '@nats-io/transport-node';
 import { EventEmitter } from 'eventemitter3';
 import { messageOf } from '../protocol/errors.ts';
 import { isLoopback } from './access.ts';
@@ -49,25 +49,21 @@ export class Connection extends EventEmitter<{ up: []; down: []; problem: [messa
 
   /** Rejects with a `ServerProblem`. */
   static async open(access: Access, name: string): Promise<Connection> {
-    const { hostname, port, user, pass, token, creds, ca, cert, key } = access;
+    const { user, pass, token, creds } = access;
     try {
-      // The client checks a certificate against the server's name, and has none to offer for a bare address.
-      const tls = { caFile: ca, certFile: cert, keyFile: key, host: isIP(hostname) ? hostname : undefined };
       const nats = await connect({
+        ...routeTo(access),
         name,
-        servers: `${isIPv6(hostname) ? `[${hostname}]` : hostname}:${port}`,
         user,
         pass,
         token,
         authenticator: creds === undefined ? undefined : credsAuthenticator(await readFile(creds)),
-        tls: access.needsTls ? (tls as TlsOptions) : undefined,
         ignoreClusterUpdates: isLoopback(access),
         ignoreAuthErrorAbort: true,
         maxReconnectAttempts: -1,
         reconnectTimeWait: RECONNECT_MS,
         reconnectJitterTLS: RECONNECT_MS,
         pingInterval: PING_INTERVAL_MS,
-        timeout: CONNECT_TIMEOUT_MS,
         noAsyncTraces: true,
       });
       return new Connection(nats);
@@ -121,6 +117,17 @@ export class Connection extends EventEmitter<{ up: []; down: []; problem: [messa
       this.emit(this.isUp ? 'up' : 'down');
     }
   }
+}
+
+/** The client's options that say where the server is, and how to secure the way there. */
+export function routeTo({ hostname, port, needsTls, ca, cert, key }: Access): NodeConnectionOptions {
+  // The client checks a certificate against the server's name, and has none to offer for a bare address.
+  const tls = { caFile: ca, certFile: cert, keyFile: key, host: isIP(hostname) ? hostname : undefined };
+  return {
+    servers: `${isIPv6(hostname) ? `[${hostname}]` : hostname}:${port}`,
+    tls: needsTls ? (tls as TlsOptions) : undefined,
+    timeout: CONNECT_TIMEOUT_MS,
+  };
 }
 
 const NETWORK_CODE = /^(ECONN|EHOST|ENET|ETIMEDOUT|ENOTFOUND|EAI_|EPIPE|ENODATA|ESERVFAIL)/;

@@ -4,27 +4,24 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { nanoid } from 'nanoid';
 import { Janitor } from '../../backends/janitor.ts';
 import { messageOf } from '../../protocol/errors.ts';
-import { hasCredentials, isLoopback } from '../access.ts';
-import type { Access } from '../access.ts';
 import { ServerProblem } from '../connection.ts';
 import { SUBJECTS } from '../contract.ts';
 import type { Allowance, Announcement, JoinReply, JoinRequest } from '../contract.ts';
 import { Party } from '../party.ts';
 import { VERSION } from '../version.ts';
+import { checkCredentials, checkExposure } from './exposure.ts';
+import type { ExposurePolicy } from './exposure.ts';
 import { Tenant } from './tenant.ts';
 import type { Premises } from './tenant.ts';
 
 const ANNOUNCE_MS = 1000;
 const RETRY_MS = 500;
 
-export interface WorkerSettings {
-  readonly access: Access;
+export interface WorkerSettings extends ExposurePolicy {
   readonly name: string;
   readonly allowance: Allowance;
   readonly maxApplications: number;
   readonly localDir: string;
-  readonly allowUnauthenticated: boolean;
-  log(message: string): void;
 }
 
 /** Offers this machine to the applications on a NATS server. No user code runs in this process. */
@@ -36,6 +33,8 @@ export class Worker {
   /** Each until its executors and files are gone. */
   readonly #tenants = new Set<Tenant>();
   readonly #announcing: NodeJS.Timeout;
+  /** Settles when the server has been checked since the connection last came back. */
+  #checked: Promise<void> = Promise.resolve();
   #isLeaving = false;
   #end!: (error?: Error) => void;
 
@@ -49,18 +48,24 @@ export class Worker {
       if (connection.isUp && !this.#isLeaving) connection.nats.publish(SUBJECTS.announcements, announcement);
     };
     connection.serve(SUBJECTS.rollCall, announce);
-    connection.serve(SUBJECTS.join(workerId), (message) => {
+    connection.serve(SUBJECTS.join(workerId), async (message) => {
+      await this.#checked;
       message.respond(JSON.stringify(this.#admit(message.json())));
     });
     connection.on('problem', log);
     connection.on('down', () => log(`The NATS server at ${access.address} is out of reach. Trying again.`));
     connection.on('up', () => {
-      const danger = dangerOf(settings, party);
-      if (danger) return this.stop(danger);
-      log(`The NATS server at ${access.address} is back.`);
-      announce();
+      // It may have come back with another configuration.
+      this.#checked = patiently(log, async () => {
+        if (!this.#isLeaving) await checkExposure(settings, connection);
+      }).then(
+        () => {
+          log(`The NATS server at ${access.address} is back.`);
+          announce();
+        },
+        (danger: Error) => this.stop(danger),
+      );
     });
-    warnIfOpen(settings, party);
     this.#announcing = setInterval(announce, ANNOUNCE_MS);
     announce();
   }
@@ -68,22 +73,20 @@ export class Worker {
   /** Waits for a server that is not there yet. */
   static async start(settings: WorkerSettings): Promise<Worker> {
     const { access, log } = settings;
-    if (!hasCredentials(access) && needsLogin(settings)) throw unsafe(access, 'no credentials were given');
+    checkCredentials(settings);
     const fault = faultOf(settings.localDir);
     if (fault) throw new Error(`This worker ${fault}.`);
     const workerId = nanoid();
-    for (let said = ''; ; await sleep(RETRY_MS)) {
+    return patiently(log, async () => {
+      const party = await Party.arrive(access, workerId, 'worker');
       try {
-        const party = await Party.arrive(access, workerId, 'worker');
-        const danger = dangerOf(settings, party);
-        if (!danger) return new Worker(settings, party, workerId);
-        await party.leave('');
-        throw danger;
+        await checkExposure(settings, party.connection);
       } catch (error) {
-        if (!(error instanceof ServerProblem) || error.isLasting) throw error;
-        if (said !== error.message) log(`Waiting, because ${(said = error.message)}.`);
+        await party.leave('');
+        throw error;
       }
-    }
+      return new Worker(settings, party, workerId);
+    });
   }
 
   /** Takes no new work, and ends once every driver has let go of its executors. */
@@ -127,6 +130,19 @@ export class Worker {
   }
 }
 
+/** Repeats some work for as long as it meets a problem with the server that may pass. */
+async function patiently<T>(log: WorkerSettings['log'], work: () => Promise<T>): Promise<T> {
+  for (let said = ''; ; await sleep(RETRY_MS)) {
+    try {
+      return await work();
+    } catch (error) {
+      if (!(error instanceof ServerProblem) || error.isLasting) throw error;
+      if (said !== error.message) log(`Waiting, because ${error.message}.`);
+      said = error.message;
+    }
+  }
+}
+
 /** A worker that cannot write would fail every job that it took part in. */
 function faultOf(localDir: string): string | undefined {
   try {
@@ -136,33 +152,4 @@ function faultOf(localDir: string): string | undefined {
   } catch (error) {
     return `cannot write in ${localDir} (${messageOf(error)}). Mend that, or choose another folder with --local-dir`;
   }
-}
-
-/** Reaching a server by loopback does not mean that others cannot reach it, as `nats-server` listens everywhere by default. */
-function warnIfOpen({ allowUnauthenticated, log }: WorkerSettings, party: Party): void {
-  const { host = '' } = party.connection.nats.info ?? {};
-  if (allowUnauthenticated || asksWhoYouAre(party) || isLoopback({ hostname: host })) return;
-  log(
-    `Warning: the NATS server listens on ${host} and has no login. Whoever can reach it can run code on this ` +
-      'machine. Start it with -a 127.0.0.1, or set up a login.',
-  );
-}
-
-const asksWhoYouAre = ({ connection: { nats } }: Party): boolean =>
-  Boolean(nats.info?.auth_required || nats.info?.tls_verify);
-
-const needsLogin = ({ access, allowUnauthenticated }: WorkerSettings): boolean =>
-  !allowUnauthenticated && !isLoopback(access);
-
-/** Credentials protect nothing if the server does not ask for them. */
-function dangerOf(settings: WorkerSettings, party: Party): Error | undefined {
-  if (asksWhoYouAre(party) || !needsLogin(settings)) return undefined;
-  return unsafe(settings.access, 'it lets clients in without credentials');
-}
-
-function unsafe({ address }: Access, why: string): Error {
-  return new Error(
-    `Refusing the NATS server at ${address}, because it is beyond loopback and ${why}. Whoever can publish there ` +
-      'could run code on this machine. Set up a login, or pass --allow-unauthenticated on a network that you trust.',
-  );
 }
