@@ -34,3 +34,11 @@ export type {
   TaskAttemptInstruction,
   WaitKind,
 } from './task-attempt.ts';
+export { workerHealthMachine } from './worker-health.ts';
+export type {
+  WorkerFailure,
+  WorkerHealthContext,
+  WorkerHealthEvent,
+  WorkerHealthInput,
+  WorkerHealthInstruction,
+} from './worker-health.ts';

@@ -25,6 +25,8 @@ export interface AttemptEnding {
   readonly outcome: Outcome;
   /** No retry can help, as when the result cannot be serialised. */
   readonly fatal?: boolean;
+  /** The failure may be its machine's, and there is another to try. It is then neither charged nor fatal. */
+  readonly excused?: boolean;
   /** For an attempt that had started on an executor which then crashed: whether any other had too. */
   readonly crashed?: 'alone' | 'shared';
 }
@@ -151,13 +153,13 @@ export const taskMachine = setup({
       const { attemptId, killReason, timedOut } = attempt;
       const outcome = event.outcome === 'lost' && killReason !== null ? 'killed' : event.outcome;
       const isCrashAlone = outcome === 'lost' && event.crashed === 'alone';
-      const charged = outcome === 'failed' || (outcome === 'killed' && timedOut) || isCrashAlone;
+      const charged = (outcome === 'failed' && !event.excused) || (outcome === 'killed' && timedOut) || isCrashAlone;
       enqueue.assign({
         attempts: context.attempts.filter((other) => other !== attempt),
         failures: context.failures + (charged ? 1 : 0),
         retries: context.retries + (charged || outcome === 'succeeded' ? 0 : 1),
         alone: context.alone || (outcome === 'lost' && event.crashed !== undefined),
-        last: { attemptId, outcome, fatal: event.fatal },
+        last: { attemptId, outcome, fatal: event.excused ? false : event.fatal },
       });
       enqueue.emit({ type: 'endAttempt', attemptId, outcome, killReason, charged });
     }),

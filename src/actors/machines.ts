@@ -1,5 +1,11 @@
 import type { AnyStateMachine } from 'xstate';
-import { blockInfoMachine, loadingGateMachine, taskAttemptMachine, taskMachine } from '../../machines/index.ts';
+import {
+  blockInfoMachine,
+  loadingGateMachine,
+  taskAttemptMachine,
+  taskMachine,
+  workerHealthMachine,
+} from '../../machines/index.ts';
 import type { MachineId } from './observation.ts';
 
 export const MACHINES: Readonly<Record<MachineId, AnyStateMachine>> = {
@@ -7,4 +13,5 @@ export const MACHINES: Readonly<Record<MachineId, AnyStateMachine>> = {
   taskAttempt: taskAttemptMachine,
   blockInfo: blockInfoMachine,
   loadingGate: loadingGateMachine,
+  workerHealth: workerHealthMachine,
 };

@@ -19,11 +19,20 @@ export interface ExecutorListener {
   onLeaving?(): void;
 }
 
+/** The worker on which an executor runs. */
+export interface WorkerInfo {
+  /** Names need not differ. A worker that leaves and joins again has another id. */
+  readonly workerId: string;
+  readonly name: string;
+  /** What the executor was given there. */
+  readonly memoryBytes: number;
+}
+
 export interface ExecutorLink {
   readonly pid: number;
   readonly host: string;
-  /** On a cluster: where it runs, and the memory that it was given there. */
-  readonly worker?: { readonly name: string; readonly memoryBytes: number };
+  /** Absent on one machine. */
+  readonly worker?: WorkerInfo;
   /** Messages arrive in order, or the executor exits. Neither side changes one after sending it. */
   send(messages: readonly ToExecutor[]): void;
   /**
@@ -54,6 +63,10 @@ export interface Cluster {
   readonly absence: Absence;
   /** Settles soon, when the workers that were there at the start are known. */
   readonly surveyed: Promise<void>;
+  /** The workers that could run an executor and have none, because the application wants no more. */
+  readonly spareWorkerIds: readonly string[];
+  /** From now on, a new executor goes to this worker only if no other has as few. */
+  chooseLast(workerId: string): void;
   watch(listener: ClusterListener): void;
 }
 

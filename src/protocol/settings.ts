@@ -62,6 +62,11 @@ export const defaultTuning = {
   peerTimeoutMs: 30_000,
   workerWaitMs: 60_000,
   workerTimeoutMs: 8000,
+  /** How long a task that has failed once waits for a slot on another worker. */
+  retryWaitMs: 3000,
+  /** How long a failing worker is avoided, at first and at most. */
+  asideMs: 15_000,
+  maxAsideMs: 600_000,
   startTimeoutMs: 60_000,
   stopTimeoutMs: 10_000,
   speculationIntervalMs: 100,
@@ -75,6 +80,8 @@ export const defaultTuning = {
   maxStageFailures: 4,
   /** Submissions of one stage for one job, whatever the reason. */
   maxStageSubmissions: 32,
+  /** Failed attempts in a row on one worker, after which it is avoided. */
+  maxWorkerFailures: 3,
   /** Executors in a row that die before they are ready. */
   maxStartFailures: 3,
 };

@@ -13,6 +13,7 @@ import type { AttemptStartEvent, Emit } from './events.ts';
 import { ExecutorLoad } from './executor-load.ts';
 import type { ExecutorHandle, ExecutorPool } from './executor-pool.ts';
 import type { MapOutputTracker } from './map-output-tracker.ts';
+import type { Placement } from './placement.ts';
 import type { Shipper } from './shipper.ts';
 import type { Job } from './stage.ts';
 import type { Task } from './task-set.ts';
@@ -55,6 +56,7 @@ export interface AttemptsHost {
   readonly shipper: Shipper;
   readonly caches: Caches;
   readonly tracker: MapOutputTracker;
+  readonly placement: Placement;
   readonly emit: Emit;
 }
 
@@ -294,7 +296,8 @@ export class Attempts {
 
   #finish(record: AttemptRecord, ending: Ending, crashed?: AttemptEnding['crashed']): void {
     const { attemptId, outcome, fatal } = (record.ending = ending);
-    this.#tell(record, { type: 'attemptEnded', attemptId, outcome, fatal, crashed });
+    const excused = outcome === 'failed' ? this.#host.placement.excuses(record, ending.error) : undefined;
+    this.#tell(record, { type: 'attemptEnded', attemptId, outcome, fatal, excused, crashed });
     this.#forget(record);
   }
 

@@ -85,6 +85,16 @@ export class ExecutorPool {
     return [...this.#executors.values()].filter(({ state }) => state === 'ready');
   }
 
+  /** The workers that have an executor which takes work, or soon will. */
+  get workerIds(): Set<string> {
+    return new Set([...this.#executors.values()].filter(takesWork).flatMap(({ link }) => link.worker?.workerId ?? []));
+  }
+
+  /** Whether an executor is being removed, after which another starts. */
+  get isReplacing(): boolean {
+    return this.#removalReasons.size > 0;
+  }
+
   /** How many executors there would be, if all could start. */
   get places(): number {
     return Math.min(this.#settings.executors, this.#backend.cluster?.places ?? Infinity);

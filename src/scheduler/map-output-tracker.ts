@@ -79,6 +79,10 @@ export class MapOutputTracker {
 
   dropExecutor(executorId: string): void {
     this.#failedAt.delete(executorId);
+    this.dropOutputOf(executorId);
+  }
+
+  dropOutputOf(executorId: string): void {
     this.#dropWhere((status) => status.executorId === executorId);
   }
 

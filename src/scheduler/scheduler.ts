@@ -20,6 +20,7 @@ import { stageFailure } from './failures.ts';
 import { Jobs } from './jobs.ts';
 import { MapOutputTracker } from './map-output-tracker.ts';
 import { Membership } from './membership.ts';
+import { Placement } from './placement.ts';
 import { Shipper } from './shipper.ts';
 import { Slots } from './slots.ts';
 import { Stages } from './stages.ts';
@@ -53,6 +54,7 @@ export class Scheduler {
   readonly #observer: SchedulerObserver;
   readonly #tracker: MapOutputTracker;
   readonly #slots: Slots;
+  readonly #placement: Placement;
   readonly #membership: Membership | undefined;
   readonly #serials = { rdd: 0, shuffle: 0 };
   #bytesSinceCleanUp = 0;
@@ -79,7 +81,11 @@ export class Scheduler {
     const shipper = (this.shipper = new Shipper(pool, collector));
     const caches = (this.caches = new Caches(pool, collector, emit));
     const tracker = (this.#tracker = new MapOutputTracker(pool, collector));
-    const parts = { settings, ports, clock, actors, pool, shipper, caches, tracker, emit };
+    const placement = (this.#placement = new Placement(
+      { settings, ports, actors, pool, tracker, wake },
+      backend.cluster,
+    ));
+    const parts = { settings, ports, clock, actors, pool, shipper, caches, tracker, placement, emit };
     this.attempts = new Attempts(parts);
     const slots = (this.#slots = new Slots(settings, clock, pool, this.attempts, wake));
     const stages = (this.stages = new Stages({ ...parts, slots, perform: this.#perform.bind(this) }));
@@ -150,6 +156,7 @@ export class Scheduler {
       this.#isAwake = false;
       this.jobs.advance();
       this.#failTheImpossible();
+      this.#placement.tidy();
       this.#slots.fill();
       this.#membership?.releaseLeavers();
       if (this.attempts.running.size === 0) this.#onIdle?.();
@@ -206,10 +213,12 @@ export class Scheduler {
         return attempts.replaceExecutor(instruction);
       case 'endAttempt':
         attempts.end(instruction);
+        if (instruction.charged || instruction.outcome === 'failed') this.#placement.onFailed(record);
         this.#slots.release(record);
         this.jobs.onAttemptEnded(record);
         return this.#wake();
       case 'accept':
+        this.#placement.onSucceeded(record);
         task.set.noteWork(workTimeOf(record.ending!.metrics));
         task.set.noteDuration(this.ports.clock.now() - record.launchedAt, ({ actor }) => {
           return attempts.running.get(actor.getSnapshot().context.attempts[0]?.attemptId ?? '')?.launchedAt;
@@ -218,6 +227,7 @@ export class Scheduler {
       case 'fail':
         return this.jobs.onTaskFailed(record, instruction.why);
       case 'failStageAttempt':
+        this.#placement.onFetchFailed(record);
         return this.jobs.onStageAttemptFailed(record);
     }
   }

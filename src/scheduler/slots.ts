@@ -57,7 +57,7 @@ export class Slots {
         .filter((executor) => !reserved.has(executor))
         .sort((a, b) => this.#usedOn(a) - this.#usedOn(b));
       const launched = set.barrier
-        ? this.#launchAll(set, open, reserved)
+        ? this.#launchAll(set, set.barrierPlacesAmong(open), reserved)
         : this.#launchOne(set, open, executors, reserved);
       if (!launched || !set.wantsSlots) wanting.delete(set);
       if (available.every((executor) => !this.#hasRoom(executor)))
@@ -113,7 +113,7 @@ export class Slots {
     return false;
   }
 
-  #launchAll(set: TaskSet, open: ExecutorHandle[], reserved: Set<ExecutorHandle>): boolean {
+  #launchAll(set: TaskSet, open: readonly ExecutorHandle[], reserved: Set<ExecutorHandle>): boolean {
     const { slots } = this.#settings;
     const places = Array.from({ length: slots }, (_, slot) =>
       open.filter((executor) => this.#usedOn(executor) <= slot),

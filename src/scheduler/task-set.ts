@@ -9,6 +9,7 @@ import type { StageStartEvent } from './events.ts';
 import type { ExecutorHandle } from './executor-pool.ts';
 import { PendingTasks } from './pending-tasks.ts';
 import type { Offer } from './pending-tasks.ts';
+import type { Placement } from './placement.ts';
 import type { Job, Stage } from './stage.ts';
 import { ANYWHERE } from './stage-plan.ts';
 import type { Preference, StagePlan } from './stage-plan.ts';
@@ -25,6 +26,7 @@ export interface TaskSetHost {
   readonly settings: Settings;
   readonly clock: Clock;
   readonly actors: ActorHost;
+  readonly placement: Placement;
   perform(task: Task, instruction: TaskInstruction): void;
   /** It will launch nothing more, and its last attempt has ended. */
   onDrained(set: TaskSet): void;
@@ -103,8 +105,9 @@ export class TaskSet {
     let copy: [Task, ExecutorHandle] | undefined;
     for (const [task, since] of this.#requeued) {
       const { alone, attempts } = task.actor.getSnapshot().context;
-      const executor =
-        alone && since <= now && executors.find(({ executorId }) => executorId !== attempts[0]?.executorId);
+      if (!alone || since > now) continue;
+      const allowed = this.#host.placement.narrow(executors, task);
+      const executor = allowed.find(({ executorId }) => executorId !== attempts[0]?.executorId);
       if (executor && attempts.length === 0) return [task, executor];
       if (executor) copy ??= [task, executor];
     }
@@ -116,17 +119,21 @@ export class TaskSet {
     for (const [task, since] of this.#requeued) {
       const { attempts, alone } = task.actor.getSnapshot().context;
       if (offer.now < since) offer.wakeAt(since);
-      else if (alone) continue;
-      else if (
-        attempts.length > 0
-          ? attempts[0]!.executorId !== offer.executor.executorId
-          : this.#pending.accepts(task.partition, since, offer)
-      ) {
+      const own = offer.now < since || alone ? undefined : this.#offerFor(offer, task);
+      if (!own) continue;
+      const [running] = attempts;
+      if (
+        running ? running.executorId !== offer.executor.executorId : this.#pending.accepts(task.partition, since, own)
+      )
         return task;
-      }
     }
-    const partition = this.#pending.take(offer);
+    const fresh = this.#offerFor(offer);
+    const partition = fresh && this.#pending.take(fresh);
     return partition === undefined ? undefined : this.#create(partition);
+  }
+
+  barrierPlacesAmong(executors: readonly ExecutorHandle[]): readonly ExecutorHandle[] {
+    return this.#host.placement.narrowForBarrier(executors, this);
   }
 
   /** Every task of a barrier stage, to be launched together. */
@@ -180,6 +187,13 @@ export class TaskSet {
       this.#cancelSpeculation = clock.after(settings.speculationIntervalMs, check);
     };
     this.#cancelSpeculation ??= clock.after(settings.speculationIntervalMs, check);
+  }
+
+  /** The offer without the executors that the task keeps away from, or nothing if it comes from one of those. */
+  #offerFor(offer: Offer, task?: Task): Offer | undefined {
+    const executors = this.#host.placement.narrow(offer.executors, task);
+    if (executors === offer.executors) return offer;
+    return executors.includes(offer.executor) ? { ...offer, executors } : undefined;
   }
 
   #close(event: TaskEvent): void {

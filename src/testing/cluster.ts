@@ -2,7 +2,7 @@ import { CodeStore } from '../executor/code-store.ts';
 import type { StageCode } from '../executor/code-store.ts';
 import { Executor } from '../executor/executor.ts';
 import type { Cancel } from '../ports/index.ts';
-import type { Backend, ExecutorLink, ExecutorListener, ExecutorSetup } from '../protocol/backend.ts';
+import type { Backend, ExecutorLink, ExecutorListener, ExecutorSetup, WorkerInfo } from '../protocol/backend.ts';
 import type { ToDriver, ToExecutor } from '../protocol/messages.ts';
 import { Lane } from './event-loop.ts';
 import type { EventLoop } from './event-loop.ts';
@@ -50,6 +50,7 @@ export class Host {
   readonly toExecutor = new Lane();
   /** It runs inside the driver, so it cannot die alone. */
   readonly isLocal: boolean;
+  worker: WorkerInfo | undefined;
   readonly #loop: EventLoop;
   readonly #listener: ExecutorListener;
   readonly #watcher: ClusterWatcher;
@@ -109,8 +110,10 @@ export class Cluster implements Backend {
   readonly temporaryPaths: string[] = [];
   readonly #world: World;
   readonly #watcher: ClusterWatcher;
+  readonly #workerIds: readonly string[];
 
-  constructor(world: World, watcher: ClusterWatcher) {
+  constructor(world: World, watcher: ClusterWatcher, workers = 0) {
+    this.#workerIds = Array.from({ length: workers }, (_, index) => `w${index}`);
     this.#world = world;
     this.#watcher = watcher;
   }
@@ -121,10 +124,15 @@ export class Cluster implements Backend {
 
   start(setup: ExecutorSetup, listener: ExecutorListener, isLocal = false): ExecutorLink {
     const host = new Host(this.#world, this.#watcher, setup, listener, isLocal);
+    const sizeOf = (workerId: string): number =>
+      this.alive.filter(({ worker }) => worker?.workerId === workerId).length;
+    const [workerId] = isLocal ? [] : this.#workerIds.toSorted((a, b) => sizeOf(a) - sizeOf(b));
+    if (workerId) host.worker = { workerId, name: workerId, memoryBytes: setup.settings.memoryBytes };
     this.hosts.set(setup.executorId, host);
     return {
       pid: this.hosts.size,
-      host: 'simulator',
+      host: workerId ?? 'simulator',
+      worker: host.worker,
       send: (messages) => host.send(messages),
       kill: () => this.#world.loop.post(new Lane(), () => host.die('was stopped')),
     };

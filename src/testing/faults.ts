@@ -1,4 +1,4 @@
-import { basename } from 'node:path';
+import { basename, dirname } from 'node:path';
 import type { Instantiate } from '../closure/executor-side.ts';
 import type { Context } from '../context/context.ts';
 import type { Parcels, StageCode } from '../executor/code-store.ts';
@@ -43,6 +43,7 @@ export class Faults implements DiskWatcher {
   readonly #throwing = new Map<string, number>();
   /** Requests whose replies become failures, by executor and request id. */
   readonly #doomed = new Set<string>();
+  #badWorker: { readonly workerId: string; readonly how: FaultOf<'badWorker'>['how'] } | undefined;
   readonly #zombies = new Set<{ readonly stageId: number; readonly lane: Lane; readonly ms: number }>();
 
   constructor(host: FaultsHost, faults: readonly Fault[]) {
@@ -54,6 +55,7 @@ export class Faults implements DiskWatcher {
   stop(): void {
     this.#faults = this.#armed = [];
     this.#throwing.clear();
+    this.#badWorker = undefined;
     for (const cancel of this.#alarms) cancel();
   }
 
@@ -79,7 +81,11 @@ export class Faults implements DiskWatcher {
   /** The current attempt's code, with a throw planted in it if one is due. */
   codeFor(code: StageCode): StageCode {
     const { context } = currentAmbient()!;
-    const { attemptId } = context;
+    const { attemptId, executorId } = context;
+    const defect = this.#defectOf(executorId);
+    if (defect === 'throws') throw new Error('The simulator makes every attempt on this worker throw.');
+    if (defect === 'noPackage')
+      throw Object.assign(new Error('The simulator took a package from this worker.'), { code: 'MODULE_NOT_FOUND' });
     let calls = this.#throwing.get(attemptId);
     if (calls === undefined) return code;
     const fail = (when: string): void => {
@@ -117,13 +123,13 @@ export class Faults implements DiskWatcher {
   }
 
   beforeRead(path: string): void {
-    if (!this.#disarm('failRead', path)) return;
+    if (this.#defectAt(path) !== 'badReads' && !this.#disarm('failRead', path)) return;
     this.#host.note(`A read of ${basename(path)} fails.`, currentAmbient()?.context.attemptId);
     throw diskError('EIO', 'i/o error', path);
   }
 
   beforeWrite(path: string): void {
-    if (!this.#disarm('failWrite', path)) return;
+    if (this.#defectAt(path) !== 'fullDisk' && !this.#disarm('failWrite', path)) return;
     this.#host.note(`A write to ${basename(path)} fails.`, currentAmbient()?.context.attemptId);
     throw diskError('ENOSPC', 'no space left on device', path);
   }
@@ -147,6 +153,12 @@ export class Faults implements DiskWatcher {
       if (host.isLocal || host.place.frozen) return;
       note(`Executor ${executorId} crashes${fault.cut ? ', and its last messages are lost' : ''}.`, attemptId);
       host.die('was crashed by the simulator', fault.cut);
+    } else if (fault.kind === 'badWorker') {
+      const { workerId } = host.worker ?? {};
+      const hasOther = cluster.alive.some(({ worker }) => worker && worker.workerId !== workerId);
+      if (workerId === undefined || !hasOther || this.#badWorker) return;
+      this.#badWorker = { workerId, how: fault.how };
+      note(`Worker ${workerId} has the defect '${fault.how}' from now on.`, attemptId);
     } else if (fault.kind === 'slow') {
       const [lane, subject] = (
         {
@@ -168,6 +180,16 @@ export class Faults implements DiskWatcher {
       if (paths.length > 0) this.#damage(fault, paths[fault.index % paths.length]![0]);
       else this.#armed.push(fault);
     } else this.#armed.push(fault);
+  }
+
+  #defectOf(executorId: string): FaultOf<'badWorker'>['how'] | undefined {
+    const worker = this.#host.cluster.hosts.get(executorId)?.worker;
+    return worker?.workerId === this.#badWorker?.workerId ? this.#badWorker?.how : undefined;
+  }
+
+  /** An executor's folder has its id for a name. */
+  #defectAt(path: string): FaultOf<'badWorker'>['how'] | undefined {
+    return this.#is('any', path) ? this.#defectOf(basename(dirname(path))) : undefined;
   }
 
   #damage({ how, index }: FaultOf<'damage'>, path: string): void {

@@ -7,6 +7,8 @@ export interface Schedule {
   readonly executors: number;
   readonly slots: number;
   readonly speculation: boolean;
+  /** The executors are spread over this many workers. Without it, they are on one machine. */
+  readonly workers?: number;
   /** Bytes per executor. Without it, memory is plentiful. */
   readonly memory?: number;
   /** The most records in one batch. Other work can come between any two batches. */
@@ -22,6 +24,7 @@ export interface Schedule {
 
 export const SLOWED = ['attempt', 'toDriver', 'toExecutor'] as const;
 export const FILE_KINDS = ['any', 'cache', 'shuffle', 'checkpoint'] as const;
+export const DEFECTS = ['fullDisk', 'noPackage', 'throws', 'badReads'] as const;
 export const DAMAGES = ['delete', 'truncate', 'corrupt'] as const;
 
 /** `any` is any of the executors' own files. A checkpoint is not one of those. */
@@ -45,6 +48,8 @@ export type Fault = { readonly attempt: number; readonly after: number } & (
    * its stage reads no shuffle, this befalls the next attempt whose stage does.
    */
   | { readonly kind: 'zombie'; readonly ms: number }
+  /** From now on the attempt's worker has a defect. It befalls only one worker, and only if there is another. */
+  | { readonly kind: 'badWorker'; readonly how: (typeof DEFECTS)[number] }
   /** The next request for another executor's block fails. */
   | { readonly kind: 'failFetch' }
   /** The next read or write of such a file fails. */
@@ -65,6 +70,7 @@ const SCHEDULE_CHECKS: Record<keyof Schedule, Check> = {
   executors: isExecutorCount,
   slots: isSlotCount,
   speculation: isBoolean,
+  workers: optional(isExecutorCount),
   memory: optional(isIntegerBetween(1024, Number.MAX_SAFE_INTEGER)),
   batch: optional(isIntegerBetween(1, 1 << 20)),
   hold: optional(isIntegerBetween(1, 1 << 20)),
@@ -81,6 +87,7 @@ const FAULT_CHECKS: Record<Fault['kind'], Record<string, Check>> = {
   crash: { cut: isBoolean },
   slow: { what: oneOf(...SLOWED), ms: isCount },
   zombie: { ms: isCount },
+  badWorker: { how: oneOf(...DEFECTS) },
   failFetch: {},
   failRead: { file: isFileKind },
   failWrite: { file: isFileKind },

@@ -1,7 +1,7 @@
 import * as fc from 'fast-check';
 import { checkOptions, isBoolean, oneOf } from '../check/index.ts';
 import { lastStories } from './failure.ts';
-import { DAMAGES, isExecutorCount, isSlotCount, SLOWED } from './schedule.ts';
+import { DAMAGES, DEFECTS, isExecutorCount, isSlotCount, SLOWED } from './schedule.ts';
 import type { Fault, FileKind, Schedule } from './schedule.ts';
 
 export interface SchedulesOptions {
@@ -12,6 +12,8 @@ export interface SchedulesOptions {
   readonly faults?: boolean | 'unlimited';
   /** Default: from 1 to 4. */
   readonly executors?: number;
+  /** How many workers the executors are spread over, of which one may have a lasting defect. Default: one machine. */
+  readonly workers?: number;
   /** Default: from 1 to 3. */
   readonly slots?: number;
   /** Default: either when there are faults, and off when there are none. */
@@ -22,6 +24,8 @@ export interface SchedulesOptions {
 
 /** Each fault can cost a task one failure and a stage one attempt, and the fourth of either fails the job. */
 const FAULT_BUDGET = 3;
+/** It takes two failures to tell a bad worker from bad luck. */
+const DEFECT_COST = 2;
 const UNLIMITED_FAULTS = 24;
 /** Together these stay below the grace period of a kill, so they never cost an executor. */
 const [MAX_DELAYS, MAX_DELAY_MS] = [3, 600];
@@ -59,13 +63,16 @@ function harm(...files: FileKind[]): fc.Arbitrary<Fault> {
   return fc.oneof(...weighted.map(([weight, arbitrary]) => ({ weight, arbitrary })));
 }
 
-function faultsOf(faults: SchedulesOptions['faults']): fc.Arbitrary<Fault[]> {
+function faultsOf({ faults, workers }: SchedulesOptions): fc.Arbitrary<Fault[]> {
   if (!faults) return fc.constant(null).map(() => []);
   const delays = fc.array(slow(upTo(30, MAX_DELAY_MS)), { maxLength: MAX_DELAYS });
-  const harms =
+  const harmsUpTo = (budget: number): fc.Arbitrary<Fault[]> =>
     faults === 'unlimited'
       ? fc.array(harm('any', 'cache', 'shuffle', 'checkpoint'), { maxLength: UNLIMITED_FAULTS, size: 'max' })
-      : fc.array(harm('any', 'cache', 'shuffle'), { maxLength: FAULT_BUDGET });
+      : fc.array(harm('any', 'cache', 'shuffle'), { maxLength: budget });
+  const defect = fault('badWorker', { how: fc.constantFrom(...DEFECTS) });
+  const withDefect = fc.tuple(harmsUpTo(FAULT_BUDGET - DEFECT_COST), defect).map((parts) => parts.flat());
+  const harms = workers ? fc.oneof(harmsUpTo(FAULT_BUDGET), withDefect, withDefect) : harmsUpTo(FAULT_BUDGET);
   return fc.tuple(delays, harms).map((lists) => lists.flat());
 }
 
@@ -80,6 +87,7 @@ export function schedules(options: SchedulesOptions = {}): fc.Arbitrary<Schedule
   checkOptions('schedules()', options, {
     faults: oneOf(true, false, 'unlimited'),
     executors: isExecutorCount,
+    workers: isExecutorCount,
     slots: isSlotCount,
     speculation: isBoolean,
     tightMemory: isBoolean,
@@ -93,7 +101,7 @@ export function schedules(options: SchedulesOptions = {}): fc.Arbitrary<Schedule
   ];
   const memories = tightMemory === undefined ? [...roomy, ...tight] : tightMemory ? tight : roomy;
   return plain({
-    faults: fc.noBias(faultsOf(faults)),
+    faults: fc.noBias(faultsOf(options)),
     order: fc.array(fc.nat(5), { maxLength: 24, size: 'max' }),
     executors: given(executors, 1, 2, 2, 3, 4),
     slots: given(slots, 1, 2, 3),
@@ -107,6 +115,7 @@ export function schedules(options: SchedulesOptions = {}): fc.Arbitrary<Schedule
       executors,
       slots,
       speculation,
+      ...(options.workers && { workers: options.workers }),
       ...(memory && { memory }),
       ...(batch && { batch }),
       ...(hold && { hold }),

@@ -7,7 +7,7 @@ import type { LogLine } from '../ui/log.ts';
 import { isWithin } from '../ports/paths.ts';
 import { ActorChecks } from './checks/actors.ts';
 import { deadlockAmong, isWaitingInside } from './checks/deadlock.ts';
-import { checkAtRest, checkMemory } from './checks/resources.ts';
+import { checkAtRest, checkHealthAtRest, checkMemory } from './checks/resources.ts';
 import { SchedulingChecks } from './checks/scheduling.ts';
 import { Cluster } from './cluster.ts';
 import type { ClusterWatcher } from './cluster.ts';
@@ -76,7 +76,7 @@ export class Simulator {
       },
     });
     this.#driver = new Place('the driver', world);
-    const cluster = (this.#cluster = new Cluster(world, this.#clusterWatcher()));
+    const cluster = (this.#cluster = new Cluster(world, this.#clusterWatcher(), schedule.workers));
     this.#actors = new ActorChecks(
       ({ name }, blockId) => cluster.hosts.get(name)!.executor.services.blocks.store.blocks.get(blockId),
       this.#report,
@@ -196,7 +196,8 @@ export class Simulator {
     await this.#runUntil('A job that the program left running', isAtRest);
     for (const { actor, machineId, subject, ledger } of this.#actors.live) {
       const [holder] = ledger?.holders ?? [];
-      if (machineId !== 'blockInfo') this.#report(`${actor.id} lives on after every job has ended.`, subject);
+      if (machineId === 'workerHealth') checkHealthAtRest(actor, this.#report);
+      else if (machineId !== 'blockInfo') this.#report(`${actor.id} lives on after every job has ended.`, subject);
       else if (holder)
         this.#report(`Block ${subject} is still locked by ${holder} after every job has ended.`, subject);
     }
@@ -205,8 +206,9 @@ export class Simulator {
 
   #checkNothingIsStored(): void {
     const when = 'after every RDD has been dropped';
-    for (const { subject, place } of this.#actors.live) {
-      this.#report(`Block ${subject} remains on executor ${place.name} ${when}.`, subject);
+    for (const { subject, place, machineId } of this.#actors.live) {
+      if (machineId === 'blockInfo')
+        this.#report(`Block ${subject} remains on executor ${place.name} ${when}.`, subject);
     }
     for (const path of this.world.disk.files.keys()) {
       if (isWithin(path, this.#settings.scratchDir)) this.#report(`The file ${path} remains ${when}.`);

@@ -31,6 +31,45 @@ export const CORNERS = {
     },
     expected: 'after 32 attempts',
   },
+  'full-disk-on-one-worker': {
+    rules: 'T3, T5',
+    about: `A failure that points at its worker is not charged while another could do better, so even one failure is not too many.
+      That worker is set aside, and the next job leaves it out.`,
+    schedule: { executors: 2, workers: 2, faults: [{ kind: 'badWorker', attempt: 0, after: 0, how: 'fullDisk' }] },
+    options: { maxFailures: 1 },
+    program: async (sc) => [await sc.range(0, 3, 1, 3).persist('DISK_ONLY').sum(), await sc.range(0, 2, 1, 2).sum()],
+    expected: [3, 1],
+  },
+  'bad-worker-beside-a-busy-one': {
+    rules: 'T3',
+    about: `While the sound worker is busy, tasks go back to the bad one after a wait, but each keeps its last attempt.
+      The bad one is held back, is let in again when its time is up, and is set aside once the other has done its tasks.`,
+    schedule: {
+      executors: 2,
+      workers: 2,
+      faults: [{ kind: 'badWorker', attempt: 0, after: 0, how: 'throws' }, { kind: 'slow', attempt: 1, after: 2, what: 'attempt', ms: 200_000 }],
+    },
+    program: (sc) => sc.range(0, 4, 1, 4).sum(),
+    expected: 6,
+  },
+  'worker-on-probation': {
+    rules: 'T3',
+    about: 'A worker that was set aside gets work again after a while, and is trusted once it succeeds.',
+    schedule: {
+      executors: 2,
+      workers: 2,
+      faults: [{ kind: 'failWrite', attempt: 0, after: 0, file: 'cache' }, { kind: 'slow', attempt: 2, after: 2, what: 'attempt', ms: 20_000 }],
+    },
+    program: async (sc) => [await sc.range(0, 1, 1, 1).persist('DISK_ONLY').count(), await sc.range(0, 3, 1, 3).sum()],
+    expected: [1, 3],
+  },
+  'unreadable-worker': {
+    rules: 'S8, S9',
+    about: 'A worker whose map output twice cannot be read makes no more, so the third stage attempt succeeds.',
+    schedule: { executors: 2, workers: 2, faults: [{ kind: 'badWorker', attempt: 0, after: 0, how: 'badReads' }] },
+    program: (sc) => sc.range(0, 4, 1, 2).map((x) => [x, x]).groupByKey(1).count(),
+    expected: 4,
+  },
   'result-cannot-travel': {
     rules: 'T6',
     about: 'A result that cannot be serialised fails the job without a retry.',

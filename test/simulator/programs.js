@@ -167,6 +167,16 @@ const THEMES = {
     shape: { tightMemory: false },
     least: 2,
   },
+  // One of two workers may have a lasting defect.
+  workers: {
+    operators: ['map', 'counted', 'reduceByKey', 'groupByKey', 'repartition'],
+    actions: ['collect', 'count', 'save'],
+    level: fc.constantFrom(null, null, 'MEMORY_ONLY', 'DISK_ONLY'),
+    mark: fc.constant(null),
+    shape: { workers: 2 },
+    least: 2,
+    most: 6,
+  },
   // Enough tasks for some to be sent ahead.
   queues: {
     operators: ['map', 'counted', 'callbacks', 'reduceByKey'],

@@ -86,6 +86,17 @@ export class NatsBackend implements Backend, Cluster {
     return this.#staying().reduce((sum, { allowance }) => sum + allowance.executors, 0);
   }
 
+  get spareWorkerIds(): string[] {
+    const spare = this.#staying().filter(({ executors, startFailures }) => executors.size + startFailures === 0);
+    return spare.map(({ sessionId }) => sessionId);
+  }
+
+  chooseLast(workerId: string): void {
+    const member = this.#members.get(workerId);
+    // Among equals, `start` takes the first in the map.
+    if (member && this.#members.delete(workerId)) this.#members.set(workerId, member);
+  }
+
   watch(listener: ClusterListener): void {
     this.#listener = listener;
   }
@@ -104,7 +115,7 @@ export class NatsBackend implements Backend, Cluster {
         return executor.pid;
       },
       host: member.name,
-      worker: { name: member.name, memoryBytes },
+      worker: { workerId: member.sessionId, name: member.name, memoryBytes },
       send: (all) => {
         if (!member.executors.has(executorId)) return;
         const messages = all.map((message) => this.#blobs.divert(executorId, message));

@@ -20,7 +20,7 @@ export interface Watched {
   isHandling: boolean;
 }
 
-/** Watches every actor of the four machines from outside. */
+/** Watches every actor from outside. */
 export class ActorChecks {
   readonly #live = new Map<unknown, Watched>();
   readonly #histories = new Map<string, AttemptHistory>();

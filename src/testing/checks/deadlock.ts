@@ -27,6 +27,8 @@ function waitsOf(watched: Watched): string[] {
       return contextOf<LoadingGateContext>(watched).waiters.map(
         ({ owner }) => `${owner} waits at the gate of block ${subject} on executor ${place.name}, ${heldBy}.`,
       );
+    case 'workerHealth':
+      return [`Worker ${subject} is ${stateName(actor.getSnapshot().value)}.`];
     case 'taskAttempt': {
       const who = `Attempt ${subject} on executor ${place.name}`;
       const state = stateName(actor.getSnapshot().value);

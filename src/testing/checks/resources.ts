@@ -1,3 +1,5 @@
+import type { AnyActorRef } from 'xstate';
+import type { WorkerHealthContext } from '../../../machines/index.ts';
 import type { MemoryPool } from '../../storage/memory-pool.ts';
 import type { Host } from '../cluster.ts';
 import type { Report } from '../failure.ts';
@@ -53,4 +55,9 @@ export function checkAtRest(host: Host, advertised: ReadonlySet<string>, report:
     if (executorId === place.name && !blocks.has(blockId))
       report(`The driver believes that block ${blockId} is ${where}, but it is gone.`, blockId);
   }
+}
+
+export function checkHealthAtRest(actor: AnyActorRef, report: Report): void {
+  const [failure] = (actor.getSnapshot() as { context: WorkerHealthContext }).context.failures;
+  if (failure) report(`${actor.id} still holds task ${failure.task} against its worker after every job has ended.`);
 }

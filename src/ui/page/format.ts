@@ -27,6 +27,7 @@ export const KINDS: Readonly<Record<string, string>> = {
   taskAttempt: 'Attempt',
   blockInfo: 'Lock',
   loadingGate: 'Gate',
+  workerHealth: 'Worker',
   blockManager: 'Storage',
 };
 
