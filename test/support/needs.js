@@ -13,16 +13,22 @@ export function needs({ name: program, variable, commands }) {
     process.env.PATH.split(delimiter)
       .flatMap((folder) => commands.map((command) => join(folder, command)))
       .find((candidate) => existsSync(candidate));
-  return {
-    path,
-    describe(name, ...rest) {
-      if (!path) {
-        const advice = `Install it, or set ${variable} to its path.`;
-        if (process.env.CI) throw new Error(`The suite "${name}" needs ${program}. ${advice}`);
-        // Not through the console, which vitest drops for a file whose tests are all skipped.
-        process.stderr.write(`Skipped the suite "${name}", which needs ${program}. ${advice}\n`);
-      }
-      describe.skipIf(!path)(name, ...rest);
-    },
+  return { path, describe: describeWith(program, path, `Install it, or set ${variable} to its path.`) };
+}
+
+/** The same for the packages of a folder of tests that has a package.json of its own. */
+export function needsInstall(folder) {
+  const isInstalled = existsSync(join(folder, 'node_modules', '.package-lock.json'));
+  return { describe: describeWith('packages of its own', isInstalled, `Run "npm ci" in ${folder}.`) };
+}
+
+function describeWith(needed, isThere, advice) {
+  return (name, ...rest) => {
+    if (!isThere) {
+      if (process.env.CI) throw new Error(`The suite "${name}" needs ${needed}. ${advice}`);
+      // Not through the console, which vitest drops for a file whose tests are all skipped.
+      process.stderr.write(`Skipped the suite "${name}", which needs ${needed}. ${advice}\n`);
+    }
+    describe.skipIf(!isThere)(name, ...rest);
   };
 }
