@@ -1,18 +1,30 @@
 import { existsSync } from 'node:fs';
-import { createRequire } from 'node:module';
-import { dirname, join, resolve } from 'node:path';
+import { basename, dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { createRequire } from '../closure/executor-side.ts';
 import { formatBytes } from '../protocol/errors.ts';
 import type { Settings } from '../protocol/settings.ts';
+import { START_FOLDER } from './flags.ts';
 
 const ENTRY = 'stagelet-executor.js';
+
+let hasStarted = false;
+
+export function markAsStarted(): void {
+  hasStarted = true;
+}
+
+/** Whether this is an executor that is still running what `--import` or `--require` named. */
+export const isPreloading = (): boolean => !hasStarted && basename(process.argv[1] ?? '') === ENTRY;
 
 /** The script that executors run. It lies beside this one, unless a bundler has moved stagelet into the program. */
 export function executorEntry(): string {
   const beside = import.meta.url && join(dirname(fileURLToPath(import.meta.url)), ENTRY);
   if (beside && existsSync(beside)) return beside;
+  // A bundler may have dropped `import.meta.url`, or fixed it at a folder of the machine that made the bundle.
+  const bundle = beside && existsSync(dirname(beside)) ? beside : resolve(START_FOLDER, process.argv[1] ?? ENTRY);
   try {
-    const manifest = createRequire(beside || resolve(process.argv[1] ?? ENTRY)).resolve('stagelet/package.json');
+    const manifest = createRequire(bundle).resolve('stagelet/package.json');
     return join(dirname(manifest), 'dist', ENTRY);
   } catch (cause) {
     const advice = 'Keep the stagelet package installed where the bundle runs, and mark it as external.';
@@ -50,6 +62,6 @@ export function outOfMemory({ memoryBytes }: Settings): string {
 /** `wasReady` says whether it ever spoke. If not, no task is to blame. */
 export function exited(code: number | null, wasReady: boolean): string {
   if (!wasReady)
-    return `exited with code ${code} while starting. Check NODE_OPTIONS, and that stagelet is installed whole`;
+    return `exited with code ${code} while starting. Check NODE_OPTIONS and what Node's flags preload, and that stagelet is installed whole`;
   return `exited with code ${code}. A task must not call process.exit() or leave an error uncaught; throw to fail it`;
 }

@@ -1,31 +1,41 @@
-import { parentPort, workerData } from 'node:worker_threads';
+import { parentPort } from 'node:worker_threads';
+import { adoptVitestRoot } from '../closure/executor-side.ts';
 import { Executor } from '../executor/executor.ts';
+import type { Ports } from '../ports/index.ts';
 import { nodePorts, sharedProcessPorts } from '../ports/node.ts';
-import type { ExecutorSetup } from '../protocol/backend.ts';
-import type { ToExecutor } from '../protocol/messages.ts';
+import { type Inbound, unwrap, wrap } from './channel.ts';
+import { markAsStarted } from './executor-entry.ts';
 import { adoptSurroundings } from './surroundings.ts';
-import type { Surroundings } from './surroundings.ts';
 
 // The script of an executor that is a worker thread or a child process.
 
+interface Source {
+  on(event: 'message', listener: (message: unknown) => void): unknown;
+}
+
+function serve(source: Source, ports: Ports, post: (message: object) => void | Promise<unknown>): void {
+  let executor: Executor | undefined;
+  source.on('message', (message: unknown) => {
+    const body = unwrap<Inbound>(message);
+    if (body === undefined) return;
+    if ('cwd' in body) return adoptSurroundings(body);
+    if (!('setup' in body)) return executor!.receive(body);
+    adoptVitestRoot(body.vitestRoot);
+    executor = new Executor(body.setup, ports, (messages) => post(wrap(messages)));
+  });
+  markAsStarted();
+  void post(wrap('listening'));
+}
+
 if (parentPort) {
-  const port = parentPort;
-  const executor = new Executor(workerData as ExecutorSetup, sharedProcessPorts, (messages) =>
-    port.postMessage(messages),
-  );
-  port.on('message', (messages: ToExecutor[]) => executor.receive(messages));
+  serve(parentPort, sharedProcessPorts, parentPort.postMessage.bind(parentPort));
 } else {
   // Ctrl-C reaches the whole process group. Whether it ends the program is for the driver to say.
   process.on('SIGINT', () => {});
   process.on('disconnect', () => process.exit());
   const send = process.send!.bind(process);
-  // Some packages report to whoever forked them, which the driver must not take for an executor's messages.
+  // Some packages act differently in a forked process, and a task should find them as the driver does.
   delete process.send;
-  let executor: Executor | undefined;
-  process.on('message', (message: ExecutorSetup | Surroundings | ToExecutor[]) => {
-    if (Array.isArray(message)) executor!.receive(message);
-    else if ('cwd' in message) adoptSurroundings(message);
-    // A send fails only when the driver has gone, and then `disconnect` follows.
-    else executor = new Executor(message, nodePorts, (messages) => new Promise((sent) => send(messages, sent)));
-  });
+  // A send fails only when the driver has gone, and then `disconnect` follows.
+  serve(process, nodePorts, (message) => new Promise((sent) => send(message, sent)));
 }

@@ -1,9 +1,11 @@
 import { fork } from 'node:child_process';
+import { existsSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { hostname } from 'node:os';
 import type { ExecutorLink, ExecutorListener, ExecutorSetup } from '../protocol/backend.ts';
-import type { ToDriver } from '../protocol/messages.ts';
+import { Channel } from './channel.ts';
 import { executorEntry, exited, heapLimits, outOfMemory } from './executor-entry.ts';
+import { inheritedFlags, START_FOLDER } from './flags.ts';
 import type { Janitor } from './janitor.ts';
 import { watchSurroundings } from './surroundings.ts';
 
@@ -12,20 +14,17 @@ const QUOTED_CHARACTERS = 800;
 /** A process that the executor started may hold its stderr open, so the last words get only this long to arrive. */
 const LAST_WORDS_MS = 250;
 
-/** The driver's flags that bear on how packages load. The rest, such as --inspect or --test, are for the driver alone. */
-const INHERITED_FLAG =
-  /^--(conditions=|preserve-symlinks$|enable-source-maps$|expose[-_]gc$|no-warnings$|no-deprecation$)/;
-
 export function startProcess(setup: ExecutorSetup, listener: ExecutorListener, janitor: Janitor): ExecutorLink {
-  const changedSurroundings = watchSurroundings();
   const { oldSpaceMb, firstOldSpaceMb, semiSpaceMb } = heapLimits(setup.settings);
   const child = fork(executorEntry(), process.argv.slice(2), {
     execArgv: [
-      ...process.execArgv.filter((flag) => INHERITED_FLAG.test(flag)),
+      ...inheritedFlags('process'),
       `--max-old-space-size=${oldSpaceMb}`,
       `--initial-old-space-size=${firstOldSpaceMb}`,
       `--max-semi-space-size=${semiSpaceMb}`,
     ],
+    cwd: existsSync(START_FOLDER) ? START_FOLDER : undefined,
+    env: process.env,
     serialization: 'advanced',
     stdio: ['ignore', 'inherit', 'pipe', 'ipc'],
   });
@@ -38,9 +37,14 @@ export function startProcess(setup: ExecutorSetup, listener: ExecutorListener, j
     process.stderr.write(text);
   });
 
-  let wasReady = false;
-  child.once('message', () => (wasReady = true));
   let ended = false;
+  const channel = new Channel(
+    setup,
+    // A send fails only when the executor has gone, and then its exit is reported.
+    (message) => child.connected && child.send(message, () => {}),
+    (messages) => ended || listener.onMessages(messages),
+    watchSurroundings(),
+  );
   const end = (reason: string): void => {
     if (ended) return;
     ended = true;
@@ -54,10 +58,11 @@ export function startProcess(setup: ExecutorSetup, listener: ExecutorListener, j
       return "was killed by SIGKILL. If the system ran out of memory, lower 'memory' or 'executors'";
     const words = tail.trim().slice(-QUOTED_CHARACTERS);
     return (
-      (signal ? `was killed by ${signal}` : exited(code, wasReady)) + (words && `. Its stderr ended with:\n${words}\n`)
+      (signal ? `was killed by ${signal}` : exited(code, channel.hasStarted)) +
+      (words && `. Its stderr ended with:\n${words}\n`)
     );
   };
-  child.on('message', (messages: ToDriver[]) => ended || listener.onMessages(messages));
+  child.on('message', (message) => channel.receive(message));
   child.on('error', (error) => child.pid === undefined && end(`could not be spawned: ${error.message}`));
   child.on('close', (code, signal) => end(explain(code, signal)));
   child.on('exit', (code, signal) => {
@@ -68,18 +73,10 @@ export function startProcess(setup: ExecutorSetup, listener: ExecutorListener, j
   child.unref();
   child.channel?.unref();
   (child.stderr as Socket | null)?.unref();
-  // A send fails only when the executor has gone, and then its exit is reported.
-  const send = (message: object): void => void (child.connected && child.send(message, () => {}));
-  send(setup);
   return {
     pid: child.pid ?? -1,
     host: hostname(),
-    send(messages) {
-      // Every stage sends its binary first, so this looks once for each stage rather than for each task.
-      const surroundings = messages.some(({ type }) => type === 'putBlob') && changedSurroundings();
-      if (surroundings) send(surroundings);
-      send(messages);
-    },
+    send: (messages) => channel.send(messages),
     kill: () => void child.kill('SIGKILL'),
   };
 }

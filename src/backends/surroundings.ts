@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs';
+import { isMainThread } from 'node:worker_threads';
 
 /** The driver's environment variables and working folder, which a task expects to find as its program left them. */
 export interface Surroundings {
@@ -6,10 +7,10 @@ export interface Surroundings {
   readonly cwd: string;
 }
 
-/** Gives a function that says what the surroundings are, if they have changed since it was last called. */
+/** Gives a function that says what the surroundings are, unless they are as it last said. */
 export function watchSurroundings(): () => Surroundings | undefined {
   const read = (): string => JSON.stringify({ env: process.env, cwd: process.cwd() });
-  let last = read();
+  let last: string | undefined;
   return () => {
     const before = last;
     last = read();
@@ -20,5 +21,6 @@ export function watchSurroundings(): () => Surroundings | undefined {
 export function adoptSurroundings({ env, cwd }: Surroundings): void {
   for (const name of Object.keys(process.env)) if (!(name in env)) delete process.env[name];
   Object.assign(process.env, env);
-  if (existsSync(cwd)) process.chdir(cwd);
+  // A thread cannot change folder, and is in that of its process already.
+  if (isMainThread && existsSync(cwd)) process.chdir(cwd);
 }

@@ -1,5 +1,6 @@
 import { compileFunction } from 'node:vm';
 import { privateHook } from './privates.ts';
+import { isSandboxed } from './realm.ts';
 import { Recent } from './recent.ts';
 import type { Code } from './tape.ts';
 
@@ -22,6 +23,9 @@ export type Bind = (values: unknown[]) => void;
 /** Makes the function with its variables unset, since their values may refer back to it. */
 export type Factory = (base: unknown, keys: unknown) => [object, Bind];
 
+type Position = { filename: string; lineOffset: number; columnOffset: number };
+type Compiled = (hook: unknown) => unknown;
+
 const factories = new Recent<Factory>(4096);
 
 export function compile({ text, method, strict, names, file, line, column }: Code): Factory {
@@ -34,9 +38,22 @@ export function compile({ text, method, strict, names, file, line, column }: Cod
   const body = `${open}${text}\n${method ? '}' : ''},þbind]}`;
   return factories.get(`${file}:${line}:${column}:${body}`, () => {
     const position = { filename: file, lineOffset: line, columnOffset: column - open.length };
-    const factory = compileFunction(body, [Name.hook], position)(privateHook) as Factory;
+    const compiled = isSandboxed
+      ? compileInSandbox(body, open.length, position)
+      : compileFunction(body, [Name.hook], position);
+    const factory = (compiled as Compiled)(privateHook) as Factory;
     return method ? (base, keys) => takeMethod(factory(base, keys), base) : factory;
   });
+}
+
+/**
+ * `compileFunction` compiles for Node's own context, whose globals and prototypes are not those of the program. `eval`
+ * stays in this one, but takes no position, so blank lines and spaces put the text, from `start` on, where it was.
+ */
+function compileInSandbox(body: string, start: number, { filename, lineOffset, columnOffset }: Position): Compiled {
+  const padding = '\n'.repeat(lineOffset) + ' '.repeat(Math.max(0, columnOffset + (lineOffset > 0 ? start : 0)));
+  const text = `${REBUILT}(function(${Name.hook}){${body.slice(0, start)}${padding}${body.slice(start)}})`;
+  return globalThis.eval(`${text}\n//# sourceURL=${filename.replace(/\s/g, encodeURIComponent)}`) as Compiled;
 }
 
 function takeMethod([home, bind]: ReturnType<Factory>, base: unknown): ReturnType<Factory> {

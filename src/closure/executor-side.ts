@@ -3,5 +3,8 @@ export { mapStack } from './capture/stack.ts';
 export { ClosureError, RecordError } from './errors.ts';
 export { registerIntrinsics } from './intrinsics.ts';
 export * from './parcel.ts';
+export { isSandboxed } from './realm.ts';
 export { prepare, unpackData } from './rebuild.ts';
 export { cloneData, packData } from './records.ts';
+export { createRequire } from './require.ts';
+export { adoptVitestRoot, vitestRoot } from './vitest.ts';

@@ -1,20 +1,27 @@
 import { existsSync } from 'node:fs';
-import { dirname, join } from 'node:path';
-import { pathToFileURL } from 'node:url';
+import { dirname, isAbsolute, join } from 'node:path';
+import { fileURLToPath, pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
-import { importerFor, requireFor } from './modules.ts';
+import { fromFile, importerFor, requireFor, resolverFor } from './modules.ts';
 import { privateView } from './privates.ts';
+import { importWithVite } from './vitest.ts';
 
 type Callable = (...args: unknown[]) => unknown;
 
 /** Vitest rewrites the specifier in `import()` to a path from a root that lies somewhere above the file. */
 function fromViteId(id: string, file: string): string {
-  if (id.startsWith('/@fs/')) return `file:${id.slice('/@fs'.length)}`;
+  if (id.startsWith('/@fs/')) return fileURLToPath(`file:${id.slice('/@fs'.length)}`);
   if (id.startsWith('/@id/')) return id.slice('/@id/'.length);
   for (let root = file; id.startsWith('/') && root !== dirname(root); root = dirname(root)) {
-    if (existsSync(join(dirname(root), id))) return pathToFileURL(join(dirname(root), id)).href;
+    if (existsSync(join(dirname(root), id))) return join(dirname(root), id);
   }
-  return id;
+  return fromFile(id, file);
+}
+
+function viteImport(id: string, file: string): Promise<unknown> {
+  const target = fromViteId(id, file);
+  const specifier = isAbsolute(target) ? pathToFileURL(target).href : target;
+  return importWithVite(target, { mocks: true }) ?? importerFor(file)(specifier);
 }
 
 /** Values that cannot be copied, but can be made again from inputs that can. */
@@ -27,8 +34,13 @@ export const RECIPES = {
   viteImport:
     (file: string): object =>
     (id: string) =>
-      importerFor(file)(fromViteId(id, file)),
-  meta: (file: string): object => ({ url: pathToFileURL(file).href, filename: file, dirname: dirname(file) }),
+      viteImport(id, file),
+  meta: (file: string): object => ({
+    url: pathToFileURL(file).href,
+    filename: file,
+    dirname: dirname(file),
+    resolve: (specifier: string) => resolverFor(file)(specifier),
+  }),
   privates: privateView,
   /** The executor's global object, under the globals that the program set on the driver. */
   globals: (own: object): object =>

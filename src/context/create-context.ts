@@ -1,4 +1,5 @@
 import { createBackend } from '../backends/index.ts';
+import { checkRuntime } from '../backends/runtime.ts';
 import { warmUp } from '../closure/index.ts';
 import { NatsBackend } from '../cluster/driver/backend.ts';
 import { nodePorts } from '../ports/node.ts';
@@ -10,6 +11,7 @@ import { showProgress } from './progress.ts';
 
 /** Returns at once, while the executors start. An idle context does not keep the process alive. */
 export function createContext(options: ContextOptions = {}): Context {
+  checkRuntime();
   checkContextOptions(options);
   const { inspect, eventLog, progress = process.stderr.isTTY } = options;
   const backend = backendOf(options);

@@ -1,5 +1,6 @@
 import { type Runtime, Session } from 'node:inspector';
 import { ClosureError } from '../errors.ts';
+import { mainGlobal } from '../realm.ts';
 
 /** One of the scopes that a function closes over, with a snapshot of its variables. */
 export interface Scope {
@@ -46,11 +47,11 @@ export function session(): Session {
       const advice = 'Run a Node that has the inspector, and without --permission.';
       throw new ClosureError(`Cannot read what functions capture without node:inspector. ${advice}`, '', { cause });
     }
-    Reflect.set(process, Symbol.for('stagelet.hatch'), hatch);
-    Reflect.set(globalThis, Symbol.for('stagelet.hatch'), hatch);
-    const expression = `(this.process ?? this)[Symbol.for('stagelet.hatch')]`;
+    // The inspector evaluates in Node's own context, whichever one stagelet was loaded into.
+    Reflect.set(mainGlobal, Symbol.for('stagelet.hatch'), hatch);
+    const expression = `this[Symbol.for('stagelet.hatch')]`;
     hatchId = post<{ result: Runtime.RemoteObject }>('Runtime.evaluate', { expression }).result.objectId;
-    for (const holder of [process, globalThis]) Reflect.deleteProperty(holder, Symbol.for('stagelet.hatch'));
+    Reflect.deleteProperty(mainGlobal, Symbol.for('stagelet.hatch'));
   }
   return connected;
 }
