@@ -1,3 +1,5 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
 import { defineConfig } from 'tsdown';
 
 const library = {
@@ -14,6 +16,47 @@ const library = {
   dts: true,
   checks: { pluginTimings: false },
 };
+
+/** Dependencies that are ES modules alone, and one that reads files, which a test may have mocked. */
+const INLINED = /^(?:nanoid|d3-dsv|hyparquet(?:-compressors|-writer)?|fzstd|hysnappy|tinyglobby|fdir)(?:\/|$)/;
+
+// For Jest, whose own `require` cannot load an ES module. Node and bundlers take the ES modules, even for `require`.
+const forJest = {
+  entry: { index: library.entry.index, machines: library.entry.machines, testing: library.entry.testing },
+  outDir: 'dist/for-jest',
+  format: 'cjs',
+  platform: 'node',
+  dts: false,
+  deps: { alwaysBundle: [INLINED], onlyBundle: false },
+  // The executors' script and the live page lie beside this folder, as they do beside an ES module's file.
+  define: { 'import.meta.url': 'require("node:url").pathToFileURL(__dirname).href' },
+  outputOptions: { dynamicImportInCjs: false },
+  plugins: [
+    { name: 'unmocked-builtins', renderChunk: withUnmockedBuiltins },
+    { name: 'types', generateBundle: emitTypes },
+    { name: 'licences', generateBundle: emitLicences },
+  ],
+  checks: { pluginTimings: false, legacyCjs: false },
+};
+
+/** `jest.mock('fs')` is meant for the code under test. `module` and `process` must remain those of the sandbox. */
+function withUnmockedBuiltins(code) {
+  return code.replace(/\brequire\(("(?:node:(?!module"|process")[\w/]+|fs|path|url)")\)/g, 'process.getBuiltinModule($1)');
+}
+
+function emitTypes() {
+  for (const name of Object.keys(forJest.entry)) {
+    this.emitFile({ type: 'asset', fileName: `${name}.d.cts`, source: `export * from '../${name}.js';\n` });
+  }
+}
+
+function emitLicences() {
+  const folders = new Set([...this.getModuleIds()].flatMap((id) => /^.*[\\/]node_modules[\\/][^\\/]+/.exec(id) ?? []));
+  for (const folder of folders) {
+    const source = readFileSync(join(folder, readdirSync(folder).find((name) => /^licen[cs]e/i.test(name))));
+    this.emitFile({ type: 'asset', fileName: `${basename(folder)}.LICENSE`, source });
+  }
+}
 
 // The live page, with its packages inside it, so that it needs no network and users install nothing for it.
 const page = {
@@ -33,4 +76,4 @@ const page = {
   checks: { pluginTimings: false },
 };
 
-export default defineConfig([library, page]);
+export default defineConfig([library, forJest, page]);

@@ -1,4 +1,7 @@
 import { Session } from 'node:inspector';
+import { performance } from 'node:perf_hooks';
+// Not the globals, which a test's fake timers replace.
+import { clearInterval, clearTimeout, setImmediate, setInterval, setTimeout } from 'node:timers';
 import { customAlphabet } from 'nanoid';
 import type { Clock, ObjectStore, Ports } from './index.ts';
 import { nodeDisk } from './node-disk.ts';
