@@ -21,6 +21,9 @@ export interface Announcement {
   readonly workerId: string;
   readonly name: string;
   readonly version: string;
+  /** Node's version, and the format in which its V8 serialises what this worker sends. The first release has neither. */
+  readonly node?: string;
+  readonly format?: number;
 }
 
 /** Opens a session: one unbroken stay of one application on one worker. What it held is gone when it ends. */
@@ -51,6 +54,8 @@ export type ToWorker =
   | { type: 'start'; setup: ExecutorSetup }
   | { type: 'relay'; executorId: string; messages: readonly Relayed[] }
   | { type: 'kill'; executorId: string }
+  /** Asks whether the executor is frozen. */
+  | { type: 'probe'; executorId: string }
   | Echo
   /** An executor of any worker. Nobody need wait for its data any longer. */
   | { type: 'lost'; executorId: string };
@@ -58,6 +63,7 @@ export type ToWorker =
 export type FromWorker =
   | { type: 'spawned'; executorId: string; pid: number }
   | { type: 'relay'; executorId: string; messages: readonly ToDriver[] }
+  | { type: 'probed'; executorId: string; isFrozen: boolean }
   | { type: 'exited'; executorId: string; reason: string }
   | Echo
   | { type: 'leaving' };

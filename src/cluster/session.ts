@@ -1,4 +1,5 @@
-import { deserialize, serialize } from 'node:v8';
+import { deserialize } from 'node:v8';
+import { serialize } from '../ports/serialization.ts';
 import { messageOf } from '../protocol/errors.ts';
 import { MAX_INLINE_BYTES } from './bulk.ts';
 import type { Bulk, Ticket } from './bulk.ts';

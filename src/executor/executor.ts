@@ -70,6 +70,7 @@ export class Executor {
       fetchBlock: (request) => blocks.peers.serve(request),
       replicate: (request) => blocks.peers.receive(request),
       removeCache: ({ cacheId }) => blocks.store.removeCache(cacheId),
+      ping: () => {},
       stop: () => this.#disposeLasting(),
     }));
     this.#held = new HeldAttempts(settings, ports.clock, () => this.#slotsInUse < settings.slots);

@@ -40,6 +40,11 @@ export interface ExecutorLink {
    * and its own until then have come. If that machine is lost, `onExit` comes instead.
    */
   whenCaughtUp?(callback: () => void): void;
+  /**
+   * For a process of its own: whether the system has stopped it, as for SIGSTOP, and it has not run since the last call.
+   * If its machine is lost, `onExit` comes instead.
+   */
+  isFrozen?(): Promise<boolean>;
   /** Ends the executor, whatever it is doing. `onExit` follows. */
   kill(): void;
 }
@@ -77,6 +82,8 @@ export interface Backend {
   start(setup: ExecutorSetup, listener: ExecutorListener): ExecutorLink;
   /** Starts an executor in the driver's own thread, for local runs. */
   startLocal(setup: ExecutorSetup, listener: ExecutorListener): ExecutorLink;
+  /** Settles when what tasks have printed so far has left the driver. `isIdle` says that no attempt is running. */
+  flushOutput?(isIdle: boolean): Promise<void>;
   /** Until cancelled, the path is removed if the driver ends, however it ends. */
   removeOnExit(path: string): Cancel;
   /** Called once every executor has exited. */

@@ -86,6 +86,8 @@ export interface ExecutorService {
   /** Says whether the executor has the block, or is about to. */
   replicate(request: { cache: CacheSpec; partition: number; source: string }): boolean;
   removeCache(request: { cacheId: string }): void;
+  /** Its answer shows that the executor's event loop turns. */
+  ping(request: null): void;
   /** Disposes of what `perExecutor` created. */
   stop(request: null): void;
 }

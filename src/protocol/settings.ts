@@ -67,6 +67,9 @@ export const defaultTuning = {
   /** How long a failing worker is avoided, at first and at most. */
   asideMs: 15_000,
   maxAsideMs: 600_000,
+  /** How long an executor may be frozen before it is replaced, and be silent before a job says that it waits for it. */
+  maxFrozenMs: 10_000,
+  silenceWarningMs: 30_000,
   startTimeoutMs: 60_000,
   stopTimeoutMs: 10_000,
   speculationIntervalMs: 100,

@@ -81,13 +81,17 @@ export class ExecutorPool {
     return this.#gathering ? [] : this.ready.filter(takesWork);
   }
 
+  get all(): ExecutorHandle[] {
+    return [...this.#executors.values()];
+  }
+
   get ready(): ExecutorHandle[] {
-    return [...this.#executors.values()].filter(({ state }) => state === 'ready');
+    return this.all.filter(({ state }) => state === 'ready');
   }
 
   /** The workers that have an executor which takes work, or soon will. */
   get workerIds(): Set<string> {
-    return new Set([...this.#executors.values()].filter(takesWork).flatMap(({ link }) => link.worker?.workerId ?? []));
+    return new Set(this.all.filter(takesWork).flatMap(({ link }) => link.worker?.workerId ?? []));
   }
 
   /** Whether an executor is being removed, after which another starts. */
@@ -233,7 +237,7 @@ export class ExecutorPool {
         this.#gathering = false;
         this.#listener.onChange();
       };
-      if (![...this.#executors.values()].some(({ state }) => state === 'starting')) endGathering();
+      if (!this.all.some(({ state }) => state === 'starting')) endGathering();
       else if (this.#gathering) this.#cancelGathering ??= this.#ports.clock.after(GATHERING_MS, endGathering);
     }
     this.#listener.onChange();

@@ -18,6 +18,7 @@ import { ExecutorPool, LOCAL_EXECUTOR_ID } from './executor-pool.ts';
 import type { ExecutorHandle, Report } from './executor-pool.ts';
 import { stageFailure } from './failures.ts';
 import { Jobs } from './jobs.ts';
+import type { JobHandle } from './jobs.ts';
 import { MapOutputTracker } from './map-output-tracker.ts';
 import { Membership } from './membership.ts';
 import { Placement } from './placement.ts';
@@ -25,6 +26,7 @@ import { Shipper } from './shipper.ts';
 import { Slots } from './slots.ts';
 import { Stages } from './stages.ts';
 import type { Task, TaskSet } from './task-set.ts';
+import { Watchdog } from './watchdog.ts';
 
 export interface SchedulerObserver {
   readonly emit: Emit;
@@ -56,8 +58,11 @@ export class Scheduler {
   readonly #slots: Slots;
   readonly #placement: Placement;
   readonly #membership: Membership | undefined;
+  readonly #watchdog: Watchdog;
   readonly #serials = { rdd: 0, shuffle: 0 };
   #bytesSinceCleanUp = 0;
+  /** Calls of `holding` that have not ended. */
+  #holds = 0;
   #isAwake = false;
   #stopped: Promise<void> | undefined;
   #onIdle: (() => void) | undefined;
@@ -93,6 +98,8 @@ export class Scheduler {
     this.#membership =
       backend.cluster &&
       new Membership({ ...parts, attempts: this.attempts, activeJobs: this.jobs.active, wake }, backend.cluster);
+    const isWaiting = (): boolean => this.jobs.active.size > 0 || this.#holds > 0;
+    this.#watchdog = new Watchdog({ ...parts, attempts: this.attempts, isWaiting });
     pool.fill();
     backend.removeOnExit(settings.scratchDir);
   }
@@ -109,7 +116,8 @@ export class Scheduler {
         submit: (request) => {
           this.pool.fill();
           this.#cleanUpIfDue();
-          return this.jobs.submit(request);
+          this.#watchdog.watch();
+          return this.#afterOutput(this.jobs.submit(request));
         },
         assemble: this.backend.cluster && (() => this.holding(() => this.backend.cluster!.surveyed)),
         generationOf: (shuffleIds) => this.#tracker.generationOf(shuffleIds),
@@ -123,7 +131,12 @@ export class Scheduler {
   /** Keeps the process alive for some work that is not a job. */
   async holding<T>(work: () => Promise<T>): Promise<T> {
     const release = this.ports.clock.keepAlive();
-    return work().finally(release);
+    this.#holds++;
+    this.#watchdog.watch();
+    return work().finally(() => {
+      this.#holds--;
+      release();
+    });
   }
 
   stop(): Promise<void> {
@@ -162,6 +175,22 @@ export class Scheduler {
       if (this.attempts.running.size === 0) this.#onIdle?.();
     });
   };
+
+  /** A job settles only once what its tasks printed has gone out, since the program may exit right after. */
+  #afterOutput(job: JobHandle): JobHandle {
+    const { backend, attempts } = this;
+    if (!backend.flushOutput) return job;
+    let stopWaiting!: (error: AbortError) => void;
+    const cancelled = new Promise<never>((_, reject) => (stopWaiting = reject));
+    const flushed = job.results.finally(() => backend.flushOutput!(attempts.running.size === 0));
+    return {
+      results: Promise.race([flushed, cancelled]),
+      cancel(error) {
+        job.cancel(error);
+        stopWaiting(error);
+      },
+    };
+  }
 
   /** The driver's garbage collector sees a shuffle of gigabytes as a few small objects, so it would let the disk fill. */
   #cleanUpIfDue(): void {

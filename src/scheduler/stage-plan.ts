@@ -1,5 +1,5 @@
-import { serialize } from 'node:v8';
 import type { Parcel } from '../closure/executor-side.ts';
+import { serialize } from '../ports/serialization.ts';
 import { partitionKey } from '../protocol/plan.ts';
 import type { Action, ParcelBytes, ShuffleWrite, TaskBinary } from '../protocol/plan.ts';
 import type { Caches } from './caches.ts';

@@ -51,6 +51,8 @@ export class Host {
   /** It runs inside the driver, so it cannot die alone. */
   readonly isLocal: boolean;
   worker: WorkerInfo | undefined;
+  /** It does nothing any more, as after SIGSTOP, but has not died. */
+  isSuspended = false;
   readonly #loop: EventLoop;
   readonly #listener: ExecutorListener;
   readonly #watcher: ClusterWatcher;
@@ -89,11 +91,17 @@ export class Host {
     if (!this.place.frozen) this.#receive(kills);
   }
 
-  /** The driver hears of it after the messages that are on their way, unless those are cut off too. */
-  die(reason: string, cut = false): void {
-    if (this.place.frozen) return;
+  suspend(): void {
+    this.isSuspended = true;
     this.place.freeze();
     this.#loop.close(this.toExecutor);
+  }
+
+  /** The driver hears of it after the messages that are on their way, unless those are cut off too. */
+  die(reason: string, cut = false): void {
+    if (this.place.frozen && !this.isSuspended) return;
+    this.suspend();
+    this.isSuspended = false;
     if (cut) this.#loop.close(this.toDriver);
     this.#loop.post(cut ? new Lane() : this.toDriver, () => this.#listener.onExit(reason));
   }
@@ -129,7 +137,12 @@ export class Cluster implements Backend {
     const [workerId] = isLocal ? [] : this.#workerIds.toSorted((a, b) => sizeOf(a) - sizeOf(b));
     if (workerId) host.worker = { workerId, name: workerId, memoryBytes: setup.settings.memoryBytes };
     this.hosts.set(setup.executorId, host);
+    const probe = (): Promise<boolean> => this.#world.loop.defer(new Lane(), () => host.isSuspended);
     return {
+      // Pings to sound executors would go on for ever, and hide a deadlock.
+      get isFrozen() {
+        return host.isSuspended ? probe : undefined;
+      },
       pid: this.hosts.size,
       host: workerId ?? 'simulator',
       worker: host.worker,

@@ -56,6 +56,8 @@ export class Faults implements DiskWatcher {
     this.#faults = this.#armed = [];
     this.#throwing.clear();
     this.#badWorker = undefined;
+    // The engine replaces a frozen executor only while the program waits, so one may still be there.
+    for (const host of this.#host.cluster.hosts.values()) if (host.isSuspended) host.die('was frozen to the end');
     for (const cancel of this.#alarms) cancel();
   }
 
@@ -153,6 +155,10 @@ export class Faults implements DiskWatcher {
       if (host.isLocal || host.place.frozen) return;
       note(`Executor ${executorId} crashes${fault.cut ? ', and its last messages are lost' : ''}.`, attemptId);
       host.die('was crashed by the simulator', fault.cut);
+    } else if (fault.kind === 'freeze') {
+      if (host.isLocal || host.place.frozen) return;
+      note(`Executor ${executorId} freezes.`, attemptId);
+      host.suspend();
     } else if (fault.kind === 'badWorker') {
       const { workerId } = host.worker ?? {};
       const hasOther = cluster.alive.some(({ worker }) => worker && worker.workerId !== workerId);

@@ -41,6 +41,8 @@ export type Fault = { readonly attempt: number; readonly after: number } & (
   | { readonly kind: 'kill'; readonly interrupt: boolean }
   /** The attempt's executor dies. `cut` also loses the messages that it had sent. */
   | { readonly kind: 'crash'; readonly cut: boolean }
+  /** The attempt's executor stops for good without dying, as by SIGSTOP. */
+  | { readonly kind: 'freeze' }
   /** The attempt, or the messages from or to its executor, stand still for a while. */
   | { readonly kind: 'slow'; readonly what: (typeof SLOWED)[number]; readonly ms: number }
   /**
@@ -85,6 +87,7 @@ const FAULT_CHECKS: Record<Fault['kind'], Record<string, Check>> = {
   throw: {},
   kill: { interrupt: isBoolean },
   crash: { cut: isBoolean },
+  freeze: {},
   slow: { what: oneOf(...SLOWED), ms: isCount },
   zombie: { ms: isCount },
   badWorker: { how: oneOf(...DEFECTS) },

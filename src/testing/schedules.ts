@@ -52,6 +52,7 @@ function harm(...files: FileKind[]): fc.Arbitrary<Fault> {
     [3, fault('throw', {})],
     [3, fault('kill', { interrupt: fc.boolean() })],
     [3, fault('crash', { cut: fc.boolean() })],
+    [1, fault('freeze', {})],
     // Longer than a kill's grace period, and longer than the wait for a peer.
     [1, slow(fc.constantFrom(3000, 40_000))],
     [3, fault('zombie', { after: upTo(2, 12), ms: upTo(3, 20) })],

@@ -70,6 +70,14 @@ export const CORNERS = {
     program: (sc) => sc.range(0, 4, 1, 2).map((x) => [x, x]).groupByKey(1).count(),
     expected: 4,
   },
+  'frozen-executor': {
+    rules: 'T5, S13',
+    about: 'An executor that is frozen is replaced, and its task is not charged.',
+    schedule: { faults: [{ kind: 'freeze', attempt: 0, after: 2 }] },
+    options: { maxFailures: 1 },
+    program: (sc) => sc.range(0, 3, 1, 2).sum(),
+    expected: 3,
+  },
   'result-cannot-travel': {
     rules: 'T6',
     about: 'A result that cannot be serialised fails the job without a retry.',

@@ -32,12 +32,20 @@ const EXIT_WAIT_MS = 500;
 const farewells = new Set<() => void>();
 const sayFarewells = (): void => farewells.forEach((say) => say());
 
+interface RemoteExecutor {
+  readonly listener: ExecutorListener;
+  /** What waits for each probe that is on its way, oldest first. */
+  readonly probes: ((isFrozen: boolean) => void)[];
+  pid: number;
+  hasSpoken: boolean;
+}
+
 /** A worker, for the length of one session. */
 interface Member {
   readonly sessionId: string;
   readonly name: string;
   readonly allowance: Allowance;
-  readonly executors: Map<string, { listener: ExecutorListener; pid: number; hasSpoken: boolean }>;
+  readonly executors: Map<string, RemoteExecutor>;
   /** What waits for each echo that is on its way, oldest first. */
   readonly echoes: (() => void)[];
   isLeaving: boolean;
@@ -106,7 +114,7 @@ export class NatsBackend implements Backend, Cluster {
       .filter(({ executors, allowance }) => executors.size < allowance.executors)
       .sort((a, b) => a.startFailures - b.startFailures || a.executors.size - b.executors.size);
     if (!member) throw new Error('no worker has room for it');
-    const executor = { listener, pid: -1, hasSpoken: false };
+    const executor: RemoteExecutor = { listener, probes: [], pid: -1, hasSpoken: false };
     member.executors.set(executorId, executor);
     const memoryBytes = Math.min(this.#memoryBytes, member.allowance.memoryBytes);
     this.#send(member, { type: 'start', setup: { executorId, settings: { ...settings, memoryBytes } } });
@@ -124,6 +132,10 @@ export class NatsBackend implements Backend, Cluster {
       whenCaughtUp: (callback) => {
         member.echoes.push(callback);
         this.#send(member, { type: 'echo' });
+      },
+      isFrozen: () => {
+        this.#send(member, { type: 'probe', executorId });
+        return new Promise((resolve) => executor.probes.push(resolve));
       },
       kill: () => {
         this.#send(member, { type: 'kill', executorId });
@@ -206,6 +218,7 @@ export class NatsBackend implements Backend, Cluster {
     const executor = member.executors.get(message.executorId);
     if (!executor) return;
     if (message.type === 'spawned') executor.pid = message.pid;
+    else if (message.type === 'probed') executor.probes.shift()!(message.isFrozen);
     else if (message.type === 'exited') {
       member.startFailures = executor.hasSpoken ? 0 : member.startFailures + 1;
       if (member.startFailures === SUSPICIOUS_START_FAILURES)

@@ -7,7 +7,7 @@ import { STREAM, SUBJECTS } from '../contract.ts';
 import type { Announcement, FromWorker, JoinReply, JoinRequest, ToWorker, Welcome } from '../contract.ts';
 import type { Party } from '../party.ts';
 import type { Session } from '../session.ts';
-import { VERSION } from '../version.ts';
+import { mismatchWith, VERSION } from '../version.ts';
 import type { FromRelay, RelaySetup } from './thread-messages.ts';
 
 const JOIN_TIMEOUT_MS = 3000;
@@ -49,12 +49,12 @@ export class Recruiter {
     return this.#party.leave('the application has ended');
   }
 
-  #consider({ workerId, name, version }: Announcement): void {
+  #consider(announcement: Announcement): void {
+    const { workerId, name } = announcement;
     this.#refusals.get(workerId)?.timer.refresh();
     if (this.#joins.has(workerId)) return;
-    if (version === VERSION) return void this.#joins.set(workerId, this.#join(workerId, name));
-    const remedy = `Install stagelet@${VERSION} there, and start the worker again`;
-    const reason = `worker '${name}' runs stagelet ${version}, but this program runs ${VERSION}. ${remedy}`;
+    const reason = mismatchWith(announcement);
+    if (reason === undefined) return void this.#joins.set(workerId, this.#join(workerId, name));
     if (!this.#refusals.has(workerId)) this.#tell({ type: 'warning', message: `One worker is not used: ${reason}.` });
     this.#noteRefusal(workerId, { reason, isLasting: true });
   }

@@ -1,6 +1,7 @@
-import { deserialize, serialize } from 'node:v8';
+import { deserialize } from 'node:v8';
 import type { Msg, Subscription } from '@nats-io/transport-node';
 import { nanoid } from 'nanoid';
+import { serialize } from '../../ports/serialization.ts';
 import { messageOf } from '../../protocol/errors.ts';
 import { MAX_INLINE_BYTES } from '../bulk.ts';
 import type { Ticket } from '../bulk.ts';

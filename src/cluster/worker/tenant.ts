@@ -65,6 +65,7 @@ export class Tenant {
       else if (message.type === 'echo') this.session.send(message);
       else if (message.type === 'start') this.#start(message.setup);
       else if (message.type === 'lost') this.#exchange.giveUpOn(message.executorId);
+      else if (message.type === 'probe') void this.#probe(message.executorId);
       else if (message.type === 'kill') this.#executors.get(message.executorId)?.link.kill();
       else {
         const whole = await this.#withBlobs(message.messages);
@@ -83,6 +84,11 @@ export class Tenant {
       this.#executors.delete(executorId);
       this.#endIfDrained();
     });
+  }
+
+  async #probe(executorId: string): Promise<void> {
+    const isFrozen = await this.#executors.get(executorId)?.link.isFrozen?.();
+    this.session.send({ type: 'probed', executorId, isFrozen: isFrozen === true });
   }
 
   #endIfDrained(): void {

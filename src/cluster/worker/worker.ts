@@ -8,7 +8,7 @@ import { ServerProblem } from '../connection.ts';
 import { SUBJECTS } from '../contract.ts';
 import type { Allowance, Announcement, JoinReply, JoinRequest } from '../contract.ts';
 import { Party } from '../party.ts';
-import { VERSION } from '../version.ts';
+import { RUNTIME, VERSION } from '../version.ts';
 import { checkCredentials, checkExposure } from './exposure.ts';
 import type { ExposurePolicy } from './exposure.ts';
 import { Tenant } from './tenant.ts';
@@ -43,7 +43,7 @@ export class Worker {
     this.#premises = { party, janitor: new Janitor(), localDir, log };
     this.ended = new Promise<Error | undefined>((resolve) => (this.#end = resolve)).then((error) => this.#leave(error));
     const { connection } = party;
-    const announcement = JSON.stringify({ workerId, name, version: VERSION } satisfies Announcement);
+    const announcement = JSON.stringify({ workerId, name, ...RUNTIME } satisfies Announcement);
     const announce = (): void => {
       if (connection.isUp && !this.#isLeaving) connection.nats.publish(SUBJECTS.announcements, announcement);
     };
