@@ -22,6 +22,13 @@ export async function decodeBatch(bytes: Uint8Array): Promise<unknown[]> {
   return records;
 }
 
+/** Whether two records of a batch may come back with an object in common. Columns always give each its own. */
+export function mayShareObjects(bytes: Uint8Array): boolean {
+  const reader = new Reader(bytes);
+  reader.byte();
+  return reader.count() > 1 && reader.byte() === format.PACKED;
+}
+
 function readColumn(reader: Reader, count: number, tag = reader.byte()): unknown[] {
   switch (tag) {
     case format.UNDEFINED:

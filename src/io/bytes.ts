@@ -1,28 +1,13 @@
-import { pipeline, Readable } from 'node:stream';
-import { createGunzip, gzipSync } from 'node:zlib';
+import { gzipSync } from 'node:zlib';
 import type { FileReader, FileWriter } from '../ports/index.ts';
-import { unreadable } from './errors.ts';
 
 /** Small enough that a chunk's text and records die young, large enough that awaiting each costs nothing. */
 export const CHUNK_BYTES = 64 << 10;
 const WRITE_CHARACTERS = 256 << 10;
 
-export const isGzip = (path: string): boolean => /\.gz(ip)?$/i.test(path);
-
 export async function* readRange(file: FileReader, start: number, end: number): AsyncGenerator<Buffer> {
   for (let position = start; position < end; position += CHUNK_BYTES) {
     yield file.read(position, Math.min(CHUNK_BYTES, end - position));
-  }
-}
-
-export async function* gunzip(chunks: AsyncIterable<Buffer>, path: string): AsyncGenerator<Buffer> {
-  try {
-    // An error of either stream comes out of the iteration, so the callback has nothing to do.
-    yield* pipeline(Readable.from(chunks, { objectMode: false }), createGunzip({ chunkSize: CHUNK_BYTES }), () => {});
-  } catch (error) {
-    const { code, message } = error as NodeJS.ErrnoException;
-    if (!code?.startsWith('Z_')) throw error;
-    throw unreadable(path, `it is cut short, damaged or not gzip (${message}). Fetch it again or rename it.`, error);
   }
 }
 

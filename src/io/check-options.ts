@@ -71,8 +71,11 @@ const SOURCES: Record<SourceName, [string, Checks]> = {
   wholeText: ['wholeTextFiles()', { ...anyFile, encoding: isEncoding }],
   binary: ['binaryFiles()', anyFile],
   jsonLines: ['jsonLines()', lines],
-  csv: ['csvFile()', { ...lines, ...csv, quote: oneOf('"', false) }],
-  parquet: ['parquetFile()', { ...anyFile, columns: isNames, decimals: oneOf('number', 'string') }],
+  csv: ['csvFile()', { ...lines, ...csv, quote: oneOf('"', false), keepEmptyRows: isBoolean }],
+  parquet: [
+    'parquetFile()',
+    { ...anyFile, columns: isNames, decimals: oneOf('number', 'string'), timestamps: oneOf('date', 'string') },
+  ],
   object: ['objectFile()', anyFile],
 };
 

@@ -32,6 +32,8 @@ export interface ReadEnvironment {
   readonly input: Pick<InputFiles, 'open'>;
   /** Present when the user asked to carry on past bad records. Without it, the reader throws at the first. */
   readonly onBadRecord?: (record: BadRecord) => void | Promise<void>;
+  /** Tells the user of a doubt that does not stop the reading. The driver drops repeats of a message. */
+  readonly warn?: (message: string) => void;
 }
 
 /** One way of reading files. Options and splits are plain data, since they cross to the executors. */
@@ -44,7 +46,7 @@ export interface SourceFormat<
   /** On the driver, at the first action: the splits of each partition, in order. */
   plan(patterns: readonly string[], options: Options, environment: PlanEnvironment<Probe, Finding>): Promise<Split[][]>;
   probe?(probe: Probe, options: Options, environment: ReadEnvironment): Promise<Finding>;
-  /** On an executor: the records of one split, in batches that the caller may keep. */
+  /** On an executor: the records of one split, in batches that the caller may keep. No two share an object. */
   read(split: Split, options: Options, environment: ReadEnvironment): AsyncIterable<unknown[]>;
 }
 
@@ -54,8 +56,8 @@ export interface Survey<Options, Shape> {
   isNeeded(options: Options): boolean;
   /** On an executor: the shape of one partition's records, as plain data. */
   scan(batches: AsyncIterable<readonly unknown[]>): Promise<Shape>;
-  /** On the driver: the options to write with, given the shape of each partition in order. */
-  settle(shapes: readonly Shape[], options: Options): Options;
+  /** On the driver: the options to write with, given the shape of each partition in order, or none for no part files. */
+  settle(shapes: readonly Shape[], options: Options): Options | undefined;
 }
 
 /** One way of writing a partition to a part file. */

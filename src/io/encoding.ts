@@ -1,4 +1,5 @@
 import { isAscii, isUtf8 } from 'node:buffer';
+import type { ReadEnvironment } from './contract.ts';
 import { unreadable } from './errors.ts';
 
 const MARKS = [
@@ -8,6 +9,8 @@ const MARKS = [
   { name: 'utf-16be', bytes: Buffer.from([0xfe, 0xff]) },
 ];
 
+const ONLY_GZIP = 'and gzip is the only compression for text. Unpack it.';
+
 /** What lies among text exports, and would pass for text in a code page. */
 const PACKED = [
   { bytes: Buffer.from([0x1f, 0x8b]), problem: 'it is gzip. Give it a name that ends in .gz.' },
@@ -15,9 +18,13 @@ const PACKED = [
     bytes: Buffer.from('PK\x03\x04'),
     problem: 'it is a zip archive or a workbook. Unpack or export it, or leave it out with a glob such as *.csv.',
   },
+  { bytes: Buffer.from([0x28, 0xb5, 0x2f, 0xfd]), problem: `it is Zstandard, ${ONLY_GZIP}` },
+  { bytes: Buffer.from('\xfd7zX', 'latin1'), problem: `it is xz, ${ONLY_GZIP}` },
+  { bytes: Buffer.from('BZh91AY&SY'), problem: `it is bzip2, ${ONLY_GZIP}` },
+  { bytes: Buffer.from('PAR1\x15'), problem: 'it is Parquet. Read it with parquetFile.' },
 ];
 
-export const MARK_BYTES = 4;
+export const MARK_BYTES = 10;
 
 export const NOT_UTF8 = "it is not valid UTF-8. Set the encoding option to the file's, such as 'windows-1252'.";
 
@@ -59,36 +66,52 @@ export function readMark(head: Buffer, path: string, label: string | undefined):
   return { encoding, length: 0 };
 }
 
+/** A file to read as text. */
+export interface TextFile extends Pick<ReadEnvironment, 'warn'> {
+  readonly path: string;
+  /** The encoding option. */
+  readonly label: string | undefined;
+}
+
+/** Any bytes are valid in most code pages, but real text in one is hardly ever valid UTF-8 unless it is ASCII. */
+function warnIfUtf8(chunk: Buffer, encoding: string, { path, warn }: TextFile): void {
+  // A chunk may end inside a character.
+  const whole = isUtf8(chunk) ? chunk : chunk.subarray(0, chunk.findLastIndex((byte) => byte < 0x80) + 1);
+  if (isAscii(whole) || !isUtf8(whole)) return;
+  warn?.(`${path} looks like UTF-8, which comes out garbled as ${encoding}. Read it without the encoding option.`);
+}
+
 /** Turns a file, or a part that starts a line, into UTF-8 with no mark. UTF-8 itself passes unchecked. */
-export async function* toUtf8(
-  chunks: AsyncIterable<Buffer>,
-  path: string,
-  label: string | undefined,
-  atStart: boolean,
-): AsyncGenerator<Buffer> {
+export async function* toUtf8(chunks: AsyncIterable<Buffer>, file: TextFile, atStart: boolean): AsyncGenerator<Buffer> {
   let convert: ((bytes?: Buffer) => Buffer) | undefined;
   let isFirst = true;
   for await (let chunk of chunks) {
     if (isFirst) {
       isFirst = false;
       const { encoding, length } = atStart
-        ? readMark(chunk, path, label)
-        : { encoding: encodingName(label), length: 0 };
+        ? readMark(chunk, file.path, file.label)
+        : { encoding: encodingName(file.label), length: 0 };
       chunk = chunk.subarray(length);
-      if (encoding !== 'utf-8') convert = converter(encoding, path);
+      if (encoding !== 'utf-8') convert = converter(encoding, file);
     }
     yield convert ? convert(chunk) : chunk;
   }
   if (convert) yield convert();
 }
 
-function converter(encoding: string, path: string): (bytes?: Buffer) => Buffer {
+function converter(encoding: string, file: TextFile): (bytes?: Buffer) => Buffer {
   const decoder = new TextDecoder(encoding, { fatal: true, ignoreBOM: true });
+  // The first bytes that are not ASCII settle the matter.
+  let mayBeUtf8 = !encoding.startsWith('utf-16');
   return (bytes) => {
+    if (mayBeUtf8 && bytes && !isAscii(bytes)) {
+      mayBeUtf8 = false;
+      warnIfUtf8(bytes, encoding, file);
+    }
     try {
       return Buffer.from(decoder.decode(bytes, { stream: bytes !== undefined }));
     } catch (error) {
-      throw unreadable(path, `it is not valid ${encoding}. Check the encoding option.`, error);
+      throw unreadable(file.path, `it is not valid ${encoding}. Check the encoding option.`, error);
     }
   };
 }

@@ -140,7 +140,8 @@ export class LineReader {
   }
 
   async *#read(chunks: AsyncIterable<Buffer>, atStart: boolean, skipped: number): AsyncGenerator<Block> {
-    for await (const bytes of wholeLines(readUtf8(chunks, this.#path, this.#encoding, atStart), this.maxLineBytes)) {
+    const file = { path: this.#path, label: this.#encoding, warn: this.#environment.warn };
+    for await (const bytes of wholeLines(readUtf8(chunks, file, atStart), this.maxLineBytes)) {
       if (!bytes) {
         const message = `it is longer than ${this.maxLineBytes} bytes. If that is right, raise maxLineBytes.`;
         throw await this.failure(this.#linesRead, message);

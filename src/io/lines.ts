@@ -1,7 +1,8 @@
 import { isUtf8 } from 'node:buffer';
 import type { FileReader } from '../ports/index.ts';
-import { gunzip, isGzip, readRange } from './bytes.ts';
-import { keepsLineBreaks, toUtf8 } from './encoding.ts';
+import { readRange } from './bytes.ts';
+import { keepsLineBreaks, type TextFile, toUtf8 } from './encoding.ts';
+import { gunzip, isGzip } from './gzip.ts';
 
 // As in Spark, a line ends at LF, CRLF or a lone CR. Splits are cut only after an LF, so never inside a CRLF.
 const LF = 10;
@@ -11,13 +12,8 @@ const LINE_BREAK = /\r\n?|\n/;
 export const isSplittable = (path: string, encoding?: string): boolean => !isGzip(path) && keepsLineBreaks(encoding);
 
 /** Bytes of a text file, from the start of a line, as UTF-8. A file that cannot be split must be given whole. */
-export function readUtf8(
-  chunks: AsyncIterable<Buffer>,
-  path: string,
-  encoding: string | undefined,
-  atStart: boolean,
-): AsyncIterable<Buffer> {
-  return toUtf8(isGzip(path) ? gunzip(chunks, path) : chunks, path, encoding, atStart);
+export function readUtf8(chunks: AsyncIterable<Buffer>, file: TextFile, atStart: boolean): AsyncIterable<Buffer> {
+  return toUtf8(isGzip(file.path) ? gunzip(chunks, file.path) : chunks, file, atStart);
 }
 
 /** The first position in [from, limit) that starts the file or follows an LF, or else `limit`. */

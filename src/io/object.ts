@@ -6,19 +6,25 @@
  *   end     u32 0, u32 number of frames
  */
 import { crc32, gunzipSync, gzipSync } from 'node:zlib';
+import { mayShareObjects } from '../codec/decode.ts';
 import { decodeBatch, encodeBatch } from '../codec/index.ts';
 import type { FileReader, InputFile } from '../ports/index.ts';
 import { isS3 } from '../ports/paths.ts';
 import type { SinkFormat, SourceFormat } from './contract.ts';
 import { unreadable } from './errors.ts';
+import { withoutMarkers } from './markers.ts';
 import type { ObjectFileOptions, SaveObjectOptions } from './options.ts';
 import { openSplit, planSplits, type SizedSplit } from './splits.ts';
+import { unshare } from './unshare.ts';
 
 const MAGIC = Buffer.from('STAGELET');
 const VERSION = 1;
 const HEADER_BYTES = MAGIC.length + 2;
 const PREFIX_BYTES = 8;
 const GZIP_FIRST_BYTE = 0x1f;
+const TOO_MUCH_SHARED =
+  'Records in an object file have objects in common that are too large to copy for each, so a change to one record ' +
+  'may show in others. Copy what you change, or save the common part by itself.';
 
 /** Says whether the frames are compressed. */
 async function readHeader(file: FileReader, path: string): Promise<boolean> {
@@ -34,7 +40,7 @@ async function readHeader(file: FileReader, path: string): Promise<boolean> {
   return compression === 1;
 }
 
-async function* readFrames(file: FileReader, { path, offset, length }: SizedSplit): AsyncGenerator<unknown[]> {
+async function* readFrames(file: FileReader, { path, offset, length }: SizedSplit): AsyncGenerator<Buffer> {
   const isCompressed = await readHeader(file, path);
   // The last split goes on until it has seen the end marker.
   const end = offset + length < file.size ? offset + length : Infinity;
@@ -54,7 +60,7 @@ async function* readFrames(file: FileReader, { path, offset, length }: SizedSpli
     if (position >= offset) {
       const payload = await file.read(position + PREFIX_BYTES, payloadBytes);
       if (crc32(payload) !== check || isCompressed !== (payload[0] === GZIP_FIRST_BYTE)) throw broken('damaged');
-      yield decodeBatch(isCompressed ? gunzipSync(payload) : payload);
+      yield isCompressed ? gunzipSync(payload) : payload;
     }
     position = next;
   }
@@ -64,12 +70,22 @@ async function* readFrames(file: FileReader, { path, offset, length }: SizedSpli
 const isSplittable = ({ path }: InputFile): boolean => !isS3(path);
 
 export const objectSource: SourceFormat<ObjectFileOptions, SizedSplit> = {
-  plan: async (patterns, { partitions }, { input, defaultPartitions }) =>
-    planSplits(await input.list(patterns), isSplittable, { partitions, defaultPartitions }),
+  async plan(patterns, { partitions }, { input, defaultPartitions }) {
+    const files = withoutMarkers(await input.list(patterns), patterns);
+    return planSplits(files, isSplittable, { partitions, defaultPartitions });
+  },
   async *read(split, _options, environment) {
     const file = await openSplit(split, environment);
     try {
-      yield* readFrames(file, split);
+      let isUnsharing = true;
+      for await (const frame of readFrames(file, split)) {
+        const records = await decodeBatch(frame);
+        if (isUnsharing && mayShareObjects(frame) && !unshare(records)) {
+          isUnsharing = false;
+          environment.warn?.(TOO_MUCH_SHARED);
+        }
+        yield records;
+      }
     } finally {
       file.close();
     }

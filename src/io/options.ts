@@ -38,6 +38,8 @@ export interface CsvFileOptions extends TextFileOptions {
   readonly quote?: '"' | false;
   /** What stands before a quote inside a quoted field. Spark writes a backslash. Default `'"'`. */
   readonly escape?: '"' | '\\';
+  /** Keeps a row whose cells are all empty, as pandas writes a row of nulls. Default false. */
+  readonly keepEmptyRows?: boolean;
 }
 
 export interface ParquetFileOptions extends SourceOptions {
@@ -45,6 +47,11 @@ export interface ParquetFileOptions extends SourceOptions {
   readonly columns?: readonly string[];
   /** What a decimal becomes. With `'number'`, the default, one that a number would round is an error. */
   readonly decimals?: 'number' | 'string';
+  /**
+   * What a date, time or timestamp becomes. `'string'` gives exact ISO 8601 text. `'date'` gives a `Date`, cut to the
+   * millisecond. By default a `Date`, with a warning if it loses digits.
+   */
+  readonly timestamps?: 'date' | 'string';
 }
 
 export interface SaveTextOptions {

@@ -24,7 +24,8 @@ async function readText(
   const chunks: Buffer[] = [];
   try {
     let length = 0;
-    for await (const chunk of readUtf8(readRange(file, 0, file.size), split.path, encoding, true)) {
+    const text = { path: split.path, label: encoding, warn: environment.warn };
+    for await (const chunk of readUtf8(readRange(file, 0, file.size), text, true)) {
       chunks.push(chunk);
       length += chunk.length;
       if (length > constants.MAX_STRING_LENGTH) {

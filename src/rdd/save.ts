@@ -66,6 +66,11 @@ export async function writeFolder(
       await beforeCommit?.();
       return receipts.flat() as Receipt[];
     });
+  const writeNoParts = (): Promise<void> =>
+    commit('', async () => {
+      await beforeCommit?.();
+      return [];
+    });
   if (!survey?.isNeeded(output.options)) return writeParts(dataset, output.options);
 
   // Both passes read one copy on disk. Computing the records twice would repeat the user's requests and side effects,
@@ -74,7 +79,8 @@ export async function writeFolder(
   const cache = (copy.node.cache = caches.open(copy.node, copy.node.rddId, 'DISK_ONLY', false));
   try {
     const shapes = await run.runOnly(copy.node, { action: { kind: 'survey', format } });
-    await writeParts(copy, survey.settle(shapes.flat(), output.options) as object);
+    const settled = survey.settle(shapes.flat(), output.options) as object | undefined;
+    await (settled ? writeParts(copy, settled) : writeNoParts());
   } finally {
     // An executor that is stuck in the user's code must not hold up the action's failure or cancellation.
     void caches.close(cache);

@@ -207,3 +207,13 @@ describe('writing', () => {
     expect(await saved(records.slice(0, 1), { escapeFormulas: false })).toBe('=v\n=1+1\n');
   });
 });
+
+test.each([
+  ['\n,\na,b\n,\n1,2\n\n,\n', {}, [{ a: '', b: '' }, { a: '1', b: '2' }, { a: '', b: '' }]],
+  ['a;b\r\n;\r\n', {}, [{ a: '', b: '' }]],
+  [',\n1,2\n', { header: false }, [{ _c0: '', _c1: '' }, { _c0: '1', _c1: '2' }]],
+  ['a\n\n1\n""\n', {}, [{ a: '' }, { a: '1' }, { a: '' }]],
+  ['title\n\n1\n', { header: false, skipRows: 1 }, [{ _c0: '' }, { _c0: '1' }]],
+])('keepEmptyRows keeps the rows of empty cells in %j', async (text, options, records) => {
+  for (const partitions of [1, 9]) expect(await read('csv', fileOf(text), { ...options, partitions, keepEmptyRows: true })).toEqual(records);
+});

@@ -28,6 +28,13 @@ test('an integer that a number would round becomes a bigint', async () => {
   ]);
 });
 
+test('NaN and Infinity are read as Python writes them', async () => {
+  const lines = ['{"a": NaN, "b": [Infinity, -Infinity], "NaN": "\\" NaN", "id": 9007199254740993}', 'NaN'];
+  expect(await read('jsonLines', fileOf(lines.join('\n')))).toEqual([{ a: NaN, b: [Infinity, -Infinity], NaN: '" NaN', id: 9007199254740993n }, NaN]);
+  for (const line of ['[1NaN]', '[-NaN]', '{NaN: 1}', '[NaN', '[NaN.5]', 'Infinitye5', '[nan]'])
+    await expect(read('jsonLines', fileOf(line)), line).rejects.toThrow('it is not one whole JSON value');
+});
+
 test('what is written is read back', async () => {
   const values = fc.array(fc.oneof(fc.jsonValue({ maxDepth: 3 }), fc.bigInt({ min: 2n ** 53n, max: 2n ** 70n })));
   const withoutNegativeZero = (value) => (typeof value === 'bigint' ? value : JSON.parse(JSON.stringify(value)));

@@ -37,3 +37,16 @@ test('a file cut at any byte, changed at any byte or extended is an error that n
 test('a newer format asks for an upgrade', async () => {
   await expect(read('object', fileOf('STAGELET\x02\x00'))).rejects.toThrow(/format 2.*Upgrade/);
 });
+
+test('records that were saved with an object in common each get their own, unless it is huge', async () => {
+  const saved = (common) => write('object', [Array.from({ length: 50 }, (_, id) => ({ id, common, again: common }))]);
+  const warnings = [];
+  const options = { warn: (message) => warnings.push(message) };
+  const records = await read('object', await saved(new Map([['day', new Date(0)]])), options);
+  for (const { common } of records) common.get('day').setTime(common.get('day').getTime() + 1);
+  expect(records.map(({ again }) => again.get('day').getTime())).toEqual(Array(50).fill(1));
+  expect(warnings).toEqual([]);
+
+  expect(await read('object', await saved(new Set(Array(100_000).keys())), options)).toHaveLength(50);
+  expect(warnings).toEqual([expect.stringContaining('a change to one record may show in others')]);
+});

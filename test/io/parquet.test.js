@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { parquetMetadata } from 'hyparquet';
 import { expect, test } from 'vitest';
 import { loadSink } from '../../src/io/index.ts';
 import { fileOf, plan, read, readPlan, write } from './helpers.js';
@@ -23,13 +24,21 @@ test.each([false, true])('every type is read back, with gzip %s', async (gzip) =
   expect(await roundTrip([{}, full], { gzip })).toEqual([nulls, full]);
 });
 
-test('pairs, lone values and no records at all can be saved', async () => {
+test('pairs, lone values and a schema without records can be saved', async () => {
   expect(await roundTrip([['a', 1]])).toEqual([{ _c0: 'a', _c1: 1 }]);
   expect(await roundTrip([['a', 1]], { schema: { word: 'string', count: 'int64' } })).toEqual([
     { word: 'a', count: 1n },
   ]);
   expect(await roundTrip(['a'])).toEqual([{ _c0: 'a' }]);
-  expect(await roundTrip([])).toEqual([]);
+  expect(await roundTrip([], { schema: { a: 'int32' } })).toEqual([]);
+});
+
+test('values that are all null get the type that goes with any other, and names may hold dots', async () => {
+  const records = [{ none: null, list: [], s: { 'x.y': 1, x: { y: 2, z: null } } }];
+  const path = await write('parquet', [records]);
+  const nulls = parquetMetadata(readFileSync(path)).schema.filter(({ logical_type }) => logical_type?.type === 'NULL');
+  expect(nulls.map(({ name }) => name)).toEqual(['none', 'element', 'z']);
+  expect(await read('parquet', path)).toEqual(records);
 });
 
 test('a schema chooses the columns and their types', async () => {

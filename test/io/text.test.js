@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { gunzip } from '../../src/io/gzip.ts';
 import { loadSource } from '../../src/io/index.ts';
 import { wholeLines } from '../../src/io/lines.ts';
 import { fileOf, folderOf, plan, read, readPlan, write } from './helpers.js';
@@ -69,6 +70,15 @@ describe('splits', () => {
 });
 
 describe('encodings', () => {
+  test('UTF-8 that is read as a code page is warned of', async () => {
+    const folder = folderOf({ ascii: 'cafe', page: Buffer.from('café crème', 'latin1'), utf8: `${'a\n'.repeat(50_000)}café` });
+    for (const format of ['text', 'wholeText']) {
+      const warnings = [];
+      await read(format, folder, { encoding: 'windows-1252', warn: (message) => warnings.push(message) });
+      expect(warnings).toEqual([expect.stringContaining(`${join(folder, 'utf8')} looks like UTF-8`)]);
+    }
+  });
+
   test.each([
     ['utf-16', utf16('\ufeffa€\r\n\u0a0a😀'), ['a€', '\u0a0a😀']],
     ['utf-16', utf16('\ufeffa€\r\nb').swap16(), ['a€', 'b']],
@@ -84,6 +94,7 @@ describe('encodings', () => {
     [utf16('ab\ncd').swap16(), undefined, "Set encoding: 'utf-16be'"],
     [Buffer.from('\ufeffé'), 'windows-1252', "Set encoding: 'utf-8'"],
     [gzipSync('a'), 'windows-1252', 'it is gzip'],
+    ['BZh91AY&SY', 'windows-1252', 'it is bzip2'],
     [Buffer.from('PK\x03\x04\x14\0'), undefined, 'it is a zip archive or a workbook'],
     [utf16('ab').subarray(0, 3), 'utf-16', 'not valid utf-16le'],
     [Buffer.from('a,b\n1,2\n'), 'utf-16', 'neither the mark nor the zero bytes of UTF-16'],
@@ -129,6 +140,24 @@ describe('gzip', () => {
     expect(await read('text', fileOf(bytes, 'a.gz'), { partitions: 4 })).toHaveLength(100_000);
     const path = fileOf(bytes.subarray(0, -6), 'cut.gz');
     await expect(read('text', path)).rejects.toThrow(`${path}: it is cut short`);
+  });
+
+  test('members after zero padding are read, wherever the chunks end', async () => {
+    const member = fc.tuple(fc.constantFrom('', 'a\n', 'bc\n'.repeat(50_000)), fc.nat(9));
+    const property = fc.asyncProperty(fc.array(member, { minLength: 1, maxLength: 4 }), fc.integer({ min: 1, max: 400 }), async (members, size) => {
+      const bytes = Buffer.concat(members.flatMap(([text, zeros]) => [gzipSync(text), Buffer.alloc(zeros)]));
+      async function* chunks() {
+        for (let at = 0; at < bytes.length; at += size) yield bytes.subarray(at, at + size);
+      }
+      let text = '';
+      for await (const chunk of gunzip(chunks(), 'a.gz')) text += chunk;
+      expect(text === members.map(([part]) => part).join('')).toBe(true);
+    });
+    await fc.assert(property, { seed: 1, numRuns: 100, examples: [[[['a\n', 8], ['a\n', 0]], 22]] });
+    const padded = Buffer.concat([gzipSync('a\n'), Buffer.alloc(200_000)]);
+    expect(await read('text', fileOf(Buffer.concat([padded, gzipSync('b\n')]), 'a.gz'))).toEqual(['a', 'b']);
+    for (const rest of [Buffer.from('text'), gzipSync('b\n').subarray(0, 1), gzipSync('b\n').subarray(0, -1)])
+      await expect(read('text', fileOf(Buffer.concat([padded, rest]), 'a.gz'))).rejects.toThrow('cut short, damaged or not gzip');
   });
 
   test('is written in many members, or one empty one', async () => {

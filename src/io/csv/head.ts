@@ -105,6 +105,8 @@ async function sample(reader: LineReader, options: CsvFileOptions): Promise<{ di
     const parser = new RowParser(dialect, {
       row: (fields, text, index, end) => rows.push({ fields, text, index, end }),
       malformed: (problem, text, index) => rows.push({ problem, text, index, end: index + 1 }),
+      // Without a header, an empty row may be the first record.
+      wantsEmpty: (width) => options.keepEmptyRows === true && options.header === false && width > 1,
     });
     for (const block of blocks) parser.push(block, () => rows.length > SAMPLE_ROWS);
     const above = SEPARATOR_LINE.test(blocks[0]?.lines[0] ?? '') ? 1 : 0;
@@ -154,7 +156,9 @@ export async function readHead(
     const sound = rows.flatMap(({ fields }) => (fields ? [fields] : []));
     if (options.header === false) {
       const names = options.columns ?? (sound[0] ?? []).map((_, index) => columnName(index));
-      return { dialect, ...allOf(names), lines: first.index };
+      // In a table of one column, the blank lines at the top are rows too.
+      const startsAtTop = options.keepEmptyRows && names.length === 1;
+      return { dialect, ...allOf(names), lines: startsAtTop ? (options.skipRows ?? 0) : first.index };
     }
     const columns = headerColumns(first, sound.slice(1), options);
     if (typeof columns !== 'string') return { dialect, ...columns, lines: first.end };

@@ -8,9 +8,11 @@ export interface RowHandler {
   /** `index` is the row's first line in the split and `end` the line after its last. */
   row(fields: string[], text: string, index: number, end: number): void;
   malformed(message: string, text: string, index: number): void;
+  /** Whether a row with nothing in its fields, not even quotes, is wanted. By default none is. */
+  wantsEmpty?(width: number): boolean;
 }
 
-/** Joins lines into rows, and hands over the fields of each. Rows that are empty, or only delimiters, are dropped. */
+/** Joins lines into rows, and hands over the fields of each. */
 export class RowParser {
   readonly #dialect: Dialect;
   readonly #handler: RowHandler;
@@ -61,7 +63,8 @@ export class RowParser {
         this.#handler.malformed(NOT_UTF8, line, first + index);
       } else {
         const fields = line.split(separator);
-        if (!isEmpty(fields)) this.#handler.row(fields, line, first + index, first + index + 1);
+        const isWanted = !isEmpty(fields) || this.#handler.wantsEmpty?.(fields.length);
+        if (isWanted) this.#handler.row(fields, line, first + index, first + index + 1);
       }
       start = next;
     }

@@ -75,6 +75,8 @@ export const csvSource: CsvFormat = {
           else bad.push({ message: wrongWidth(fields.length, head, text), text, index });
         },
         malformed: (message, text, index) => bad.push({ message, text, index }),
+        // A blank line is a row only in a table of one column.
+        wantsEmpty: (width) => options.keepEmptyRows === true && (width > 1 || head.width === 1),
       },
       split.inQuotes,
     );

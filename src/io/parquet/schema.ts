@@ -1,10 +1,17 @@
 import type { SchemaElement } from 'hyparquet-writer';
 import { show } from '../../check/index.ts';
 import { DataError } from '../errors.ts';
-import type { ParquetSchema, ParquetType } from '../options.ts';
+import type { ParquetType } from '../options.ts';
 import { fieldOf, isStruct } from '../rows.ts';
 
-type Leaf = Extract<ParquetType, string>;
+type Leaf = Extract<ParquetType, string> | 'null';
+
+/** A type that the user may give, or `'null'` for values that were all null, which says nothing of other files' values. */
+export type ColumnType = Leaf | readonly [ColumnType] | Columns;
+
+export interface Columns {
+  readonly [column: string]: ColumnType;
+}
 
 /** The type of the values seen so far, which is null while all of them are. */
 export type Shape = Leaf | null | [Shape] | Map<string, Shape>;
@@ -31,6 +38,7 @@ const LEAVES: Record<Leaf, [Omit<SchemaElement, 'name'>, (value: unknown) => unk
   ],
   date: [{ type: 'INT32', converted_type: 'DATE' }, (value) => (isDate(value) ? new Date(value) : undefined)],
   binary: [{ type: 'BYTE_ARRAY' }, (value) => (value instanceof Uint8Array ? Buffer.from(value) : undefined)],
+  null: [{ type: 'INT32', logical_type: { type: 'NULL' } }, () => undefined],
 };
 
 const childPath = (path: string, name: string): string => (path === '' ? name : `${path}.${name}`);
@@ -83,17 +91,16 @@ export function observe(shape: Shape, value: unknown, path = '', depth = 0): Sha
   return fields;
 }
 
-/** A column of nothing but nulls is taken for text. */
-export function typeOf(shape: Shape, path = ''): ParquetType {
-  if (shape === null || typeof shape === 'string') return shape ?? 'string';
+export function typeOf(shape: Shape, path = ''): ColumnType {
+  if (shape === null || typeof shape === 'string') return shape ?? 'null';
   if (Array.isArray(shape)) return [typeOf(shape[0], path)];
   if (shape.size === 0) throw refusal(path, 'its objects have no keys. Leave it out, or give the schema option.');
   return Object.fromEntries([...shape].map(([name, field]) => [name, typeOf(field, childPath(path, name))]));
 }
 
-const isList = (type: ParquetType): type is readonly [ParquetType] => Array.isArray(type);
+const isList = (type: ColumnType): type is readonly [ColumnType] => Array.isArray(type);
 
-function elementsOf(name: string, type: ParquetType): SchemaElement[] {
+function elementsOf(name: string, type: ColumnType): SchemaElement[] {
   const element: SchemaElement = { name, repetition_type: 'OPTIONAL' };
   if (typeof type === 'string') return [{ ...element, ...LEAVES[type][0] }];
   if (isList(type)) {
@@ -107,13 +114,13 @@ function elementsOf(name: string, type: ParquetType): SchemaElement[] {
   return [{ ...element, num_children: fields.length }, ...fields.flatMap((field) => elementsOf(...field))];
 }
 
-export function schemaElements(schema: ParquetSchema): SchemaElement[] {
+export function schemaElements(schema: Columns): SchemaElement[] {
   const [root, ...elements] = elementsOf('root', schema);
   return [{ ...root!, repetition_type: undefined }, ...elements];
 }
 
 /** A copy of a value as the writer wants it, since the record may change before its row group is written. */
-export function conform(value: unknown, type: ParquetType, path: string, meter: { bytes: number }): unknown {
+export function conform(value: unknown, type: ColumnType, path: string, meter: { bytes: number }): unknown {
   meter.bytes += typeof value === 'string' || value instanceof Uint8Array ? 16 + value.length : 16;
   if (value === null || value === undefined) return null;
   if (typeof type === 'string') {

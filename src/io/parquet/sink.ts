@@ -2,9 +2,9 @@ import { gzipSync } from 'node:zlib';
 import { ByteWriter, ParquetWriter } from 'hyparquet-writer';
 import type { SinkFormat } from '../contract.ts';
 import { DataError } from '../errors.ts';
-import type { ParquetSchema, SaveParquetOptions } from '../options.ts';
-import { columnName, isStruct, toRow, valuesOf } from '../rows.ts';
-import { conform, merge, observe, schemaElements, type Shape, typeOf } from './schema.ts';
+import type { SaveParquetOptions } from '../options.ts';
+import { isStruct, toRow, valuesOf } from '../rows.ts';
+import { type Columns, conform, merge, observe, schemaElements, type Shape, typeOf } from './schema.ts';
 
 /** Roughly what the values of a row group may take in memory before it is written. */
 const GROUP_BYTES = 16 << 20;
@@ -15,7 +15,9 @@ interface Survey {
   readonly hasOthers: boolean;
 }
 
-export const parquetSink: SinkFormat<SaveParquetOptions, Survey> = {
+type SinkOptions = Omit<SaveParquetOptions, 'schema'> & { readonly schema?: Columns };
+
+export const parquetSink: SinkFormat<SinkOptions, Survey> = {
   extension: () => '.parquet',
 
   async write(batches, { schema, gzip }, file) {
@@ -70,8 +72,8 @@ export const parquetSink: SinkFormat<SaveParquetOptions, Survey> = {
         throw new DataError('Cannot save as Parquet: only some records are objects. Map them all to objects.');
       }
       const shape = surveys.reduce((all: Shape, survey) => merge(all, survey.shape), null);
-      // A Parquet file must have a column, even with no records.
-      return { ...options, schema: typeOf(shape ?? new Map([[columnName(0), null]])) as ParquetSchema };
+      // A Parquet file must have a column, and an invented one would clash with the files that are read beside it.
+      return shape === null ? undefined : { ...options, schema: typeOf(shape) as Columns };
     },
   },
 };

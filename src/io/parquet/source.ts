@@ -1,100 +1,120 @@
-import { type AsyncBuffer, parquetMetadataAsync, parquetRead, parquetSchema, type RowGroup } from 'hyparquet';
-import { compressors } from 'hyparquet-compressors';
+import { type ColumnMetaData, type FileMetaData, parquetMetadata, parquetSchema } from 'hyparquet';
+import type { RowGroup, SchemaTree } from 'hyparquet';
 import type { FileReader } from '../../ports/index.ts';
-import type { SourceFormat } from '../contract.ts';
+import type { ReadEnvironment, SourceFormat } from '../contract.ts';
 import { unreadable } from '../errors.ts';
+import { withoutMarkers } from '../markers.ts';
 import type { ParquetFileOptions } from '../options.ts';
-import { recordMaker } from '../rows.ts';
 import { openSplit, planSplits, type SizedSplit } from '../splits.ts';
-import { converter } from './values.ts';
+import { ColumnError, inColumn, LEAVE_OUT } from './column-error.ts';
+import { Assembler, rowReader } from './nesting.ts';
+import type { ColumnChunk } from './pages.ts';
 
 const BATCH_ROWS = 1024;
+/** Most footers fit in this, and so take one read. */
+const TAIL_BYTES = 64 << 10;
+/** A file ends with the length of its footer, and the magic word. */
+const TRAILER_BYTES = 8;
 
-/** As in Spark, a row group belongs to the split that holds its middle. */
-function middleOf({ columns }: RowGroup): number {
-  const chunks = columns.map((column) => column.meta_data!);
-  const start = Number(chunks[0]!.dictionary_page_offset || chunks[0]!.data_page_offset);
-  return start + Math.floor(chunks.reduce((bytes, chunk) => bytes + Number(chunk.total_compressed_size), 0) / 2);
-}
-
-async function* readGroups(
-  file: AsyncBuffer,
-  split: SizedSplit,
-  options: ParquetFileOptions,
-): AsyncGenerator<unknown[]> {
-  const metadata = await parquetMetadataAsync(file, { initialFetchSize: 64 << 10 });
-  const nodes = new Map(parquetSchema(metadata).children.map((node) => [node.element.name, node]));
-  const columns = [...(options.columns ?? nodes.keys())];
-  const converters = columns.map((name) => {
-    const node = nodes.get(name);
-    if (!node) throw new Error(`it has no column '${name}'. Its columns are ${[...nodes.keys()].join(', ')}`);
-    return converter(node, options);
-  });
-  const toRecord = recordMaker(columns);
-
-  let rowEnd = 0;
-  for (const group of metadata.row_groups) {
-    const rowStart = rowEnd;
-    const count = Number(group.num_rows);
-    rowEnd += count;
-    if (count === 0) continue;
-    const middle = Math.min(middleOf(group), file.byteLength - 1);
-    if (middle < split.offset || middle >= split.offset + split.length) continue;
-
-    // A group stays in columns, which take far less memory than records, until each batch is wanted.
-    const values = new Map(columns.map((name) => [name, [] as unknown[]]));
-    await parquetRead({
-      ...{ file, metadata, columns, rowStart, rowEnd, compressors, utf8: false },
-      onChunk({ columnName, columnData }) {
-        const column = values.get(columnName)!;
-        for (let index = 0; index < columnData.length; index++) column.push(columnData[index]);
-      },
-    });
-    const data = [...values.values()];
-    if (data.some((column) => column.length !== count)) throw new Error('a column has the wrong number of values');
-    const row = new Array<unknown>(columns.length);
-    for (let start = 0; start < count; start += BATCH_ROWS) {
-      const batch: unknown[] = [];
-      for (let index = start; index < Math.min(count, start + BATCH_ROWS); index++) {
-        for (let column = 0; column < data.length; column++) {
-          const value = data[column]![index];
-          const convert = converters[column];
-          row[column] = convert ? convert(value) : value;
-        }
-        batch.push(toRecord(row));
-      }
-      yield batch;
-    }
+async function readFooter(file: FileReader, path: string): Promise<FileMetaData> {
+  const lastBytes = (length: number): Promise<Buffer> => file.read(Math.max(0, file.size - length), length);
+  const tail = await lastBytes(TAIL_BYTES);
+  if (tail.length < TRAILER_BYTES || tail.subarray(-4).toString() !== 'PAR1') {
+    const remedy = 'Fetch it again, or leave it out with a glob such as *.parquet.';
+    throw unreadable(path, `it is cut short, encrypted or not Parquet. ${remedy}`);
+  }
+  const length = tail.readUInt32LE(tail.length - TRAILER_BYTES) + TRAILER_BYTES;
+  const footer = length > tail.length && length <= file.size ? await lastBytes(length) : tail;
+  try {
+    const metadata = parquetMetadata(footer);
+    // This throws if the schema is not a whole tree.
+    parquetSchema(metadata);
+    return metadata;
+  } catch (error) {
+    throw unreadable(path, `its footer is damaged (${(error as Error).message}). Fetch or write it again.`, error);
   }
 }
 
-function asyncBuffer(file: FileReader, onFailure: (error: unknown) => never): AsyncBuffer {
-  return {
-    byteLength: file.size,
-    async slice(start, end = file.size) {
-      const { buffer, byteOffset, length } = await file.read(start, end - start).catch(onFailure);
-      return (length === buffer.byteLength ? buffer : buffer.slice(byteOffset, byteOffset + length)) as ArrayBuffer;
-    },
-  };
+const startOf = (chunk: ColumnMetaData): number => Number(chunk.dictionary_page_offset || chunk.data_page_offset);
+
+/** As in Spark, a row group belongs to the split that holds its middle. */
+function middleOf({ columns }: RowGroup): number {
+  const chunks = columns.flatMap((column) => column.meta_data ?? []);
+  const bytes = chunks.reduce((sum, chunk) => sum + Number(chunk.total_compressed_size), 0);
+  return (chunks[0] ? startOf(chunks[0]) : 0) + Math.floor(bytes / 2);
+}
+
+/** In the order of a row group's chunks. Their names cannot tell them apart, since a name may hold a dot. */
+function leavesOf(node: SchemaTree): SchemaTree[] {
+  return node.children.length === 0 && node.element.type ? [node] : node.children.flatMap(leavesOf);
+}
+
+function columnNamed(name: string, { children }: SchemaTree, path: string): SchemaTree {
+  const [node, twin] = children.filter(({ element }) => element.name === name);
+  if (twin) throw new ColumnError(name, `two columns have that name. ${LEAVE_OUT}`);
+  if (node) return node;
+  const names = children.map(({ element }) => element.name);
+  throw unreadable(path, `it has no column '${name}'. Its columns are ${names.join(', ')}.`);
+}
+
+async function readChunk(
+  file: FileReader,
+  chunk: RowGroup['columns'][number] | undefined,
+  column: string,
+): Promise<ColumnChunk> {
+  if (chunk?.crypto_metadata) throw new ColumnError(column, `it is encrypted. ${LEAVE_OUT}`);
+  if (chunk?.file_path) throw new ColumnError(column, `its values are in ${chunk.file_path}. Read that file instead.`);
+  const metadata = chunk?.meta_data;
+  if (!metadata || !(startOf(metadata) >= 0)) throw inColumn(column, new Error('a row group lacks it'));
+  return { metadata, bytes: await file.read(startOf(metadata), Number(metadata.total_compressed_size)) };
+}
+
+async function* readGroups(
+  file: FileReader,
+  { path, offset, length }: SizedSplit,
+  options: ParquetFileOptions,
+  { warn }: ReadEnvironment,
+): AsyncGenerator<unknown[]> {
+  const footer = await readFooter(file, path);
+  const root = parquetSchema(footer);
+  const names = options.columns ?? root.children.map(({ element }) => element.name);
+  const assembler = new Assembler(root, { options, writer: footer.created_by ?? '', warn });
+  const readRecord = rowReader(
+    names,
+    names.map((name) => assembler.column(columnNamed(name, root, path))),
+  );
+  const positions = new Map(root.children.flatMap(leavesOf).map((leaf, position) => [leaf, position]));
+
+  for (const group of footer.row_groups) {
+    const count = Number(group.num_rows);
+    const middle = Math.min(middleOf(group), file.size - 1);
+    if (count === 0 || middle < offset || middle >= offset + length) continue;
+    // All are asked for at once, since on S3 each may be a request.
+    const chunks = await Promise.all(
+      assembler.cursors.map(({ leaf, column }) => readChunk(file, group.columns[positions.get(leaf)!], column)),
+    );
+    assembler.cursors.forEach((cursor, index) => cursor.open(chunks[index]!));
+    for (let left = count; left > 0; left -= BATCH_ROWS) {
+      const batch: unknown[] = [];
+      for (let index = Math.min(left, BATCH_ROWS); index > 0; index--) batch.push(readRecord());
+      yield batch;
+    }
+    for (const cursor of assembler.cursors) cursor.checkEnded();
+  }
 }
 
 export const parquetSource: SourceFormat<ParquetFileOptions, SizedSplit> = {
-  plan: async (patterns, { partitions }, { input, defaultPartitions }) =>
-    planSplits(await input.list(patterns), () => true, { partitions, defaultPartitions }),
+  async plan(patterns, { partitions }, { input, defaultPartitions }) {
+    const files = withoutMarkers(await input.list(patterns), patterns);
+    return planSplits(files, () => true, { partitions, defaultPartitions });
+  },
   async *read(split, options, environment) {
     const file = await openSplit(split, environment);
-    // A kill or a failing disk is not the file's fault, so it passes through as it is.
-    let readFailure: { error: unknown } | undefined;
-    const buffer = asyncBuffer(file, (error) => {
-      readFailure = { error };
-      throw error;
-    });
     try {
-      const end = Buffer.from(await buffer.slice(Math.max(0, file.size - 4)));
-      if (end.toString() !== 'PAR1') throw new Error('it is cut short, encrypted or not Parquet');
-      yield* readGroups(buffer, split, options);
+      yield* readGroups(file, split, options, environment);
     } catch (error) {
-      throw readFailure ? readFailure.error : unreadable(split.path, `${(error as Error).message}.`, error);
+      if (!(error instanceof ColumnError)) throw error;
+      throw unreadable(`${split.path}, column '${error.column}'`, error.message, error.cause);
     } finally {
       file.close();
     }

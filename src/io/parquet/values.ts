@@ -1,71 +1,174 @@
-import type { SchemaTree } from 'hyparquet';
-import { isListLike, isMapLike } from 'hyparquet/src/schema.js';
+import type { SchemaElement } from 'hyparquet';
+import { DEFAULT_PARSERS, parseFloat16 } from 'hyparquet/src/convert.js';
+import type { ConvertedType, LogicalType } from 'hyparquet/src/types.js';
 import type { ParquetFileOptions } from '../options.ts';
-import { recordMaker, type Row } from '../rows.ts';
+import { parseJson } from '../parse-json.ts';
+import { ColumnError, LEAVE_OUT } from './column-error.ts';
+import { dateType, int96Type, timestampType, timeType } from './times.ts';
 
-type Convert = (value: unknown) => unknown;
-
-function unscaled(value: unknown): bigint {
-  if (!(value instanceof Uint8Array)) return BigInt(value as number | bigint);
-  return BigInt.asIntN(value.length * 8, BigInt(`0x0${Buffer.from(value).toString('hex')}`));
+/** What the values of one file are read with. */
+export interface Reading {
+  readonly options: ParquetFileOptions;
+  /** The program that wrote the file, as it names itself. */
+  readonly writer: string;
+  readonly warn?: (message: string) => void;
 }
 
-function decimal(name: string, scale: number, { decimals = 'number' }: ParquetFileOptions): Convert {
-  const significant = (text: string): string => text.replace(/e.*|\D/g, '').replace(/^0+|0+$/g, '');
-  return (value) => {
-    const whole = unscaled(value);
-    const digits = String(whole < 0n ? -whole : whole).padStart(scale + 1, '0');
-    const text = `${whole < 0n ? '-' : ''}${scale > 0 ? `${digits.slice(0, -scale)}.${digits.slice(-scale)}` : digits}`;
-    if (decimals === 'string') return text;
-    const number = Number(text);
-    if (digits.length <= 15 || significant(String(number)) === significant(digits)) return number;
-    throw new Error(`a number would round ${text} in the column ${name}. Set decimals: 'string'`);
-  };
+/** How a stored value becomes a record's. With neither function, it is right as it is. */
+export interface LeafType {
+  /** Its result cannot be changed, so records may share it. */
+  readonly toPrimitive?: (stored: never) => unknown;
+  /** Called anew for each record, which then owns the result. */
+  readonly toObject?: (stored: never) => unknown;
 }
 
-function present(node: SchemaTree, options: ParquetFileOptions, unwrap: boolean): Convert | undefined {
-  const { element, children } = node;
-  if (element.converted_type === 'DECIMAL') {
-    // hyparquet would round it, so it is told of an integer.
-    element.converted_type = element.logical_type = undefined;
-    return decimal(node.path.join('.'), element.scale ?? 0, options);
-  }
-  if (children.length === 0) {
-    const isBytes = element.type?.endsWith('BYTE_ARRAY') && !element.logical_type && !element.converted_type;
-    if (element.converted_type === 'ENUM') return (value) => Buffer.from(value as Uint8Array).toString();
-    return isBytes ? (value) => Buffer.from(value as Uint8Array) : undefined;
-  }
-  if (element.logical_type?.type === 'VARIANT') return undefined;
-  if (unwrap && children.length === 1) return converter(children[0]!, options);
-  if (isListLike(node)) return converter(children[0]!, options, true);
-  if (isMapLike(node)) {
-    // hyparquet would turn every key into a string, so it is told of a list of entries.
-    element.converted_type = element.logical_type = undefined;
-    const { element: group, children: pair } = children[0]!;
-    const entries = converter(children[0]!, options)!;
-    const hasStringKeys = pair[0]!.element.converted_type === 'UTF8';
-    return (value) => {
-      const pairs = (entries((value as Row)[group.name]) as Row[]).map(
-        (entry) => Object.values(entry) as [string, unknown],
-      );
-      return hasStringKeys ? Object.fromEntries(pairs) : new Map(pairs);
-    };
-  }
-  const names = children.map((child) => child.element.name);
-  // hyparquet would assign it, and so lose it.
-  if (names.includes('__proto__')) throw new Error(`a field of ${node.path.join('.')} is named __proto__`);
-  const fields = children.map((child) => converter(child, options) ?? ((value: unknown) => value));
-  const toRecord = recordMaker(names);
-  return (value) => toRecord(names.map((name, index) => fields[index]!((value as Row)[name])));
+type Annotation = LogicalType | { type: 'INTERVAL' };
+
+const integer = (bitWidth: number, isSigned: boolean): Annotation => ({ type: 'INTEGER', bitWidth, isSigned });
+
+/** The annotations of older writers, where they are more than a name. */
+const CONVERTED: Partial<Record<ConvertedType, Annotation>> = {
+  UTF8: { type: 'STRING' },
+  // Some writers put it on the map itself. On the group inside a map, nothing looks at it.
+  MAP_KEY_VALUE: { type: 'MAP' },
+  TIME_MILLIS: { type: 'TIME', unit: 'MILLIS', isAdjustedToUTC: true },
+  TIME_MICROS: { type: 'TIME', unit: 'MICROS', isAdjustedToUTC: true },
+  TIMESTAMP_MILLIS: { type: 'TIMESTAMP', unit: 'MILLIS', isAdjustedToUTC: true },
+  TIMESTAMP_MICROS: { type: 'TIMESTAMP', unit: 'MICROS', isAdjustedToUTC: true },
+  INT_8: integer(8, true),
+  INT_16: integer(16, true),
+  INT_32: integer(32, true),
+  INT_64: integer(64, true),
+  UINT_8: integer(8, false),
+  UINT_16: integer(16, false),
+  UINT_32: integer(32, false),
+  UINT_64: integer(64, false),
+};
+
+/** The logical type of a field, however its writer spelled that. */
+export function annotationOf(element: SchemaElement, column: string): Annotation | undefined {
+  const { logical_type: logical, converted_type: converted, scale = 0, precision = 0 } = element;
+  if (logical?.type) return logical;
+  if (converted === 'DECIMAL') return { type: converted, scale, precision };
+  if (converted) return CONVERTED[converted] ?? ({ type: converted } as Annotation);
+  if (logical) throw new ColumnError(column, `its logical type is newer than this reader. ${LEAVE_OUT}`);
+  return undefined;
 }
 
-/**
- * What must be done to the values that hyparquet reads for a node of the schema, if anything. Changes the schema, so
- * that hyparquet leaves alone what it would convert with loss. `unwrap` marks the repeated group of a list.
- */
-export function converter(node: SchemaTree, options: ParquetFileOptions, unwrap = false): Convert | undefined {
-  const convert = present(node, options, unwrap);
-  if (!convert) return undefined;
-  if (node.element.repetition_type === 'REPEATED') return (values) => (values as unknown[]).map(convert);
-  return (value) => (value === null || value === undefined ? null : convert(value));
+const utf8 = new TextDecoder('utf-8', { ignoreBOM: true, fatal: true });
+
+export function textOf(bytes: Uint8Array, column: string): string {
+  try {
+    return utf8.decode(bytes);
+  } catch (cause) {
+    throw new ColumnError(column, `it is marked as text, but is not valid UTF-8. ${LEAVE_OUT}`, cause);
+  }
+}
+
+/** An integer as it is stored, or from big-endian bytes in two's complement. */
+export function integerOf(stored: number | bigint | Uint8Array): bigint {
+  if (!(stored instanceof Uint8Array)) return BigInt(stored);
+  return BigInt.asIntN(stored.length * 8, BigInt(`0x0${Buffer.from(stored).toString('hex')}`));
+}
+
+const significant = (text: string): string => text.replace(/e.*|\D/g, '').replace(/^0+|0+$/g, '');
+
+export function decimalOf(unscaled: bigint, scale: number, column: string, { options }: Reading): number | string {
+  const digits = String(unscaled < 0n ? -unscaled : unscaled).padStart(scale + 1, '0');
+  const magnitude = scale > 0 ? `${digits.slice(0, -scale)}.${digits.slice(-scale)}` : digits;
+  const text = unscaled < 0n ? `-${magnitude}` : magnitude;
+  if (options.decimals === 'string') return text;
+  const number = Number(text);
+  if (digits.length <= 15 || significant(String(number)) === significant(digits)) return number;
+  throw new ColumnError(column, `a number would round ${text}. Set decimals: 'string'.`);
+}
+
+function jsonOf(bytes: Uint8Array, column: string): unknown {
+  const text = textOf(bytes, column).replace(/^\ufeff/, '');
+  try {
+    return parseJson(text);
+  } catch (cause) {
+    throw new ColumnError(
+      column,
+      `it is marked as JSON, but is not (${(cause as Error).message}). ${LEAVE_OUT}`,
+      cause,
+    );
+  }
+}
+
+function intervalOf(bytes: Uint8Array): object {
+  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  return { months: view.getUint32(0, true), days: view.getUint32(4, true), milliseconds: view.getUint32(8, true) };
+}
+
+/** Well-known binary, as GeoJSON. */
+function geometryOf(bytes: Uint8Array, column: string): unknown {
+  const code = new DataView(bytes.buffer, bytes.byteOffset, bytes.length).getUint32(1, bytes[0] === 1);
+  // Codes from 2001 have a measure and no height, and PostGIS has flags of its own above 4000.
+  if (code < 2000 || (code > 3000 && code < 4000)) return DEFAULT_PARSERS.geometryFromBytes(bytes);
+  throw new ColumnError(column, `GeoJSON cannot hold a geometry of type ${code}. ${LEAVE_OUT}`);
+}
+
+const BYTES: LeafType = { toObject: (bytes: Uint8Array) => Buffer.from(bytes) };
+
+/** Undefined where the annotation is not one for that physical type. */
+function annotatedType(
+  annotation: Annotation,
+  { type, type_length: length }: SchemaElement,
+  column: string,
+  reading: Reading,
+): LeafType | undefined {
+  const when = (fits: boolean, leaf: LeafType): LeafType | undefined => (fits ? leaf : undefined);
+  const isBytes = type === 'BYTE_ARRAY' || type === 'FIXED_LEN_BYTE_ARRAY';
+  const isInteger = type === 'INT32' || type === 'INT64';
+  const isFixed = (bytes: number): boolean => type === 'FIXED_LEN_BYTE_ARRAY' && length === bytes;
+  switch (annotation.type) {
+    case 'NULL':
+      return { toPrimitive: () => null };
+    case 'STRING':
+    case 'ENUM':
+      return when(isBytes, { toPrimitive: (bytes) => textOf(bytes, column) });
+    case 'UUID':
+      return when(isFixed(16), { toPrimitive: DEFAULT_PARSERS.uuidFromBytes });
+    case 'INTEGER':
+      if (annotation.isSigned) return when(isInteger, {});
+      if (type === 'INT64') return { toPrimitive: (value: bigint) => BigInt.asUintN(64, value) };
+      return when(isInteger, { toPrimitive: (value: number) => value >>> 0 });
+    case 'FLOAT16':
+      return when(isFixed(2), { toPrimitive: parseFloat16 });
+    case 'DECIMAL':
+      return when((isInteger || isBytes) && annotation.scale >= 0, {
+        toPrimitive: (stored) => decimalOf(integerOf(stored), annotation.scale, column, reading),
+      });
+    case 'DATE':
+      return when(type === 'INT32', dateType(column, reading));
+    case 'TIME':
+      return when(isInteger, timeType(annotation.unit, reading));
+    case 'TIMESTAMP':
+      return when(type === 'INT64', timestampType(annotation.unit, annotation.isAdjustedToUTC, column, reading));
+    case 'INTERVAL':
+      return when(isFixed(12), { toObject: intervalOf });
+    case 'JSON':
+      return when(isBytes, { toObject: (bytes) => jsonOf(bytes, column) });
+    case 'BSON':
+      return when(isBytes, BYTES);
+    case 'GEOMETRY':
+    case 'GEOGRAPHY':
+      return when(isBytes, { toObject: (bytes) => geometryOf(bytes, column) });
+    default:
+      return undefined;
+  }
+}
+
+export function leafType(element: SchemaElement, column: string, reading: Reading): LeafType {
+  const { type } = element;
+  if (!type) throw new ColumnError(column, `it has neither a type nor fields. ${LEAVE_OUT}`);
+  const annotation = annotationOf(element, column);
+  if (!annotation) {
+    if (type === 'INT96') return int96Type(column, reading);
+    return type.endsWith('BYTE_ARRAY') ? BYTES : {};
+  }
+  const leaf = annotatedType(annotation, element, column, reading);
+  if (leaf) return leaf;
+  throw new ColumnError(column, `this reader knows no ${annotation.type} that is stored as ${type}. ${LEAVE_OUT}`);
 }

@@ -1,0 +1,83 @@
+import type { SchemaTree } from 'hyparquet';
+import { inColumn } from './column-error.ts';
+import { type ColumnChunk, type Page, pagesOf } from './pages.ts';
+import type { LeafType } from './values.ts';
+
+/** Stands after the last page. Its one entry ends every open list, and must never be passed. */
+const END: Page = { definitions: Uint8Array.of(0), repetitions: Uint8Array.of(0), values: [] };
+
+/** A position among the entries of one leaf of the schema. It holds one decoded page at a time. */
+export class Cursor {
+  readonly column: string;
+  readonly #schemaPath: SchemaTree[];
+  readonly #type: LeafType;
+  #pages: Iterator<Page, undefined> = [].values();
+  #page = END;
+  #entry = 0;
+  #value = 0;
+
+  constructor(column: string, schemaPath: SchemaTree[], type: LeafType) {
+    this.column = column;
+    this.#schemaPath = schemaPath;
+    this.#type = type;
+  }
+
+  get leaf(): SchemaTree {
+    return this.#schemaPath.at(-1)!;
+  }
+
+  /** How many of the optional and repeated fields that lead to the leaf are present in this entry. */
+  get definition(): number {
+    return this.#page.definitions[this.#entry]!;
+  }
+
+  /** The depth of the list that this entry continues, or 0 if it starts a record. */
+  get repetition(): number {
+    return this.#page.repetitions[this.#entry]!;
+  }
+
+  /** Moves to the start of a row group. */
+  open(chunk: ColumnChunk): void {
+    this.#pages = pagesOf(chunk, this.#schemaPath, this.#type.toPrimitive);
+    this.#loadPage();
+  }
+
+  /** Passes an entry that has a value, and gives that. */
+  take(): unknown {
+    const value = this.#page.values[this.#value++];
+    if (value === undefined) throw this.#miscount();
+    this.skip();
+    const { toObject } = this.#type;
+    if (!toObject) return value;
+    try {
+      return toObject(value as never);
+    } catch (error) {
+      throw inColumn(this.column, error);
+    }
+  }
+
+  /** Passes an entry that stands for a null or an empty list. */
+  skip(): void {
+    if (++this.#entry < this.#page.definitions.length) return;
+    if (this.#page === END) throw this.#miscount();
+    this.#loadPage();
+  }
+
+  /** Once every record of the row group has been read. */
+  checkEnded(): void {
+    if (this.#page !== END) throw this.#miscount();
+  }
+
+  #loadPage(): void {
+    this.#entry = this.#value = 0;
+    try {
+      this.#page = this.#pages.next().value ?? END;
+    } catch (error) {
+      throw inColumn(this.column, error);
+    }
+  }
+
+  #miscount(): Error {
+    return inColumn(this.column, new Error('it has the wrong number of values'));
+  }
+}
