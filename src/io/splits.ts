@@ -1,4 +1,5 @@
 import type { FileReader, InputFile } from '../ports/index.ts';
+import { CHANGED, FileChangedError } from '../ports/store.ts';
 import type { FileSplit, ReadEnvironment } from './contract.ts';
 import { type DataError, unreadable } from './errors.ts';
 
@@ -9,7 +10,7 @@ const OPEN_COST_BYTES = 4 << 10;
 export interface SizedSplit extends FileSplit {
   /** The size of the file when the split was planned. */
   readonly fileSize?: number;
-  /** And its ETag, if it is an object. */
+  /** And its version, as the listing gave it. */
   readonly version?: string;
   /** Whether the program has saved over the file since. */
   readonly isReplaced?: boolean;
@@ -64,28 +65,34 @@ export function planSplits<File extends InputFile>(
   return files.every(isSplittable) ? plan : plan.filter((splits) => splits.length > 0);
 }
 
-function changed(path: string): DataError {
+function resized(path: string): DataError {
   return unreadable(path, 'its size has changed since it was first listed. Let it settle, then create the RDD again.');
 }
 
-/** Opens the file of a split. Opening and reading fail if it is no longer the size that was planned. */
+/** Opens the file of a split. Opening and reading fail if it is no longer the file that was planned. */
 export async function openSplit(split: SizedSplit, { input }: ReadEnvironment): Promise<FileReader> {
   const { path, fileSize, version, isReplaced } = split;
   if (isReplaced) throw unreadable(path, 'a save has replaced it since it was first listed. Create the RDD again.');
   const listed = fileSize === undefined ? undefined : { path, size: fileSize, version };
-  const file = await input.open(path, { listed, end: split.offset + split.length });
+  const rethrow = (error: unknown): never => {
+    // Another attempt would only meet these again, which a DataError tells the scheduler.
+    if (error instanceof FileChangedError) throw unreadable(path, CHANGED);
+    if (!listed || (error as NodeJS.ErrnoException).code !== 'ENOENT') throw error;
+    throw unreadable(path, 'it has been removed since it was first listed. Create the RDD again.', error);
+  };
+  const file = await input.open(path, { listed, end: split.offset + split.length }).catch(rethrow);
   const size = fileSize ?? file.size;
   // The files of /proc and its like claim to be empty.
   if (file.size !== size || (size === 0 && (await file.read(0, 1)).length > 0)) {
     file.close();
-    throw changed(path);
+    throw resized(path);
   }
   return {
     size,
     async read(position, length) {
       const expected = Math.max(0, Math.min(length, size - position));
-      const bytes = await file.read(position, expected);
-      if (bytes.length < expected) throw changed(path);
+      const bytes = await file.read(position, expected).catch(rethrow);
+      if (bytes.length < expected) throw resized(path);
       return bytes;
     },
     close: () => file.close(),

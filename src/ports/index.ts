@@ -78,15 +78,14 @@ export interface InputFile {
   /** Absolute. */
   readonly path: string;
   readonly size: number;
-  /** An object's ETag. */
+  /** Differs once the file has changed: an object's ETag, or a local file's inode and times. */
   readonly version?: string;
 }
 
-/** What a reader of objects can use. A local file needs none of it. */
 export interface ReadPlan {
-  /** The object as it was listed. Reading fails if it has changed since. By default, as it is when opened. */
+  /** The file as it was listed. Reading fails if it has changed since. By default, as it is when opened. */
   readonly listed?: InputFile;
-  /** Where reading is likely to stop. */
+  /** Where reading is likely to stop, which spares S3 some bytes. */
   readonly end?: number;
   readonly signal?: AbortSignal;
 }

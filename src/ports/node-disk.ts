@@ -8,7 +8,7 @@ import type { Disk, FileReader, FileWriter } from './index.ts';
 const MAX_CALL_BYTES = 1 << 30;
 
 /** A descriptor that cannot be used once closed, when its number may already name another file. */
-class Descriptor {
+export class Descriptor {
   #number: number | undefined;
 
   constructor(path: string, flags: 'r' | 'w') {
@@ -27,10 +27,14 @@ class Descriptor {
   };
 }
 
-export async function openFile(path: string): Promise<FileReader> {
+async function openFile(path: string): Promise<FileReader> {
   const file = new Descriptor(path, 'r');
+  return readerOf(file, fs.fstatSync(file.number).size);
+}
+
+export function readerOf(file: Descriptor, size: number): FileReader {
   return {
-    size: fs.fstatSync(file.number).size,
+    size,
     async read(position, length) {
       const bytes = Buffer.allocUnsafeSlow(length);
       let filled = 0;

@@ -1,9 +1,10 @@
 import * as fs from 'node:fs';
 import * as path from 'node:path';
-import { inOrderOfName, isHidden, namesWantedBy, nothingToRead, withPlainMarks } from './globs.ts';
-import type { InputFile, InputFiles } from './index.ts';
-import { openFile } from './node-disk.ts';
-import { SUCCESS_MARKER } from './store.ts';
+import { GLOB_MARK, inOrderOfName, isEmptyOutput, isFolderMarker, isHidden } from './globs.ts';
+import { namesWantedBy, nothingToRead, withPlainMarks } from './globs.ts';
+import type { FileReader, InputFile, InputFiles, ReadPlan } from './index.ts';
+import { Descriptor, readerOf } from './node-disk.ts';
+import { FileChangedError } from './store.ts';
 
 function statIfPresent(file: string): fs.Stats | undefined {
   try {
@@ -16,11 +17,17 @@ function statIfPresent(file: string): fs.Stats | undefined {
   }
 }
 
+/**
+ * Tells a file from any that takes its place. The inode catches a rename, and the time of the last change of status
+ * catches a write after which the old modification time was put back.
+ */
+const versionOf = ({ ino, mtimeMs, ctimeMs }: fs.Stats): string => `${ino}:${mtimeMs}:${ctimeMs}`;
+
 /** The file itself, or all that lies under a folder. `ancestors` stops a link that leads back up. */
 function filesAt(file: string, ancestors: readonly string[] = []): InputFile[] {
   const stats = statIfPresent(file);
   if (!stats) throw new Error(`Cannot read ${file}: it is a link to something that does not exist.`);
-  if (stats.isFile()) return [{ path: file, size: stats.size }];
+  if (stats.isFile()) return [{ path: file, size: stats.size, version: versionOf(stats) }];
   if (!stats.isDirectory()) {
     throw new Error(
       `Cannot read ${file}: it is a pipe, socket or device, which tasks cannot share or read twice. ` +
@@ -88,13 +95,48 @@ async function filesMatching(pattern: string): Promise<InputFile[]> {
   return inOrderOfName([...new Map(files.map((file) => [file.path, file])).values()], path.sep);
 }
 
+/** The paths of the files under a folder, from that folder. Only those that are asked for are looked for. */
+function* pathsUnder(folder: string): Generator<string> {
+  for (const entry of fs.readdirSync(folder, { withFileTypes: true })) {
+    if (!entry.isDirectory() || isHidden(entry.name)) yield entry.name;
+    else for (const below of pathsUnder(path.join(folder, entry.name))) yield `${entry.name}/${below}`;
+  }
+}
+
 async function filesOf(pattern: string): Promise<InputFile[]> {
   if (pattern === '') throw new Error('Cannot read an empty path. Give a file, a folder or a glob.');
-  const exists = statIfPresent(pattern) !== undefined;
-  const files = exists ? filesAt(path.resolve(pattern)) : await filesMatching(pattern);
-  // Output that was saved from an RDD with no partitions holds only its marker.
-  if (files.length > 0 || (exists && fs.existsSync(path.join(pattern, SUCCESS_MARKER)))) return files;
+  const stats = statIfPresent(pattern);
+  const exists = stats !== undefined;
+  const found = exists ? filesAt(path.resolve(pattern)) : await filesMatching(pattern);
+  const files = stats?.isFile() ? found : found.filter((file) => !isFolderMarker(file));
+  if (files.length > 0) return files;
+  const { base, rest } = splitPattern(pattern);
+  // A folder that may not be read is no reason to say anything but that nothing matches.
+  const isEmpty = (folder: string): Promise<boolean> => isEmptyOutput(pathsUnder(folder)).catch(() => false);
+  if (exists ? await isEmpty(pattern) : GLOB_MARK.test(rest.split('/', 1)[0]!) && (await isEmpty(base))) return [];
   throw nothingToRead(exists || path.isAbsolute(pattern) ? pattern : `${pattern} in ${process.cwd()}`, exists);
+}
+
+/** Opening fails if the file is not the one that was listed, and a read if the file has been written to since then. */
+async function openInput(file: string, { listed }: ReadPlan = {}): Promise<FileReader> {
+  const descriptor = new Descriptor(file, 'r');
+  const opened = fs.fstatSync(descriptor.number);
+  const { size, read, close } = readerOf(descriptor, opened.size);
+  // A new size is left to the caller, who can say more about it.
+  if (listed?.version !== undefined && listed.size === size && listed.version !== versionOf(opened)) {
+    close();
+    throw new FileChangedError(file);
+  }
+  return {
+    size,
+    close,
+    async read(position, length) {
+      const bytes = await read(position, length);
+      // An open file that is renamed or removed keeps its bytes, so only a write matters here.
+      if (fs.fstatSync(descriptor.number).mtimeMs !== opened.mtimeMs) throw new FileChangedError(file);
+      return bytes;
+    },
+  };
 }
 
 export const nodeInput: InputFiles = {
@@ -103,5 +145,5 @@ export const nodeInput: InputFiles = {
     for (const pattern of patterns) lists.push(await filesOf(pattern));
     return lists.flat();
   },
-  open: openFile,
+  open: openInput,
 };

@@ -16,6 +16,16 @@ export class StoreError extends Error {
   }
 }
 
+/** Why an input, local or on S3, is refused rather than read as a mix of two versions. */
+export const CHANGED = 'it has changed since it was first listed. Let it settle, then create the RDD again.';
+
+/** A local input file is no longer the one that was listed or opened. */
+export class FileChangedError extends Error {
+  constructor(path: string) {
+    super(`Cannot read ${path}: ${CHANGED}`);
+  }
+}
+
 /** Stands in a folder whose save is complete, on a disk too. */
 export const SUCCESS_MARKER = '_SUCCESS';
 

@@ -102,6 +102,8 @@ export interface DriverService {
   /** The other executors. */
   peers(request: null): string[];
   askPeer(request: { executorId: string; method: PeerMethod; request: unknown }): unknown;
+  /** The version that a local input file has now, as the driver sees it. */
+  inputVersion(request: { path: string }): string | undefined;
   /** The driver begins every upload, so that it can abort those of attempts that it never hears from again. */
   beginUpload(request: { attemptId: string }): Upload;
   canCommit(request: { attemptId: string }): boolean;

@@ -315,6 +315,7 @@ export class Scheduler {
             .finally(cancel);
         });
       },
+      inputVersion: async ({ path }) => (await ports.input.list([path]))[0]?.version,
       beginUpload({ attemptId }) {
         const { set, partition } = attempts.running.get(attemptId)!.task;
         return set.job.beginUpload!(partition);

@@ -45,6 +45,13 @@ describe.each(['inline', 'process'])('on the %s backend', (backend) => {
     ]);
   });
 
+  test('no records and no schema give no Parquet file, rather than an invented column', async () => {
+    const output = newOutput();
+    await sc.parallelize([], 2).saveAsParquet(output);
+    expect(readdirSync(output)).toEqual(['_SUCCESS']);
+    expect(await sc.parquetFile(join(output, '*.parquet')).collect()).toEqual([]);
+  });
+
   test('a column of two types is refused, and leaves no output', async () => {
     const output = newOutput();
     await expect(sc.parallelize([{ a: 1 }, { a: 'x' }], 2).saveAsParquet(output)).rejects.toThrow(

@@ -31,7 +31,7 @@ test.each([
 test('a list keeps its order and its repeats, and a relative path becomes absolute', async () => {
   expect(await list(tree, 'b.txt', '*.txt')).toEqual(['b.txt', 'a.txt', 'b.txt']);
   const path = join(tree, 'a.txt');
-  expect(await nodeInput.list([relative('.', path)])).toEqual([{ path, size: 1 }]);
+  expect(await nodeInput.list([relative('.', path)])).toEqual([{ path, size: 1, version: expect.any(String) }]);
 });
 
 test('a name with glob characters is read as itself', async () => {
@@ -52,6 +52,13 @@ test('a pattern that matches nothing is named, but empty output is empty', async
   await expect(list(tree, 'missing/a.txt')).rejects.toThrow('No file matches');
   await expect(list(folderWith('.hidden'), '.')).rejects.toThrow('holds no files');
   expect(await list(folderWith('_SUCCESS'), '.')).toEqual([]);
+  const outputs = folderWith('a/_SUCCESS', 'b/_SUCCESS');
+  for (const pattern of ['.', '*', 'a/*.parquet', '*/*.parquet']) expect(await list(outputs, pattern)).toEqual([]);
+  for (const pattern of ['a/one.parquet', 'c/*']) await expect(list(outputs, pattern)).rejects.toThrow('No file matches');
+});
+
+test("Hadoop's markers for folders are passed over", async () => {
+  expect(await list(folderOf({ 'a_$folder$': '', 'a/b': '' }), '.', '*')).toEqual(['a/b', 'a/b']);
 });
 
 describe.skipIf(process.platform === 'win32')('special files', () => {

@@ -33,7 +33,7 @@ function inputFor(attempt: Attempt, local: ReadEnvironment['input'], onCluster: 
   const { ports } = attempt.services;
   async function open(path: string, plan?: ReadPlan): Promise<FileReader> {
     if (isS3(path)) return (await ports.storeFor(path)).open(path, { ...plan, signal: attempt.signal });
-    return onCluster ? openShared(local, path, plan?.listed?.size) : local.open(path);
+    return onCluster ? openShared(attempt, local, path, plan?.listed) : local.open(path, plan);
   }
   return {
     async open(path, plan): Promise<FileReader> {
@@ -58,6 +58,7 @@ function environmentFor({ skipBadRecords, onCluster }: Reading, { attempt, parce
   return {
     input: inputFor(attempt, attempt.services.ports.input, onCluster),
     onBadRecord: skipBadRecords ? onBadRecord : undefined,
+    warn: attempt.services.ports.warn,
   };
 }
 

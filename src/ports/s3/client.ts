@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { S3Client } from '@aws-sdk/client-s3';
 import type { GetObjectCommandOutput } from '@aws-sdk/client-s3';
 import { StoreError } from '../store.ts';
@@ -16,6 +17,14 @@ export interface Address {
 export function addressOf(path: string): Address {
   const [, Bucket, Key] = /^s3:\/\/([^/]+)\/?(.*)$/s.exec(path)!;
   return { Bucket: Bucket!, Key: Key! };
+}
+
+/** A directory bucket, known by its name or its access point's, lists only whole folders and takes no MD5. */
+export const isInDirectoryBucket = (path: string): boolean => /--xa?-s3$/.test(addressOf(path).Bucket);
+
+/** Bytes to store. Object Lock refuses them without a checksum, and MD5 is the one that every store knows. */
+export function bodyFor(path: string, Body: Buffer): { Body: Buffer; ContentMD5?: string } {
+  return isInDirectoryBucket(path) ? { Body } : { Body, ContentMD5: createHash('md5').update(Body).digest('base64') };
 }
 
 /** The body of an object, once `gatherBodies` has read it. */
@@ -47,7 +56,7 @@ async function connect(silenceMs: number): Promise<Connection> {
     // Other stores mostly have no regions, and AWS redirects to the right one.
     region: await config.region().catch(() => 'us-east-1'),
     followRegionRedirects: true,
-    // Other stores seldom have a host name for each bucket, and not all know the newer checksums. Bodies are signed.
+    // Other stores seldom have a host name for each bucket, and not all know the newer checksums: see `bodyFor`.
     forcePathStyle: endpoint !== undefined,
     requestChecksumCalculation: 'WHEN_REQUIRED',
     responseChecksumValidation: 'WHEN_REQUIRED',

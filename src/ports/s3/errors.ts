@@ -1,4 +1,4 @@
-import { StoreError } from '../store.ts';
+import { CHANGED, StoreError } from '../store.ts';
 
 export interface Circumstances {
   readonly verb: 'read' | 'list' | 'write' | 'remove';
@@ -12,7 +12,6 @@ export interface Circumstances {
 type ClientError = NodeJS.ErrnoException & { $metadata?: { httpStatusCode?: number } };
 
 const KEYS = 'AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, on the driver and on every worker';
-const CHANGED = 'it has changed since it was first listed. Let it settle, then create the RDD again.';
 const GONE = 'it is not there. If it was removed after it was listed, create the RDD again.';
 const DENIED = "access is denied. Check that the credentials are right, and that the bucket's policy allows this.";
 

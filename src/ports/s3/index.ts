@@ -1,6 +1,6 @@
 import { DeleteObjectCommand, PutObjectCommand } from '@aws-sdk/client-s3';
 import type { InputFile, ObjectStore } from '../index.ts';
-import { Gateway } from './client.ts';
+import { bodyFor, Gateway } from './client.ts';
 import { hasCode } from './errors.ts';
 import { filesOf } from './listing.ts';
 import { lookUp, objectsUnder } from './objects.ts';
@@ -26,9 +26,9 @@ export function storeOn(gateway: Gateway): ObjectStore {
       return (await hasData(path)) ? [path, ...paths] : paths;
     },
     async putEmpty(path) {
-      const Body = Buffer.alloc(0);
+      const body = bodyFor(path, Buffer.alloc(0));
       await gateway.request('write', path, (client, address) =>
-        client.send(new PutObjectCommand({ ...address, Body })),
+        client.send(new PutObjectCommand({ ...address, ...body })),
       );
     },
     async remove(path) {

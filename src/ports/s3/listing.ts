@@ -1,13 +1,12 @@
 import picomatch from 'picomatch';
-import { inOrderOfName, isHidden, namesWantedBy, nothingToRead, withPlainMarks } from '../globs.ts';
+import { GLOB_MARK, inOrderOfName, isEmptyOutput, isFolderMarker, isHidden } from '../globs.ts';
+import { namesWantedBy, nothingToRead, withPlainMarks } from '../globs.ts';
 import type { InputFile } from '../index.ts';
 import { COMMIT_MARKER, isCommitMarker, StoreError, SUCCESS_MARKER } from '../store.ts';
-import type { Gateway } from './client.ts';
+import { type Gateway, isInDirectoryBucket } from './client.ts';
 import { lookUp, objectsUnder } from './objects.ts';
 
 // S3 has only keys. Here they are read as folders and files, by the rules for local ones.
-
-const GLOB_MARK = /[*?[{\\]/;
 
 const PART_FILE = /\/part-\d+[^/]*$/;
 
@@ -36,6 +35,10 @@ async function isFolder(gateway: Gateway, folder: string, pattern: string): Prom
   return !(await objectsUnder(gateway, folder, pattern).next()).done;
 }
 
+async function* pathsUnder(gateway: Gateway, folder: string, pattern: string): AsyncGenerator<string> {
+  for await (const { path } of objectsUnder(gateway, folder, pattern)) yield path.slice(folder.length);
+}
+
 /** The folder that a pattern names outright, whatever characters that holds. */
 async function baseOf(gateway: Gateway, pattern: string): Promise<string> {
   let base = folderOf(pattern);
@@ -47,9 +50,10 @@ async function matching(gateway: Gateway, pattern: string): Promise<Found> {
   const base = await baseOf(gateway, pattern.replace(/\/$/, ''));
   const glob = pattern.slice(base.length).replace(/\/$/, '');
   const [isMatch, isWanted] = [picomatch(withPlainMarks(glob), { posix: true }), namesWantedBy(glob)];
-  const start = glob.split(GLOB_MARK, 1)[0]!;
+  const start = isInDirectoryBucket(pattern) ? '' : glob.split(GLOB_MARK, 1)[0]!;
   const markers: string[] = [];
-  for (const name of [COMMIT_MARKER, SUCCESS_MARKER])
+  // A listing of less than the whole folder would miss its markers.
+  for (const name of start === '' ? [] : [COMMIT_MARKER, SUCCESS_MARKER])
     for await (const { path } of objectsUnder(gateway, base + name, pattern)) markers.push(path);
   const found = await gather(objectsUnder(gateway, base + start, pattern), (path) => {
     const names = path.slice(base.length).split('/');
@@ -64,8 +68,8 @@ async function matching(gateway: Gateway, pattern: string): Promise<Found> {
 
 /** Less the empty objects by which consoles, Hadoop and others stand for a folder, and in order of name. */
 function filesAmong({ files, folders }: Found): InputFile[] {
-  const standsForFolder = ({ path, size }: InputFile): boolean =>
-    size === 0 && (path.endsWith('/') || path.endsWith('_$folder$') || folders.has(path));
+  const standsForFolder = (file: InputFile): boolean =>
+    isFolderMarker(file) || (file.size === 0 && (file.path.endsWith('/') || folders.has(file.path)));
   const real = files.filter((file) => !standsForFolder(file));
   return inOrderOfName(real, '/');
 }
@@ -114,8 +118,11 @@ export async function filesOf(gateway: Gateway, pattern: string): Promise<InputF
   if (found.files.some(({ path }) => PART_FILE.test(path)))
     refuseTorn(found, await (isGlob ? matching(gateway, pattern) : inFolder()), pattern);
   const files = filesAmong(found);
-  // Output that was saved from an RDD with no partitions holds only its marker.
-  if (files.length > 0 || found.markers.includes(folder + SUCCESS_MARKER)) return files;
+  if (files.length > 0) return files;
+  if (exists || isGlob) {
+    const base = exists ? folder : await baseOf(gateway, pattern.replace(/\/$/, ''));
+    if (await isEmptyOutput(pathsUnder(gateway, base, pattern))) return [];
+  }
   const wasRefused = object instanceof StoreError && object.code !== 'NotFound';
   throw wasRefused && !exists && !isGlob ? object : nothingToRead(pattern, exists);
 }

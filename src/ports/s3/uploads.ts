@@ -6,7 +6,7 @@ import {
 } from '@aws-sdk/client-s3';
 import type { Upload, UploadWriter } from '../index.ts';
 import { StoreError } from '../store.ts';
-import type { Gateway } from './client.ts';
+import { bodyFor, type Gateway } from './client.ts';
 import { hasCode } from './errors.ts';
 
 /** Some stores want every piece but the last to be of one size. */
@@ -27,12 +27,12 @@ export function writeTo(gateway: Gateway, { path, uploadId }: Upload, abortSigna
   let filled = 0;
   let sending = Promise.resolve();
 
-  async function send(Body: Buffer): Promise<void> {
+  async function send(bytes: Buffer): Promise<void> {
     if (tags.length === MAX_PIECES) {
       const reason = 'a part file on S3 is at most 80,000 MB. Use more partitions.';
       throw new StoreError(`Cannot write ${path}: ${reason}`, 'EntityTooLarge', true);
     }
-    const input = { UploadId: uploadId, PartNumber: tags.length + 1, Body };
+    const input = { UploadId: uploadId, PartNumber: tags.length + 1, ...bodyFor(path, bytes) };
     const { ETag } = await gateway.request(
       'write',
       path,
