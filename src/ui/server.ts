@@ -4,6 +4,8 @@ import { readFile } from 'node:fs/promises';
 import { createServer } from 'node:http';
 import type { IncomingMessage, Server, ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { dirname, join } from 'node:path';
+import { executorEntry } from '../backends/executor-entry.ts';
 import { messageOf } from '../protocol/errors.ts';
 
 /** Each takes an id, and says whether it found that job or attempt running. */
@@ -66,7 +68,7 @@ async function answer(request: IncomingMessage, response: ServerResponse, site: 
   const path = request.url!.split('?')[0]!;
   const file = FILES.get(path as '/');
   if (request.method === 'GET' && file) {
-    const body = await readFile(new URL(`page/${file[0]}`, import.meta.url));
+    const body = await readFile(join(dirname(executorEntry()), 'page', file[0]));
     return void response.writeHead(200, { 'content-type': `${file[1]}; charset=utf-8` }).end(body);
   }
   if (request.method === 'GET' && path === '/log') {
