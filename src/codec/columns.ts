@@ -70,7 +70,9 @@ function kindOfObject(value: object, shapes: string[][]): number {
     return FIRST_SHAPE + shapes.push(names) - 1;
   }
   if (prototype === Date.prototype) return format.DATE;
-  if (ArrayBuffer.isView(value) && BINARY_PROTOTYPES.includes(prototype)) return format.BINARY;
+  // This column holds bytes alone, and would lose that a buffer can be resized.
+  if (ArrayBuffer.isView(value) && BINARY_PROTOTYPES.includes(prototype) && !Reflect.get(value.buffer, 'resizable'))
+    return format.BINARY;
   throw IRREGULAR;
 }
 

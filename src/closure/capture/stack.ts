@@ -6,7 +6,7 @@ import type { Script } from './scripts.ts';
 /** From this line and column of a rebuilt function on, the line is wider by so much than it was. */
 export type Shift = readonly [line: number, column: number, width: number];
 
-const shipped = new Map<string, { readonly script: Script; map?: SourceMap | null }>();
+const shipped = new Map<string, Script>();
 
 /**
  * The file name under which a function is compiled again. A script with a source map gets a mark, so that its frames
@@ -17,7 +17,7 @@ export function fileNameFor(script: Script, shifts: readonly Shift[]): string {
   const mark = /(?:\?|%3F)generated.*/.exec(script.url)?.[0].replace('%3F', '?');
   if (mark) return name.endsWith(mark) ? name : name + mark;
   if (!script.sourceMapUrl) return name;
-  if (shipped.get(name)?.script !== script) shipped.set(name, { script });
+  shipped.set(name, script);
   return `${name}?generated${shifts.map((shift) => `_${shift.join('.')}`).join('')}`;
 }
 
@@ -36,15 +36,17 @@ function readMap(script: Script): SourceMap | null {
   }
 }
 
-function originalPlace(name: string, line: number, column: number): string | undefined {
-  const entry = shipped.get(name);
-  if (!entry) return undefined;
-  if (entry.map === undefined) entry.map = readMap(entry.script);
-  const found = entry.map?.findEntry(line, column) as Partial<SourceMapping> | undefined;
+const maps = new WeakMap<Script, SourceMap | null>();
+
+/** Where the script's source map says that a place came from, as `file:line:column`. */
+export function originalPlace(script: Script, line: number, column: number): string | undefined {
+  if (!maps.has(script)) maps.set(script, script.sourceMapUrl ? readMap(script) : null);
+  const map = maps.get(script);
+  const found = map?.findEntry(line, column) as Partial<SourceMapping> | undefined;
   if (found?.originalSource === undefined) return undefined;
-  const mapUrl = mapUrlOf(entry.script);
-  const root = entry.map!.payload.sourceRoot?.replace(/([^/])$/, '$1/') ?? '';
-  const base = mapUrl.protocol === 'file:' ? mapUrl : pathToFileURL(entry.script.file ?? '.');
+  const mapUrl = mapUrlOf(script);
+  const root = map!.payload.sourceRoot?.replace(/([^/])$/, '$1/') ?? '';
+  const base = mapUrl.protocol === 'file:' ? mapUrl : pathToFileURL(script.file ?? '.');
   const url = new URL(root + found.originalSource, base);
   const file = url.protocol === 'file:' ? fileURLToPath(url) : url.href;
   return `${file}:${found.originalLine! + 1}:${found.originalColumn! + 1}`;
@@ -61,7 +63,7 @@ export function mapStack(stack: string): string {
       if (shiftLine === line && column > from) column = Math.max(from, column - width);
     }
     const name = [...shipped.keys()].filter((key) => before.endsWith(key)).sort((a, b) => b.length - a.length)[0];
-    const place = name && originalPlace(name, line, column);
+    const place = name && originalPlace(shipped.get(name)!, line, column);
     return place ? before.slice(0, -name.length) + place : `${before}:${line + 1}:${column + 1}`;
   });
 }
