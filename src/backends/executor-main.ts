@@ -1,11 +1,13 @@
-import { parentPort } from 'node:worker_threads';
+import { parentPort, workerData } from 'node:worker_threads';
 import { adoptVitestRoot } from '../closure/executor-side.ts';
 import { Executor } from '../executor/executor.ts';
 import type { Ports } from '../ports/index.ts';
 import { nodePorts, sharedProcessPorts } from '../ports/node.ts';
 import { type Inbound, unwrap, wrap } from './channel.ts';
 import { markAsStarted } from './executor-entry.ts';
+import { blockOnOutput, STREAM_NAMES, type StreamName } from './output.ts';
 import { adoptSurroundings } from './surroundings.ts';
+import { printTo, type ThreadOutlet } from './thread-output.ts';
 
 // The script of an executor that is a worker thread or a child process.
 
@@ -28,8 +30,11 @@ function serve(source: Source, ports: Ports, post: (message: object) => void | P
 }
 
 if (parentPort) {
+  const outlets = workerData as Record<StreamName, ThreadOutlet>;
+  for (const name of STREAM_NAMES) printTo(outlets[name], name);
   serve(parentPort, sharedProcessPorts, parentPort.postMessage.bind(parentPort));
 } else {
+  STREAM_NAMES.forEach(blockOnOutput);
   // Ctrl-C reaches the whole process group. Whether it ends the program is for the driver to say.
   process.on('SIGINT', () => {});
   process.on('disconnect', () => process.exit());

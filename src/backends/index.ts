@@ -1,6 +1,7 @@
 import type { Backend } from '../protocol/backend.ts';
 import { startInline } from './inline.ts';
 import { Janitor } from './janitor.ts';
+import { OutputRelay } from './output.ts';
 import { startProcess } from './process.ts';
 import { startThread } from './thread.ts';
 
@@ -15,7 +16,12 @@ export function createBackend(name: BackendName): Backend {
   return {
     start: (setup, listener) => STARTERS[name](setup, listener, janitor),
     startLocal: startInline,
+    flushOutput: OutputRelay.flush,
     removeOnExit: (path) => janitor.watch({ path }),
-    close: () => janitor.close(),
+    async close() {
+      // Disposing of perExecutor values may have printed something.
+      await OutputRelay.flush(false);
+      await janitor.close();
+    },
   };
 }

@@ -3,11 +3,16 @@ import { runOutsideAttempts } from '../executor/current.ts';
 import { Executor } from '../executor/executor.ts';
 import { sharedProcessPorts } from '../ports/node.ts';
 import type { ExecutorLink, ExecutorListener, ExecutorSetup } from '../protocol/backend.ts';
+import { allowDirectOutput } from './output.ts';
 
 /** Runs an executor in the driver's own thread. Messages still take a turn of the event loop each way. */
 export function startInline(setup: ExecutorSetup, listener: ExecutorListener): ExecutorLink {
   const later = (work: () => void): void => runOutsideAttempts(() => sharedProcessPorts.clock.soon(work));
-  const executor = new Executor(setup, sharedProcessPorts, (messages) => later(() => listener.onMessages(messages)));
+  const noteOutput = allowDirectOutput();
+  const executor = new Executor(setup, sharedProcessPorts, (messages) => {
+    noteOutput();
+    later(() => listener.onMessages(messages));
+  });
   let killed = false;
   return {
     pid: process.pid,

@@ -2,16 +2,19 @@ import { fork } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { hostname } from 'node:os';
+import { StringDecoder } from 'node:string_decoder';
 import type { ExecutorLink, ExecutorListener, ExecutorSetup } from '../protocol/backend.ts';
 import { Channel } from './channel.ts';
 import { executorEntry, exited, heapLimits, outOfMemory } from './executor-entry.ts';
 import { inheritedFlags, START_FOLDER } from './flags.ts';
+import { frozenProbe } from './frozen.ts';
 import type { Janitor } from './janitor.ts';
+import { canShareStdout, OutputRelay, STREAM_NAMES } from './output.ts';
 import { watchSurroundings } from './surroundings.ts';
 
 const STDERR_TAIL_CHARACTERS = 8192;
 const QUOTED_CHARACTERS = 800;
-/** A process that the executor started may hold its stderr open, so the last words get only this long to arrive. */
+/** A process that the executor started may hold its pipes open, so the last words get only this long to arrive. */
 const LAST_WORDS_MS = 250;
 
 export function startProcess(setup: ExecutorSetup, listener: ExecutorListener, janitor: Janitor): ExecutorLink {
@@ -26,16 +29,18 @@ export function startProcess(setup: ExecutorSetup, listener: ExecutorListener, j
     cwd: existsSync(START_FOLDER) ? START_FOLDER : undefined,
     env: process.env,
     serialization: 'advanced',
-    stdio: ['ignore', 'inherit', 'pipe', 'ipc'],
+    stdio: ['ignore', canShareStdout() ? 'inherit' : 'pipe', 'pipe', 'ipc'],
   });
   const forget = child.pid === undefined ? undefined : janitor.watch({ pid: child.pid });
 
-  // Stderr is passed on, and its end kept: it is the only place where V8 says why it aborted.
-  let tail = '';
-  child.stderr?.setEncoding('utf8').on('data', (text: string) => {
-    tail = (tail + text).slice(-STDERR_TAIL_CHARACTERS);
-    process.stderr.write(text);
+  const pipes = STREAM_NAMES.flatMap((name) => {
+    const pipe = child[name] as Socket | null | undefined;
+    return pipe ? [{ pipe, relay: new OutputRelay(pipe, name) }] : [];
   });
+  // The end of stderr is the only place where V8 says why it aborted.
+  let tail = '';
+  const decoder = new StringDecoder();
+  child.stderr?.on('data', (chunk: Buffer) => (tail = (tail + decoder.write(chunk)).slice(-STDERR_TAIL_CHARACTERS)));
 
   let ended = false;
   const channel = new Channel(
@@ -48,7 +53,7 @@ export function startProcess(setup: ExecutorSetup, listener: ExecutorListener, j
   const end = (reason: string): void => {
     if (ended) return;
     ended = true;
-    child.stderr?.destroy();
+    for (const { pipe } of pipes) pipe.destroy();
     listener.onExit(reason);
   };
   const explain = (code: number | null, signal: NodeJS.Signals | null): string => {
@@ -67,16 +72,19 @@ export function startProcess(setup: ExecutorSetup, listener: ExecutorListener, j
   child.on('close', (code, signal) => end(explain(code, signal)));
   child.on('exit', (code, signal) => {
     forget?.();
-    setTimeout(() => end(explain(code, signal)), LAST_WORDS_MS).unref();
+    for (const { relay } of pipes) relay.hurry();
+    // The pipes are read once more first, in case the driver was busy for all that time.
+    setTimeout(() => setImmediate(() => end(explain(code, signal))), LAST_WORDS_MS).unref();
   });
 
   child.unref();
   child.channel?.unref();
-  (child.stderr as Socket | null)?.unref();
+  for (const { pipe } of pipes) pipe.unref();
   return {
     pid: child.pid ?? -1,
     host: hostname(),
     send: (messages) => channel.send(messages),
+    isFrozen: frozenProbe(child.pid ?? -1),
     kill: () => void child.kill('SIGKILL'),
   };
 }

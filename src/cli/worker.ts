@@ -32,7 +32,7 @@ export async function runWorker(url: string, flags: WorkerFlags): Promise<void> 
   for (const variable of [...SECRET_VARIABLES, 'STAGELET_BACKEND']) delete process.env[variable];
   process.title = `stagelet worker ${access.address}`;
   // A log whose reader has gone, or whose disk is full, is no reason to drop the work.
-  process.stderr.on('error', () => {});
+  for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
 
   checkValue('The option --executors', executors, isIntegerBetween(1, MAX_EXECUTORS));
   checkValue('The option --applications', flags.applications, isIntegerBetween(1, 1000));

@@ -3,6 +3,7 @@ import { Worker } from 'node:worker_threads';
 import { executorEntry } from '../../backends/executor-entry.ts';
 import { startInline } from '../../backends/inline.ts';
 import { Janitor } from '../../backends/janitor.ts';
+import { OutputRelay } from '../../backends/output.ts';
 import type { Cancel } from '../../ports/index.ts';
 import type {
   Absence,
@@ -57,6 +58,7 @@ interface Member {
 export class NatsBackend implements Backend, Cluster {
   readonly cluster = this;
   readonly startLocal = startInline;
+  readonly flushOutput = OutputRelay.flush;
   absence: Absence;
   readonly surveyed: Promise<void>;
   readonly #memoryBytes: number;
