@@ -4,7 +4,9 @@ import { compressors as portableCompressors } from 'hyparquet-compressors';
 import { parquetHeader } from 'hyparquet/src/column.js';
 import { decompressPage, readDataPage, readDataPageV2 } from 'hyparquet/src/datapage.js';
 import { readPlain } from 'hyparquet/src/plain.js';
-import type { ColumnDecoder, PageHeader } from 'hyparquet/src/types.js';
+
+type PageHeader = ReturnType<typeof parquetHeader>;
+type ColumnDecoder = Parameters<typeof readDataPage>[2];
 
 /** Node's gzip, unlike the portable one, verifies its checksum. */
 const compressors: Compressors = {

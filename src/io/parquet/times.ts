@@ -1,4 +1,3 @@
-import type { TimeUnit } from 'hyparquet/src/types.js';
 import { ColumnError } from './column-error.ts';
 import type { LeafType, Reading } from './values.ts';
 
@@ -14,6 +13,8 @@ const INFINITE_TICKS = 2n ** 63n - 1n;
 
 const FRACTION_DIGITS = { MILLIS: 3, MICROS: 6, NANOS: 9 };
 const TICKS_PER_MS = { MILLIS: 1n, MICROS: 1000n, NANOS: 1_000_000n };
+
+type TimeUnit = keyof typeof TICKS_PER_MS;
 
 const floorDivide = (value: bigint, by: bigint): bigint => (value < 0n ? value - by + 1n : value) / by;
 const infinityText = (sign: number | bigint): string => (sign < 0 ? '-infinity' : 'infinity');

@@ -1,6 +1,5 @@
 import type { SchemaElement } from 'hyparquet';
 import { DEFAULT_PARSERS, parseFloat16 } from 'hyparquet/src/convert.js';
-import type { ConvertedType, LogicalType } from 'hyparquet/src/types.js';
 import type { ParquetFileOptions } from '../options.ts';
 import { parseJson } from '../parse-json.ts';
 import { ColumnError, LEAVE_OUT } from './column-error.ts';
@@ -22,12 +21,12 @@ export interface LeafType {
   readonly toObject?: (stored: never) => unknown;
 }
 
-type Annotation = LogicalType | { type: 'INTERVAL' };
+type Annotation = NonNullable<SchemaElement['logical_type']> | { type: 'INTERVAL' };
 
 const integer = (bitWidth: number, isSigned: boolean): Annotation => ({ type: 'INTEGER', bitWidth, isSigned });
 
 /** The annotations of older writers, where they are more than a name. */
-const CONVERTED: Partial<Record<ConvertedType, Annotation>> = {
+const CONVERTED: Partial<Record<NonNullable<SchemaElement['converted_type']>, Annotation>> = {
   UTF8: { type: 'STRING' },
   // Some writers put it on the map itself. On the group inside a map, nothing looks at it.
   MAP_KEY_VALUE: { type: 'MAP' },
