@@ -4,6 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { createRequire } from '../closure/executor-side.ts';
 import { formatBytes } from '../protocol/errors.ts';
 import type { Settings } from '../protocol/settings.ts';
+import { heapBytesOf } from '../storage/heap-size.ts';
 import { START_FOLDER } from './flags.ts';
 
 const ENTRY = 'stagelet-executor.js';
@@ -33,20 +34,15 @@ export function executorEntry(): string {
 }
 
 const MiB = 1024 * 1024;
-/** Room for Node, stagelet and the user's modules, however little `memory` is. */
-const HEAP_MARGIN_MB = 96;
-const MIN_HEAP_MB = 192;
 
 /**
  * V8's limits for an executor. A larger nursery lets more batches die young, where it can be afforded. V8 would start
  * its full collections at a few megabytes, and each throws optimised code away, so they wait for an eighth of `memory`.
  */
-export function heapLimits({
-  memoryBytes,
-}: Settings): Record<'oldSpaceMb' | 'firstOldSpaceMb' | 'semiSpaceMb', number> {
-  const memoryMb = Math.ceil(memoryBytes / MiB);
+export function heapLimits(settings: Settings): Record<'oldSpaceMb' | 'firstOldSpaceMb' | 'semiSpaceMb', number> {
+  const memoryMb = Math.ceil(settings.memoryBytes / MiB);
   return {
-    oldSpaceMb: Math.max(MIN_HEAP_MB, memoryMb + HEAP_MARGIN_MB),
+    oldSpaceMb: heapBytesOf(settings) / MiB,
     firstOldSpaceMb: Math.min(Math.ceil(memoryMb / 8), 256),
     semiSpaceMb: memoryMb >= 2048 ? 64 : memoryMb >= 768 ? 32 : 16,
   };

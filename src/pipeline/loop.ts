@@ -100,7 +100,16 @@ export const MAX_STRIDE_BYTES = 4 << 20;
 
 const METHOD = 'sink.method';
 const FOLD = `const next = first(total, record); ${settled('next', METHOD)} total = next === record ? ${own('next')} : next;`;
-const FIND = `${paired('record', METHOD)} const at = table.add(record[0]); const value = record[1];`;
+/** `insert` and `update` take `value`. Once the table has been spilled, pairs are kept as they are to follow it. */
+const byKey = (insert: string, update: string): string => `
+  ${paired('record', METHOD)}
+  const value = record[1];
+  if (table === undefined) { keys.push(record[0]); values.push(value); }
+  else {
+    const at = table.add(record[0]);
+    if (at === values.length) { ${insert} } else { ${update} }
+  }
+  ${guard('roughSize(value)')}`;
 /** Ends the stride early if records have suddenly become large, and says so in `state.surged`. */
 const guard = (size: string): string => `
   if (untilCheck-- === 0) {
@@ -127,19 +136,19 @@ const SINKS = {
   },
   /** `first` makes a key's combiner from its first value, and `second` adds a value to it. */
   combine: {
-    fields: ['table', 'values'],
-    body: `${FIND}
-      if (at === values.length) { const next = first(value); ${settled('next', METHOD)} values.push(${kept('next')}); }
-      else { const next = second(values[at], value); ${settled('next', METHOD)} values[at] = next === value ? ${kept('next')} : next; }
-      ${guard('roughSize(value)')}`,
+    fields: ['table', 'keys', 'values'],
+    body: byKey(
+      `const next = first(value); ${settled('next', METHOD)} values.push(${kept('next')});`,
+      `const next = second(values[at], value); ${settled('next', METHOD)} values[at] = next === value ? ${kept('next')} : next;`,
+    ),
   },
   /** Merges combiners that were just decoded, and so are nobody else's. */
   merge: {
-    fields: ['table', 'values'],
-    body: `${FIND}
-      if (at === values.length) values.push(typeof value === 'number' ? value : detached(value));
-      else { const next = first(values[at], value); ${settled('next', METHOD)} values[at] = next; }
-      ${guard('roughSize(value)')}`,
+    fields: ['table', 'keys', 'values'],
+    body: byKey(
+      `values.push(typeof value === 'number' ? value : detached(value));`,
+      `const next = first(values[at], value); ${settled('next', METHOD)} values[at] = next;`,
+    ),
   },
 } satisfies Record<string, SinkTemplate>;
 

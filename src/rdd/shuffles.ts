@@ -140,8 +140,8 @@ export function repartition(parent: Dataset, partitionCount: number, method = 'r
 }
 
 /**
- * The same partitions, in an order that every job will find again. What comes out of a shuffle has another order each
- * time that it spills differently, so it is written once more, to a shuffle that leaves each record where it is.
+ * The same partitions, in an order that every job will find again. The scheduler does not count on the order of what
+ * follows a shuffle, so that is written once more, to a shuffle that leaves each record where it is.
  */
 export function withFixedOrder(parent: Dataset, method: string): Dataset {
   const { scheduler, node } = parent;

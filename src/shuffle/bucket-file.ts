@@ -64,10 +64,12 @@ export class BucketFile {
     this.#reader ??= await this.#task.files.open(this.path).catch(this.#unreadable);
   }
 
-  async *read(bucket: number, frames = Infinity): AsyncGenerator<Columns> {
-    for (const extent of this.extentsOf(bucket).slice(0, frames)) {
-      yield decodeColumns(await readFrame(this.#reader!, extent).catch(this.#unreadable));
-    }
+  async *read(bucket: number, frames = this.extentsOf(bucket).length): AsyncGenerator<Columns> {
+    for (let frame = 0; frame < frames; frame++) yield this.readFrame(bucket, frame);
+  }
+
+  async readFrame(bucket: number, frame: number): Promise<Columns> {
+    return decodeColumns(await readFrame(this.#reader!, this.extentsOf(bucket)[frame]!).catch(this.#unreadable));
   }
 
   async remove(): Promise<void> {

@@ -1,11 +1,11 @@
-import { estimateBatchSize, KeyTable } from '../codec/index.ts';
+import { estimateBatchSize } from '../codec/index.ts';
 import { pump } from '../pipeline/flow.ts';
-import type { Flow } from '../pipeline/flow.ts';
+import type { Columns, Flow } from '../pipeline/flow.ts';
 import type { RecordFunction } from '../pipeline/loop.ts';
 import type { RunningTask } from '../storage/running-task.ts';
-import type { BufferAccount } from '../storage/task-memory.ts';
+import type { BufferAccount, Spill } from '../storage/task-memory.ts';
 import type { Buffered } from './draining.ts';
-import type { Scatter } from './scatter.ts';
+import type { Table } from './overflow.ts';
 
 /** How a flow's pairs are folded into the table. The kinds are the pipeline's sinks. */
 export interface Filling {
@@ -42,40 +42,43 @@ class GrowingSize {
 export class CombiningBuffer {
   readonly account: BufferAccount;
   readonly #task: RunningTask;
-  readonly #state = { table: new KeyTable(), values: emptyValues(), surged: false };
+  /** Without a table, the sink combines nothing: it gathers the pairs as they are in `keys` and `values`. */
+  readonly #state: { table: Table | undefined; keys: unknown[]; values: unknown[]; surged: boolean };
   #combiners = new GrowingSize();
 
-  /** `overflow` gives the place for the table's contents when memory runs out, or nothing if they must stay. */
-  constructor(task: RunningTask, overflow: (keyCount: number) => Promise<Scatter> | undefined) {
+  /** `spill` is shown the contents when memory runs out, and takes them if it can. */
+  constructor(task: RunningTask, table: Table, spill: (contents: Buffered) => ReturnType<Spill>) {
     this.#task = task;
-    this.account = task.memory.openAccount(() => {
-      const target = overflow(this.#state.table.size);
-      return target ? this.spillTo(target) : 'cannot';
-    });
+    this.#state = { table, keys: [], values: emptyValues(), surged: false };
+    this.account = task.memory.openAccount(() => spill(this.#contents()));
   }
 
-  async fill(flow: Flow, { kind, fns, method }: Filling): Promise<void> {
+  get isCombining(): boolean {
+    return this.#state.table !== undefined;
+  }
+
+  /** `passOn` gets the pairs that arrive while there is no table. */
+  async fill(flow: Flow, { kind, fns, method }: Filling, passOn?: (pairs: Columns) => Promise<void>): Promise<void> {
     const state = this.#state;
     for await (const _ of pump(this.#task, flow, { kind, fns, method, state })) {
-      const bytes = state.table.byteSize + this.#combiners.after(state.values, state.surged);
+      const { table, keys, values, surged } = state;
       state.surged = false;
-      await this.account.resize(bytes);
+      if (table) await this.account.resize(table.byteSize + this.#combiners.after(values, surged));
+      else if (keys.length > 0) {
+        [state.keys, state.values] = [[], emptyValues()];
+        await passOn!({ keys, values });
+      }
     }
   }
 
-  /** Takes the contents, and leaves the table empty. */
-  take(): Buffered {
-    const state = this.#state;
-    const buffered = { keys: state.table.keys, values: state.values, bytes: this.account.bytes };
-    [state.table, state.values, this.#combiners] = [new KeyTable(), emptyValues(), new GrowingSize()];
-    return buffered;
+  /** Takes the contents. Combining goes on in the next table, if there is one. */
+  take(next?: Table): Buffered {
+    const contents = this.#contents();
+    [this.#state.table, this.#state.values, this.#combiners] = [next, emptyValues(), new GrowingSize()];
+    return contents;
   }
 
-  async spillTo(target: Promise<Scatter>): Promise<void> {
-    const buffered = this.take();
-    const scatter = await target;
-    const before = scatter.file.writer.size;
-    await scatter.writeBuffer(buffered);
-    this.#task.metrics.spilledDiskBytes += scatter.file.writer.size - before;
+  #contents(): Buffered {
+    return { keys: this.#state.table!.keys, values: this.#state.values, bytes: this.account.bytes };
   }
 }

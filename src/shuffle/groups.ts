@@ -1,11 +1,13 @@
-import { estimateBatchSize, KeyTable } from '../codec/index.ts';
 import type { Columns } from '../pipeline/flow.ts';
 import type { Tuning } from '../protocol/settings.ts';
 import { gather, joined, orderByBucket } from './arrays.ts';
+import type { Table } from './overflow.ts';
 
 /** What each value costs beyond itself: its key's number, and its place once the groups are laid out. */
-const BYTES_PER_VALUE = 20;
+export const BYTES_PER_VALUE = 20;
 const BYTES_PER_GROUP = 64;
+/** The values are laid out in one array, and V8 has none longer than about 2²⁷. */
+export const MAX_GROUPED_VALUES = 120_000_000;
 
 /** A batch of values as it came, with the number of each one's key. */
 interface Held {
@@ -25,12 +27,13 @@ interface Side {
  * young, and adding a value touches nothing but the table.
  */
 export class Groups {
-  readonly table = new KeyTable();
+  readonly table: Table;
+  valueCount = 0;
   readonly #sides: Held[][];
   #valueBytes = 0;
-  #valueCount = 0;
 
-  constructor(sideCount: number) {
+  constructor(table: Table, sideCount: number) {
+    this.table = table;
     this.#sides = Array.from({ length: sideCount }, () => []);
   }
 
@@ -38,13 +41,13 @@ export class Groups {
     return this.table.byteSize + this.#valueBytes + 4 * this.#sides.length * this.table.size;
   }
 
-  add(side: number, { keys, values, bytes }: Columns): void {
+  add(side: number, { keys, values, bytes }: Columns & { bytes: number }): void {
     const { table } = this;
     const owners = new Uint32Array(keys.length);
     for (let index = 0; index < keys.length; index++) owners[index] = table.add(keys.at(index));
     this.#sides[side]!.push({ owners, values });
-    this.#valueBytes += (bytes ?? estimateBatchSize(values)) + BYTES_PER_VALUE * values.length;
-    this.#valueCount += values.length;
+    this.#valueBytes += bytes + BYTES_PER_VALUE * values.length;
+    this.valueCount += values.length;
   }
 
   /** Gives one input's pairs back as they came, and lets them go. */
@@ -58,12 +61,14 @@ export class Groups {
   /** Gives each key with its group, or with a group for each input if there are several, and then lets all go. */
   *takeGroups({ batchBytes, maxBatchRecords }: Tuning): Generator<Columns> {
     const { keys } = this.table;
-    const bytesPerValue = this.bytes / this.#valueCount;
+    const bytesPerValue = this.bytes / this.valueCount;
     const sides = this.#sides.map((held) => layOut(held.splice(0), keys.length));
     for (let start = 0, end = 0; start < keys.length; start = end) {
       const limit = Math.min(keys.length, start + maxBatchRecords);
       for (let bytes = 0; end < limit && bytes < batchBytes; end++) {
         for (const { ends } of sides) bytes += BYTES_PER_GROUP + bytesPerValue * (ends[end]! - startOf(ends, end));
+        // A large group gets a batch of its own.
+        if (bytes > 2 * batchBytes && end > start) break;
       }
       const groups = sides.map((side) => groupsOf(side, start, end));
       yield { keys: keys.slice(start, end), values: sideBySide(groups) };
@@ -83,6 +88,8 @@ function layOut(held: readonly Held[], keyCount: number): Side {
 
 function groupsOf({ values, order, ends }: Side, start: number, end: number): unknown[][] {
   const first = startOf(ends, start);
+  // A key that has the table to itself may be so large that there is no room for a copy.
+  if (end - start === 1 && ends[start]! - first === values.length && values.length > 0) return [values];
   const gathered = gather(values, order.subarray(first, ends[end - 1]));
   const groups = new Array<unknown[]>(end - start);
   for (let key = start, from = 0; key < end; key++) {

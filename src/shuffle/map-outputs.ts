@@ -1,4 +1,4 @@
-import { encodeBatch } from '../codec/index.ts';
+import { encodeBatch, KeyTable } from '../codec/index.ts';
 import { columnsOf } from '../pipeline/flow.ts';
 import type { Columns, Flow } from '../pipeline/flow.ts';
 import { messageOf } from '../protocol/errors.ts';
@@ -193,7 +193,11 @@ async function* failingWith<T>(fail: (error: unknown) => Promise<never>, items: 
 
 /** When memory runs out the table is simply written as it is, since reducers merge combiners anyway. */
 async function combineInto(task: RunningTask, flow: Flow, filling: Filling, scatter: Scatter): Promise<void> {
-  const buffer = new CombiningBuffer(task, () => Promise.resolve(scatter));
+  const buffer: CombiningBuffer = new CombiningBuffer(task, new KeyTable(), async () => {
+    const before = scatter.file.writer.size;
+    await scatter.writeBuffer(buffer.take(new KeyTable()));
+    task.metrics.spilledDiskBytes += scatter.file.writer.size - before;
+  });
   await buffer.fill(flow, filling);
   await buffer.account.seal();
   await scatter.writeBuffer(buffer.take());

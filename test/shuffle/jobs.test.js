@@ -42,3 +42,28 @@ it('keeps no large string alive through the few short slices of it that a shuffl
   const firsts = sc.range(0, 8000, 1, 1).map((n) => [n, Buffer.alloc(50_000, 97 + (n % 26)).toString().slice(0, 20)]);
   expect(await firsts.reduceByKey((first) => first).count()).toBe(8000);
 });
+
+it('M14: the views of one keyed RDD line up, though a cache makes each read spill differently', async () => {
+  const { sc, events } = start({ executors: 1, memory: '2MB', maxFailures: 1 });
+  const pairs = sc.range(0, 40_000, 1, 4).map((x) => [`k${x % 25_000}`, x]);
+  const keyed = {
+    reduceByKey: pairs.reduceByKey(Math.min, 2),
+    groupByKey: pairs.groupByKey(2).mapValues(([first]) => first),
+    join: pairs.join(pairs, 2).mapValues(([left]) => left % 25_000),
+    distinct: pairs.mapValues((x) => x % 25_000).distinct(2),
+  };
+  for (const [name, rdd] of Object.entries(keyed)) {
+    const keys = rdd.keys().cache();
+    expect(await keys.zip(rdd.values()).filter(([key, value]) => key !== `k${value}`).count(), name).toBe(0);
+    await keys.unpersist();
+  }
+  expect(events.attemptEnd.some(({ metrics }) => metrics.spilledDiskBytes > 0)).toBe(true);
+});
+
+it('refuses a key that cannot fit at once, by name, and loses no executor', async () => {
+  const { sc, events } = start({ executors: 1, memory: '64MB' });
+  const pairs = sc.range(0, 500, 1, 1).map((x) => [x % 10 ? 'hot' : x, Buffer.alloc(500_000, 'x').toString()]);
+  await expect(pairs.groupByKey(1).count()).rejects.toThrow(/groupByKey\(\) cannot hold the values of the key 'hot'.* 192 MB.*reduceByKey/);
+  expect(events.attemptEnd.filter(({ outcome }) => outcome === 'failed')).toHaveLength(1);
+  expect(events.executorLost).toEqual([]);
+});

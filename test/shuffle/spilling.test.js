@@ -1,9 +1,11 @@
 import * as fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { hashKey } from '../../src/codec/index.ts';
+import { estimateBatchSize, hashKey } from '../../src/codec/index.ts';
 import { pairFlow, recordFlow, withStep } from '../../src/pipeline/flow.ts';
 import { aggregate, group } from '../../src/shuffle/aggregate.ts';
+import { GroupSizes } from '../../src/shuffle/huge-keys.ts';
 import { sortByKey } from '../../src/shuffle/sort.ts';
+import { SortedRuns } from '../../src/shuffle/sorted-runs.ts';
 import { clusterOf, latch, nodeOf, settle, times } from '../storage/cluster.js';
 
 const KEYS = { int: (n) => n, text: (n) => `key number ${n}`, short: (n) => `k${n}`, tuple: (n) => [n % 7, `k${n}`] };
@@ -60,18 +62,26 @@ const sorted = (pairs, sign) => pairs.toSorted(([a], [b]) => sign * compare(a, b
 /** Joining text is not commutative, so it shows the order in which spills are merged. */
 const concat = (a, b) => a + b;
 const combining = { kind: 'combine', fns: [(value) => value, concat], method: 'reduceByKey' };
-const reduce = (task, columns) => aggregate(task, { inputs: [[pairFlow(columns), combining]], merge: concat, method: 'reduceByKey' });
+const reduce = (task, columns) => aggregate(task, { flow: pairFlow(columns), filling: combining, merge: concat });
 const stepped = (task, pairs) => withStep(task, pairFlow(columnsIn(pairs)), { kind: 'map', method: 'map', fn: (pair) => pair });
 
-function expectKeyed(pairs, expected) {
+function expectKeyed(pairs, expected, { inAnyOrder = false } = {}) {
   const actual = byKey(pairs);
   expect(pairs.length).toBe(expected.size);
+  if (!inAnyOrder) expect([...actual.keys()].join(), 'keys in order of first arrival').toBe([...expected.keys()].join());
   expect([...expected].find(([key, value]) => JSON.stringify(value) !== JSON.stringify(actual.get(key)))).toBeUndefined();
 }
 
 const JOBS = {
   async reduceByKey(task, pairs) {
     expectKeyed(await pairsIn(reduce(task, columnsIn(pairs))), mapValues(grouped(pairs), ([values]) => values.join('')));
+  },
+  // Any other nesting of the calls would give another number.
+  async 'aggregateByKey with a function that is not associative'(task, pairs) {
+    const add = (total, value) => (total * 31 + hashKey(value)) % 1009;
+    const filling = { kind: 'combine', fns: [(value) => add(1, value), add], method: 'aggregateByKey' };
+    const totals = await pairsIn(aggregate(task, { flow: stepped(task, pairs), filling, merge: () => NaN }));
+    expectKeyed(totals, mapValues(grouped(pairs), ([values]) => values.reduce(add, 1)));
   },
   async groupByKey(task, pairs) {
     const flow = pairs.length % 3 ? pairFlow(columnsIn(pairs)) : stepped(task, pairs);
@@ -152,6 +162,52 @@ describe('spilling', () => {
   });
 });
 
+describe('large keys', () => {
+  const large = 'x'.repeat(1 << 20);
+  const sizesOf = (count, pairAt, method = 'join') => () => {
+    const sizes = new GroupSizes({ memoryBytes: 64 << 20 }, method);
+    for (let batch = 0; batch < count; batch++) {
+      const pairs = times(1000, (index) => pairAt(1000 * batch + index));
+      const values = pairs.map(([, value]) => value);
+      sizes.add({ keys: pairs.map(([key]) => key), values, bytes: estimateBatchSize(values) });
+    }
+  };
+
+  it('finds a huge group that comes late and among many others, and gives a join a remedy of its own', () => {
+    const text = large.slice(0, 500);
+    const late = sizesOf(3000, (n) => [n > 1e6 && n % 4 === 0 ? ['hot', 1] : n, text]);
+    expect(late).toThrow(/join\(\) cannot hold the values of the key \[ 'hot', 1 \].*broadcast/);
+  });
+
+  it('does not take a few large values, or those of other keys, for a huge group', () => {
+    expect(sizesOf(100, (n) => ['hot', n % 1000 === 77 ? large : 'x'])).not.toThrow();
+    expect(sizesOf(20, (n) => (n % 2 ? ['hot', 1] : [n, large]))).not.toThrow();
+  });
+
+  it('refuses a total that outgrows the heap, by its key', async () => {
+    const append = (list) => (list.push(large), list);
+    const filling = { kind: 'combine', fns: [() => [], append], method: 'aggregateByKey' };
+    const pairs = times(400, (index) => [index % 20 ? 'hot' : index, index]);
+    const node = nodeOf({ maxBatchRecords: 16 });
+    const { result } = node.run((task) => pairsIn(aggregate(task, { flow: pairFlow(columnsIn(pairs)), filling, merge: concat })));
+    await expect(result).rejects.toThrow(/aggregateByKey\(\) cannot hold the total of the key 'hot'/);
+    node.expectAtRest();
+  });
+
+  it('M14: a merge reads no large group before its turn', async () => {
+    const node = nodeOf({ batchBytes: 1000 });
+    await node.run(async (task) => {
+      const runs = new SortedRuns(task, (a, b) => a - b);
+      for (let run = 0; run < 5; run++) await runs.add([{ keys: [run, 10 + run], values: ['small', large] }]);
+      let [reads, given] = [0, 0];
+      node.beforeRead = () => void reads++;
+      for await (const { keys } of runs.merged()) expect(reads).toBe((given += keys.length));
+      expect(given).toBe(10);
+      await runs.remove();
+    }).result;
+  });
+});
+
 describe('map output', () => {
   const shuffle = { shuffleId: 0, partitionCount: 3, method: 'test' };
   const bucketOf = (key) => (hashKey(key) >>> 0) % 3;
@@ -175,7 +231,7 @@ describe('map output', () => {
       expect(buckets.every((bucket, at) => bucket.every(([key]) => bucketOf(key) === at))).toBe(true);
       expect(writer.metrics.shuffleWriteRecords).toBe(buckets.flat().length);
       const joined = (some) => mapValues(grouped(some), ([values]) => values.join(''));
-      expectKeyed([...joined(buckets.flat())].map(([key, text]) => [JSON.parse(key), text]), joined(pairs));
+      expectKeyed([...joined(buckets.flat())].map(([key, text]) => [JSON.parse(key), text]), joined(pairs), { inAnyOrder: true });
       cluster.nodes[0].expectAtRest([status.path]);
     }), { seed: 7, numRuns: 20 });
   });
@@ -215,7 +271,7 @@ describe('map output', () => {
         statuses.push(await writers[at].result);
       }
       if (mapId) expect(statuses[1]).toEqual(statuses[0]);
-      for (const at of [0, 1]) expectKeyed((await readAll(cluster, statuses[at])).flat(), byKey(outputs[mapId ? 0 : at]));
+      for (const at of [0, 1]) expectKeyed((await readAll(cluster, statuses[at])).flat(), byKey(outputs[mapId ? 0 : at]), { inAnyOrder: true });
       node.expectAtRest(statuses.map(({ path }) => path));
     },
   );

@@ -49,7 +49,7 @@ export async function* combine(
   // What comes through a shuffle was combined on the map side.
   const filling: Filling =
     'parent' in keyed ? fillingOf(combining, method, input.parcel) : { kind: 'merge', method, fns: [merge] };
-  yield* aggregate(input.attempt, { inputs: [[await open(keyed, input), filling]], merge, method });
+  yield* aggregate(input.attempt, { flow: await open(keyed, input), filling, merge });
 }
 
 export async function* groupInputs(

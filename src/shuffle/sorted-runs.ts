@@ -1,0 +1,143 @@
+import { detached, estimateBatchSize } from '../codec/index.ts';
+import type { Columns } from '../pipeline/flow.ts';
+import type { RunningTask } from '../storage/running-task.ts';
+import { BucketFile } from './bucket-file.ts';
+
+type Compare = (a: unknown, b: unknown) => number;
+type Batches = Iterable<Columns> | AsyncIterable<Columns>;
+
+interface Run {
+  /** The first key of each frame, so that a merge reads no frame before its turn. A frame may be one very large group. */
+  readonly firstKeys: unknown[];
+  read(frame: number): Promise<Columns>;
+}
+
+interface Cursor {
+  readonly run: Run;
+  /** Of equal keys, the one whose cursor has the lower number comes first. */
+  readonly number: number;
+  key: unknown;
+  frame: number;
+  /** The frame's pairs, once it has been read. */
+  batch: Columns | undefined;
+  position: number;
+}
+
+/** Sorted series of pairs in a spill file, and their merge. */
+export class SortedRuns {
+  readonly #task: RunningTask;
+  readonly #compare: Compare;
+  #file: BucketFile | undefined;
+  /** Oldest first. */
+  #runs: Run[] = [];
+  #nextBucket = 0;
+
+  constructor(task: RunningTask, compare: Compare) {
+    this.#task = task;
+    this.#compare = compare;
+  }
+
+  get isEmpty(): boolean {
+    return this.#runs.length === 0;
+  }
+
+  async add(sorted: Batches): Promise<void> {
+    const run = await this.#write(sorted);
+    if (run.firstKeys.length > 0) this.#runs.push(run);
+  }
+
+  /** Adds a run of one pair, which is not stored but computed when its turn comes. */
+  defer(key: unknown, compute: () => Promise<Columns>): void {
+    this.#runs.push({ firstKeys: [key], read: compute });
+  }
+
+  /** All the pairs in order. Of equal keys, those of the earlier run come first. */
+  async *merged(): AsyncGenerator<Columns> {
+    const width = this.#task.settings.maxMergeWidth;
+    while (this.#runs.length > width) {
+      const fewer = [];
+      for (let at = 0; at < this.#runs.length; at += width)
+        fewer.push(await this.#write(this.#merge(this.#runs.slice(at, at + width))));
+      this.#runs = fewer;
+    }
+    yield* this.#merge(this.#runs);
+  }
+
+  async remove(): Promise<void> {
+    await this.#file?.remove();
+  }
+
+  async #write(sorted: Batches): Promise<Run> {
+    const task = this.#task;
+    const file = (this.#file ??= await BucketFile.create(task, 'spill'));
+    const bucket = this.#nextBucket++;
+    const run: Run = { firstKeys: [], read: (frame) => file.readFrame(bucket, frame) };
+    const before = file.writer.size;
+    for await (const batch of sorted) {
+      for (const frame of halvedToFit(batch, 2 * task.settings.batchBytes)) {
+        run.firstKeys.push(detached(frame.keys[0]));
+        await file.append(bucket, frame);
+      }
+      await task.pace();
+    }
+    await file.flush();
+    task.metrics.spilledDiskBytes += file.writer.size - before;
+    return run;
+  }
+
+  async *#merge(runs: readonly Run[]): AsyncGenerator<Columns> {
+    const compareKeys = this.#compare;
+    const compare = (a: Cursor, b: Cursor): number => compareKeys(a.key, b.key) || a.number - b.number;
+    const heap = runs
+      .map((run, number): Cursor => ({ run, number, key: run.firstKeys[0], frame: 0, batch: undefined, position: 0 }))
+      .sort(compare);
+    let out: Columns = { keys: [], values: [] };
+    while (heap.length > 0) {
+      const least = heap[0]!;
+      least.batch ??= await least.run.read(least.frame);
+      const { keys, values } = least.batch;
+      out.keys.push(keys[least.position]);
+      out.values.push(values[least.position]);
+      if (!advance(least)) {
+        const last = heap.pop()!;
+        if (last !== least) heap[0] = last;
+      }
+      siftDown(heap, compare);
+      // A batch as long as the frame that is being read is of about the right size.
+      if (out.keys.length < keys.length && heap.length > 0) continue;
+      yield out;
+      out = { keys: [], values: [] };
+    }
+  }
+}
+
+/** Leaves a very large value in a batch of its own, so that reading its neighbours does not bring it into memory. */
+function* halvedToFit({ keys, values }: Columns, maxBytes: number): Generator<Columns> {
+  if (keys.length === 1 || estimateBatchSize(values) <= maxBytes) return yield { keys, values };
+  const half = keys.length >> 1;
+  yield* halvedToFit({ keys: keys.slice(0, half), values: values.slice(0, half) }, maxBytes);
+  yield* halvedToFit({ keys: keys.slice(half), values: values.slice(half) }, maxBytes);
+}
+
+/** Moves a cursor to its next pair, and says whether it has one. */
+function advance(cursor: Cursor): boolean {
+  const { keys } = cursor.batch!;
+  if (++cursor.position < keys.length) {
+    cursor.key = keys[cursor.position];
+    return true;
+  }
+  cursor.batch = undefined;
+  cursor.position = 0;
+  cursor.key = cursor.run.firstKeys[++cursor.frame];
+  return cursor.frame < cursor.run.firstKeys.length;
+}
+
+function siftDown(heap: Cursor[], compare: (a: Cursor, b: Cursor) => number): void {
+  for (let parent = 0, child = 1; child < heap.length; parent = child, child = 2 * child + 1) {
+    if (child + 1 < heap.length && compare(heap[child + 1]!, heap[child]!) < 0) child++;
+    const sinking = heap[parent]!;
+    if (compare(sinking, heap[child]!) < 0) return;
+    heap[parent] = heap[child]!;
+    heap[child] = sinking;
+  }
+}

@@ -1,0 +1,11 @@
+import type { Settings } from '../protocol/settings.ts';
+
+const MiB = 1024 * 1024;
+/** Room for Node, stagelet and the user's modules, however little `memory` is. */
+const HEAP_MARGIN_MB = 96;
+const MIN_HEAP_MB = 192;
+
+/** The heap that an executor is started with, in whole megabytes and without V8's young generation. */
+export function heapBytesOf({ memoryBytes }: Settings): number {
+  return MiB * Math.max(MIN_HEAP_MB, Math.ceil(memoryBytes / MiB) + HEAP_MARGIN_MB);
+}
