@@ -1,9 +1,9 @@
 import { join } from 'node:path';
-import { loadSink } from '../io/index.ts';
+import { loadSink, noteFields } from '../io/index.ts';
 import { batchesOf } from '../pipeline/flow.ts';
 import type { Flow } from '../pipeline/flow.ts';
 import type { FileWriter } from '../ports/index.ts';
-import type { ActionOf, Receipt, Staging } from '../protocol/plan.ts';
+import type { ActionOf, Receipt, SavedPart, Staging } from '../protocol/plan.ts';
 import type { Attempt } from './attempt.ts';
 import { isMissing, notShared } from './shared-files.ts';
 
@@ -53,12 +53,15 @@ export async function savePart(
   { format, options, staging }: ActionOf<'save'>,
   attempt: Attempt,
   flow: Flow,
-): Promise<Receipt> {
+): Promise<SavedPart> {
   const { metrics } = attempt;
   const sink = await loadSink(format);
+  const fields = sink.fieldsOf?.(options) ?? [];
+  const findings: number[] = [];
   async function* counted(): AsyncGenerator<unknown[]> {
     for await (const batch of batchesOf(attempt, flow)) {
       metrics.outputRecords += batch.length;
+      noteFields(findings, fields, batch);
       yield batch;
     }
   }
@@ -71,5 +74,8 @@ export async function savePart(
     await finish();
     await attempt.claimCommit();
   };
-  return staging.kind === 'file' ? toFile(staging, attempt, fill) : toUpload(staging, attempt, fill);
+  const { id, tags } = await (staging.kind === 'file'
+    ? toFile(staging, attempt, fill)
+    : toUpload(staging, attempt, fill));
+  return { id, tags, findings };
 }

@@ -1,4 +1,5 @@
 import type { FileWriter, InputFiles } from '../ports/index.ts';
+import type { FieldPath } from './fields.ts';
 
 export type SourceName = 'text' | 'wholeText' | 'binary' | 'jsonLines' | 'csv' | 'parquet' | 'object';
 export type SinkName = 'text' | 'jsonLines' | 'csv' | 'parquet' | 'object';
@@ -63,6 +64,8 @@ export interface Survey<Options, Shape> {
 /** One way of writing a partition to a part file. */
 export interface SinkFormat<Options = unknown, Shape = unknown> {
   readonly survey?: Survey<Options, Shape>;
+  /** The fields that the options name, for a format that takes its values by key. */
+  fieldsOf?(options: Options): FieldPath[];
   /** The end of a part file's name, such as `.csv.gz`. */
   extension(options: Options): string;
   /** On an executor. The caller opens, closes and commits the file. */

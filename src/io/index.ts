@@ -7,6 +7,7 @@ import { binarySource, wholeTextSource } from './whole-files.ts';
 export { checkSinkOptions, checkSourceOptions } from './check-options.ts';
 export type { BadRecord, SinkName, SourceName } from './contract.ts';
 export { DataError } from './errors.ts';
+export { absentFields, noteFields } from './fields.ts';
 export type * from './options.ts';
 
 /** Only the first call waits for the module loader; later ones resolve without leaving the current turn. */

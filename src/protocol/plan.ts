@@ -135,7 +135,7 @@ export type Action =
   | { kind: 'sampleKeys'; count: number; method: string }
   /** Sends the shape of the records, for a format whose part files must agree. */
   | { kind: 'survey'; format: SinkName }
-  /** Writes a part where no reader looks, and sends its `Receipt`. Only the driver puts parts in place. */
+  /** Writes a part where no reader looks, and sends a `SavedPart`. Only the driver puts parts in place. */
   | { kind: 'save'; format: SinkName; options: object; staging: Staging };
 
 /** Where the attempts of a save to `path` write: each to a file of its own in `folder`, or to an upload. */
@@ -146,6 +146,11 @@ export interface Receipt {
   /** The name of the file, or the id of the upload. */
   readonly id: string;
   readonly tags: readonly string[];
+}
+
+export interface SavedPart extends Receipt {
+  /** For each field that the options name, whether the part's records have it: see `noteFields`. */
+  readonly findings: readonly number[];
 }
 
 /** Receipts are not the user's results, and saving is the very remedy for results that are too large. */

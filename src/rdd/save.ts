@@ -1,8 +1,8 @@
 import { checkValue, isBoolean, isLocation } from '../check/index.ts';
-import { checkSinkOptions, loadSink } from '../io/index.ts';
+import { absentFields, checkSinkOptions, loadSink } from '../io/index.ts';
 import type { SinkName } from '../io/index.ts';
 import { isS3, isWithin, resolveLocation } from '../ports/paths.ts';
-import type { Receipt } from '../protocol/plan.ts';
+import type { SavedPart } from '../protocol/plan.ts';
 import type { ActionRun } from '../scheduler/action-run.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import { act, ACTION_CHECKS } from './act.ts';
@@ -58,13 +58,21 @@ export async function writeFolder(
   const { caches } = scheduler;
   const { path, format } = output;
   const commit = await (isS3(path) ? prepareS3Output : prepareLocalOutput)(scheduler, run, output);
-  const { survey, extension } = await loadSink(format);
+  const { survey, extension, fieldsOf } = await loadSink(format);
   const writeParts = ({ node }: Dataset, options: object): Promise<void> =>
     commit(extension(options), async (staging, beginUpload) => {
       const action = { kind: 'save', format, options, staging } as const;
-      const receipts = await run.runOnly(node, { action, hasEffects: true, beginUpload });
+      const parts = (await run.runOnly(node, { action, hasEffects: true, beginUpload })).flat() as SavedPart[];
+      const absent = absentFields(
+        fieldsOf?.(output.options) ?? [],
+        parts.map((part) => part.findings),
+      );
+      if (absent.length > 0) {
+        const names = absent.map((field) => `'${field.join('.')}'`).join(', ');
+        scheduler.ports.warn(`No record saved to ${path} has ${names}, which is left empty. Check the spelling.`);
+      }
       await beforeCommit?.();
-      return receipts.flat() as Receipt[];
+      return parts;
     });
   const writeNoParts = (): Promise<void> =>
     commit('', async () => {

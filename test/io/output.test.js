@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { createContext } from 'stagelet';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { folder, launch, project, start } from '../support/index.js';
 
 test('an output is replaced only on request, and only by a save that succeeds', async () => {
@@ -55,4 +55,20 @@ test.each(['gs://bucket/out', 's3:/bucket', 'file:///out', 'dbfs:/out'])('%s is 
   await expect(sc.range(0, 1).saveAsCsv(url)).rejects.toThrow('not another URL');
   expect(() => sc.csvFile([url])).toThrow('not another URL');
   expect(() => createContext({ checkpointDir: url })).toThrow('not another URL');
+});
+
+test('a column that no record has is warned of, at any depth', async () => {
+  const { sc } = start({ backend: 'inline' });
+  const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
+  onTestFinished(() => warn.mockRestore());
+  const root = folder();
+  const rdd = sc.parallelize([{ name: 'a', lines: [{ price: 1 }], address: null }, { rare: null }], 3);
+  await rdd.saveAsCsv(join(root, 'right'), { columns: ['name', 'rare'] });
+  await sc.parallelize([[1]]).saveAsCsv(join(root, 'positions'), { columns: ['a'] });
+  await rdd.saveAsCsv(join(root, 'csv'), { columns: ['nmae', 'rare'] });
+  await rdd.saveAsParquet(join(root, 'parquet'), { schema: { Name: 'string', lines: [{ prise: 'double' }], address: { city: 'string' } } });
+  expect(warn.mock.calls.map(([message]) => message)).toEqual([
+    expect.stringContaining(`No record saved to ${join(root, 'csv')} has 'nmae', which`),
+    expect.stringContaining("has 'Name', 'lines.prise', which"),
+  ]);
 });

@@ -45,6 +45,7 @@ async function* pieces(batches: AsyncIterable<readonly unknown[]>, options: Save
 
 export const csvSink: SinkFormat<SaveCsvOptions, Shape> = {
   extension: ({ delimiter, gzip }) => `${delimiter === '\t' ? '.tsv' : '.csv'}${gzip ? '.gz' : ''}`,
+  fieldsOf: ({ columns = [] }) => columns.map((name) => [name]),
   write: (batches, options, file) => writeText(pieces(batches, options), options, file),
   survey: {
     isNeeded: ({ columns }) => columns === undefined,

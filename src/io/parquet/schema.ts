@@ -1,6 +1,7 @@
 import type { SchemaElement } from 'hyparquet-writer';
 import { show } from '../../check/index.ts';
 import { DataError } from '../errors.ts';
+import type { FieldPath } from '../fields.ts';
 import type { ParquetType } from '../options.ts';
 import { fieldOf, isStruct } from '../rows.ts';
 
@@ -99,6 +100,12 @@ export function typeOf(shape: Shape, path = ''): ColumnType {
 }
 
 const isList = (type: ColumnType): type is readonly [ColumnType] => Array.isArray(type);
+
+export function fieldsIn(type: ColumnType): FieldPath[] {
+  if (typeof type === 'string') return [];
+  if (isList(type)) return fieldsIn(type[0]);
+  return Object.entries(type).flatMap(([name, inner]) => [[name], ...fieldsIn(inner).map((path) => [name, ...path])]);
+}
 
 function elementsOf(name: string, type: ColumnType): SchemaElement[] {
   const element: SchemaElement = { name, repetition_type: 'OPTIONAL' };

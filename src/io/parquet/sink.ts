@@ -4,7 +4,7 @@ import type { SinkFormat } from '../contract.ts';
 import { DataError } from '../errors.ts';
 import type { SaveParquetOptions } from '../options.ts';
 import { isStruct, toRow, valuesOf } from '../rows.ts';
-import { type Columns, conform, merge, observe, schemaElements, type Shape, typeOf } from './schema.ts';
+import { type Columns, conform, fieldsIn, merge, observe, schemaElements, type Shape, typeOf } from './schema.ts';
 
 /** Roughly what the values of a row group may take in memory before it is written. */
 const GROUP_BYTES = 16 << 20;
@@ -19,6 +19,7 @@ type SinkOptions = Omit<SaveParquetOptions, 'schema'> & { readonly schema?: Colu
 
 export const parquetSink: SinkFormat<SinkOptions, Survey> = {
   extension: () => '.parquet',
+  fieldsOf: ({ schema = {} }) => fieldsIn(schema),
 
   async write(batches, { schema, gzip }, file) {
     if (!schema) throw new Error('The schema of a Parquet file must be settled before it is written.');
