@@ -1,8 +1,9 @@
-import { checkOptions, isString, recordOf } from '../check/index.ts';
+import { checkOptions, isPositiveInteger, isString, recordOf } from '../check/index.ts';
 import type { Check } from '../check/index.ts';
 import { AbortError, JobFailedError, messageOf } from '../protocol/errors.ts';
 import type { ActionRun } from '../scheduler/action-run.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
+import { SlotQuota } from '../scheduler/slot-quota.ts';
 import { callSite, userFrames } from './dataset.ts';
 import type { ActionOptions } from './types.ts';
 
@@ -10,6 +11,7 @@ export const ACTION_CHECKS: Readonly<Record<keyof ActionOptions, Check>> = {
   signal: { expected: 'an AbortSignal', test: (value) => value instanceof AbortSignal },
   group: isString,
   properties: recordOf(isString),
+  maxSlots: isPositiveInteger,
 };
 
 /** One listener for each signal, since Node warns of a leak when many actions share one. */
@@ -38,10 +40,16 @@ export interface OpenAction {
 export function openAction(
   scheduler: Scheduler,
   method: string,
-  { signal, group, properties }: ActionOptions = {},
+  { signal, group, properties, maxSlots }: ActionOptions = {},
 ): OpenAction {
   const frames = userFrames();
-  const run = scheduler.begin({ name: `${method} at ${callSite(frames)}`, group, properties: { ...properties } });
+  const quota = maxSlots === undefined ? undefined : new SlotQuota(maxSlots, scheduler.settings.slots);
+  const run = scheduler.begin({
+    name: `${method} at ${callSite(frames)}`,
+    group,
+    properties: { ...properties },
+    quota,
+  });
   const siblings = signal && follow(signal).add(run);
   if (signal?.aborted) run.cancel(abortOf(signal));
   return {

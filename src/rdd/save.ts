@@ -28,9 +28,9 @@ export async function save(
 ): Promise<void> {
   checkValue(`The path passed to ${method}()`, path, isLocation);
   checkSinkOptions(format, all, { overwrite: isBoolean, ...ACTION_CHECKS });
-  const { signal, group, properties, overwrite = false, ...rest } = all;
+  const { signal, group, properties, maxSlots, overwrite = false, ...rest } = all;
   const output = { path: resolveLocation(path), format, options: structuredClone(rest), overwrite };
-  await act(dataset.scheduler, method, { signal, group, properties }, async (run) => {
+  await act(dataset.scheduler, method, { signal, group, properties, maxSlots }, async (run) => {
     spareOwnFolders(dataset.scheduler, output.path);
     // Checkpoints come before the commit, which may remove the input that they are computed from.
     await writeFolder(dataset, run, output, () => run.writeCheckpoints(dataset.node));

@@ -26,6 +26,8 @@ export interface ActionOptions {
   readonly group?: string;
   /** What tasks find in `TaskContext.get().localProperties`. They are copied when the action is called. */
   readonly properties?: Readonly<Record<string, string>>;
+  /** The most slots that the action uses at once, over all its jobs and stages. Default: all there are. */
+  readonly maxSlots?: number;
 }
 
 export interface SaveOptions extends ActionOptions {

@@ -5,6 +5,7 @@ import { rollbackFailure } from './failures.ts';
 import type { JobHandle } from './jobs.ts';
 import { lineageOf } from './plan.ts';
 import type { ParcelMap, PlanNode } from './plan.ts';
+import type { SlotQuota } from './slot-quota.ts';
 import type { JobRequest } from './stage.ts';
 
 export interface ActionDescription {
@@ -12,6 +13,7 @@ export interface ActionDescription {
   readonly name: string;
   readonly group: string | undefined;
   readonly properties: Readonly<Record<string, string>>;
+  readonly quota: SlotQuota | undefined;
 }
 
 export interface JobSpec {
@@ -34,7 +36,7 @@ export interface ActionHost {
 /** Work that belongs to an RDD, and that whichever action comes first does for all: laying out, or checkpointing. */
 const sharedWork = new WeakMap<PlanNode, Promise<void>>();
 
-/** One call of an action. It may take several jobs, which share its group and properties and are cancelled with it. */
+/** One call of an action. It may take several jobs, which share its options and are cancelled with it. */
 export class ActionRun {
   readonly description: ActionDescription;
   readonly #host: ActionHost;

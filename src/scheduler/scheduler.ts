@@ -199,7 +199,17 @@ export class Scheduler {
     this.ports.collector.hurry?.();
   }
 
+  /** Fails only the jobs whose own `maxSlots` is too low. Others that need the stage go on. */
+  #failBarrierOverQuota({ barrier, wantsSlots, stage, event: { taskCount } }: TaskSet): void {
+    for (const job of barrier && wantsSlots ? [...stage.jobs] : []) {
+      if (!job.quota || job.quota.limit >= taskCount) continue;
+      const need = `a barrier stage needs a slot for each of its ${taskCount} partitions, but 'maxSlots' is ${job.quota.limit}`;
+      this.jobs.end(job, stageFailure(stage, `${need}. Use fewer partitions, or raise 'maxSlots'.`));
+    }
+  }
+
   #failTheImpossible(): void {
+    for (const set of this.#slots.sets) this.#failBarrierOverQuota(set);
     const starved = new Map<TaskSet, string>();
     for (const set of this.#slots.sets) {
       const capacity = set.barrier && set.wantsSlots ? this.#slots.capacityFor(set) : Infinity;

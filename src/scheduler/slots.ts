@@ -37,10 +37,12 @@ export class Slots {
   }
 
   release({ executor, job, alone, resources }: AttemptRecord): void {
-    const used = this.#usedOn(executor) - (alone ? this.#settings.slots : 1);
+    const slots = alone ? this.#settings.slots : 1;
+    const used = this.#usedOn(executor) - slots;
     if (used > 0) this.#used.set(executor, used);
     else this.#used.delete(executor);
     job.runningAttempts--;
+    job.quota?.claim(executor, -slots);
     for (const [name, addresses] of this.#freeAddresses) addresses.push(...resources[name]!);
   }
 
@@ -69,10 +71,12 @@ export class Slots {
 
   /**
    * Sends short tasks to busy executors, so that a slot need not wait a round trip for its next. Such a slot never comes
-   * free, so this stops while any task waits that cannot be sent ahead.
+   * free, so this stops while any task waits that cannot be sent ahead, and that `maxSlots` would let run.
    */
   #sendAhead(executors: readonly ExecutorHandle[]): void {
-    const sets = [...this.sets].filter((set) => set.wantsSlots && !set.job.local);
+    const sets = [...this.sets].filter(
+      (set) => set.wantsSlots && !set.job.local && (set.spareTasks > 0 || ownerOf(set, 1)),
+    );
     if (sets.length === 0 || sets.some((set) => set.spareTasks === 0)) return;
     const now = this.#clock.now();
     const depth = this.#settings.slots * Math.min(...sets.map((set) => set.depthAhead));
@@ -86,8 +90,9 @@ export class Slots {
       const offer = { executor, executors, now, wakeAt: this.#wakeAt, isAhead: true };
       for (const willing = new Set(sets); willing.size > 0 && load.held.size < wanted;) {
         const set = neediest(willing);
-        const task = set.take(offer);
-        if (task) this.#launch(task, executor, 'sendAhead');
+        const job = ownerOn(executor, set, 1);
+        const task = job && set.take(offer);
+        if (task) this.#launch(task, job, executor, 'sendAhead');
         else willing.delete(set);
       }
     }
@@ -101,19 +106,29 @@ export class Slots {
   ): boolean {
     const now = this.#clock.now();
     const [loner, place] = set.lonerFor(open, now) ?? [];
-    if (loner && place) {
-      if (this.#usedOn(place) === 0) return this.#launch(loner, place);
+    const lonerOwner = place && ownerOn(place, set, this.#settings.slots);
+    if (loner && lonerOwner) {
+      if (this.#usedOn(place) === 0) return this.#launch(loner, lonerOwner, place);
       reserved.add(place);
       open.splice(open.indexOf(place), 1);
     }
-    for (const executor of open) {
-      const task = this.#hasRoom(executor) ? set.take({ executor, executors, now, wakeAt: this.#wakeAt }) : undefined;
-      if (task) return this.#launch(task, executor);
-    }
-    return false;
+    const job = ownerOf(set, 1);
+    if (!job) return false;
+    const offerToAll = (isAhead: boolean): boolean => {
+      for (const executor of open) {
+        const task = this.#hasRoom(executor) && set.take({ executor, executors, now, wakeAt: this.#wakeAt, isAhead });
+        if (task) return this.#launch(task, job, executor);
+      }
+      return false;
+    };
+    // Under `maxSlots` a task may have waited long while the executor that it prefers stood idle. So the first round
+    // of offers is of the kind that a task takes only from such an executor.
+    return (job.quota !== undefined && offerToAll(true)) || offerToAll(false);
   }
 
   #launchAll(set: TaskSet, open: readonly ExecutorHandle[], reserved: Set<ExecutorHandle>): boolean {
+    const job = ownerOf(set, set.event.taskCount);
+    if (!job) return false;
     const { slots } = this.#settings;
     const places = Array.from({ length: slots }, (_, slot) =>
       open.filter((executor) => this.#usedOn(executor) <= slot),
@@ -122,16 +137,17 @@ export class Slots {
       for (const executor of open) reserved.add(executor);
       return false;
     }
-    return set.takeAll().every((task, index) => this.#launch(task, places[index]!));
+    return set.takeAll().every((task, index) => this.#launch(task, job, places[index]!));
   }
 
-  #launch(task: Task, executor: ExecutorHandle, how: 'launch' | 'sendAhead' = 'launch'): true {
-    const job = ownerOf(task.set);
+  #launch(task: Task, job: Job, executor: ExecutorHandle, how: 'launch' | 'sendAhead' = 'launch'): true {
     const resources = Object.fromEntries(
       this.#freeAddresses.map(([name, addresses]) => [name, addresses.splice(0, 1)]),
     );
     const { alone } = this.#attempts.launch(how, task, job, executor, resources);
-    this.#used.set(executor, this.#usedOn(executor) + (alone ? this.#settings.slots : 1));
+    const slots = alone ? this.#settings.slots : 1;
+    this.#used.set(executor, this.#usedOn(executor) + slots);
+    job.quota?.claim(executor, slots);
     job.runningAttempts++;
     job.servedAt = ++this.#launches;
     return true;
@@ -160,13 +176,22 @@ export class Slots {
   }
 }
 
-/** A stage that several jobs need runs on the share of the oldest. */
-const ownerOf = ({ stage }: TaskSet): Job => stage.jobs.values().next().value!;
+/** A stage that several jobs need runs on the share of the oldest whose `maxSlots` leaves it so many slots. */
+function ownerOf({ stage }: TaskSet, slots: number): Job | undefined {
+  for (const job of stage.jobs) if (!job.quota || job.quota.free >= slots) return job;
+  return undefined;
+}
+
+/** The same for slots on one executor, which an action may have even at its limit. */
+function ownerOn(executor: ExecutorHandle, { stage }: TaskSet, slots: number): Job | undefined {
+  for (const job of stage.jobs) if (!job.quota || job.quota.admits(executor, slots)) return job;
+  return undefined;
+}
 
 function neediest(sets: Iterable<TaskSet>): TaskSet {
   let best: [TaskSet, Job] | undefined;
   for (const set of sets) {
-    const job = ownerOf(set);
+    const job = ownerOf(set, 1) ?? set.job;
     if (!best || (job.runningAttempts - best[1].runningAttempts || job.servedAt - best[1].servedAt) < 0)
       best = [set, job];
   }

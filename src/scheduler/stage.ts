@@ -3,6 +3,7 @@ import type { Action } from '../protocol/plan.ts';
 import type { JobStartEvent } from './events.ts';
 import type { ShuffleOutput } from './map-output-tracker.ts';
 import type { ParcelMap, PlanNode } from './plan.ts';
+import type { SlotQuota } from './slot-quota.ts';
 import type { StageBody } from './stage-plan.ts';
 import type { TaskSet } from './task-set.ts';
 
@@ -20,6 +21,8 @@ export interface JobRequest {
   readonly name: string;
   readonly group: string | undefined;
   readonly properties: Readonly<Record<string, string>>;
+  /** Shared by all the jobs of an action that has `maxSlots`. */
+  readonly quota: SlotQuota | undefined;
 }
 
 export interface Job extends JobRequest {

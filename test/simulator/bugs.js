@@ -84,6 +84,9 @@ export const BUGS = {
     ['src/shuffle/map-outputs.ts', 'const file = await task.files.open(status.path);',
       'const file = await task.files.open(status.path).catch(() => undefined); if (!file) return;'],
   ],
+  'tasks are sent ahead beyond maxSlots': [
+    ['src/scheduler/slots.ts', 'const job = ownerOn(executor, set, 1);', 'const [job] = set.stage.jobs;'],
+  ],
   'a held attempt starts without a free slot': [
     ['src/executor/executor.ts', 'this.#slotsInUse < settings.slots', 'true'],
   ],

@@ -100,9 +100,9 @@ const ACTIONS = {
     assert.equal(actual.length, Math.min(3, pairs.length));
     for (const pair of actual) assert.ok(pairs.map(String).includes(String(pair)), `take() gave ${pair}`);
   },
-  async iterate({ rdd, pairs }) {
+  async iterate({ rdd, pairs }, { maxSlots }) {
     const actual = [];
-    for await (const pair of rdd) actual.push(pair);
+    for await (const pair of rdd.toLocalIterator({ maxSlots })) actual.push(pair);
     assertSameRecords(actual, pairs);
     return 'whole';
   },
@@ -193,7 +193,7 @@ function programsOn({ operators, actions, level, mark, least = 1, most = 4 }) {
   const partitions = fc.integer({ min: least, max: most });
   // A node or a job names an earlier node by how far back it is.
   const back = fc.constantFrom(0, 0, 0, 1, 2);
-  const job = fc.record({ action: fc.constantFrom(...actions), back, cancelAt: rarely(7, fc.nat(12)) });
+  const job = fc.record({ action: fc.constantFrom(...actions), back, cancelAt: rarely(7, fc.nat(12)), maxSlots: rarely(5, fc.integer({ min: 1, max: 3 })) });
   return fc.record({
     source: fc.record({ records: fc.nat(40), partitions, level }),
     nodes: fc.array(fc.record({ op: fc.constantFrom(...operators), partitions, otherBack: back, level, mark }), { minLength: least - 1, maxLength: 3 }),
@@ -243,7 +243,9 @@ function abortAt(sc, count) {
 }
 
 /** The failures that a rule allows. */
-function isExcused(error, { schedule, program, isUnlimited }, { action, cancelAt }) {
+function isExcused(error, { schedule, program, isUnlimited }, { action, cancelAt, maxSlots }) {
+  const refused = /each of its (\d+) partitions, but 'maxSlots'/.exec(error.message);
+  if (refused) return Boolean(maxSlots) && Number(refused[1]) > maxSlots;
   if (error.name === 'AbortError') return cancelAt !== null;
   if (error.name !== 'JobFailedError' || schedule.faults.length === 0) return false;
   const { nodes, options } = program;
@@ -266,7 +268,7 @@ export async function check(testCase, options) {
       const node = built.at(-1 - job.back) ?? built[0];
       try {
         const signal = job.cancelAt === null ? undefined : abortAt(sc, job.cancelAt);
-        const reach = await ACTIONS[job.action](node, { signal }, saves);
+        const reach = await ACTIONS[job.action](node, { signal, maxSlots: job.maxSlots ?? undefined }, saves);
         if (reach === 'whole') for (const each of [node, ...node.lineage]) computed.add(each);
       } catch (error) {
         if (!isExcused(error, testCase, job)) throw error;

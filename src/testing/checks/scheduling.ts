@@ -1,6 +1,7 @@
 import type { ToDriver, ToExecutor } from '../../protocol/messages.ts';
 import type { AttemptRecord } from '../../scheduler/attempts.ts';
 import type { Scheduler } from '../../scheduler/scheduler.ts';
+import type { SlotQuota } from '../../scheduler/slot-quota.ts';
 import type { TaskSet } from '../../scheduler/task-set.ts';
 import type { LogLine } from '../../ui/log.ts';
 import type { Report } from '../failure.ts';
@@ -9,6 +10,10 @@ interface Launched {
   readonly set: TaskSet;
   readonly partition: number;
   readonly executorId: string;
+  /** Of the action on whose share of the slots it runs. */
+  readonly quota: SlotQuota | undefined;
+  /** Its executor has said that it began, and not yet that it ended. */
+  isInSlot?: boolean;
   /** It has had an `attemptStart` event. */
   isAnnounced?: boolean;
   outcome?: string;
@@ -67,6 +72,8 @@ export class SchedulingChecks {
   }
 
   onSent(executorId: string, message: ToDriver): void {
+    if (message.type === 'started') this.#onStarted(message.attemptId);
+    if (message.type === 'ended') this.#attempts.get(message.report.attemptId)!.isInSlot = false;
     if (message.type !== 'request' || message.method !== 'canCommit') return;
     this.#askers.set(`${executorId} ${message.requestId}`, (message.request as { attemptId: string }).attemptId);
   }
@@ -109,19 +116,32 @@ export class SchedulingChecks {
     attempt.outcome = outcome;
   }
 
-  onLaunch({ attemptId, task, executor }: AttemptRecord, isAhead: boolean): void {
+  onLaunch({ attemptId, task, executor, job }: AttemptRecord, isAhead: boolean): void {
     const { attempts, settings } = this.#scheduler();
     const { set, partition } = task;
     const { executorId } = executor;
     const { stageId, stageAttemptId } = set.event;
     const fail = (problem: string): void => this.#report(`Attempt ${attemptId} was launched ${problem}.`, attemptId);
-    this.#attempts.set(attemptId, { set, partition, executorId });
+    this.#attempts.set(attemptId, { set, partition, executorId, quota: job.quota });
     if (!this.#undecided.has(set)) this.#undecided.set(set, new Set(set.undecided));
     if (this.#activeStages.get(stageId) !== stageAttemptId) fail('by a stage attempt that is not the active one');
     if (isComplete(set, partition)) fail(`for partition ${partition} of stage ${stageId}, which is complete`);
     const there = [...attempts.running.values()].filter((record) => record.executor === executor);
     if (!isAhead && there.length > settings.slots) fail(`on executor ${executorId}, which has no free slot`);
     if (there.length > 1 && there.some(({ alone }) => alone)) fail('beside an attempt that must run alone');
+    if (!set.stage.jobs.has(job)) fail('on the share of a job that does not need its stage');
+  }
+
+  /** Counts by what executors say, since an attempt that was sent ahead begins before the driver knows. */
+  #onStarted(attemptId: string): void {
+    const started = this.#attempts.get(attemptId)!;
+    started.isInSlot = true;
+    const { quota } = started;
+    if (!quota) return;
+    const together = [...this.#attempts].filter(([, it]) => it.quota === quota && it.isInSlot && !it.outcome);
+    if (together.length <= quota.limit) return;
+    const problem = `An action whose 'maxSlots' is ${quota.limit} runs ${together.length} attempts at once.`;
+    this.#report(problem, ...together.map(([id]) => id));
   }
 }
 
