@@ -10,7 +10,9 @@ export const isMissing = (error: unknown): boolean =>
 
 export function notShared(problem: string, cause?: unknown): FatalError {
   const remedy = 'Use a shared file system, mounted at the same path on the driver and every worker, or an s3:// path.';
-  return new FatalError(`${problem}. ${remedy}`, cause === undefined ? undefined : { cause });
+  const error = new FatalError(`${problem}. ${remedy}`, cause === undefined ? undefined : { cause });
+  // The code lets the driver try another worker, which may have the mount that this one lacks.
+  return Object.assign(error, { code: 'ERR_NOT_SHARED' });
 }
 
 type Files = Pick<InputFiles, 'open'>;

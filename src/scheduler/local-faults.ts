@@ -3,8 +3,8 @@ import { isError } from '../protocol/errors.ts';
 const MAX_CAUSES = 8;
 
 const LOCAL_CODES = new Set<unknown>([
-  // The disk.
-  ...['ENOSPC', 'EDQUOT', 'EROFS', 'EIO'],
+  // The disk, and what is mounted.
+  ...['ENOSPC', 'EDQUOT', 'EROFS', 'EIO', 'ERR_NOT_SHARED'],
   // What is installed.
   ...['ERR_MODULE_NOT_FOUND', 'MODULE_NOT_FOUND', 'ERR_DLOPEN_FAILED', 'ERR_PACKAGE_VERSION'],
 ]);

@@ -8,7 +8,7 @@ const wordcount = (...args) => launch(process.execPath, [join(ROOT, 'examples/wo
 
 test('the statecharts in the manual are those of the machines (npm run draw mends them)', () => {
   const page = readFileSync(PAGE, 'utf8');
-  expect(page.match(/```mermaid/g)).toHaveLength(4);
+  expect(page.match(/```mermaid/g)).toHaveLength(5);
   expect(page).toBe(redrawn(page));
 });
 
