@@ -1,4 +1,5 @@
 export { cloneRecord } from './clone.ts';
+export { ContentSample, positions } from './content-sample.ts';
 export { decodeBatch } from './decode.ts';
 export { detached, detachStrings } from './detach.ts';
 export { encodeBatch, encodeBriefly } from './encode.ts';

@@ -1,7 +1,8 @@
 import { estimateBatchSize } from '../codec/index.ts';
 import type { Tuning } from '../protocol/settings.ts';
-import { loopFor } from './loop.ts';
-import type { Sink, Step } from './loop.ts';
+import { loopFor, mayReuseRecords } from './loop.ts';
+import type { Pulled, Sink, SourceKind, Step } from './loop.ts';
+import { ReuseGuard } from './reuse-guard.ts';
 
 /** A batch of pairs, as two arrays of one length. */
 export interface Columns {
@@ -15,8 +16,8 @@ export interface Columns {
 
 /** A partition that is yet to be computed: a source of batches, and the steps to fuse over it. It is run once. */
 export interface Flow {
-  readonly source: AsyncIterable<unknown[]> | AsyncIterable<Columns>;
-  readonly columns: boolean;
+  readonly source: AsyncIterable<unknown[] | Columns | Pulled>;
+  readonly kind: SourceKind;
   readonly steps: readonly Step[];
   /** Called if every record has been through, and not if the consumer stops early. */
   readonly onEnd: readonly (() => void)[];
@@ -30,13 +31,10 @@ export interface Pacer {
   pace(): Promise<void>;
 }
 
-export const recordFlow = (source: AsyncIterable<unknown[]>): Flow => ({
-  source,
-  columns: false,
-  steps: [],
-  onEnd: [],
-});
-export const pairFlow = (source: AsyncIterable<Columns>): Flow => ({ source, columns: true, steps: [], onEnd: [] });
+const flowOf = (kind: SourceKind, source: Flow['source']): Flow => ({ source, kind, steps: [], onEnd: [] });
+export const recordFlow = (source: AsyncIterable<unknown[]>): Flow => flowOf('records', source);
+export const pairFlow = (source: AsyncIterable<Columns>): Flow => flowOf('columns', source);
+export const returnedFlow = (source: AsyncIterable<unknown[] | Pulled>): Flow => flowOf('returned', source);
 
 /** V8 stops inlining long before this, and will not optimise a function that is very large. */
 const MAX_FUSED_STEPS = 24;
@@ -55,7 +53,7 @@ const STRIDE_GROWTH = 4;
  * How many records to handle between pauses. It starts at one and follows what the records cost, so that slow functions
  * still notice a kill soon, and large records still make small batches.
  */
-export class Stride {
+class Stride {
   length = 1;
   readonly #pacer: Pacer;
   #startedAt = 0;
@@ -82,7 +80,7 @@ export class Stride {
 
 /** Runs a flow into a sink, and yields after each stride. `weigh` gives the bytes that the stride added. */
 export async function* pump(pacer: Pacer, flow: Flow, sink: Sink, weigh?: () => number): AsyncGenerator<void> {
-  const loop = loopFor(flow.columns, flow.steps, sink);
+  const loop = loopFor(flow.kind, flow.steps, sink);
   const stride = new Stride(pacer);
   // Awaiting before each pull also keeps a long chain of operators from becoming a deep stack.
   await pacer.pace();
@@ -91,6 +89,7 @@ export async function* pump(pacer: Pacer, flow: Flow, sink: Sink, weigh?: () => 
     const run = loop(batch, budget, flow.steps, sink);
     try {
       for (let turn = run.next(); ; turn = run.next((budget = stride.begin()))) {
+        while (!turn.done && turn.value) turn = run.next(await turn.value.next());
         stride.end(budget - (turn.done ? turn.value : 0), weigh?.() ?? 0);
         yield;
         await pacer.pace();
@@ -121,16 +120,38 @@ async function* unchanged<Batch>(pacer: Pacer, flow: Flow, lengthOf: (batch: Bat
 
 /** A flow's records, in batches that are never empty. A batch may be the cache's own, so it must not be changed. */
 export function batchesOf(pacer: Pacer, flow: Flow): AsyncGenerator<unknown[]> {
-  return flow.steps.length === 0 && !flow.columns
+  return flow.steps.length === 0 && flow.kind === 'records'
     ? unchanged(pacer, flow, (batch) => batch.length)
     : collected(pacer, flow);
 }
 
+/** Pumps a flow into a sink that gathers batches, and yields whenever what has been gathered may leave. */
+function gathering(
+  pacer: Pacer,
+  flow: Flow,
+  sink: Sink<{ guards: readonly ReuseGuard[] }>,
+  weigh: () => number,
+): AsyncGenerator<void> {
+  const strides = pump(pacer, flow, sink, weigh);
+  return sink.state.guards.length === 0 ? strides : guarded(strides, sink.state.guards);
+}
+
+async function* guarded(strides: AsyncGenerator<void>, guards: readonly ReuseGuard[]): AsyncGenerator<void> {
+  for await (const _ of strides) {
+    for (const guard of guards) guard.endStride();
+    if (!guards.some(({ isUndecided }) => isUndecided)) yield;
+  }
+  for (const guard of guards) guard.finish();
+  yield;
+}
+
+const guardsFor = ({ kind, steps }: Flow, count: number): ReuseGuard[] =>
+  mayReuseRecords(kind, steps) ? Array.from({ length: count }, () => new ReuseGuard()) : [];
+
 async function* collected(pacer: Pacer, flow: Flow): AsyncGenerator<unknown[]> {
-  const state = { records: [] as unknown[] };
-  for await (const _ of pump(pacer, flow, { kind: 'collect', state, method: '' }, () =>
-    estimateBatchSize(state.records),
-  )) {
+  const state = { records: [] as unknown[], guards: guardsFor(flow, 1) };
+  const weigh = (): number => estimateBatchSize(state.records);
+  for await (const _ of gathering(pacer, flow, { kind: 'collect', state, method: '' }, weigh)) {
     const { records } = state;
     if (records.length === 0) continue;
     state.records = [];
@@ -143,10 +164,16 @@ export const sizeOfColumns = ({ keys, values, bytes }: Columns): number =>
 
 /** A flow's pairs, in batches that are never empty. */
 export async function* columnsOf(pacer: Pacer, flow: Flow, method: string): AsyncGenerator<Columns> {
-  if (flow.steps.length === 0 && flow.columns) return yield* unchanged<Columns>(pacer, flow, ({ keys }) => keys.length);
-  const state = { keys: [] as unknown[], values: [] as unknown[] };
+  if (flow.steps.length === 0 && flow.kind === 'columns')
+    return yield* unchanged<Columns>(pacer, flow, ({ keys }) => keys.length);
+  const state = { keys: [] as unknown[], values: [] as unknown[], guards: guardsFor(flow, 2) };
   let bytes = 0;
-  for await (const _ of pump(pacer, flow, { kind: 'columns', state, method }, () => (bytes = sizeOfColumns(state)))) {
+  for await (const _ of gathering(
+    pacer,
+    flow,
+    { kind: 'columns', state, method },
+    () => (bytes = sizeOfColumns(state)),
+  )) {
     const { keys, values } = state;
     if (keys.length === 0) continue;
     state.keys = [];

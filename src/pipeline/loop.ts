@@ -22,13 +22,30 @@ export interface Sink<State = unknown> {
   readonly method: string;
 }
 
-/** Runs over one batch. It pauses after `budget` turns, takes a new budget on resuming, and returns what is left. */
+/** What a source gives: arrays of records, columns of pairs, or whatever the user returned, as arrays and `Pulled`s. */
+export type SourceKind = keyof typeof SOURCES;
+
+/** An iterator of the user's. A loop takes each record through its steps before it asks for the next. */
+export interface Pulled {
+  readonly iterator: Iterator<unknown> | AsyncIterator<unknown>;
+  readonly isAsync: boolean;
+  done: boolean;
+}
+
+/**
+ * Runs over one batch. It pauses after `budget` turns, takes a new budget on resuming, and returns what is left. It
+ * cannot await, so it yields an asynchronous iterator whose next result it needs, and is resumed with that.
+ */
 export type Loop = (
   batch: unknown,
   budget: number,
   steps: readonly Step[],
   sink: Sink,
-) => Generator<void, number, number>;
+) => Generator<AsyncIterator<unknown> | undefined, number, number | IteratorResult<unknown>>;
+
+/** Whether records come from an iterator, which may yield one object many times. */
+export const mayReuseRecords = (source: SourceKind, steps: readonly Step[]): boolean =>
+  source === 'returned' || steps.some(({ kind }) => kind === 'flatMap' || kind === 'flatMapValues');
 
 /** Names in the generated code: the record coming in and going out, the function, and its method's name. */
 interface Names {
@@ -87,29 +104,63 @@ const STEPS = {
     paired(n.input, n.method) + each(n, `${n.input}[1]`, `const ${n.output} = [${n.input}[0], ${n.output}v]; ${rest}`),
 } satisfies Record<string, (names: Names, rest: string) => string>;
 
+interface Pauses {
+  readonly turn: string;
+  /** Code that gives way for something to be awaited, during which the sink's state may be swapped. */
+  awaiting(code: string): string;
+}
+
+/** The head of the loop over a batch, which ends by naming the record `r0`. */
+const SOURCES = {
+  records: ({ turn }) => `for (let position = 0; position < batch.length; position++) {
+    ${turn} const r0 = batch[position];`,
+  columns: ({ turn }) => `const inputs = batch.keys, seconds = batch.values;
+    for (let position = 0; position < inputs.length; position++) {
+    ${turn} const r0 = [inputs[position], seconds[position]];`,
+  returned: ({ turn, awaiting }) => `const iterator = Array.isArray(batch) ? undefined : batch.iterator;
+    for (let position = 0; iterator !== undefined || position < batch.length; position++) {
+    ${turn}
+    let r0;
+    if (iterator === undefined) r0 = batch[position];
+    else {
+      let next;
+      if (batch.isAsync) { ${awaiting('next = yield iterator;')} } else next = iterator.next();
+      if (next.done) { batch.done = true; break; }
+      r0 = next.value;
+    }`,
+} satisfies Record<string, (pauses: Pauses) => string>;
+
 interface SinkTemplate {
   /** The fields of the sink's state that the loop keeps in variables. */
   readonly fields: readonly string[];
-  /** Takes `record`. The sink's functions are `first` and `second`. */
+  /** Takes `record`. The sink's functions are `first` and `second`, and `mayReuse` is a constant of the loop. */
   readonly body: string;
 }
 
 /** A loop that keeps records looks at the size of one in so many. A prime does not fall in step with the data. */
-export const CHECK_INTERVAL = 13;
-export const MAX_STRIDE_BYTES = 4 << 20;
+const CHECK_INTERVAL = 13;
+const MAX_STRIDE_BYTES = 4 << 20;
 
 const METHOD = 'sink.method';
 const FOLD = `const next = first(total, record); ${settled('next', METHOD)} total = next === record ? ${own('next')} : next;`;
 /** `insert` and `update` take `value`. Once the table has been spilled, pairs are kept as they are to follow it. */
 const byKey = (insert: string, update: string): string => `
   ${paired('record', METHOD)}
-  const value = record[1];
-  if (table === undefined) { keys.push(record[0]); values.push(value); }
+  const key = record[0], value = record[1];
+  if (table === undefined) { keys.push(mayReuse ? ${own('key')} : key); values.push(mayReuse ? ${own('value')} : value); }
   else {
-    const at = table.add(record[0]);
-    if (at === values.length) { ${insert} } else { ${update} }
+    const at = table.add(key);
+    if (at === values.length) {
+      if (mayReuse && typeof key === 'object') table.keys[at] = cloneRecord(key);
+      ${insert}
+    } else { ${update} }
   }
   ${guard('roughSize(value)')}`;
+/** Appends to a batch. Where an object may be reused, it first goes past that batch's `ReuseGuard`. */
+const append = (batch: string, value: string, guardAt: number): string => `{
+  const held = ${value};
+  ${batch}.push(mayReuse && typeof held === 'object' && held !== null ? state.guards[${guardAt}].admit(held, ${batch}) : held);
+}`;
 /** Ends the stride early if records have suddenly become large, and says so in `state.surged`. */
 const guard = (size: string): string => `
   if (untilCheck-- === 0) {
@@ -118,10 +169,10 @@ const guard = (size: string): string => `
   }`;
 
 const SINKS = {
-  collect: { fields: ['records'], body: `records.push(record); ${guard('roughSize(record)')}` },
+  collect: { fields: ['records'], body: `${append('records', 'record', 0)} ${guard('roughSize(record)')}` },
   columns: {
     fields: ['keys', 'values'],
-    body: `${paired('record', METHOD)} keys.push(record[0]); values.push(record[1]);
+    body: `${paired('record', METHOD)} ${append('keys', 'record[0]', 0)} ${append('values', 'record[1]', 1)}
       ${guard('roughSize(record[0]) + roughSize(record[1])')}`,
   },
   count: { fields: ['total'], body: 'total++;' },
@@ -155,11 +206,12 @@ const SINKS = {
 const HELPERS = { cloneRecord, detached, recordsIn, refuseNonNumber, refuseNonPair, refusePromise, roughSize };
 let compiled = 0;
 
-function compile(columns: boolean, steps: readonly Step[], sink: Sink): Loop {
+function compile(sourceKind: SourceKind, steps: readonly Step[], sink: Sink): Loop {
   const { fields, body } = SINKS[sink.kind];
   const load = fields.map((field) => `${field} = state.${field};`).join(' ');
   const save = fields.map((field) => `state.${field} = ${field};`).join(' ');
   const turn = `if (budget-- === 0) { ${save} budget = (yield) - 1; untilCheck = strideBytes = 0; ${load} }`;
+  const awaiting = (code: string): string => `${save} ${code} ${load}`;
   const chain = steps.reduceRight(
     (rest, { kind }, at) =>
       STEPS[kind]({ input: `r${at}`, output: `r${at + 1}`, fn: `f${at}`, method: `steps[${at}].method`, turn }, rest),
@@ -170,12 +222,10 @@ function compile(columns: boolean, steps: readonly Step[], sink: Sink): Loop {
     return function* pipeline(batch, budget, steps, sink) {
       ${steps.map((_, at) => `const f${at} = steps[${at}].fn;`).join(' ')}
       const state = sink.state, first = sink.fns?.[0], second = sink.fns?.[1];
-      const inputs = ${columns ? 'batch.keys, seconds = batch.values' : 'batch'};
+      const mayReuse = ${mayReuseRecords(sourceKind, steps)};
       let ${fields.join(', ')}, untilCheck = 0, strideBytes = 0;
       ${load}
-      for (let position = 0; position < inputs.length; position++) {
-        ${turn}
-        const r0 = ${columns ? '[inputs[position], seconds[position]]' : 'inputs[position]'};
+      ${SOURCES[sourceKind]({ turn, awaiting })}
         ${chain}
       }
       ${save}
@@ -190,15 +240,15 @@ const loops = new Map<string, Loop>();
 const textOf = (fn?: RecordFunction): string => (fn ? Function.prototype.toString.call(fn) : '');
 
 /** The loop for a chain. The same code in a later attempt or stage gets the same loop, already optimised. */
-export function loopFor(columns: boolean, steps: readonly Step[], sink: Sink): Loop {
+export function loopFor(sourceKind: SourceKind, steps: readonly Step[], sink: Sink): Loop {
   const parts = [
-    columns,
+    sourceKind,
     sink.kind,
     ...(sink.fns ?? []).map(textOf),
     ...steps.map(({ kind, fn }) => kind + textOf(fn)),
   ];
   const key = parts.join('\0');
-  const loop = loops.get(key) ?? compile(columns, steps, sink);
+  const loop = loops.get(key) ?? compile(sourceKind, steps, sink);
   loops.delete(key);
   loops.set(key, loop);
   if (loops.size > MAX_CACHED_LOOPS) loops.delete(loops.keys().next().value!);

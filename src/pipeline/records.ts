@@ -1,7 +1,5 @@
-import { estimateBatchSize, roughSize } from '../codec/index.ts';
-import { Stride } from './flow.ts';
 import type { Pacer } from './flow.ts';
-import { CHECK_INTERVAL, MAX_STRIDE_BYTES } from './loop.ts';
+import type { Pulled } from './loop.ts';
 import { recordsIn } from './misuse.ts';
 
 /** The records of one partition. They can be read once, in any mix of these three ways. */
@@ -86,25 +84,16 @@ export class RecordReader<T> implements PartitionRecords<T> {
   }
 }
 
-/** Gathers whatever a per-partition function returned into batches. */
-export async function* batchesIn(pacer: Pacer, returned: unknown, method: string): AsyncGenerator<unknown[]> {
+/** Whatever a per-partition function returned, as the source of a `returnedFlow`. */
+export async function* sourceIn(returned: unknown, method: string): AsyncGenerator<unknown[] | Pulled> {
   if (returned instanceof RecordReader) return yield* returned.batches();
+  if (Array.isArray(returned)) return yield returned;
   const iterateAsync = (returned as Partial<AsyncIterable<unknown>> | null | undefined)?.[Symbol.asyncIterator];
   const iterator = iterateAsync ? iterateAsync.call(returned) : recordsIn(returned, method);
-  const stride = new Stride(pacer);
-  let done = false;
+  const pulled: Pulled = { iterator, isAsync: iterateAsync !== undefined, done: false };
   try {
-    while (!done) {
-      const batch: unknown[] = [];
-      for (let length = stride.begin(), bytes = 0; batch.length < length && bytes <= MAX_STRIDE_BYTES && !done;) {
-        const next = (iterateAsync ? await iterator.next() : iterator.next()) as IteratorResult<unknown>;
-        if (next.done) done = true;
-        else if (batch.push(next.value) % CHECK_INTERVAL === 0) bytes += CHECK_INTERVAL * roughSize(next.value);
-      }
-      stride.end(batch.length, estimateBatchSize(batch));
-      yield batch;
-    }
+    yield pulled;
   } finally {
-    if (!done) await iterator.return?.();
+    if (!pulled.done) await iterator.return?.();
   }
 }

@@ -1,7 +1,7 @@
 import * as fc from 'fast-check';
 import { describe, expect, it, vi } from 'vitest';
-import { batchesOf, columnsOf, recordFlow, withStep } from '../../src/pipeline/flow.ts';
-import { batchesIn } from '../../src/pipeline/records.ts';
+import { batchesOf, columnsOf, recordFlow, returnedFlow, withStep } from '../../src/pipeline/flow.ts';
+import { sourceIn } from '../../src/pipeline/records.ts';
 import { STORAGE_LEVELS } from '../../src/protocol/storage-level.ts';
 import { cachedOnly, cacheOf, clusterOf, gather, KB, latch, nodeOf, recordsOf, settle, sourceOf, times } from './cluster.js';
 
@@ -48,7 +48,7 @@ describe('unrolling', () => {
     ['strings', (task) => batchesOf(task, mapped(task, (n) => (n < 15_000 ? 'x' : large)))],
     ['fields', (task) => batchesOf(task, mapped(task, (n) => ({ body: { text: n < 15_000 ? 'x' : large } })))],
     ['pairs', (task) => columnsOf(task, mapped(task, (n) => [n, n < 15_000 ? 'x' : large]), 'test')],
-    ['what a generator yields', (task) => batchesIn(task, times(20_000, (n) => (n < 15_000 ? 'x' : large)), 'test')],
+    ['what a generator yields', (task) => batchesOf(task, returnedFlow(sourceIn(times(20_000, (n) => (n < 15_000 ? 'x' : large)).values(), 'test')))],
   ])('M2: a batch ends within 16 records when small %s turn large', async (_name, batchesFor) => {
     await nodeOf().run(async (task) => {
       let seen = 0;

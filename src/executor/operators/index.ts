@@ -1,4 +1,4 @@
-import { pairFlow, recordFlow } from '../../pipeline/flow.ts';
+import { pairFlow, recordFlow, returnedFlow } from '../../pipeline/flow.ts';
 import type { Flow } from '../../pipeline/flow.ts';
 import type { PartitionOperator } from '../../protocol/plan.ts';
 import { cartesian, concat, zip } from './combinations.ts';
@@ -29,11 +29,11 @@ export function flowOf(operator: PartitionOperator, input: OperatorInput): Flow 
     case 'lostLineage':
       return lostLineage(input);
     case 'mapPartitions':
-      return recordFlow(mapPartitions(operator, input));
+      return returnedFlow(mapPartitions(operator, input));
     case 'mapAsync':
       return recordFlow(mapAsync(operator, input));
     case 'mapBatches':
-      return recordFlow(mapBatches(operator, input));
+      return returnedFlow(mapBatches(operator, input));
     case 'glom':
       return recordFlow(glom(input));
     case 'numbered':
@@ -43,7 +43,7 @@ export function flowOf(operator: PartitionOperator, input: OperatorInput): Flow 
     case 'partial':
       return pairFlow(partial(operator, input));
     case 'zipPartitions':
-      return recordFlow(zipPartitions(input));
+      return returnedFlow(zipPartitions(input));
     case 'concat':
       return recordFlow(concat(input));
     case 'zip':

@@ -1,34 +1,33 @@
 import { batchesOf } from '../../pipeline/flow.ts';
-import { batchesIn, RecordReader } from '../../pipeline/records.ts';
+import type { Pulled } from '../../pipeline/loop.ts';
+import { RecordReader, sourceIn } from '../../pipeline/records.ts';
 import type { OperatorOf, ParentPartition } from '../../protocol/plan.ts';
 import type { OperatorInput } from './input.ts';
 
 // Operators whose function gets many records at once.
 
 type UserFunction = (...args: unknown[]) => unknown;
+type Returned = AsyncGenerator<unknown[] | Pulled>;
 
-export async function* mapPartitions(
-  { withIndex }: OperatorOf<'mapPartitions'>,
-  input: OperatorInput,
-): AsyncGenerator<unknown[]> {
+export async function* mapPartitions({ withIndex }: OperatorOf<'mapPartitions'>, input: OperatorInput): Returned {
   const { attempt, parcel, partition } = input;
   const fn = parcel<UserFunction>('fn');
   const records = new RecordReader(attempt, batchesOf(attempt, await input.parent()));
   try {
     const returned = await (withIndex ? fn(partition, records) : fn(records));
-    yield* batchesIn(attempt, returned, withIndex ? 'mapPartitionsWithIndex' : 'mapPartitions');
+    yield* sourceIn(returned, withIndex ? 'mapPartitionsWithIndex' : 'mapPartitions');
   } finally {
     await records.close();
   }
 }
 
-export async function* zipPartitions(input: OperatorInput): AsyncGenerator<unknown[]> {
+export async function* zipPartitions(input: OperatorInput): Returned {
   const { attempt, parcel, split } = input;
   const readers: RecordReader<unknown>[] = [];
   try {
     for (const read of split as ParentPartition[])
       readers.push(new RecordReader(attempt, batchesOf(attempt, await input.parent(...read))));
-    yield* batchesIn(attempt, await parcel<UserFunction>('fn')(...readers), 'zipPartitions');
+    yield* sourceIn(await parcel<UserFunction>('fn')(...readers), 'zipPartitions');
   } finally {
     for (const reader of readers) await reader.close();
   }
@@ -50,14 +49,11 @@ async function* rebatched(batches: AsyncIterable<unknown[]>, size: number | unde
   if (filling.length > 0) yield filling;
 }
 
-export async function* mapBatches({ size }: OperatorOf<'mapBatches'>, input: OperatorInput): AsyncGenerator<unknown[]> {
+export async function* mapBatches({ size }: OperatorOf<'mapBatches'>, input: OperatorInput): Returned {
   const { attempt } = input;
   const fn = input.parcel<UserFunction>('fn');
   for await (const batch of rebatched(batchesOf(attempt, await input.parent()), size)) {
-    const returned = await fn(batch);
-    // Copied, since the function may fill the same array again.
-    if (Array.isArray(returned) && returned.length <= attempt.settings.maxBatchRecords) yield [...returned];
-    else yield* batchesIn(attempt, returned, 'mapBatches');
+    yield* sourceIn(await fn(batch), 'mapBatches');
     await attempt.pace();
   }
 }
