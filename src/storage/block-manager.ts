@@ -1,5 +1,6 @@
 import type { Actor } from 'xstate';
 import { loadingGateMachine } from '../../machines/index.ts';
+import type { ContentSample } from '../codec/index.ts';
 import type { Chance } from '../ports/index.ts';
 import type { ScopeUpdates } from '../protocol/messages.ts';
 import { blockIdOf } from '../protocol/storage-level.ts';
@@ -36,6 +37,8 @@ export class BlockManager {
   readonly peers: Peers;
   readonly gates = new Map<string, Actor<typeof loadingGateMachine>>();
   readonly #environment: StoreEnvironment;
+  /** The RDDs whose cached records have been seen to change. One warning for each is enough. */
+  readonly #changedRdds = new Set<number>();
 
   constructor(environment: StoreEnvironment, driver: DriverClient, chance: Chance) {
     this.#environment = environment;
@@ -147,6 +150,7 @@ export class BlockManager {
   }
 
   async *#read(task: RunningTask, block: Block, lock: Lock): Batches {
+    const sample = block.contents?.memory?.sample;
     try {
       task.check();
       this.store.touch(block);
@@ -157,7 +161,18 @@ export class BlockManager {
       throw error;
     } finally {
       lock.release();
+      if (sample) this.#warnIfChanged(block, sample);
     }
+  }
+
+  #warnIfChanged({ cache: { rddId } }: Block, sample: ContentSample): void {
+    const change = this.#changedRdds.has(rddId) ? undefined : sample.findChange();
+    if (change === undefined) return;
+    this.#changedRdds.add(rddId);
+    this.#environment.warn(
+      `A task changed a cached record of RDD ${rddId}: ${change}. Later jobs will see that, until the partition is ` +
+        "computed again. Change a copy, as with { ...row } or toSorted(), or persist the RDD at 'MEMORY_ONLY_SER'.",
+    );
   }
 
   #gate(blockId: string): Actor<typeof loadingGateMachine> {

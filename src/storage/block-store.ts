@@ -7,7 +7,7 @@ import { blockIdOf, tiersOf } from '../protocol/storage-level.ts';
 import type { BlockStatus, CacheSpec } from '../protocol/storage-level.ts';
 import { LockKeeper } from './block-locks.ts';
 import type { BlockActor, KeeperLock } from './block-locks.ts';
-import { readDiskCopy, toRecords, unroll, writeDiskCopy } from './contents.ts';
+import { readDiskCopy, sampleOf, toRecords, unroll, writeDiskCopy } from './contents.ts';
 import type { Contents, MemoryCopy, Overflow, Piece } from './contents.ts';
 import { MemoryPool } from './memory-pool.ts';
 import type { Evictor, Reservation, Victim } from './memory-pool.ts';
@@ -146,7 +146,7 @@ export class BlockStore implements Evictor {
       }
       // Another reader may have promoted it meanwhile, or this one's attempt may have ended and lost its lock.
       if (!contents.memory && pool.reservations.has(reservation)) {
-        this.#adopt(block, (contents.memory = { pieces, pool, reservation, bytes }));
+        this.#adopt(block, (contents.memory = { pieces, pool, reservation, bytes, sample: sampleOf(pieces) }));
         user.updatedBlocks.push(this.#report(block));
       }
       return true;

@@ -1,4 +1,12 @@
-import { decodeBatch, detachStrings, encodeBatch, encodeBriefly, estimateBatchSize } from '../codec/index.ts';
+import {
+  ContentSample,
+  decodeBatch,
+  detachStrings,
+  encodeBatch,
+  encodeBriefly,
+  estimateBatchSize,
+  positions,
+} from '../codec/index.ts';
 import type { Tiers } from '../protocol/storage-level.ts';
 import { FrameWriter, readFrame } from './frames.ts';
 import type { Extent } from './frames.ts';
@@ -13,6 +21,8 @@ export interface MemoryCopy {
   readonly pool: MemoryPool;
   readonly reservation: Reservation;
   readonly bytes: number;
+  /** Some of its records as they were stored, if it holds objects. */
+  readonly sample?: ContentSample;
 }
 
 export interface DiskCopy {
@@ -31,6 +41,17 @@ export interface Contents {
 export const toBytes = (piece: Piece): Uint8Array => (Array.isArray(piece) ? encodeBatch(piece) : piece);
 export const toRecords = async (piece: Piece): Promise<unknown[]> =>
   Array.isArray(piece) ? piece : decodeBatch(piece);
+
+const [SAMPLED_PIECES, SAMPLED_RECORDS_PER_PIECE] = [4, 5];
+const SAMPLE_OPTIONS = { budget: 64, publicOnly: true };
+
+export function sampleOf(pieces: readonly Piece[]): ContentSample | undefined {
+  if (!Array.isArray(pieces[0])) return undefined;
+  const sample = new ContentSample(SAMPLE_OPTIONS);
+  for (const piece of positions(pieces.length, SAMPLED_PIECES).map((at) => pieces[at] as unknown[]))
+    for (const at of positions(piece.length, SAMPLED_RECORDS_PER_PIECE)) sample.add(piece.at(at));
+  return sample;
+}
 
 /** A block's file is missing, cut short or changed. */
 export class DamagedBlockError extends Error {}
@@ -129,8 +150,10 @@ export async function unroll(batches: AsyncGenerator<unknown[]>, target: UnrollT
     let fitting = await fits(memory.startBytes);
     while (fitting) {
       const next = await batches.next();
-      if (next.done)
-        return { memory: { pieces, pool: memory.pool, reservation: memory.reservation, bytes }, objectBytes };
+      if (next.done) {
+        const { pool, reservation } = memory;
+        return { memory: { pieces, pool, reservation, bytes, sample: sampleOf(pieces) }, objectBytes };
+      }
       const batch = measured(next.value);
       if (tiers.objects) detachStrings(batch);
       const piece = tiers.objects ? batch : encodeBatch(batch);
