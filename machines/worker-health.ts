@@ -87,43 +87,48 @@ export const workerHealthMachine = setup({
 }).createMachine({
   id: 'workerHealth',
   context: ({ input }) => ({ failures: [], timesAside: 0, ...input }),
-  initial: 'trusted',
-  on: {
-    failed: { actions: 'recordFailure' },
-    succeeded: { actions: 'recordSuccess' },
-    succeededElsewhere: { actions: 'ignore' },
-    forget: { actions: 'forgetTask' },
-    leave: '.gone',
-  },
+  initial: 'present',
   states: {
-    trusted: { always: { guard: 'isDoubtful', target: 'suspected' } },
-    suspected: {
-      tags: 'avoided',
-      entry: 'startTimer',
-      exit: 'cancelTimer',
-      always: { guard: 'isCleared', target: 'trusted' },
+    present: {
+      initial: 'trusted',
       on: {
-        succeededElsewhere: { guard: 'isOwnFailure', target: 'setAside' },
-        // The other workers may be busy for hours.
-        timeUp: 'onProbation',
+        failed: { actions: 'recordFailure' },
+        succeeded: { actions: 'recordSuccess' },
+        succeededElsewhere: { actions: 'ignore' },
+        forget: { actions: 'forgetTask' },
+        leave: 'gone',
       },
-    },
-    setAside: {
-      tags: 'avoided',
-      entry: ['startTimer', 'countTimeAside', 'warn'],
-      exit: 'cancelTimer',
-      on: {
-        // These come from attempts that were already running, or that had nowhere else to go.
-        failed: { actions: 'ignore' },
-        succeeded: { actions: 'ignore' },
-        timeUp: 'onProbation',
-      },
-    },
-    onProbation: {
-      on: {
-        failed: { target: 'suspected', actions: 'recordFailure' },
-        succeeded: { target: 'trusted', actions: 'recordSuccess' },
-        succeededElsewhere: { guard: 'isOwnFailure', target: 'setAside' },
+      states: {
+        trusted: { always: { guard: 'isDoubtful', target: 'suspected' } },
+        suspected: {
+          tags: 'avoided',
+          entry: 'startTimer',
+          exit: 'cancelTimer',
+          always: { guard: 'isCleared', target: 'trusted' },
+          on: {
+            succeededElsewhere: { guard: 'isOwnFailure', target: 'setAside' },
+            // The other workers may be busy for hours.
+            timeUp: 'onProbation',
+          },
+        },
+        setAside: {
+          tags: 'avoided',
+          entry: ['startTimer', 'countTimeAside', 'warn'],
+          exit: 'cancelTimer',
+          on: {
+            // These come from attempts that were already running, or that had nowhere else to go.
+            failed: { actions: 'ignore' },
+            succeeded: { actions: 'ignore' },
+            timeUp: 'onProbation',
+          },
+        },
+        onProbation: {
+          on: {
+            failed: { target: 'suspected', actions: 'recordFailure' },
+            succeeded: { target: 'trusted', actions: 'recordSuccess' },
+            succeededElsewhere: { guard: 'isOwnFailure', target: 'setAside' },
+          },
+        },
       },
     },
     gone: { type: 'final' },

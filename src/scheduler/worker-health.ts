@@ -55,7 +55,8 @@ export class WorkerHealth {
     // A worker that has recovered costs no transition for each of its tasks.
     const snapshot = this.#actor.getSnapshot();
     const { failures, timesAside } = snapshot.context;
-    if (!snapshot.matches('trusted') || failures.length > 0 || timesAside > 0) this.#actor.send({ type: 'succeeded' });
+    if (!snapshot.matches({ present: 'trusted' }) || failures.length > 0 || timesAside > 0)
+      this.#actor.send({ type: 'succeeded' });
   }
 
   /** A task that failed here needs no further attempt. */
