@@ -1,9 +1,12 @@
 import { hostname } from 'node:os';
-import { runOutsideAttempts } from '../executor/current.ts';
+import { isSandboxed } from '../closure/executor-side.ts';
+import { releaseAmbientStorage, runOutsideAttempts } from '../executor/current.ts';
 import { Executor } from '../executor/executor.ts';
 import { sharedProcessPorts } from '../ports/node.ts';
 import type { ExecutorLink, ExecutorListener, ExecutorSetup } from '../protocol/backend.ts';
 import { allowDirectOutput } from './output.ts';
+
+let running = 0;
 
 /** Runs an executor in the driver's own thread. Messages still take a turn of the event loop each way. */
 export function startInline(setup: ExecutorSetup, listener: ExecutorListener): ExecutorLink {
@@ -13,6 +16,7 @@ export function startInline(setup: ExecutorSetup, listener: ExecutorListener): E
     noteOutput();
     later(() => listener.onMessages(messages));
   });
+  running++;
   let killed = false;
   return {
     pid: process.pid,
@@ -22,7 +26,11 @@ export function startInline(setup: ExecutorSetup, listener: ExecutorListener): E
       if (killed) return;
       killed = true;
       executor.halt();
-      later(() => listener.onExit('was stopped'));
+      later(() => {
+        listener.onExit('was stopped');
+        running--;
+        if (isSandboxed && running === 0) releaseAmbientStorage();
+      });
     },
   };
 }

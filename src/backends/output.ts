@@ -37,7 +37,9 @@ function ignoreClosedPipe(this: NodeJS.WriteStream, error: NodeJS.ErrnoException
 function noteOutput(name: StreamName): void {
   if (written.has(name)) return;
   written.add(name);
-  if (!process[name].listeners('error').includes(ignoreClosedPipe)) process[name].on('error', ignoreClosedPipe);
+  // By name, since Jest loads stagelet anew for each test file, and each listener would keep its file in memory.
+  const isListening = process[name].listeners('error').some((listener) => listener.name === ignoreClosedPipe.name);
+  if (!isListening) process[name].on('error', ignoreClosedPipe);
 }
 
 /** For tasks that run in the driver's own thread, and so write to its streams themselves. Gives a call for after they ran. */

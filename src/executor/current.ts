@@ -23,3 +23,6 @@ export const runInside = <T>(holder: AmbientHolder, work: () => T): T => storage
 
 /** For the driver's code, where it shares a thread with attempts and may be called from one. */
 export const runOutsideAttempts = <T>(work: () => T): T => storage.run(undefined, work);
+
+/** Until this is called, Node 20 and 22 hold on to the storage, and so to all of the `vm` context that made it. */
+export const releaseAmbientStorage = (): void => storage.disable();
