@@ -87,6 +87,15 @@ export const BUGS = {
   'tasks are sent ahead beyond maxSlots': [
     ['src/scheduler/slots.ts', 'const job = ownerOn(executor, set, 1);', 'const [job] = set.stage.jobs;'],
   ],
+  'keys that were spilled come bucket by bucket, not as they arrived': [
+    ['src/shuffle/overflow.ts', '(a as NumberedKey)[0] - (b as NumberedKey)[0]', '0'],
+  ],
+  'a batch holds an object that its iterator goes on to change': [
+    ['src/pipeline/reuse-guard.ts', 'admit(record: object, batch: unknown[]): unknown {', 'admit(record: object, batch: unknown[]): unknown { return record;'],
+  ],
+  'a table keeps a key that its iterator goes on to change': [
+    ['src/pipeline/loop.ts', 'table.keys[at] = cloneRecord(key);', ';'],
+  ],
   'a held attempt starts without a free slot': [
     ['src/executor/executor.ts', 'this.#slotsInUse < settings.slots', 'true'],
   ],

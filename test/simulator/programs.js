@@ -39,6 +39,27 @@ async function inStep(records) {
   return ids.every((id, index) => id === index) ? all : [];
 }
 
+/** Yields one object for all the records. */
+async function* inOneRow(records) {
+  const row = { serial: 0 };
+  for await (const [k, v] of records) yield Object.assign(row, { k, v, serial: row.serial + 1 });
+}
+
+function* twiceInOneArray([k, v]) {
+  const pair = [k, v];
+  yield pair;
+  pair[1]++;
+  yield pair;
+  pair.fill(-1);
+}
+
+/** A key for each different pair, so long that a few of them spill. */
+const underLongKey = ([k, v]) => [`${k} ${v}`.padEnd(150), [v]];
+
+/** Reads a keyed RDD twice, with less memory the second time, and needs both reads to come in one order. */
+const zipViews = (keyed) =>
+  keyed.keys().cache().zip(keyed.values()).flatMap(([key, values]) => values.flat().map((v) => [parseInt(key), v]));
+
 /** Each has how to apply it to an RDD, and to an array. */
 const OPERATORS = {
   map: [(rdd) => rdd.map(rekey), (pairs) => pairs.map(rekey)],
@@ -50,6 +71,11 @@ const OPERATORS = {
   union: [(rdd, { other }) => rdd.union(other), (pairs, other) => [...pairs, ...other]],
   // It holds two locks on one block at once, if the RDD is persisted.
   zipSelf: [(rdd) => rdd.zip(rdd).map(([a, b]) => [a[0], a[1] + b[1] - b[1]]), same],
+  zipReduced: [(rdd, { partitions }) => zipViews(rdd.map(underLongKey).reduceByKey((a, b) => a.concat(b), partitions)), same],
+  zipGrouped: [(rdd, { partitions }) => zipViews(rdd.map(underLongKey).groupByKey(partitions)), same],
+  reusedRow: [(rdd) => rdd.mapPartitions(inOneRow).map(({ k, v }) => [k, v]), same],
+  reusedRowInBatches: [(rdd) => rdd.mapPartitions(inOneRow).mapBatches((rows) => rows.map(({ k, v }) => [k, v])), same],
+  reusedPair: [(rdd) => rdd.flatMap(twiceInOneArray), (pairs) => pairs.flatMap(([k, v]) => [[k, v], [k, v + 1]])],
   reduceByKey: [(rdd, { partitions }) => rdd.reduceByKey(add, partitions), sumByKey],
   groupByKey: [(rdd, { partitions }) => rdd.groupByKey(partitions).mapValues((all) => all.reduce((a, b) => a + b)), sumByKey],
   join: [
@@ -132,8 +158,8 @@ const ACTIONS = {
 const LEVELS = ['MEMORY_ONLY', 'MEMORY_AND_DISK', 'DISK_ONLY', 'MEMORY_ONLY_SER', 'MEMORY_AND_DISK_SER', 'OFF_HEAP'];
 const ANY_LEVEL = [...LEVELS, 'MEMORY_ONLY_2', 'MEMORY_AND_DISK_2', 'DISK_ONLY_2'];
 const isRepartition = ({ op }) => op === 'repartition' || op === 'reorderAndRepartition';
-const isOrderSensitive = (node) => isRepartition(node) || node.op === 'zipSelf' || node.op === 'zipWithIndex';
-const SHUFFLES = ['reduceByKey', 'groupByKey', 'join', 'distinct', 'subtractByKey', 'sortByKey', 'repartition', 'reorderAndRepartition', 'barrier'];
+const isOrderSensitive = (node) => isRepartition(node) || node.op.startsWith('zip');
+const SHUFFLES = ['reduceByKey', 'groupByKey', 'zipReduced', 'zipGrouped', 'join', 'distinct', 'subtractByKey', 'sortByKey', 'repartition', 'reorderAndRepartition', 'barrier'];
 const rarely = (oneIn, arbitrary) => fc.oneof({ withCrossShrink: true }, { weight: oneIn - 1, arbitrary: fc.constant(null) }, arbitrary);
 
 /** A program sticks to one theme, since a race needs several things of one kind at once. */
@@ -176,6 +202,15 @@ const THEMES = {
     shape: { workers: 2 },
     least: 2,
     most: 6,
+  },
+  // Answers that must not depend on what spills, or on where batches end.
+  buffers: {
+    operators: ['zipReduced', 'zipGrouped', 'reusedRow', 'reusedRowInBatches', 'reusedPair', 'distinct'],
+    actions: ['collect', 'collect', 'save'],
+    level: fc.constantFrom(null, null, 'MEMORY_ONLY'),
+    mark: fc.constant(null),
+    shape: { tightMemory: true },
+    most: 2,
   },
   // Enough tasks for some to be sent ahead.
   queues: {
