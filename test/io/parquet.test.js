@@ -79,3 +79,8 @@ test('a missing column and a broken file are named', async () => {
     await expect(read('parquet', broken)).rejects.toThrow(`${broken}: it is cut short`);
   }
 });
+
+test('0 and -0 stay apart', async () => {
+  const records = [-0, 0, 0, -0, 0, 0].map((zero) => ({ zero, nested: [{ zero, flag: true, text: 'a' }] }));
+  expect(await roundTrip(records)).toEqual(records);
+});

@@ -1,5 +1,5 @@
 import { gzipSync } from 'node:zlib';
-import { ByteWriter, ParquetWriter } from 'hyparquet-writer';
+import { ByteWriter, type ColumnSource, ParquetWriter } from 'hyparquet-writer';
 import type { SinkFormat } from '../contract.ts';
 import { DataError } from '../errors.ts';
 import type { SaveParquetOptions } from '../options.ts';
@@ -8,6 +8,16 @@ import { type Columns, conform, fieldsIn, merge, observe, schemaElements, type S
 
 /** Roughly what the values of a row group may take in memory before it is written. */
 const GROUP_BYTES = 16 << 20;
+
+function hasNegativeZero(value: unknown): boolean {
+  if (typeof value !== 'object') return Object.is(value, -0);
+  if (Array.isArray(value)) return value.some(hasNegativeZero);
+  return isStruct(value) && Object.values(value).some(hasNegativeZero);
+}
+
+/** The writer's dictionary takes 0 and -0 for one value. */
+const withEncoding = (column: ColumnSource): ColumnSource =>
+  hasNegativeZero(column.data) ? { ...column, encoding: 'PLAIN' } : column;
 
 interface Survey {
   readonly shape: Shape;
@@ -38,7 +48,7 @@ export const parquetSink: SinkFormat<SinkOptions, Survey> = {
     const columnData = names.map((name) => ({ name, data: [] as unknown[] }));
     const meter = { bytes: 0 };
     const writeGroup = async (): Promise<void> => {
-      await writer.write({ columnData, rowGroupSize: Infinity });
+      await writer.write({ columnData: columnData.map(withEncoding), rowGroupSize: Infinity });
       for (const column of columnData) column.data = [];
       meter.bytes = 0;
       await drain();
