@@ -217,3 +217,15 @@ test.each([
 ])('keepEmptyRows keeps the rows of empty cells in %j', async (text, options, records) => {
   for (const partitions of [1, 9]) expect(await read('csv', fileOf(text), { ...options, partitions, keepEmptyRows: true })).toEqual(records);
 });
+
+test('a title as wide as the table is warned of', async () => {
+  const warningsOf = async (text, options) => {
+    const warnings = [];
+    await read('csv', fileOf(text), { ...options, warn: (message) => warnings.push(message) });
+    return warnings;
+  };
+  const titled = 'Sales,first quarter\nname,price\na,1\nb,2\n';
+  expect(await warningsOf(titled)).toEqual([expect.stringMatching(/looks like a header.*skipRows/)]);
+  expect(await warningsOf(titled, { skipRows: 1 })).toEqual([]);
+  expect(await warningsOf('name,note\na,none\nb,2\nc,some\n')).toEqual([]);
+});

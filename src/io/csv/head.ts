@@ -66,6 +66,13 @@ function titleProblem(header: readonly string[], rows: readonly string[][]): str
   return undefined;
 }
 
+/** A title as wide as the table passes for a header. All that shows it is a first record of names, above numbers. */
+function mayHideHeader(rows: readonly string[][]): boolean {
+  const [first = [], ...rest] = rows;
+  const isNumberColumn = (_: string, index: number): boolean => rest.every((row) => isNumeric(row[index] ?? ''));
+  return first.length > 1 && rest.length > 1 && startsWithNames(rows) && first.some(isNumberColumn);
+}
+
 /** A name for every column: `_c2` where there is none, and `id_2` for a second `id`. */
 function uniqueNames(header: readonly string[]): string[] {
   const written = new Set(header);
@@ -161,8 +168,13 @@ export async function readHead(
       return { dialect, ...allOf(names), lines: startsAtTop ? (options.skipRows ?? 0) : first.index };
     }
     const columns = headerColumns(first, sound.slice(1), options);
-    if (typeof columns !== 'string') return { dialect, ...columns, lines: first.end };
-    throw await reader.failure(first.index, `${columns} The text is ${excerpt(first.text)}.`);
+    if (typeof columns === 'string')
+      throw await reader.failure(first.index, `${columns} The text is ${excerpt(first.text)}.`);
+    if (mayHideHeader(sound.slice(1)))
+      environment.warn?.(
+        `The first record of ${split.path} looks like a header, above rows of numbers. ${TITLE_ADVICE}`,
+      );
+    return { dialect, ...columns, lines: first.end };
   } finally {
     reader.close();
   }
