@@ -2,10 +2,15 @@ import type { TypeDescription } from './tape.ts';
 
 /** What it takes to look into a class: a parser and the inspector, which most executors never need to load. */
 export interface Describer {
-  describe(prototype: object): TypeDescription;
+  /** Describes a prototype, or a function or symbol for which `isPackagesOwn` holds. */
+  describe(value: WeakKey): TypeDescription;
   /** Why a copy of the instance would lack some of its state, as a noun phrase, if it would. */
   hiddenState(instance: object, prototype: object): string | undefined;
   isInternal(prototype: object): boolean;
+  /** Whether a function or a symbol, which a record holds in `holder`, belongs to a package and can be described. */
+  isPackagesOwn(value: WeakKey, holder: object | undefined): boolean;
+  /** The value of a module-level variable that a function sees. */
+  variableSeenBy(fn: object, name: string): unknown;
 }
 
 export let describer: Describer | undefined;
@@ -19,4 +24,4 @@ export async function loadDescriber(): Promise<void> {
 }
 
 /** Classes that were built from a description keep it. `hidden` says whether instances have private members. */
-export const knownTypes = new WeakMap<object, { readonly description: TypeDescription; readonly hidden: boolean }>();
+export const knownTypes = new WeakMap<WeakKey, { readonly description: TypeDescription; readonly hidden: boolean }>();

@@ -1,7 +1,9 @@
 // All that an executor needs. It loads neither the parser nor the inspector.
 export { mapStack } from './capture/stack.ts';
 export { ClosureError, RecordError } from './errors.ts';
+export { addImportedModules, fileOfImported, type ImportedModule } from './imported-modules.ts';
 export { registerIntrinsics } from './intrinsics.ts';
+export { loadModule } from './modules.ts';
 export * from './parcel.ts';
 export { isSandboxed } from './realm.ts';
 export { prepare, unpackData } from './rebuild.ts';

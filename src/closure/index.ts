@@ -1,2 +1,3 @@
-export { capture, type CaptureOptions, warmUp } from './capture/capture.ts';
+export { capture, type CaptureOptions, captureSetup, warmUp } from './capture/capture.ts';
+export { SettingsWatch } from './capture/settings.ts';
 export * from './executor-side.ts';

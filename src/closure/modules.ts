@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { isBuiltin, Module } from 'node:module';
 import { dirname, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { fileOfImported, isImportedId } from './imported-modules.ts';
 import type { ModuleName } from './tape.ts';
 
 import { isSandboxed } from './realm.ts';
@@ -69,12 +70,14 @@ const STAGELET_FOR_JEST = /(?<=[\\/]dist[\\/])for-jest[\\/](index|machines|testi
 const loaded = new Map<string, unknown>();
 
 /** The exports are boxed, since a module may export `then`. */
-export async function loadModule({ id, esm }: ModuleName): Promise<{ exports: unknown }> {
+export async function loadModule({ id: name, esm }: ModuleName): Promise<{ exports: unknown }> {
+  const id = isImportedId(name) ? fileOfImported(name) : name;
   // A test may reset the modules of its sandbox at any time.
   if (!loaded.has(id) || isSandboxed) {
     try {
       const from = workingFile();
-      const file = isBuiltin(id) ? id : locate(isSandboxed ? id : id.replace(STAGELET_FOR_JEST, '$1.js'));
+      const file =
+        isBuiltin(id) || isImportedId(name) ? id : locate(isSandboxed ? id : id.replace(STAGELET_FOR_JEST, '$1.js'));
       const require = createRequire(from);
       // A loader such as tsx or Jest may have run an ES module its own way, and that is the copy that the program uses.
       const cached = require.cache[file]?.loaded ? require.cache[file] : undefined;
@@ -82,8 +85,14 @@ export async function loadModule({ id, esm }: ModuleName): Promise<{ exports: un
       if (cached) loaded.set(id, cached.exports);
       else if (compiled) loaded.set(id, await compiled);
       else loaded.set(id, esm ? await importerFor(from)(pathToFileURL(file).href) : require(file));
+      // The driver does not know the format of a listed module that it has yet to load itself.
+      if (isImportedId(name) && require.cache[file]?.loaded) loaded.set(id, require.cache[file].exports);
     } catch (cause) {
       const reason = cause instanceof Error ? cause.message.split('\n')[0] : String(cause);
+      if (isImportedId(name)) {
+        const advice = 'On a cluster, it must be at that path from the folder in which each worker is started.';
+        throw new Error(`Cannot import '${name}', which 'importOnExecutors' lists: ${reason}. ${advice}`, { cause });
+      }
       throw new Error(
         `Cannot import the package '${packageNameOf(id)}': ${reason}. Install it wherever executors run: on a cluster, in the folder in which each worker is started.`,
         { cause },

@@ -109,6 +109,8 @@ export const isViewKind = (kind: string): boolean => VIEW.test(kind);
 
 export const hasSlots = (kind: string, value: object): boolean => SLOTS[kind]?.(value) ?? true;
 
+export const isWeakCollection = (value: unknown): value is object => types.isWeakMap(value) || types.isWeakSet(value);
+
 export const sourceOf = (fn: object): string => Function.prototype.toString.call(fn);
 
 export const isNativeCode = (fn: object): boolean => /^function [^{]*\{\s*\[native code\]\s*\}$/.test(sourceOf(fn));

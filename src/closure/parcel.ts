@@ -1,4 +1,4 @@
-/** A value, usually a function, packed with everything it refers to. Plain data, but for `handles`. */
+/** A value, usually a function, packed with everything it refers to. */
 export interface Parcel {
   /** Self-contained but for its parts. */
   readonly bytes: Uint8Array;
@@ -6,6 +6,35 @@ export interface Parcel {
   readonly parts: readonly Part[];
   /** The handles met while packing. They stay on the driver, where holding them keeps their owners alive. */
   readonly handles: readonly Handle[];
+  /** For a function: which of the driver's objects it holds copies of. */
+  readonly identities?: Identities;
+}
+
+/** For the number of an object in a parcel, a number that is equal wherever the same object was copied, unchanged. */
+export type Versions = ReadonlyMap<number, number>;
+
+/** The objects that the functions of one attempt have in common, by version. */
+export type CommonObjects = Map<number, unknown>;
+
+/** Objects are named by ids, so that a parcel keeps none of them alive. */
+export interface Identities {
+  /** Of the objects that other functions of the same attempt may share. */
+  readonly versions: Versions;
+  /** The id of each captured object, with its version if it has one. */
+  readonly objects: ReadonlyMap<number, number | undefined>;
+  readonly comparisons: readonly IdentityTest[];
+}
+
+/** A place where a function asks whether something is one of the objects that it captured. */
+export interface IdentityTest {
+  /** The function, as in `the function passed to filter()`. */
+  readonly subject: string;
+  /** The captured value, as in `Level.HIGH`. */
+  readonly path: string;
+  /** Objects that are looked for, then the captured value itself, which may be a collection of them. */
+  readonly objectIds: readonly number[];
+  /** Whether the other side is the function's own argument, or a part of it. */
+  readonly isWithArgument: boolean;
 }
 
 export interface Part {
@@ -25,8 +54,8 @@ export interface Handle {
 /** Turns what a handle sent into its counterpart. Called once per handle in each copy of a parcel. */
 export type Revive = (kind: string, data: unknown) => unknown;
 
-/** Builds a fresh copy of a parcel's value. Copies share compiled code and nothing else. */
-export type Instantiate = (revive: Revive) => unknown;
+/** Builds a fresh copy of a parcel's value. Copies share compiled code, and the objects in `common`. */
+export type Instantiate = (revive: Revive, common?: CommonObjects) => unknown;
 
 /**
  * The property of an object that must never travel, such as an RDD or the context. Its value says what the object is

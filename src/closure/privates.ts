@@ -74,14 +74,16 @@ export function setPrivate(target: object, key: string, value: unknown): void {
 export function privateView(target: object): object {
   const view = {};
   for (const [name, [read, write]] of accessesOf(target).flatMap((access) => Object.entries(access))) {
-    Object.defineProperty(view, name.slice(1), {
+    const member: PropertyDescriptor = {
       configurable: true,
       set: (value) => write(target, value),
       get() {
         const value = read(target);
         return typeof value === 'function' && value.prototype === undefined ? value.bind(target) : value;
       },
-    });
+    };
+    // Rebuilt code spells `#size` as `þsize`. In class descriptions that object files hold, it may be `size`.
+    Object.defineProperties(view, { [name.replace('#', 'þ')]: member, [name.slice(1)]: member });
   }
   return view;
 }

@@ -1,18 +1,20 @@
 import type { Bind, Factory } from './compile.ts';
+import { describer } from './describer.ts';
 import { brand } from './identity.ts';
+import { isImportedId } from './imported-modules.ts';
 import { intrinsics } from './intrinsics.ts';
 import { packageNameOf } from './modules.ts';
 import { NATIVES } from './natives.ts';
-import type { Revive } from './parcel.ts';
+import type { CommonObjects, Revive, Versions } from './parcel.ts';
 import { setPrivate, withPrivateMembers } from './privates.ts';
 import { madeFrom, missing, RECIPES, type RecipeName } from './recipes.ts';
 import { symbolWithId } from './symbols.ts';
-import { type Code, Flag, GLOBAL, Integrity, INTRINSIC, NONE, Op, type Tape, USUAL } from './tape.ts';
+import { type Code, Flag, GLOBAL, Integrity, INTRINSIC, NONE, Op, type Step, type Tape, USUAL } from './tape.ts';
 
 /** A message with its modules imported and its code compiled. */
 export interface Program {
   readonly tape: Tape;
-  readonly types: readonly object[];
+  readonly types: readonly WeakKey[];
   readonly modules: readonly { readonly id: string; readonly exports: unknown }[];
   readonly functions: readonly { readonly factory: Factory; readonly cells: Code['cells'] }[];
 }
@@ -28,17 +30,35 @@ interface Frame {
   left: number;
 }
 
+/** Which objects a copy has in common with other copies, and those of them that have been built. */
+interface Sharing {
+  readonly versions: Versions;
+  readonly common: CommonObjects;
+}
+
 /** What handles became in a task. They belong to their attempt, and cannot be sent on. */
 export const revived = new WeakSet<object>();
 
 const NO_VALUES: unknown[] = [];
 const ORDINARY = { writable: true, enumerable: true, configurable: true };
 
+function supply(target: object, source: object): void {
+  for (const key of Reflect.ownKeys(source).filter((key) => !Object.hasOwn(target, key))) {
+    Reflect.defineProperty(target, key, { ...Object.getOwnPropertyDescriptor(source, key), configurable: true });
+  }
+}
+
+function follow(holder: unknown, step: Step): unknown {
+  if (typeof step === 'string') return (holder as Record<string, unknown> | undefined)?.[step];
+  return typeof holder === 'function' ? describer!.variableSeenBy(holder, step.variable) : undefined;
+}
+
 /** Builds one copy of the graph on a tape. */
 export class Reader {
   readonly #program: Program;
   readonly #tape: Tape;
   readonly #revive: Revive | undefined;
+  readonly #sharing: Sharing | undefined;
   readonly #objects: unknown[] = [];
   readonly #shapes: string[][] = [];
   readonly #binders: { bind: Bind; cells: Code['cells'] }[] = [];
@@ -46,10 +66,11 @@ export class Reader {
   #position = 0;
   #frame: Frame | undefined;
 
-  constructor(program: Program, revive?: Revive) {
+  constructor(program: Program, revive?: Revive, sharing?: Sharing) {
     this.#program = program;
     this.#tape = program.tape;
     this.#revive = revive;
+    this.#sharing = sharing;
   }
 
   /** The value comes first. The operations after it complete the functions in it. */
@@ -93,7 +114,11 @@ export class Reader {
     return (distance === NONE ? null : this.#objects[this.#objects.length - distance]) as T;
   }
 
-  #add<T>(value: T): T {
+  /** Where another copy has built the same object, this one is still filled from the tape, and then dropped. */
+  #add(made: unknown): unknown {
+    const version = this.#sharing?.versions.get(this.#objects.length);
+    if (version !== undefined && !this.#sharing!.common.has(version)) this.#sharing!.common.set(version, made);
+    const value = version === undefined ? made : this.#sharing!.common.get(version);
     this.#objects.push(value);
     return value;
   }
@@ -169,6 +194,17 @@ export class Reader {
         return this.#bind();
       case Op.brand:
         return brand(this.#earlier(), this.#next<string>(), this.#earlier());
+      case Op.supply:
+        return supply(this.#earlier(), this.#earlier());
+      case Op.weak:
+        return this.#add(this.#next<string>() === 'WeakMap' ? new WeakMap() : new WeakSet());
+      case Op.entry: {
+        const [collection, [key, value]] = [
+          this.#earlier<WeakMap<object, unknown> | WeakSet<object>>(),
+          this.#earlier<[object, unknown]>(),
+        ];
+        return 'set' in collection ? collection.set(key, value) : collection.add(key);
+      }
       default:
         throw new Error(`Cannot read operation ${op}: the data is damaged, or a newer stagelet wrote it.`);
     }
@@ -229,18 +265,21 @@ export class Reader {
   }
 
   #reference(): unknown {
-    const [index, path] = [this.#next(), this.#next<string[]>()];
+    const [index, path] = [this.#next(), this.#next<Step[]>()];
     const { id, exports } =
       index === GLOBAL
         ? { id: 'globalThis', exports: globalThis }
         : index === INTRINSIC
           ? { id: 'stagelet', exports: intrinsics() }
           : this.#program.modules[index]!;
-    const value = path.reduce((holder, key) => (holder as Record<string, unknown> | undefined)?.[key], exports);
-    if (value !== undefined) return value;
+    const value = path.reduce(follow, exports);
+    // An export of the program's own module may be a variable that has no value yet.
+    if (value !== undefined || (isImportedId(id) && path.length === 1 && (path[0] as string) in (exports as object)))
+      return value;
+    const name = path.map((step) => (typeof step === 'string' ? step : `(${step.variable})`)).join('.');
     throw new Error(
-      `'${packageNameOf(id)}' has no ${path.join('.')} here, though it had on the driver. Use the same version ` +
-        'everywhere, and add plug-ins to a package inside perExecutor().',
+      `'${packageNameOf(id)}' has no ${name} here, though it had on the driver. Use the same version ` +
+        "everywhere, and add plug-ins to a package in the option 'setup' of createContext().",
     );
   }
 

@@ -2,7 +2,7 @@ import { compile } from './compile.ts';
 import { describer, knownTypes, loadDescriber } from './describer.ts';
 import { originalOf } from './identity.ts';
 import { loadModule } from './modules.ts';
-import type { Instantiate } from './parcel.ts';
+import type { Instantiate, Versions } from './parcel.ts';
 import { hasExposedPrivates } from './privates.ts';
 import { type Program, Reader } from './reader.ts';
 import { Recent } from './recent.ts';
@@ -24,7 +24,7 @@ function loadType(description: TypeDescription): Promise<object> {
     try {
       const prototype = new Reader(await load(description.bytes, NO_PARTS, loadType)).read() as object;
       // A prototype with no id is a package's, and whether its instances hide state takes a closer look.
-      if (description.id !== undefined) {
+      if (description.id !== undefined || typeof prototype === 'function') {
         knownTypes.set(prototype, { description, hidden: hasExposedPrivates(prototype) });
       }
       return prototype;
@@ -49,7 +49,8 @@ async function load(
   for (const name of message.modules ?? []) modules.push({ id: name.id, ...(await loadModule(name)) });
   const types = [];
   for (const description of message.types ?? []) types.push(await typeFor(description));
-  const functions = (message.functions ?? []).map((code) => ({ factory: compile(code), cells: code.cells }));
+  const factories = new Map([...new Set(message.functions)].map((code) => [code, compile(code)]));
+  const functions = (message.functions ?? []).map((code) => ({ factory: factories.get(code)!, cells: code.cells }));
   return { tape: join(runs), modules, types, functions };
 }
 
@@ -61,9 +62,9 @@ function join(runs: Tape[]): Tape {
 }
 
 /** Imports what a parcel refers to and compiles its code. `part` gives the bytes of one of its parts. */
-export async function prepare(bytes: Uint8Array, part: PartSource): Promise<Instantiate> {
+export async function prepare(bytes: Uint8Array, part: PartSource, versions?: Versions): Promise<Instantiate> {
   const program = await load(bytes, part, loadType);
-  return (revive) => new Reader(program, revive).read();
+  return (revive, common) => new Reader(program, revive, versions && common && { versions, common }).read();
 }
 
 /** Reads what `packData` wrote. Where the program's own class is at hand, instances belong to it. */

@@ -3,7 +3,7 @@ import { describer, knownTypes } from './describer.ts';
 import { RecordError } from './errors.ts';
 import { originalOf, typeIdOf } from './identity.ts';
 import { intrinsicPath } from './intrinsics.ts';
-import { nounFor } from './natives.ts';
+import { kindOfPrototype, nounFor } from './natives.ts';
 import { TRAVEL } from './parcel.ts';
 import { Reader, revived } from './reader.ts';
 import { INTRINSIC, Op, toBytes, type TypeDescription } from './tape.ts';
@@ -14,7 +14,8 @@ const LARGE_BUFFER = 64 * 1024;
 
 class RecordWriter extends Writer {
   protected readonly keepsIntegrity = false;
-  readonly prototypes: object[] = [];
+  /** What needs a description: prototypes, and the functions and symbols of packages. */
+  readonly described: WeakKey[] = [];
 
   constructor(value: unknown) {
     super();
@@ -22,6 +23,7 @@ class RecordWriter extends Writer {
   }
 
   protected special(value: object | symbol): boolean {
+    if (typeof value !== 'object' && this.#partOfPackage(value)) return true;
     if (typeof value === 'symbol') this.refuse('a symbol');
     if (typeof value === 'function') this.refuse(value.name ? `the function ${value.name}` : 'a function');
     this.refuseIfStays(value);
@@ -29,6 +31,19 @@ class RecordWriter extends Writer {
       this.refuse('a broadcast, an accumulator or a perExecutor value', 'Put its value in the record instead.');
     }
     return false;
+  }
+
+  #describe(value: WeakKey): true {
+    return this.emit(value, Op.type, this.described.push(value) - 1);
+  }
+
+  /** An instance of a package's class may hold the package's functions and symbols, which plain data may not. */
+  #partOfPackage(value: WeakKey): boolean {
+    let { frame } = this;
+    while (frame && !(frame.holder && !isPlain(frame.holder))) frame = frame.parent;
+    if (!frame) return false;
+    if (typeof value === 'symbol' && this.sharedSymbol(value)) return true;
+    return (knownTypes.has(value) || !!describer?.isPackagesOwn(value, this.frame!.holder)) && this.#describe(value);
   }
 
   protected instance(value: object, prototype: object): undefined {
@@ -43,7 +58,7 @@ class RecordWriter extends Writer {
     if (this.has(prototype)) return;
     this.tape.push(null, Op.aside);
     if (path) this.emit(prototype, Op.reference, INTRINSIC, path);
-    else this.emit(prototype, Op.type, this.prototypes.push(prototype) - 1);
+    else this.#describe(prototype);
   }
 
   /** Like `structuredClone`, it runs getters and drops restrictions. */
@@ -54,7 +69,8 @@ class RecordWriter extends Writer {
       if (!enumerable && (plain || get)) return [];
       if (typeof key === 'symbol' && !this.has(key)) {
         this.tape.push(null, Op.aside);
-        if (!this.sharedSymbol(key)) this.refuse(`an object with the key ${key.toString()}, unique to one process`);
+        const travels = this.sharedSymbol(key) || (describer?.isPackagesOwn(key, value) && this.#describe(key));
+        if (!travels) this.refuse(`an object with the key ${key.toString()}, unique to one process`);
       }
       const builtIn = !configurable && !enumerable;
       return [[key, { value: Reflect.get(value, key), writable: true, enumerable, configurable: !builtIn }]];
@@ -77,19 +93,23 @@ class RecordWriter extends Writer {
   }
 }
 
-const describe = (prototype: object): TypeDescription =>
-  knownTypes.get(prototype)?.description ?? describer!.describe(prototype);
+function isPlain(object: object): boolean {
+  const prototype = Object.getPrototypeOf(object) as object | null;
+  return prototype === null || kindOfPrototype(prototype) !== undefined;
+}
+
+const describe = (value: WeakKey): TypeDescription => knownTypes.get(value)?.description ?? describer!.describe(value);
 
 /** Packs data, with a description of each class in it, so that any process can read it. Throws `RecordError`. */
 export function packData(value: unknown): Uint8Array {
-  const { tape, prototypes } = new RecordWriter(value);
-  return toBytes({ pieces: [tape], types: prototypes.map(describe) });
+  const { tape, described } = new RecordWriter(value);
+  return toBytes({ pieces: [tape], types: described.map(describe) });
 }
 
 /** Gives what packing and unpacking would, without the bytes. */
 export function cloneData<T>(value: T): T {
   if (Object(value) !== value && typeof value !== 'symbol') return value;
-  const { tape, prototypes } = new RecordWriter(value);
-  const types = prototypes.map((prototype) => originalOf(typeIdOf(prototype)) ?? prototype);
+  const { tape, described } = new RecordWriter(value);
+  const types = described.map((type) => originalOf(typeIdOf(type as object)) ?? type);
   return new Reader({ tape, types, modules: [], functions: [] }).read() as T;
 }

@@ -47,6 +47,12 @@ export const Op = {
   bind: 17,
   /** prototype, id */
   brand: 18,
+  /** target, source; gives the target those properties of the source that it lacks */
+  supply: 19,
+  /** WeakMap or WeakSet, [key, value] */
+  entry: 20,
+  /** 'WeakMap' | 'WeakSet' */
+  weak: 21,
 } as const;
 
 /** In place of the distance to a prototype. */
@@ -61,8 +67,11 @@ export const INTRINSIC = -2;
 export const Flag = { writable: 1, enumerable: 2, configurable: 4, ordinary: 7, accessor: 8, private: 16 } as const;
 export const Integrity = { open: 0, closed: 1 } as const;
 
+/** A step from a module's exports: to a property, or from a function to a variable that it sees. */
+export type Step = string | { readonly variable: string };
+
 export interface ModuleName {
-  /** The name of a built-in, or the path of a file in a package. */
+  /** The name of a built-in, the path of a file in a package, or `./` and the path of one of the program's modules. */
   readonly id: string;
   readonly esm: boolean;
 }

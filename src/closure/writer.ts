@@ -50,6 +50,11 @@ export abstract class Writer {
     return pathTo(this.frame);
   }
 
+  /** The number of each object on the tape. */
+  get written(): ReadonlyMap<unknown, number> {
+    return this.#numbers;
+  }
+
   protected has(value: unknown): boolean {
     return this.#numbers.has(value);
   }
@@ -81,10 +86,10 @@ export abstract class Writer {
   }
 
   /** Like `need`, for a list made for the occasion, whose items have steps of their own. */
-  protected needList(list: unknown[], steps: Steps = NO_STEPS): void {
+  protected needList(list: unknown[], steps: Steps = NO_STEPS, holder?: object): void {
     this.tape.push(null, Op.aside);
     this.emit(list, Op.array, list.length);
-    this.whole(() => this.open(list, steps));
+    this.whole(() => this.open(list, steps, holder));
   }
 
   protected write(value: unknown): void {
@@ -262,7 +267,7 @@ export abstract class Writer {
     return kind === 'Buffer' && view.byteLength < view.buffer.byteLength;
   }
 
-  protected body(holder: object, properties: readonly Property[], kind: string, open = this.#isOpen(holder)): void {
+  protected body(holder: object, properties: readonly Property[], kind: string): void {
     const values: unknown[] = [];
     if (kind === 'Map') Map.prototype.forEach.call(holder, (value, key) => values.push(key, value));
     if (kind === 'Set') Set.prototype.forEach.call(holder, (value) => values.push(value));
@@ -274,7 +279,7 @@ export abstract class Writer {
       while (owners.length < values.length - items) owners.push(shown);
       return flag;
     });
-    this.tape.push(items, flags, open ? Integrity.open : Integrity.closed);
+    this.tape.push(items, flags, this.#isOpen(holder) ? Integrity.open : Integrity.closed);
     const steps = (i: number): string => {
       if (i >= items) return stepTo(owners[i - items]!);
       if (kind === 'Set') return `.values()[${i}]`;

@@ -35,6 +35,7 @@ import type { EventPayloads } from '../scheduler/events.ts';
 import { Scheduler } from '../scheduler/scheduler.ts';
 import { AccumulatorHandle, BroadcastHandle } from '../scheduler/shared-values.ts';
 import type { Accumulator, AccumulatorOptions, Broadcast } from '../scheduler/shared-values.ts';
+import type { Preparation } from '../scheduler/stage-plan.ts';
 import type { LogLine } from '../ui/log.ts';
 import { Recorder } from '../ui/recorder.ts';
 
@@ -52,6 +53,7 @@ export interface ContextParts {
   readonly settings: Settings;
   readonly ports: Ports;
   readonly backend: Backend;
+  readonly preparation?: Preparation;
   readonly inspect?: (event: InspectionEvent) => void;
   /** Takes the lines of the event log, from inside the scheduler's steps. Needs `settings.observeInDetail`. */
   readonly record?: (line: LogLine) => void;
@@ -71,7 +73,7 @@ export class Context extends EventEmitter<ContextEvents> implements AsyncDisposa
   #stopped: Promise<void> | undefined;
 
   /** @internal */
-  constructor({ settings, ports, backend, inspect, record, uiUrl }: ContextParts) {
+  constructor({ settings, ports, backend, preparation, inspect, record, uiUrl }: ContextParts) {
     super();
     this.appId = settings.appId;
     this.appName = settings.appName;
@@ -85,19 +87,25 @@ export class Context extends EventEmitter<ContextEvents> implements AsyncDisposa
       if (warned.size >= MAX_REMEMBERED_WARNINGS) warned.clear();
       if (warned.size < warned.add(message).size) ports.warn(message);
     };
-    this.#scheduler = new Scheduler(settings, { ...ports, warn }, backend, {
-      emit: (name, payload) => {
-        this.#recorder?.event(name, payload);
-        if (name === 'executorLost') inspection?.forget((payload as EventPayloads['executorLost']).executorId);
-        notices.send(() => this.emit(name as 'jobStart', payload as EventPayloads['jobStart']));
+    this.#scheduler = new Scheduler(
+      settings,
+      { ...ports, warn },
+      backend,
+      {
+        emit: (name, payload) => {
+          this.#recorder?.event(name, payload);
+          if (name === 'executorLost') inspection?.forget((payload as EventPayloads['executorLost']).executorId);
+          notices.send(() => this.emit(name as 'jobStart', payload as EventPayloads['jobStart']));
+        },
+        observe: (observation, executorId) => {
+          this.#stories.record(observation);
+          if (typeof observation === 'string') return;
+          this.#recorder?.observe(observation, executorId);
+          inspection?.replay(executorId ?? '', observation);
+        },
       },
-      observe: (observation, executorId) => {
-        this.#stories.record(observation);
-        if (typeof observation === 'string') return;
-        this.#recorder?.observe(observation, executorId);
-        inspection?.replay(executorId ?? '', observation);
-      },
-    });
+      preparation,
+    );
   }
 
   /** @internal */
@@ -107,7 +115,11 @@ export class Context extends EventEmitter<ContextEvents> implements AsyncDisposa
 
   /** @internal */
   get [STAYS](): StaysReason {
-    return { what: 'the stagelet context', advice: 'Only the driver can make RDDs and run jobs.' };
+    return {
+      what: 'the stagelet context',
+      advice:
+        'Only the driver can make RDDs and run jobs. Copy what the function needs into variables of its own first.',
+    };
   }
 
   // Sources. Without a partition count, they make one partition for each slot.

@@ -7,6 +7,7 @@ import { Context } from './context.ts';
 import { logOutlets } from './log-outlets.ts';
 import { backendOf, checkContextOptions, settingsOf, uiPortOf } from './options.ts';
 import type { ContextOptions } from './options.ts';
+import { preparationOf } from './preparation.ts';
 import { showProgress } from './progress.ts';
 
 /** Returns at once, while the executors start. An idle context does not keep the process alive. */
@@ -16,10 +17,12 @@ export function createContext(options: ContextOptions = {}): Context {
   const { inspect, eventLog, progress = process.stderr.isTTY } = options;
   const backend = backendOf(options);
   const settings = settingsOf(options, backend, nodePorts.chance.id());
+  const preparation = preparationOf(options, typeof backend !== 'string');
   const outlets = logOutlets(eventLog, uiPortOf(options), () => context);
   const context: Context = new Context({
     settings,
     ports: nodePorts,
+    preparation,
     backend:
       typeof backend === 'string'
         ? createBackend(backend)

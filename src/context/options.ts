@@ -16,6 +16,7 @@ import {
   isNonEmptyString,
   isObject,
   isPositiveInteger,
+  listOf,
   oneOf,
   recordOf,
 } from '../check/index.ts';
@@ -43,6 +44,10 @@ export interface ContextOptions {
   readonly slots?: number;
   /** Per executor: bytes, or a size such as `'512MB'`. Default: half the machine's or cgroup's memory, shared out. */
   readonly memory?: number | string;
+  /** Runs once on each executor, before its first task. It is the place for a package's settings and plug-ins. */
+  readonly setup?: () => unknown;
+  /** Paths or globs of the program's own modules, from the working folder, that executors import instead of getting copies. */
+  readonly importOnExecutors?: string | readonly string[];
   /** Failed attempts of one task before its job fails. Default 4. */
   readonly maxFailures?: number;
   /** Milliseconds before an attempt is killed and counted as failed. Default none. */
@@ -101,6 +106,8 @@ const CHECKS: Record<keyof ContextOptions, Check> = {
   workerTimeout: isIntegerBetween(1000, 60_000),
   slots: isIntegerBetween(1, 10_000),
   memory: isMemory,
+  setup: isFunction,
+  importOnExecutors: either(isNonEmptyString, listOf(isNonEmptyString)),
   maxFailures: isPositiveInteger,
   taskTimeout: isIntegerBetween(1, MAX_DELAY_MS),
   speculation: isBoolean,

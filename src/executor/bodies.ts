@@ -14,6 +14,8 @@ import type { Product } from './report.ts';
 /** The one part of an attempt that depends on its kind of task. */
 export async function runBody(attempt: Attempt): Promise<Product> {
   const { description, services, ledger } = attempt;
+  const settingUp = services.setup.isDone ? undefined : services.setup.ensure(attempt);
+  if (settingUp) await settingUp;
   const loaded = attempt.deserializing();
   const code = await services.code.stage(description.binaryId).finally(loaded);
   attempt.check();

@@ -63,6 +63,15 @@ export class CodeStore {
     this.#broadcasts.delete(blobId);
   }
 
+  binary(binaryId: string): TaskBinary {
+    return deserialize(this.#blob(binaryId)) as TaskBinary;
+  }
+
+  /** Builds a value that belongs to no attempt. */
+  async build<T>(parcel: Uint8Array): Promise<T> {
+    return (await prepare(parcel, this.#blob))(this.reviverFor(undefined)) as T;
+  }
+
   stage(binaryId: string): Promise<StageCode> {
     let stage = this.#stages.get(binaryId);
     if (!stage) {
@@ -84,7 +93,7 @@ export class CodeStore {
   }
 
   async #load(binaryId: string): Promise<StageCode> {
-    const binary = deserialize(this.#blob(binaryId)) as TaskBinary;
+    const binary = this.binary(binaryId);
     for (const id of binary.broadcastIds) {
       if (this.#broadcasts.has(id)) continue;
       const instantiate = await prepare(this.#blob(id), this.#blob);
@@ -98,7 +107,9 @@ export class CodeStore {
 
   async #compile(parcels: ParcelBytes): Promise<Parcels> {
     const compiled: Record<string, Instantiate> = {};
-    for (const [name, bytes] of Object.entries(parcels)) compiled[name] = await prepare(bytes, this.#blob);
+    for (const [name, { bytes, shared }] of Object.entries(parcels)) {
+      compiled[name] = await prepare(bytes, this.#blob, shared);
+    }
     return compiled;
   }
 

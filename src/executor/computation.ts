@@ -1,3 +1,4 @@
+import type { CommonObjects } from '../closure/executor-side.ts';
 import { batchesOf, recordFlow, withEnd, withStep } from '../pipeline/flow.ts';
 import type { Flow } from '../pipeline/flow.ts';
 import { partitionKey } from '../protocol/plan.ts';
@@ -12,6 +13,7 @@ import type { OperatorInput, Parcel } from './operators/input.ts';
 export class Computation {
   readonly #attempt: Attempt;
   readonly #code: StageCode;
+  readonly #common: CommonObjects = new Map();
 
   constructor(attempt: Attempt, code: StageCode) {
     this.#attempt = attempt;
@@ -24,7 +26,7 @@ export class Computation {
       const instantiate = parcels[name];
       if (!instantiate) return undefined as T;
       const done = this.#attempt.deserializing();
-      const value = instantiate(this.#attempt.services.code.reviverFor(scope));
+      const value = instantiate(this.#attempt.services.code.reviverFor(scope), this.#common);
       done();
       return value as T;
     };

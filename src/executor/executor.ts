@@ -28,6 +28,7 @@ import { CodeStore } from './code-store.ts';
 import { HeldAttempts } from './held-attempts.ts';
 import './intrinsics.ts';
 import type { ExecutorServices } from './services.ts';
+import { Setup } from './setup.ts';
 import type { MemoryUse } from './task-context.ts';
 
 /** Observations ride along with other messages, and go by themselves after this long or when there are this many. */
@@ -90,6 +91,7 @@ export class Executor {
       blocks,
       code,
       mapOutputs: new MapOutputs(executorId, scratch, driver),
+      setup: new Setup(),
       lasting: new Map(),
       metrics: () => ({
         heap: useOf(blocks.store.pools.heap),
@@ -119,6 +121,7 @@ export class Executor {
     this.#halted = true;
     this.#cancelObservationTimer?.();
     this.services.scratch.close();
+    this.services.setup.close();
     for (const actor of this.attempts.values()) actor.send({ type: 'kill', reason: 'its executor was stopped' });
     this.#rpc.close(new Error('The executor has stopped.'));
     void this.#disposeLasting();

@@ -7,6 +7,7 @@ import type { DriverClient } from '../storage/peers.ts';
 import type { Scratch } from '../storage/scratch.ts';
 import type { CodeStore } from './code-store.ts';
 import type { Ambient } from './current.ts';
+import type { Setup } from './setup.ts';
 import type { ExecutorMetrics } from './task-context.ts';
 
 /** What an executor lends to its attempts. */
@@ -19,6 +20,7 @@ export interface ExecutorServices {
   readonly blocks: BlockManager;
   readonly mapOutputs: MapOutputs;
   readonly code: CodeStore;
+  readonly setup: Setup;
   readonly lasting: Ambient['lasting'];
   metrics(): ExecutorMetrics;
   /** Sends with whatever else the present burst of work gives rise to. */

@@ -1,3 +1,4 @@
+import type { ImportedModule, Versions } from '../closure/executor-side.ts';
 import type { SinkName, SourceName } from '../io/index.ts';
 import type { CacheSpec } from './storage-level.ts';
 
@@ -158,7 +159,18 @@ export const sendsResults = (action: Action): boolean => action.kind !== 'save';
 
 export type ActionOf<Kind extends Action['kind']> = Action & { kind: Kind };
 
-export type ParcelBytes = Readonly<Record<string, Uint8Array>>;
+/** `shared` names the objects that a parcel has in common with others of the stage. */
+export type ParcelBytes = Readonly<
+  Record<string, { readonly bytes: Uint8Array; readonly shared: Versions | undefined }>
+>;
+
+/** What an executor does ahead of its first task. */
+export interface SetupSpec {
+  /** A module has no `file` where executors find it from a working folder of their own. */
+  readonly modules: readonly (Omit<ImportedModule, 'file'> & { readonly file?: string })[];
+  /** The `setup` function. */
+  readonly parcel: Uint8Array | undefined;
+}
 
 export interface NodeSpec {
   readonly rddId: number;
@@ -179,6 +191,7 @@ export interface TaskBinary {
   readonly parcels: ParcelBytes;
   /** The broadcasts that the parcels refer to. One that another holds comes first. */
   readonly broadcastIds: readonly string[];
+  readonly setup: SetupSpec | undefined;
 }
 
 /** A partition of one of a node's parents: the parent's position, then the partition. */

@@ -24,6 +24,7 @@ import { Membership } from './membership.ts';
 import { Placement } from './placement.ts';
 import { Shipper } from './shipper.ts';
 import { Slots } from './slots.ts';
+import type { Preparation } from './stage-plan.ts';
 import { Stages } from './stages.ts';
 import type { Task, TaskSet } from './task-set.ts';
 import { Watchdog } from './watchdog.ts';
@@ -45,6 +46,7 @@ export class Scheduler {
   readonly settings: Settings;
   readonly ports: Ports;
   readonly backend: Backend;
+  readonly preparation: Preparation | undefined;
   readonly pool: ExecutorPool;
   readonly shipper: Shipper;
   readonly caches: Caches;
@@ -67,10 +69,17 @@ export class Scheduler {
   #stopped: Promise<void> | undefined;
   #onIdle: (() => void) | undefined;
 
-  constructor(settings: Settings, ports: Ports, backend: Backend, observer: SchedulerObserver) {
+  constructor(
+    settings: Settings,
+    ports: Ports,
+    backend: Backend,
+    observer: SchedulerObserver,
+    preparation?: Preparation,
+  ) {
     this.settings = settings;
     this.ports = ports;
     this.backend = backend;
+    this.preparation = preparation;
     this.#observer = observer;
     const { emit } = observer;
     const { clock, collector } = ports;
@@ -93,7 +102,7 @@ export class Scheduler {
     const parts = { settings, ports, clock, actors, pool, shipper, caches, tracker, placement, emit };
     this.attempts = new Attempts(parts);
     const slots = (this.#slots = new Slots(settings, clock, pool, this.attempts, wake));
-    const stages = (this.stages = new Stages({ ...parts, slots, perform: this.#perform.bind(this) }));
+    const stages = (this.stages = new Stages({ ...parts, slots, preparation, perform: this.#perform.bind(this) }));
     this.jobs = new Jobs({ ...parts, stages, wake, rollBackCaches: (shuffleId) => caches.rollBack(shuffleId) });
     this.#membership =
       backend.cluster &&
@@ -142,6 +151,7 @@ export class Scheduler {
   stop(): Promise<void> {
     return (this.#stopped ??= this.holding(async () => {
       const { ports, settings, pool } = this;
+      this.preparation?.release();
       pool.closeToNewcomers();
       for (const run of this.runs)
         run.cancel(new AbortError('The job was cancelled, because its context was stopped.'));

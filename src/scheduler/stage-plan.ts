@@ -1,16 +1,27 @@
 import type { Parcel } from '../closure/executor-side.ts';
+import type { SettingsWatch } from '../closure/index.ts';
 import { serialize } from '../ports/serialization.ts';
 import { partitionKey } from '../protocol/plan.ts';
-import type { Action, ParcelBytes, ShuffleWrite, TaskBinary } from '../protocol/plan.ts';
+import type { Action, ParcelBytes, SetupSpec, ShuffleWrite, TaskBinary } from '../protocol/plan.ts';
 import type { Caches } from './caches.ts';
 import { reachableFrom } from './plan.ts';
 import type { Layout, ParcelMap, PlanNode } from './plan.ts';
+import { brokenIdentities, sharedAmong } from './shared-objects.ts';
 import { AccumulatorHandle, BroadcastHandle } from './shared-values.ts';
 import type { Blob } from './shipper.ts';
 
 export interface StageBody {
   readonly body: ShuffleWrite | Action;
   readonly parcels: ParcelMap;
+}
+
+/** What the options `importOnExecutors` and `setup` ask of each executor. */
+export interface Preparation {
+  readonly modules: SetupSpec['modules'];
+  readonly parcel: Parcel | undefined;
+  readonly settingsWatch: SettingsWatch;
+  /** Makes the modules the program's own again, when the context stops. */
+  release(): void;
 }
 
 export interface Preference {
@@ -37,11 +48,19 @@ export class StagePlan {
   readonly parts = new Map<number, Part>();
   readonly isBarrier: boolean;
   readonly hasPreferences: boolean;
+  /** About functions that would not work as they do on the driver. */
+  readonly warnings: readonly string[];
   readonly #root: PlanNode;
   readonly #caches: Caches;
   readonly #broadcastIds = new Set<string>();
 
-  constructor(binaryId: string, root: PlanNode, { body, parcels }: StageBody, caches: Caches) {
+  constructor(
+    binaryId: string,
+    root: PlanNode,
+    { body, parcels }: StageBody,
+    caches: Caches,
+    preparation?: Preparation,
+  ) {
     this.#root = root;
     this.#caches = caches;
     const nodes = reachableFrom(root, ({ layout }) => layout.parents ?? []);
@@ -49,19 +68,33 @@ export class StagePlan {
       this.parts.set(node.rddId, { node, layout: node.layout, cacheId: node.cache?.spec.cacheId });
     this.isBarrier = nodes.some(({ layout }) => layout.barrier);
     this.hasPreferences = nodes.some(({ layout, cache }) => cache ?? layout.preferredLocations);
+    this.warnings = [
+      ...nodes.flatMap((node) => brokenIdentities(node.layout.parcels, node.layout.parents ?? [], node)),
+      ...brokenIdentities(parcels, [root]),
+    ];
+    const sharedIn = sharedAmong([parcels, ...nodes.map(({ layout }) => layout.parcels ?? {})].flatMap(Object.values));
+    const pack = (map: ParcelMap = {}): ParcelBytes => {
+      for (const parcel of Object.values(map)) this.#include(parcel);
+      return Object.fromEntries(
+        Object.entries(map).map(([name, parcel]) => [name, { bytes: parcel.bytes, shared: sharedIn(parcel) }]),
+      );
+    };
+    const { modules = [], parcel: setup } = preparation ?? {};
+    if (setup) this.#include(setup);
     const binary: TaskBinary = {
       rddId: root.rddId,
       body,
-      parcels: this.#pack(parcels),
+      parcels: pack(parcels),
       nodes: nodes.map(({ rddId, layout, cache, determinism }) => ({
         rddId,
         operator: layout.operator,
-        parcels: this.#pack(layout.parcels),
+        parcels: pack(layout.parcels),
         parents: (layout.parents ?? []).map((parent) => parent.rddId),
         cache: cache?.spec,
         determinate: determinism === 'determinate',
       })),
       broadcastIds: [...this.#broadcastIds],
+      setup: setup || modules.length > 0 ? { modules, parcel: setup?.bytes } : undefined,
     };
     this.binary = { id: binaryId, bytes: serialize(binary) };
   }
@@ -132,11 +165,6 @@ export class StagePlan {
       const reads = readsOf?.(partition) ?? parents.map((_, index) => [index, partition] as const);
       for (const [index, parentPartition] of reads.toReversed()) stack.push([parents[index]!, parentPartition]);
     }
-  }
-
-  #pack(parcels: ParcelMap = {}): ParcelBytes {
-    for (const parcel of Object.values(parcels)) this.#include(parcel);
-    return Object.fromEntries(Object.entries(parcels).map(([name, { bytes }]) => [name, bytes]));
   }
 
   #include({ parts, handles }: Parcel): void {

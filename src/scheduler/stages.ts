@@ -9,6 +9,7 @@ import type { Slots } from './slots.ts';
 import { Stage } from './stage.ts';
 import type { Job, JobRequest } from './stage.ts';
 import { StagePlan } from './stage-plan.ts';
+import type { Preparation } from './stage-plan.ts';
 import { TaskSet } from './task-set.ts';
 import type { TaskSetHost } from './task-set.ts';
 
@@ -19,6 +20,7 @@ export interface StagesHost extends Omit<TaskSetHost, 'onDrained'> {
   readonly shipper: Shipper;
   readonly slots: Slots;
   readonly emit: Emit;
+  readonly preparation: Preparation | undefined;
 }
 
 const isFullyCached = ({ cache, layout }: PlanNode): boolean => cache?.locations.size === layout.partitionCount;
@@ -62,7 +64,8 @@ export class Stages {
   start(stage: Stage, job: Job): void {
     const { ports, tracker, caches, shipper, slots, emit } = this.#host;
     const { output, node } = stage;
-    const plan = new StagePlan(ports.chance.id(), node, stage.body, caches);
+    const plan = new StagePlan(ports.chance.id(), node, stage.body, caches, this.#host.preparation);
+    for (const warning of plan.warnings) ports.warn(warning);
     if (plan.isBarrier && output) tracker.clear(output);
     const partitions = output
       ? [...output.statuses.keys()].filter((partition) => !output.statuses[partition])

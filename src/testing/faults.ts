@@ -103,8 +103,8 @@ export class Faults implements DiskWatcher {
     };
     const trap =
       (instantiate: Instantiate): Instantiate =>
-      (revive) => {
-        const value = instantiate(revive);
+      (revive, common) => {
+        const value = instantiate(revive, common);
         return typeof value === 'function' ? new Proxy(value as () => unknown, { apply }) : value;
       };
     const trapAll = (parcels: Parcels): Parcels =>

@@ -1,15 +1,13 @@
 import type { AnyNode, Class, ClassBody, Function as FunctionNode, Program, Property } from 'acorn';
+import type { Reference, ScopeManager } from 'eslint-scope';
 import { Name } from '../compile.ts';
 import { Recent } from '../recent.ts';
 import { blank, type ClassPlan, type Edit, planClass } from './classes.ts';
 import { childrenOf, parseLoosely, rebindsThis, scopesOf } from './syntax.ts';
+import { memberName, noUse, type Operand, publicName, type Use, UseFinder } from './uses.ts';
 
 /** How a function uses one of the names that it does not declare. */
-export interface Use {
-  assigned: boolean;
-  /** Whether it is used other than as `name.member`. */
-  whole: boolean;
-  readonly members: Map<string, { called: boolean; assigned: boolean }>;
+export interface VariableUse extends Use {
   /** The edits that turn each mention into one of a shared cell. */
   readonly toCell: Edit[];
 }
@@ -19,7 +17,9 @@ export interface Analysis {
   readonly form: 'function' | 'arrow' | 'method' | 'class';
   /** Whether it is async or a generator. */
   readonly resumable: boolean;
-  readonly free: ReadonlyMap<string, Use>;
+  readonly free: ReadonlyMap<string, VariableUse>;
+  /** What a method or a `function` does with the object on which it is called. */
+  readonly receiver: Use;
   readonly edits: readonly Edit[];
   readonly classPlan: ClassPlan | undefined;
   /** Where V8 takes the function to start. */
@@ -32,6 +32,8 @@ export interface Analysis {
   readonly usesSuper: boolean;
   /** Whether it names a private member of a class around it. */
   readonly usesPrivate: boolean;
+  /** The edits that give those members their public names. Absent if it names any on another object than `this`. */
+  readonly toPublic: readonly Edit[] | undefined;
   /** Whether it may make objects with prototypes of its own. */
   readonly makesTypes: boolean;
   /** Something in it that cannot work elsewhere. */
@@ -61,11 +63,15 @@ function parseFunction(source: string): { program: Program; root: AnyNode; key?:
 class Analyser {
   readonly #source: string;
   readonly #parsed: ReturnType<typeof parseFunction>;
-  readonly #free = new Map<string, Use>();
+  readonly #free = new Map<string, VariableUse>();
+  /** The nodes whose values are captured, and those that are the function's own `this`. */
+  readonly #mentions: [Use, AnyNode][] = [];
+  readonly #receiver = noUse();
   readonly #edits: Edit[] = [];
   readonly #parents = new Map<AnyNode, AnyNode>();
   readonly #properties = new Set<string>();
   readonly #facts = { usesThis: false, usesSuper: false, usesPrivate: false, makesTypes: false };
+  #toPublic: Edit[] | undefined = [];
   #skipped: ReadonlySet<AnyNode> = new Set();
   #problem: string | undefined;
 
@@ -93,6 +99,8 @@ class Analyser {
       if (node.name === 'eval') this.#problem = '`eval`, which hides the variables that it needs';
       this.#mention(node.name, node).assigned ||= reference.isWrite();
     }
+    const finder = new UseFinder(this.#parents, (node) => operandOf(node, root, manager));
+    for (const [use, node] of this.#mentions) finder.follow(use, node);
 
     const fn = root as FunctionNode;
     const own = fn.id && !isClass ? manager.getDeclaredVariables(root as never)[0] : undefined;
@@ -102,7 +110,9 @@ class Analyser {
       form: isClass ? 'class' : key ? 'method' : arrow ? 'arrow' : 'function',
       resumable: fn.async || fn.generator,
       free: this.#free,
+      receiver: this.#receiver,
       edits: this.#edits,
+      toPublic: this.#toPublic,
       classPlan,
       anchor: classPlan?.anchor ?? (arrow ? 0 : this.#source.indexOf('(', nameEnd)),
       self: own?.references.length ? { name: own.name, erase: blank(fn.id!, '', this.#source, shift) } : undefined,
@@ -118,19 +128,9 @@ class Analyser {
 
   #mention(name: string, node: AnyNode): Use {
     let use = this.#free.get(name);
-    if (!use) this.#free.set(name, (use = { assigned: false, whole: false, members: new Map(), toCell: [] }));
+    if (!use) this.#free.set(name, (use = { ...noUse(), toCell: [] }));
+    this.#mentions.push([use, node]);
     const parent = this.#parents.get(node)!;
-    const member = parent.type === 'MemberExpression' && parent.object === node ? memberName(parent) : undefined;
-    if (member === undefined) {
-      use.whole = true;
-    } else {
-      const user = this.#parents.get(parent)!;
-      const seen = use.members.get(member);
-      const called = ('callee' in user && user.callee === parent) || ('tag' in user && user.tag === parent);
-      const assigned =
-        user.type === 'UpdateExpression' || (user.type === 'AssignmentExpression' && user.left === parent);
-      use.members.set(member, { called: called || !!seen?.called, assigned: assigned || !!seen?.assigned });
-    }
     const holder = parent.type === 'AssignmentPattern' && parent.left === node ? this.#parents.get(parent)! : parent;
     const end = node.end - this.#parsed.shift;
     const text = holder.type === 'Property' && holder.shorthand ? `:${name}.v` : '.v';
@@ -146,15 +146,18 @@ class Analyser {
       case 'ThisExpression':
         if (depth > 0) this.#facts.usesThis = true;
         else this.#outerThis(node, parent!, privates);
+        if (depth === 1 && root.type === 'FunctionExpression') this.#mentions.push([this.#receiver, node]);
         break;
       case 'Super':
         if (depth === 0) this.#problem = '`super` in an arrow function';
         this.#facts.usesSuper ||= depth === 1 && root.type !== 'ClassExpression';
         break;
       case 'PrivateIdentifier': {
-        const ofOuterThis =
-          depth === 0 && parent?.type === 'MemberExpression' && parent.object.type === 'ThisExpression';
-        this.#facts.usesPrivate ||= !privates.has(node.name) && !ofOuterThis;
+        const ofThis = parent?.type === 'MemberExpression' && parent.object.type === 'ThisExpression';
+        if (privates.has(node.name) || (ofThis && depth === 0)) break;
+        this.#facts.usesPrivate = true;
+        if (!ofThis || depth > 1 || root.type !== 'FunctionExpression') this.#toPublic = undefined;
+        this.#toPublic?.push(blank(node, publicName(node.name), this.#source, this.#parsed.shift));
         break;
       }
       case 'MetaProperty':
@@ -195,14 +198,27 @@ class Analyser {
     const property = parent.type === 'MemberExpression' ? parent.property : undefined;
     const isPrivate = property?.type === 'PrivateIdentifier' && !privates.has(property.name);
     this.#replace(node, isPrivate ? Name.privates : Name.this);
-    if (isPrivate) this.#replace(property, ` ${property.name}`);
+    if (isPrivate) this.#replace(property, publicName(property.name));
     this.#mention(isPrivate ? Name.privates : Name.this, node);
   }
 }
 
-function memberName({ computed, property }: AnyNode & { type: 'MemberExpression' }): string | undefined {
-  if (!computed) return (property as { name: string }).name;
-  return property.type === 'Literal' && typeof property.value === 'string' ? property.value : undefined;
+/** Where an expression's value comes from. Gives nothing for a literal, a captured value or the result of a call. */
+function operandOf(expression: AnyNode, root: AnyNode, { scopes }: ScopeManager): Operand | undefined {
+  let node = expression;
+  while (node.type === 'MemberExpression' || node.type === 'ChainExpression') {
+    node = node.type === 'MemberExpression' ? node.object : node.expression;
+  }
+  if (node.type === 'ThisExpression') return 'local';
+  if (node.type !== 'Identifier') return undefined;
+  const isMention = ({ identifier }: Reference): boolean => (identifier as unknown) === node;
+  const definition = scopes.flatMap(({ references }) => references.find(isMention) ?? [])[0]?.resolved?.defs[0];
+  if (!definition) return undefined;
+  const declaration = definition.node as AnyNode;
+  if (declaration === root) return 'argument';
+  const isResult =
+    declaration.type === 'VariableDeclarator' && /^(?:Call|New|Await)/.test(declaration.init?.type ?? '');
+  return isResult ? undefined : 'local';
 }
 
 function privateNames({ body }: ClassBody): string[] {

@@ -7,12 +7,17 @@ import { toBytes } from '../tape.ts';
 import { HEAVY } from '../writer.ts';
 import { analyse } from './analyse.ts';
 import { classDescriber } from './describe.ts';
-import { pack } from './packer.ts';
+import { identitiesIn } from './identities.ts';
+import { asOneInspection } from './inspector.ts';
+import { pack, type Packer } from './packer.ts';
+import type { SettingsWatch } from './settings.ts';
 
 export interface CaptureOptions {
   /** What is being sent, such as `the function passed to map()`. */
   readonly name: string;
   readonly warn?: (message: string) => void;
+  /** Checks that executors have the settings of the packages that it uses. */
+  readonly settings?: SettingsWatch;
 }
 
 const parts = new Map<string, WeakRef<Part>>();
@@ -53,12 +58,29 @@ function captureValue(value: unknown, options: CaptureOptions): Parcel {
     const parcel = captureAfresh(value, options);
     entry.streak = entry.parcel && Buffer.compare(entry.parcel.bytes, parcel.bytes) === 0 ? entry.streak + 1 : 0;
     entry.parcel = parcel;
+  } else if (options.warn) {
+    options.settings?.check(undefined, options.name, options.warn);
   }
   return { ...entry.parcel! };
 }
 
-function captureAfresh(value: unknown, { name, warn }: CaptureOptions): Parcel {
-  const packer = pack(value, { subject: name, warn });
+function captureAfresh(value: unknown, { name, warn, settings }: CaptureOptions): Parcel {
+  return asOneInspection(() => {
+    const packer = pack(value, { subject: name, warn });
+    if (warn) settings?.check(packer, name, warn);
+    const identities = typeof value === 'function' ? identitiesIn(packer, value, name) : undefined;
+    return { ...parcelOf(packer), identities };
+  });
+}
+
+/** Packs the `setup` function of a context. What it sets in packages is then no cause for a warning. */
+export function captureSetup(setup: () => unknown, settings: SettingsWatch): Parcel {
+  const packer = pack(setup, { subject: "the function given as 'setup'" });
+  settings.adopt(packer);
+  return parcelOf(packer);
+}
+
+function parcelOf(packer: Packer): Parcel {
   const { runs, handles } = packer;
   if (runs.length === 1) return { bytes: toBytes(packer.message()), parts: [], handles };
   const held = new Set<Part>();

@@ -12,6 +12,8 @@ export interface Site {
   readonly analysis: Analysis;
   readonly script: Script;
   readonly location: Location;
+  /** Whether it is a method that is rebuilt outside its class. */
+  readonly isDetached: boolean;
 }
 
 type Place = readonly [line: number, column: number];
@@ -38,6 +40,7 @@ export function applyEdits(source: string, edits: readonly Edit[]): string {
 export function codeFor(site: Site, names: readonly string[], cells: ReadonlyMap<string, number>): Code {
   const { source, analysis, script, location } = site;
   const edits = [...analysis.edits, ...[...cells.keys()].flatMap((name) => analysis.free.get(name)!.toCell)];
+  if (site.isDetached) edits.push(...analysis.toPublic!);
   const start = startOf(site);
   const shifts = edits
     .filter((edit) => edit.text.length !== edit.end - edit.start)

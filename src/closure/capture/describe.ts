@@ -1,22 +1,26 @@
 import type { Describer } from '../describer.ts';
 import { constructorOf } from '../natives.ts';
 import { toBytes, type TypeDescription } from '../tape.ts';
-import { behaviourOf, hiddenState, idForType, isInternal, isSettled, referenceToObject } from './origin.ts';
+import { variableSeenBy } from './module-scope.ts';
+import { behaviourOf, hiddenState, idForType, isInternal, isPackagesOwn, isSettled, referenceTo } from './origin.ts';
 import { pack } from './packer.ts';
+import { notePackagesOfRecords } from './settings.ts';
 
-const settled = new WeakMap<object, TypeDescription>();
+const settled = new WeakMap<WeakKey, TypeDescription>();
 
 /** The program's own classes are described afresh each time, since what their methods capture may have changed. */
-function describe(prototype: object): TypeDescription {
-  let description = settled.get(prototype);
+function describe(value: WeakKey): TypeDescription {
+  let description = settled.get(value);
   if (description) return description;
-  const type = constructorOf(prototype);
+  const prototype = typeof value === 'object' ? value : undefined;
+  const type = prototype && constructorOf(prototype);
   const subject = `the class ${type?.name ?? 'of a record'} with its records`;
-  const bytes = toBytes(pack(prototype, { subject, type, lenient: true }).message());
-  const member = behaviourOf(prototype);
-  description = { id: member && !referenceToObject(prototype, member) ? idForType(prototype) : undefined, bytes };
-  if (isSettled(prototype)) settled.set(prototype, description);
+  const packer = pack(value, { subject, type, lenient: true });
+  notePackagesOfRecords(packer.allModules);
+  const isCopied = prototype && behaviourOf(prototype) && !referenceTo(prototype);
+  description = { id: isCopied ? idForType(prototype) : undefined, bytes: toBytes(packer.message()) };
+  if (!prototype || isSettled(prototype)) settled.set(value, description);
   return description;
 }
 
-export const classDescriber: Describer = { describe, hiddenState, isInternal };
+export const classDescriber: Describer = { describe, hiddenState, isInternal, isPackagesOwn, variableSeenBy };

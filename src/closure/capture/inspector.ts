@@ -22,9 +22,11 @@ export interface Internals {
   /** The target, `this` and arguments of a bound function. */
   readonly bound?: unknown[];
   readonly privateFields: readonly (readonly [string, unknown])[];
+  readonly privateMethods: readonly (readonly [string, unknown])[];
 }
 
 interface Properties {
+  result: { name: string; value: Runtime.RemoteObject }[];
   internalProperties?: { name: string; value: Runtime.RemoteObject }[];
   privateProperties?: { name: string; value?: Runtime.RemoteObject }[];
 }
@@ -108,32 +110,89 @@ function markUninitialised(scope: Scope): Scope {
   return scope;
 }
 
-export function internalsOf(value: object): Internals {
+/** What has been read in the capture under way, during which the program stands still. */
+let capture: { readonly internals: Map<object, Internals>; hasDebugger: boolean } | undefined;
+
+/** Within `work`, each object is read once, and the Debugger domain is turned on at most once. */
+export function asOneInspection<T>(work: () => T): T {
+  if (capture) return work();
+  const current = (capture = { internals: new Map(), hasDebugger: false });
   try {
-    const found = post<Properties>('Runtime.getProperties', { objectId: idOf(value), ownProperties: true });
-    const slots = new Map(found.internalProperties?.map(({ name, value }) => [name, value]));
-    const read = (...names: string[]): unknown[] => valuesOf(names.flatMap((name) => slots.get(name) ?? []));
-    const [target, self, args] = read('[[TargetFunction]]', '[[BoundThis]]', '[[BoundArgs]]');
-    const fields = (found.privateProperties ?? []).filter((field) => field.value);
-    return {
-      location: slots.get('[[FunctionLocation]]')?.value as Location | undefined,
-      scopes: Array.from((read('[[Scopes]]')[0] ?? []) as Scope[], markUninitialised),
-      bound: target ? [target, self, ...Array.from(args as unknown[])] : undefined,
-      privateFields: valuesOf(fields.map((field) => field.value!)).map((held, i) => [fields[i]!.name, held]),
-    };
+    return work();
   } finally {
-    releaseIds();
+    capture = undefined;
+    if (current.hasDebugger) post('Debugger.disable');
   }
 }
 
-let debuggerUsers = 0;
-
-/** The Debugger domain slows every `await` while it is on, so it is on only for the call. */
+/** The Debugger domain slows every `await` while it is on, so it is on only until the inspection ends. */
 export function withDebugger<T>(use: () => T): T {
-  if (debuggerUsers++ === 0) post('Debugger.enable');
-  try {
+  return asOneInspection(() => {
+    if (!capture!.hasDebugger) post('Debugger.enable');
+    capture!.hasDebugger = true;
     return use();
+  });
+}
+
+export function internalsOf(value: object): Internals {
+  return asOneInspection(() => {
+    readAhead([value]);
+    return capture!.internals.get(value)!;
+  });
+}
+
+/** For where stagelet itself has changed a variable since the inspection began. */
+export function freshInternalsOf(value: object): Internals {
+  const before = capture?.internals.get(value);
+  capture?.internals.delete(value);
+  const internals = internalsOf(value);
+  if (before) capture!.internals.set(value, before);
+  else capture?.internals.delete(value);
+  return internals;
+}
+
+/** Reads several objects for `internalsOf` at once, which takes half as long as one by one. */
+export function readAhead(objects: readonly object[]): void {
+  const unread = capture ? [...new Set(objects)].filter((object) => !capture!.internals.has(object)) : [];
+  try {
+    // Each value that is fetched is an argument of one call.
+    for (let start = 0; start < unread.length; start += 1000) read(unread.slice(start, start + 1000));
   } finally {
-    if (--debuggerUsers === 0) post('Debugger.disable');
+    if (unread.length > 0) releaseIds();
   }
+}
+
+const propertiesOf = (objectId: string): Properties =>
+  post<Properties>('Runtime.getProperties', { objectId, ownProperties: true });
+
+const SLOTS = ['[[Scopes]]', '[[TargetFunction]]', '[[BoundThis]]', '[[BoundArgs]]', '[[PrivateMethods]]'];
+
+function read(objects: readonly object[]): void {
+  const ids =
+    objects.length === 1
+      ? [idOf(objects[0]!)]
+      : propertiesOf(idOf(objects))
+          .result.slice(0, objects.length)
+          .map(({ value }) => value.objectId!);
+  const found = ids.map(propertiesOf).map(({ internalProperties = [], privateProperties = [] }) => ({
+    slots: new Map(internalProperties.map(({ name, value }) => [name, value])),
+    fields: privateProperties.filter(({ value }) => value),
+  }));
+  const remotes = found.flatMap(({ slots, fields }) => [
+    ...SLOTS.flatMap((name) => slots.get(name) ?? []),
+    ...fields.map(({ value }) => value!),
+  ]);
+  const values = valuesOf(remotes).values();
+  found.forEach(({ slots, fields }, index) => {
+    const [scopes = [], target, self, args, methods = []] = SLOTS.map((name) =>
+      slots.has(name) ? values.next().value : undefined,
+    );
+    capture!.internals.set(objects[index]!, {
+      location: slots.get('[[FunctionLocation]]')?.value as Location | undefined,
+      scopes: Array.from(scopes as Scope[], markUninitialised),
+      bound: target ? [target, self, ...Array.from(args as unknown[])] : undefined,
+      privateFields: fields.map(({ name }) => [name, values.next().value]),
+      privateMethods: Array.from(methods as { name: string; value: unknown }[], ({ name, value }) => [name, value]),
+    });
+  });
 }

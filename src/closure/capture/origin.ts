@@ -1,10 +1,24 @@
 import { createHash } from 'node:crypto';
 import { types } from 'node:util';
 import { registerOriginal, typeIdOf } from '../identity.ts';
+import { importedModuleAt } from '../imported-modules.ts';
 import { intrinsicPath } from '../intrinsics.ts';
-import { chainOf, constructorOf, isNativeCode, kindOfPrototype, nounFor, sourceOf } from '../natives.ts';
+import { packageNameOf } from '../modules.ts';
+import {
+  chainOf,
+  constructorOf,
+  isNativeCode,
+  isWeakCollection,
+  kindOfPrototype,
+  nounFor,
+  sourceOf,
+} from '../natives.ts';
 import { analyse } from './analyse.ts';
-import { internalsOf, type Location } from './inspector.ts';
+import { importedExport } from './imported-exports.ts';
+import { importHeldBy, packageIn } from './imports.ts';
+import { internalsOf, type Location, type Scope } from './inspector.ts';
+import { enterModule, keptByModule } from './module-scope.ts';
+import { isFilled } from './module-state.ts';
 import {
   anyPackageExport,
   builtinFunction,
@@ -14,14 +28,16 @@ import {
   packageExport,
   type Reference,
 } from './references.ts';
-import { isNodeScript, isRebuilt, type Script, scriptAt } from './scripts.ts';
+import { isNodeScript, isRebuilt, type Script, scriptAt, scriptsOfFiles } from './scripts.ts';
+import { variableAt } from './surroundings.ts';
+import type { Variable } from './variables.ts';
 
 // Who wrote a function or a class: the language, Node, a package or the user.
 
 const locations = new WeakMap<object, Location | undefined>();
 
-export function locationOf(fn: object, read = internalsOf): Location | undefined {
-  if (!locations.has(fn)) locations.set(fn, isNativeCode(fn) ? undefined : read(fn).location);
+export function locationOf(fn: object): Location | undefined {
+  if (!locations.has(fn)) locations.set(fn, isNativeCode(fn) ? undefined : internalsOf(fn).location);
   return locations.get(fn);
 }
 
@@ -35,20 +51,107 @@ export function isUsers(fn: object): boolean {
   return script !== undefined && !isNodeScript(script) && !script.packageFolder;
 }
 
-export function referenceToFunction(fn: object): Reference | undefined {
-  const script = scriptOf(fn);
-  if (!script) return builtinFunction(fn) ?? anyPackageExport(fn);
-  if (isNodeScript(script)) return builtinFunction(fn);
-  return script.packageFolder ? packageExport(fn, script) : undefined;
+/** Whether each executor has its own copy of the script's module. */
+export const isImported = (script: Script): boolean => !!(script.packageFolder ?? importedModuleAt(script.file));
+
+/** Makes known all that a package exports, and what this module of it keeps to itself. */
+export function enterPackageOf(script: Script): void {
+  if (script.packageFolder) packageExport(script, script);
+  enterModule(script);
 }
 
-/** An object has no script, so its functions or its class tell where to look for it. */
-export function referenceToObject(value: object, member: object | undefined): Reference | undefined {
-  const known = knownReference(value);
-  if (known || !member) return known;
-  const script = scriptOf(member);
-  if (!script || isNodeScript(script)) return builtinObject(value);
-  return script.packageFolder ? packageExport(value, script) : undefined;
+function referenceFrom(script: Script, value: WeakKey): Reference | undefined {
+  const exported = script.packageFolder ? packageExport(value, script) : undefined;
+  if (exported || !isImported(script)) return exported;
+  enterModule(script);
+  return keptByModule(value);
+}
+
+export function referenceToFunction(fn: object): Reference | undefined {
+  const script = scriptOf(fn);
+  if (!script) return builtinFunction(fn) ?? anyPackageExport(fn) ?? importedExport(fn) ?? keptByModule(fn);
+  if (isNodeScript(script)) return builtinFunction(fn) ?? importedExport(fn) ?? keptByModule(fn);
+  return script.packageFolder
+    ? (referenceFrom(script, fn) ?? importedExport(fn))
+    : (importedExport(fn) ?? referenceFrom(script, fn));
+}
+
+const ENVIRONMENT: Reference = { module: undefined, path: ['process', 'env'] };
+
+/** Where an executor finds its own counterpart of a value. `holder` gives the program's variable that led to it. */
+export function referenceTo(value: WeakKey, holder?: () => Variable | undefined): Reference | undefined {
+  if (value === process.env) return ENVIRONMENT;
+  if (typeof value === 'function' && !types.isProxy(value)) return referenceToFunction(value);
+  const known = knownReference(value) ?? importedExport(value) ?? keptByModule(value);
+  if (known || types.isProxy(value)) return known;
+  // An object has no script, so its functions or its class tell where to look for it.
+  const member = typeof value === 'symbol' ? undefined : authorOf(value);
+  if (member) {
+    const script = scriptOf(member);
+    return !script || isNodeScript(script) ? builtinObject(value as object) : referenceFrom(script, value);
+  }
+  return holder && mayBeMarker(value) ? referenceByImport(value, holder) : undefined;
+}
+
+function authorOf(value: object): object | undefined {
+  const prototype = Object.getPrototypeOf(value) as object | null;
+  const kind = prototype ? kindOfPrototype(prototype) : 'Object';
+  return (
+    constructorOf(value) ?? (kind === 'Object' ? firstFunctionIn(value) : kind ? undefined : behaviourOf(prototype!))
+  );
+}
+
+/** Whether all that matters of a value may be its identity. */
+function mayBeMarker(value: WeakKey): boolean {
+  if (typeof value === 'symbol') return true;
+  const prototype: unknown = Object.getPrototypeOf(value);
+  if (Array.isArray(value) || prototype !== Object.prototype) return false;
+  for (const _ in value) return Object.isFrozen(value);
+  return !isFilled(value);
+}
+
+const searched = new WeakSet<Variable>();
+
+/** A marker has nothing in it that tells which package it is from, but the import that brought it does. */
+function referenceByImport(value: WeakKey, holder: () => Variable | undefined): Reference | undefined {
+  const variable = holder();
+  if (!variable?.scope || searched.has(variable)) return undefined;
+  searched.add(variable);
+  const { script, location } = variable.site;
+  const declared = variableAt(script, location, variable.name);
+  const found =
+    declared && importHeldBy(declared, (node) => variableAt(script, location, Reflect.get(node, 'name') as string));
+  const name = found && packageIn(found.specifier);
+  const first =
+    name && scriptsOfFiles().find(({ packageFolder }) => packageFolder && packageNameOf(packageFolder) === name);
+  return first ? packageExport(value, first) : undefined;
+}
+
+const ownByPackages = new WeakMap<WeakKey, boolean>();
+
+/**
+ * Whether a function or a symbol in a record is a part of a package rather than of the record: one that the package
+ * exports or keeps, the record's own class, or a function that closes over nothing but the package's module.
+ */
+export function isPackagesOwn(value: WeakKey, holder: object | undefined): boolean {
+  if (typeof value === 'symbol') return !!referenceTo(value);
+  const script = types.isProxy(value) ? undefined : scriptOf(value);
+  if (!script || !isImported(script)) return false;
+  if (holder && Reflect.get(value, 'prototype') === Object.getPrototypeOf(holder)) return true;
+  if (!ownByPackages.has(value)) ownByPackages.set(value, !!referenceTo(value) || seesOnlyItsModule(value, script));
+  return ownByPackages.get(value)!;
+}
+
+/** A function that was rebuilt has copies of its variables, so it counts if each of those is a package's own. */
+function seesOnlyItsModule(fn: object, script: Script): boolean {
+  const { scopes } = internalsOf(fn);
+  const isCall = ({ description }: Scope): boolean => description.startsWith('Closure (');
+  return [...analyse(sourceOf(fn)).free.keys()].every((name) => {
+    const scope = scopes.slice(0, -1).find(({ object }) => Object.hasOwn(object, name));
+    const held = scope?.object[name];
+    if (!scope || (!isRebuilt(script) && !isCall(scope) && scopes.indexOf(scope) >= scopes.length - 3)) return true;
+    return Object(held) === held && !!referenceTo(held as object);
+  });
 }
 
 /** A function that tells who wrote a prototype. */
@@ -75,7 +178,9 @@ export interface Secrets {
   readonly foreignPrivates: boolean;
   /** Whether a class travels by reference, so that the symbols it made cannot be matched. */
   readonly foreign: boolean;
-  readonly weak: readonly (WeakMap<object, unknown> | WeakSet<object>)[];
+  /** The scripts of its classes, where those are a package's. */
+  readonly sources: readonly Script[];
+  readonly weak: readonly WeakSet<object>[];
 }
 
 const secrets = new WeakMap<object, Secrets>();
@@ -88,6 +193,9 @@ export function secretsOf(prototype: object): Secrets {
   const custom = end < 0 ? links : links.slice(0, end);
   const internal = custom.some((link) => !intrinsicPath(link) && isInternal(link));
   const classes = internal ? [] : custom.flatMap((link) => constructorOf(link) ?? []);
+  const authors = internal ? [] : custom.flatMap((link) => (intrinsicPath(link) ? [] : (behaviourOf(link) ?? [])));
+  const sources = authors.flatMap((author) => scriptOf(author) ?? []).filter(isImported);
+  sources.forEach(enterPackageOf);
   const isForeign = (type: object): boolean => !!(intrinsicPath(type) ?? referenceToFunction(type));
   const withPrivates = classes.filter(
     (type) => sourceOf(type).includes('#') && analyse(sourceOf(type)).classPlan?.hasPrivateMembers,
@@ -97,6 +205,7 @@ export function secretsOf(prototype: object): Secrets {
     ownPrivates: withPrivates.some((type) => !isForeign(type)),
     foreignPrivates: withPrivates.some(isForeign),
     foreign: classes.some(isForeign),
+    sources,
     weak: classes.flatMap(weakCollectionsOf),
   };
   secrets.set(prototype, found);
@@ -109,16 +218,21 @@ function weakCollectionsOf(type: object): Secrets['weak'] {
   return internalsOf(type)
     .scopes.slice(0, -1)
     .flatMap(({ object }) => Object.entries(Object.getOwnPropertyDescriptors(object)))
-    .filter(([name, { value }]) => words.has(name) && (types.isWeakMap(value) || types.isWeakSet(value)))
+    .filter(([name, { value }]) => words.has(name) && isWeakCollection(value))
     .map(([, { value }]) => value as WeakSet<object>);
 }
 
-/** Why a copy of an instance would lack state, as a noun phrase. The user's own private fields may be let through. */
-export function hiddenState(instance: object, prototype: object, allowOwnPrivates = false): string | undefined {
+/**
+ * Why a copy of an instance would lack state, as a noun phrase. One that a function captured may have more than a record:
+ * the private fields of the program's own classes, and entries in the WeakMaps of a package.
+ */
+export function hiddenState(instance: object, prototype: object, isCaptured = false): string | undefined {
   const { internal, ownPrivates, foreignPrivates, foreign, weak } = secretsOf(prototype);
   if (internal) return `${nounFor(instance)}, whose state is inside the runtime`;
-  if (foreignPrivates || (ownPrivates && !allowOwnPrivates)) return `${nounFor(instance)}, which has #private members`;
-  if (weak.some((collection) => collection.has(instance))) return `${nounFor(instance)}, whose state is in a WeakMap`;
+  if (foreignPrivates || (ownPrivates && !isCaptured)) return `${nounFor(instance)}, which has #private members`;
+  const isLeftBehind = (collection: WeakSet<object>): boolean =>
+    collection.has(instance) && !(isCaptured && referenceTo(collection));
+  if (weak.some(isLeftBehind)) return `${nounFor(instance)}, whose state is in a WeakMap`;
   if (foreign && !types.isNativeError(instance) && Object.getOwnPropertySymbols(instance).some(isUnique)) {
     return `${nounFor(instance)}, whose state is under symbols that are private to its package`;
   }
@@ -126,7 +240,7 @@ export function hiddenState(instance: object, prototype: object, allowOwnPrivate
 }
 
 const isUnique = (symbol: symbol): boolean =>
-  Symbol.keyFor(symbol) === undefined && !symbol.description?.startsWith('Symbol.');
+  Symbol.keyFor(symbol) === undefined && !symbol.description?.startsWith('Symbol.') && !referenceTo(symbol);
 
 /**
  * The id that every copy of a class carries. It rests on the class's text and constants, not on its file, so that a

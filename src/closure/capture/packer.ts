@@ -1,23 +1,26 @@
 import { Name } from '../compile.ts';
 import { ClosureError } from '../errors.ts';
 import { constructorOf, isNativeCode, kindOfPrototype, sourceOf } from '../natives.ts';
-import { TRAVEL } from '../parcel.ts';
-import { type Code, type Message, Op, toBytes, type TypeDescription } from '../tape.ts';
+import { type Code, type Message, type ModuleName, Op, toBytes, type TypeDescription } from '../tape.ts';
 import { INTO } from '../trail.ts';
 import { type Analysis, analyse } from './analyse.ts';
 import { applyEdits, codeFor, type Site } from './code.ts';
-import { type Internals, internalsOf } from './inspector.ts';
+import { importedExport, indexImportedModules } from './imported-exports.ts';
+import { asOneInspection, type Internals, internalsOf } from './inspector.ts';
 import { addedProperties, computedKey, isFromClassText, ownProperties, privateProperties } from './members.ts';
-import { idForType, locationOf, referenceToFunction } from './origin.ts';
+import { Detached, narrowed, Narrowing, outsideItsClass, receiverOf, StandIn } from './narrowing.ts';
+import { NarrowingPacker } from './narrowing-packer.ts';
+import { idForType, isImported, isUsers, locationOf, referenceToFunction } from './origin.ts';
 import { isNodeScript, scriptAt } from './scripts.ts';
 import { isDeclaration } from './surroundings.ts';
-import { ValuePacker } from './value-packer.ts';
 import { homeOf, looksSame, patchedBuiltin, splitByIdentity, type Variable, variablesOf } from './variables.ts';
 
 /** A class that holds nothing a task could change, so that one copy serves a whole executor. */
 interface Constant {
   readonly description: TypeDescription;
   readonly variables: readonly Variable[];
+  readonly functions: readonly Site[];
+  readonly modules: readonly ModuleName[];
 }
 
 export interface Job {
@@ -26,8 +29,6 @@ export interface Job {
   readonly warn?: (message: string) => void;
   /** What has been found out about classes; null for one that is not constant. Absent to copy every class. */
   readonly constants?: Map<object, Constant | null>;
-  /** Whether to take from `this` only the members that are read. */
-  readonly narrowThis?: boolean;
   /** Whether what cannot travel is replaced by something that throws when it is used. */
   readonly lenient?: boolean;
   /** The class being described, and whether to give up if it is not constant. */
@@ -35,25 +36,40 @@ export interface Job {
   readonly onlyConstant?: boolean;
 }
 
+const lastingCopies = new WeakMap<object, Constant | undefined>();
+
 const NOT_CONSTANT = Symbol('not constant');
 const SHOWN: Record<string, string> = { [Name.this]: 'this', [Name.privates]: 'this', [Name.meta]: 'import.meta' };
 
 /** Writes a value with the functions in it, and all that they capture. */
-export class Packer extends ValuePacker {
+export class Packer extends NarrowingPacker {
+  /** The functions that were copied, in the order of their code. */
+  readonly functions = new Map<object, { readonly site: Site; readonly variables: Variable[] }>();
   readonly #job: Job;
-  readonly #functions: { site: Site; variables: Variable[] }[] = [];
   readonly #types: Constant[] = [];
   /** The values that functions were bound to, which lead to the homes of methods. */
   readonly #receivers: unknown[] = [];
 
-  constructor(value: unknown, job: Job) {
-    super(job.subject);
+  constructor(job: Job, narrowing: Narrowing) {
+    super(job.subject, job.lenient ?? false, narrowing);
     this.#job = job;
-    this.writeAll(value);
+  }
+
+  /** The text and place of all the functions that travel, those of constant classes included. */
+  get sites(): Site[] {
+    return [
+      ...this.#types.flatMap(({ functions }) => functions),
+      ...[...this.functions.values()].map(({ site }) => site),
+    ];
+  }
+
+  /** All the modules that an executor loads for it. */
+  get allModules(): ModuleName[] {
+    return [...this.#types.flatMap(({ modules }) => modules), ...this.modules];
   }
 
   get #variables(): Variable[] {
-    return this.#functions.flatMap(({ variables }) => variables);
+    return [...this.functions.values()].flatMap(({ variables }) => variables);
   }
 
   /** Whether a function assigns to a variable that a class, taken for constant, reads. */
@@ -74,32 +90,35 @@ export class Packer extends ValuePacker {
     return { pieces, types, modules: this.modules, functions: this.#code(), makesTypes: this.makesTypes };
   }
 
-  protected override visit(value: unknown): void {
-    if (typeof value === 'object' && this.frame?.holder !== this) this.widen(value);
-    if (!this.#job.lenient) return super.visit(value);
-    const { frame } = this;
-    try {
-      super.visit(value);
-    } catch (error) {
-      if (!(error instanceof ClosureError) || this.frame !== frame) throw error;
-      this.emit(value, Op.missing, error.message);
-    }
-  }
+  /** `predicate` follows the name of what is being sent. */
+  readonly #warn = (predicate: string): void =>
+    this.#job.warn?.(`${this.#job.subject.replace(/^./, (first) => first.toUpperCase())} ${predicate}`);
 
   protected mutable(): void {
     if (this.#job.onlyConstant) throw NOT_CONSTANT;
   }
 
   protected override special(value: object | symbol): boolean {
-    const isHandle = typeof value !== 'symbol' && TRAVEL in value && !constructorOf(value);
-    if (isHandle && this.#job.lenient) this.refuse('a broadcast, an accumulator or a perExecutor value');
-    return super.special(value);
+    return value instanceof Detached ? this.function(value.method, value) : super.special(value);
   }
 
   protected prototype(prototype: object, type: object): boolean {
     const constant = this.#constant(type);
-    if (constant) return this.emit(prototype, Op.type, this.#types.push(constant) - 1);
-    return this.member(prototype, [type, 'prototype', 'value']);
+    if (!constant) return this.member(prototype, [type, 'prototype', 'value']);
+    this.referenced.add(prototype);
+    return this.emit(prototype, Op.type, this.#types.push(constant) - 1);
+  }
+
+  protected lastingCopy(object: object): boolean {
+    if (!lastingCopies.has(object)) {
+      // What is in it may lead back to it.
+      lastingCopies.set(object, undefined);
+      const packer = packOnce(object, { subject: 'a method of a package', lenient: true });
+      const description = { id: undefined, bytes: toBytes(packer.message()) };
+      lastingCopies.set(object, { description, variables: [], functions: [], modules: packer.allModules });
+    }
+    const copy = lastingCopies.get(object);
+    return copy !== undefined && this.emit(object, Op.type, this.#types.push(copy) - 1);
   }
 
   #constant(type: object): Constant | undefined {
@@ -110,9 +129,10 @@ export class Packer extends ValuePacker {
       constants.set(type, null);
       try {
         const prototype = Reflect.get(type, 'prototype') as object;
-        const trial = new Packer(prototype, { subject: '', constants, type, onlyConstant: true });
+        const trial = packOnce(prototype, { subject: '', constants, type, onlyConstant: true });
         const variables = [...trial.#variables, ...trial.#types.flatMap((inner) => inner.variables)];
-        constants.set(type, { description: { id: idForType(prototype), bytes: toBytes(trial.message()) }, variables });
+        const description = { id: idForType(prototype), bytes: toBytes(trial.message()) };
+        constants.set(type, { description, variables, functions: trial.sites, modules: trial.allModules });
       } catch (error) {
         if (error !== NOT_CONSTANT && !(error instanceof ClosureError)) throw error;
       }
@@ -122,12 +142,13 @@ export class Packer extends ValuePacker {
     return constant;
   }
 
-  protected function(fn: object): boolean {
-    let read: Internals | undefined;
-    const internals = (): Internals => (read ??= internalsOf(fn));
-    const location = locationOf(fn, internals);
+  /** `written` is what stands for the function on the tape. */
+  protected function(fn: object, written: object = fn): boolean {
+    const internals = (): Internals => internalsOf(fn);
+    const location = locationOf(fn);
     if (
       !location &&
+      !importedExport(fn) &&
       internals().bound &&
       !internals()
         .bound!.slice(0, 1)
@@ -147,7 +168,9 @@ export class Packer extends ValuePacker {
       this.refuse('a function that Node made');
     }
 
-    const site = this.#site(fn, { source: sourceOf(fn), script, location }, internals);
+    if (isImported(script)) this.copyFrom(script);
+    const isDetached = written !== fn;
+    const site = this.#site(fn, { source: sourceOf(fn), script, location, isDetached }, internals);
     const { analysis } = site;
     const prototype = Reflect.get(fn, 'prototype') as object | undefined;
     const isType =
@@ -164,8 +187,8 @@ export class Packer extends ValuePacker {
 
     let base: unknown = analysis.classPlan?.extends ? Object.getPrototypeOf(fn) : undefined;
     if (base === Function.prototype) base = null;
-    const holder = this.frame?.holder;
-    if (analysis.usesPrivate || analysis.usesSuper) {
+    const holder = this.frame?.holder instanceof StandIn ? this.frame.holder.original : this.frame?.holder;
+    if (!isDetached && (analysis.usesPrivate || analysis.usesSuper)) {
       const home = homeOf(fn, [holder, ...this.#receivers], internals());
       const type = home && (typeof home[0] === 'function' ? home[0] : constructorOf(home[0]));
       if (type && isFromClassText(sourceOf(type), ownProperties(home[0], [home[1]])[0]!)) return this.member(fn, home);
@@ -177,28 +200,32 @@ export class Packer extends ValuePacker {
     }
     const keys = analysis.classPlan?.keys.map((key) => computedKey(fn, key, internals()));
     if (keys?.includes(undefined)) this.refuse('a class with a computed field name', 'Set it in the constructor.');
-    const variables = variablesOf(fn, site, internals, { holder, narrowThis: !!this.#job.narrowThis });
+    const variables = variablesOf(fn, site, internals, this.#warn);
 
     this.need(base, () => `${INTO}super`);
     if (keys) this.needList(keys);
-    if (this.repeat(fn)) return true;
-    const index = this.#functions.push({ site, variables }) - 1;
+    if (this.repeat(written)) return true;
+    const index = this.functions.size;
+    this.functions.set(written, { site, variables });
     const name: unknown = Object.getOwnPropertyDescriptor(fn, 'name')?.value;
     const operands = [index, typeof name === 'string' ? name : undefined, this.distanceTo(base), this.distanceTo(keys)];
     this.makesTypes ||= analysis.makesTypes || (isType && !this.#job.onlyConstant && fn !== this.#job.type);
     this.later(() => {
       this.#bind(index, site, variables);
-      this.#complete(fn, site, isType, internals);
+      if (!isDetached) this.#complete(fn, site, isType, internals);
     });
-    return this.emit(fn, Op.function, ...operands);
+    return this.emit(written, Op.function, ...operands);
   }
 
   #bound(fn: object, { bound }: Internals): true {
-    this.#receivers.unshift(bound![1]);
+    const [target, self, ...args] = bound as [object, unknown, ...unknown[]];
+    this.#receivers.unshift(self);
     if (ownProperties(fn).some(([, { enumerable }]) => enumerable)) {
       this.later(() => this.patch(fn, addedProperties(fn, fn, undefined)));
     }
-    return this.recipe(fn, 'bound', [...bound!]);
+    const receiver = isUsers(target) && !this.has(self) ? receiverOf(target) : undefined;
+    const standIn = receiver && this.standInFor(self, receiver);
+    return this.recipe(fn, 'bound', standIn ? [outsideItsClass(target), standIn, ...args] : [...bound!]);
   }
 
   #site(fn: object, site: Omit<Site, 'analysis'>, internals: () => Internals): Site {
@@ -224,20 +251,17 @@ export class Packer extends ValuePacker {
     if (assigned) this.mutable();
     if (assigned && this.#job.warn && !analysis.warned && !script.packageFolder) {
       analysis.warned = true;
-      const subject = this.#job.subject.replace(/^./, (first) => first.toUpperCase());
-      this.#job.warn(
-        `${subject} assigns to \`${assigned.name}\`, which it captured. Each attempt changes its own copy, and the ` +
+      this.#warn(
+        `assigns to \`${assigned.name}\`, which it captured. Each attempt changes its own copy, and the ` +
           'driver never sees it. Use an accumulator to count or collect, or perExecutor() for state that should last.',
       );
     }
     this.tape.push(null, Op.bind, index, variables.length);
-    for (const { name, use, value } of variables) {
-      this.whole(() => {
-        this.open([value], () => INTO + (SHOWN[name] ?? name), this);
-        this.frame!.index = 1;
-        if (Object(value) === value) this.narrow(value, use, name);
-        this.frame!.index = 0;
-      });
+    for (const variable of variables) {
+      const { name, use, value } = variable;
+      // What a package's closure sees is mostly needed whole by another of its closures.
+      const mode = name === Name.privates ? 'privates' : script.packageFolder ? 'module' : 'any';
+      this.whole(() => this.open([narrowed(value, use, mode)], () => INTO + (SHOWN[name] ?? name), variable));
     }
   }
 
@@ -273,13 +297,18 @@ export class Packer extends ValuePacker {
   /** Finds the variables that one function assigns and another sees, and gives the code of all functions. */
   #code(): Code[] {
     const cells = new Map<Variable, number>();
+    const byName = new Map<string, Variable[]>();
     const all = this.#variables;
+    for (const variable of all) {
+      if (!byName.has(variable.name)) byName.set(variable.name, []);
+      byName.get(variable.name)!.push(variable);
+    }
     const settled = new Set<Variable>();
     for (const variable of all) {
       if (!variable.use.assigned || settled.has(variable)) continue;
-      const views = all.filter((other) => looksSame(variable, other));
+      const views = byName.get(variable.name)!.filter((other) => looksSame(variable, other));
       for (const view of views) settled.add(view);
-      const groups = views.length > 1 ? splitByIdentity(views) : [];
+      const groups = views.length > 1 ? splitByIdentity(views, this.#warn) : [];
       if (!groups) {
         throw new ClosureError(
           `Cannot send ${this.#job.subject} to the executors: several functions use a variable ` +
@@ -293,26 +322,38 @@ export class Packer extends ValuePacker {
         for (const view of group) cells.set(view, cell);
       }
     }
-    return this.#functions.map(({ site, variables }) => {
-      const shared = variables.filter((variable) => cells.has(variable));
-      return codeFor(
-        site,
-        variables.map(({ name }) => name),
-        new Map(shared.map((it) => [it.name, cells.get(it)!])),
-      );
+    // Closures made from one text have one `Code`, which is then serialised and compiled once.
+    const codes = new Map<string, Code>();
+    return Array.from(this.functions.values(), ({ site, variables }) => {
+      const names = variables.map(({ name }) => name);
+      const shared = new Map(variables.filter((it) => cells.has(it)).map((it) => [it.name, cells.get(it)!]));
+      const key = [Object.values(site.location), site.source.length, site.isDetached, names, [...shared]].join(';');
+      if (!codes.has(key)) codes.set(key, codeFor(site, names, shared));
+      return codes.get(key)!;
     });
+  }
+}
+
+/** Tries again for as long as a try shows that an object must travel whole, or that the driver must run its getters. */
+function packOnce(value: unknown, job: Job, narrowing = new Narrowing()): Packer {
+  for (;;) {
+    const packer = new Packer(job, narrowing);
+    try {
+      packer.writeAll(value);
+      if (!packer.hasWidened) return packer;
+    } catch (error) {
+      if (!(error instanceof ClosureError) || !packer.readable) throw error;
+      narrowing.readEarly.add(packer.readable);
+    }
   }
 }
 
 /** Packs a value, and again more carefully where the first try shows the need. */
 export function pack(value: unknown, job: Job): Packer {
-  let packer: Packer;
-  try {
-    packer = new Packer(value, { ...job, constants: new Map(job.type ? [[job.type, null]] : []) });
-  } catch (error) {
-    // A method's object often holds the context, while its arrow function reads only a field or two.
-    if (job.narrowThis || !(error instanceof ClosureError) || !/(?:^| -> )this\b/.test(error.path)) throw error;
-    return pack(value, { ...job, narrowThis: true });
-  }
-  return packer.changesConstant ? new Packer(value, job) : packer;
+  return asOneInspection(() => {
+    indexImportedModules();
+    const narrowing = new Narrowing();
+    const packer = packOnce(value, { ...job, constants: new Map(job.type ? [[job.type, null]] : []) }, narrowing);
+    return packer.changesConstant ? packOnce(value, job, narrowing) : packer;
+  });
 }

@@ -1,4 +1,3 @@
-import type { Site } from './code.ts';
 import { SNAPSHOT_COST, thisFromHeap } from './heap-snapshot.ts';
 import { evaluateInside } from './probe.ts';
 
@@ -16,7 +15,7 @@ const SLOW =
 const receivers = new WeakMap<object, Receiver>();
 
 /** The `this` of an arrow function. Gives nothing if it is out of reach, or if `super()` has not run yet. */
-export function thisOf(arrow: object, _site: Site, _holder: object | undefined): Receiver | undefined {
+export function thisOf(arrow: object): Receiver | undefined {
   const found = receivers.get(arrow) ?? findThis(arrow);
   if (found) receivers.set(arrow, found);
   return found;

@@ -1,16 +1,18 @@
-import { readFileSync } from 'node:fs';
+import { readFileSync, realpathSync } from 'node:fs';
 import { builtinModules, createRequire, Module } from 'node:module';
 import { types } from 'node:util';
+import { importedModuleAt } from '../imported-modules.ts';
 import { type CompilingModule, workingFile } from '../modules.ts';
-import { constructorOf, isNativeCode, kindOfPrototype } from '../natives.ts';
+import { constructorOf, isNativeCode, isWeakCollection, kindOfPrototype } from '../natives.ts';
 import { STAYS, TRAVEL } from '../parcel.ts';
-import type { ModuleName } from '../tape.ts';
-import { packageFolderOf, type Script, scriptsOfPackage } from './scripts.ts';
+import type { ModuleName, Step } from '../tape.ts';
+import { isFilled } from './module-state.ts';
+import { packageFolderOf, type Script, scriptOfFile, scriptsOfPackage } from './scripts.ts';
 
 /** Where an executor finds the same thing: among a module's exports or, with no module, among the globals. */
 export interface Reference {
   readonly module: ModuleName | undefined;
-  readonly path: readonly string[];
+  readonly path: readonly Step[];
 }
 
 const LOWER_CASE_GLOBALS = new Set(
@@ -25,11 +27,45 @@ export function isStandardGlobal(name: string, global: object = globalThis): boo
   return /^[A-Z]/.test(name) && name in globalThis && !Object.prototype.propertyIsEnumerable.call(global, name);
 }
 
-const references = new WeakMap<object, Reference>();
+const references = new WeakMap<WeakKey, Reference>();
+/** The plain data among the exports of packages. */
+export const exportedData = new WeakMap<WeakKey, Reference>();
+const weakCollections = new Map<string, Set<object>>();
 const indexed = new Set<string>();
 const exhausted = new WeakSet<readonly Script[]>();
 
-export const knownReference = (value: object): Reference | undefined => references.get(value);
+/** The object in which each export was found. */
+const foundIn = new WeakMap<WeakKey, object>();
+/** Objects that a package fills as it runs, so that an executor may not have what the driver finds in them. */
+export const configurations = new WeakSet<object>();
+
+/** Exported data that is frozen or empty has no state to lose, and is often a marker that its package knows by identity. */
+export function knownReference(value: WeakKey): Reference | undefined {
+  const found =
+    references.get(value) ?? (exportedData.has(value) && !isFilled(value) ? exportedData.get(value) : undefined);
+  for (let holder = found && foundIn.get(value); holder; holder = foundIn.get(holder)) {
+    if (configurations.has(holder)) return undefined;
+  }
+  return found;
+}
+
+/** Packages keep facts about their objects in a WeakMap or WeakSet of their own, and a copy of the object needs them too. */
+export function noteWeakCollection({ packageFolder, file }: Script, collection: object): void {
+  const home = packageFolder ?? file!;
+  weakCollections.set(home, (weakCollections.get(home) ?? new Set()).add(collection));
+}
+
+export const weakCollectionsAround = ({ packageFolder, file }: Script): Iterable<object> =>
+  weakCollections.get(packageFolder ?? file!) ?? [];
+
+/** The own properties with string keys. Compilers turn exports into getters, which only `withGetters` runs. */
+export function dataMembersOf(object: object, withGetters = false): [key: string, value: unknown][] {
+  if (ArrayBuffer.isView(object) || (Array.isArray(object) && !constructorOf(object))) return [];
+  return Object.getOwnPropertyNames(object).map((key) => {
+    const { value, get, enumerable } = attempt(() => Object.getOwnPropertyDescriptor(object, key)) ?? {};
+    return [key, get && enumerable && withGetters ? attempt(() => Reflect.get(object, key)) : value];
+  });
+}
 
 /** The first function among an object's own values. Getters are not run. */
 export function firstFunctionIn(value: object): object | undefined {
@@ -44,30 +80,44 @@ export function firstFunctionIn(value: object): object | undefined {
 function isBehaviour(value: object, depth: number, inPackage: boolean): boolean {
   if (typeof value === 'function') return true;
   if (types.isProxy(value) || value instanceof Module) return false;
+  if (constructorOf(value) || (inPackage && isWeakCollection(value))) return true;
   if (Array.isArray(value) || ArrayBuffer.isView(value)) return false;
   if (types.isMap(value) || types.isSet(value) || types.isRegExp(value) || types.isDate(value)) return false;
-  if (constructorOf(value) || firstFunctionIn(value)) return true;
+  if (firstFunctionIn(value)) return true;
   const prototype: unknown = Object.getPrototypeOf(value);
   return prototype !== null && prototype !== Object.prototype && depth <= (inPackage ? 1 : 0);
 }
 
-/** Breadth first, so that the shortest path names each thing. */
-function index(roots: [unknown, Reference][], inPackage: boolean): void {
-  const queue = [...roots];
+const isPlain = (value: object): boolean =>
+  Array.isArray(value) || [null, Object.prototype].includes(Object.getPrototypeOf(value));
+
+/** Breadth first, so that the shortest path names each thing. `script` is the file of a package that has the exports. */
+function index(roots: [unknown, Reference][], script?: Script): void {
+  const queue: [unknown, Reference, holder?: object][] = [...roots];
   const rootDepth = roots[0]?.[1].path.length ?? 0;
-  for (const [value, { module, path }] of queue) {
-    if (Object(value) !== value || references.has(value as object)) continue;
+  for (const [value, reference, holder] of queue) {
+    if (typeof value === 'symbol' && script && !references.has(value)) {
+      references.set(value, reference);
+    }
+    if (Object(value) !== value || references.has(value as object) || exportedData.has(value as object)) continue;
     const object = value as object;
-    const depth = path.length - rootDepth;
-    if (isBehaviour(object, depth, inPackage)) references.set(object, { module, path });
-    else if (depth > 0 || !inPackage || Array.isArray(object) || ArrayBuffer.isView(object)) continue;
+    const depth = reference.path.length - rootDepth;
+    if (isBehaviour(object, depth, !!script)) references.set(object, reference);
+    else if (!script || types.isProxy(object)) continue;
+    else if (isPlain(object) && depth > 0) exportedData.set(object, reference);
+    else if (depth > 0) continue;
+    if (script && holder) foundIn.set(object, holder);
+    if (script && isWeakCollection(object)) noteWeakCollection(script, object);
     if (depth > 3 || object === globalThis || types.isProxy(object)) continue;
-    for (const key of Object.getOwnPropertyNames(object)) {
-      if (key.startsWith('_') && (!inPackage || depth > 0)) continue;
-      const { value: member, get, enumerable } = Object.getOwnPropertyDescriptor(object, key)!;
-      // Compilers turn re-exports into getters. Node's getters load more of Node, or warn.
-      const read = get && enumerable && inPackage && depth === 0 ? attempt(() => Reflect.get(object, key)) : member;
-      if (Object(read) === read) queue.push([read, { module, path: [...path, key] }]);
+    // Node's getters load more of Node, or warn.
+    for (const [key, member] of dataMembersOf(object, !!script && depth === 0)) {
+      const isPrivate = exportedData.has(object) || (key.startsWith('_') && (!script || depth > 0));
+      if (
+        (typeof member === 'symbol' && !Symbol.keyFor(member)) ||
+        (Object(member) === member && (!isPrivate || isWeakCollection(member)))
+      ) {
+        queue.push([member, { module: reference.module, path: [...reference.path, key] }, object]);
+      }
     }
   }
 }
@@ -102,14 +152,8 @@ function indexBuiltins(): void {
     /^(?:process|Buffer|performance)$/.test(name)
       ? Reflect.get(globalThis, name)
       : Object.getOwnPropertyDescriptor(globalThis, name)!.value;
-  index(
-    globals.map((name) => [valueOf(name), { module: undefined, path: [name] }]),
-    false,
-  );
-  index(
-    loadedBuiltins().map((name) => [load(`node:${name}`), builtin(name, [])]),
-    false,
-  );
+  index(globals.map((name) => [valueOf(name), { module: undefined, path: [name] }]));
+  index(loadedBuiltins().map((name) => [load(`node:${name}`), builtin(name, [])]));
 }
 
 const builtin = (name: string, path: string[]): Reference => ({ module: { id: `node:${name}`, esm: false }, path });
@@ -144,37 +188,66 @@ const commonJsCache = (): NodeJS.Dict<NodeJS.Module> => createRequire(workingFil
 /** The namespace of an ES module that is loaded already. `require` would let a loader such as tsx run it again. */
 function namespaceOf(file: string): unknown {
   const module = new Module(file) as unknown as CompilingModule;
-  module._compile(readFileSync(file, 'utf8'), file, 'module');
-  return module.exports;
+  try {
+    module._compile(readFileSync(file, 'utf8'), file, 'module');
+    return module.exports;
+  } catch {
+    // Node refuses a module with a top-level `await` even when that is over, but leaves its record of it behind.
+    const records = Object.getOwnPropertySymbols(module).map((key) => Reflect.get(module, key) as unknown);
+    return (records as { getNamespace?(): unknown }[]).find((record) => record?.getNamespace)?.getNamespace!();
+  }
+}
+
+/** The loaded module from whose file a script is. The script may be that of a function rebuilt from the file. */
+export function moduleAt({ file }: Script): { script: Script; name: ModuleName; exports: unknown } | undefined {
+  const script = file === undefined ? undefined : scriptOfFile(file);
+  if (!script || script.url.includes('?')) return undefined;
+  const exports = script.isModule ? attempt(() => namespaceOf(file!)) : commonJsCache()[file!]?.exports;
+  if (exports === undefined) return undefined;
+  return { script, name: { id: importedModuleAt(file)?.id ?? file!, esm: script.isModule }, exports };
 }
 
 /** Indexes the loaded files of a package, its entry point first, until one of them exports the value. */
-export function packageExport(value: object, { packageFolder }: Script): Reference | undefined {
+export function packageExport(value: WeakKey, { packageFolder }: Script): Reference | undefined {
   const scripts = scriptsOfPackage(packageFolder!);
-  if (exhausted.has(scripts)) return references.get(value);
-  for (const { file, isModule, url } of scripts) {
-    if (references.has(value)) return references.get(value);
-    const key = isModule ? url : file!;
-    if (indexed.has(key) || url.includes('?')) continue;
-    const exports = isModule ? attempt(() => namespaceOf(file!)) : commonJsCache()[file!]?.exports;
-    if (exports === undefined) continue;
-    indexed.add(key);
-    index([[exports, { module: { id: file!, esm: isModule }, path: [] }]], true);
+  if (exhausted.has(scripts)) return knownReference(value);
+  for (const script of scripts) {
+    if (references.has(value)) return knownReference(value);
+    if (!indexed.has(script.file!)) indexModule(script);
   }
   exhausted.add(scripts);
-  return references.get(value);
+  return knownReference(value);
+}
+
+function indexModule(script: Script): void {
+  const loaded = moduleAt(script);
+  if (!loaded) return;
+  indexed.add(script.file!);
+  index([[loaded.exports, { module: loaded.name, path: [] }]], script);
 }
 
 /** Finds a function with no script, such as an addon's or a bound one, among the CommonJS packages. */
 export function anyPackageExport(value: object): Reference | undefined {
   for (const [file, module] of Object.entries(commonJsCache())) {
     if (references.has(value)) break;
-    if (indexed.has(file) || !module?.loaded || !packageFolderOf(file)) continue;
+    const packageFolder = packageFolderOf(file);
+    if (indexed.has(file) || !module?.loaded || !packageFolder) continue;
     indexed.add(file);
     const esm = types.isModuleNamespaceObject(module.exports);
-    index([[module.exports, { module: { id: file, esm }, path: [] }]], true);
+    index([[module.exports, { module: { id: file, esm }, path: [] }]], { file, packageFolder } as Script);
   }
   return references.get(value);
+}
+
+/**
+ * The file through which the program entered a package. An executor enters it there too, because modules that import one
+ * another work in one order only. A package that is the program's own script is not run again.
+ */
+export function entryOf({ id }: ModuleName): ModuleName | undefined {
+  const folder = packageFolderOf(id);
+  const first = folder === undefined ? undefined : scriptsOfPackage(folder)[0];
+  if (!first || first.file === attempt(() => realpathSync(process.argv[1]!))) return undefined;
+  return moduleAt(first)?.name;
 }
 
 /** Whether the object is a module's exports, in any of the forms that Node, compilers and bundlers give them. */

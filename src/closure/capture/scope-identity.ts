@@ -1,5 +1,5 @@
 import { scopesFromHeap, SNAPSHOT_COST } from './heap-snapshot.ts';
-import { internalsOf, withDebugger } from './inspector.ts';
+import { freshInternalsOf, withDebugger } from './inspector.ts';
 import { evaluateInside } from './probe.ts';
 
 /** The numbers of one comparison mean nothing in another. */
@@ -66,6 +66,6 @@ function numbersByMarking(functions: readonly object[], name: string): number[] 
 }
 
 function valueSeenBy(fn: object, name: string): unknown {
-  const scope = internalsOf(fn).scopes.find(({ object }) => Object.hasOwn(object, name));
+  const scope = freshInternalsOf(fn).scopes.find(({ object }) => Object.hasOwn(object, name));
   return scope && Object.getOwnPropertyDescriptor(scope.object, name)!.value;
 }

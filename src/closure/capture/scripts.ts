@@ -13,6 +13,8 @@ export interface Script {
   /** The folder of the package that it belongs to. */
   readonly packageFolder: string | undefined;
   readonly isModule: boolean;
+  /** Of its text. */
+  readonly hash: string;
   readonly sourceMapUrl: string | undefined;
   readonly startLine: number;
   readonly startColumn: number;
@@ -20,26 +22,36 @@ export interface Script {
 }
 
 const scripts = new Map<string, Script>();
+const byFile = new Map<string, Script>();
 const packages = new Map<string, readonly Script[]>();
 
 export const packageFolderOf = (file: string): string | undefined =>
   /^.*[\\/]node_modules[\\/](?:@[^\\/]+[\\/])?[^\\/.][^\\/]*(?=[\\/])/.exec(file)?.[0];
 
 function record({ params }: { params: Debugger.ScriptParsedEventDataType }): void {
-  const { scriptId: id, url, isModule = false, sourceMapURL, startLine, startColumn } = params;
+  const { scriptId: id, url, hash, isModule = false, sourceMapURL, startLine, startColumn } = params;
   if (scripts.has(id)) return;
   const path = url.replace(/(?:\?|%3F)generated.*/, '');
   const file = path.startsWith('file:') ? fileURLToPath(path) : isAbsolute(path) ? path : undefined;
   const packageFolder = file && packageFolderOf(file);
   if (packageFolder) packages.delete(packageFolder);
   const sourceMapUrl = sourceMapURL || undefined;
-  scripts.set(id, { id, url, file, packageFolder, isModule, sourceMapUrl, startLine, startColumn });
+  const script = { id, url, file, packageFolder, isModule, hash, sourceMapUrl, startLine, startColumn };
+  scripts.set(id, script);
+  // Functions that are rebuilt from a file bear its name too, but come later. Node itself may compile a file twice, first
+  // only to tell its format.
+  const rival = file === undefined ? undefined : byFile.get(file);
+  const isLater = Number(id) > Number(rival?.id);
+  if (file && (!rival || (rival.hash === hash ? isLater : !isLater))) byFile.set(file, script);
 }
 
-/** Turning the Debugger domain on replays every script. */
-function refreshScripts(): void {
-  session().on('Debugger.scriptParsed', record);
-  withDebugger(() => session().off('Debugger.scriptParsed', record));
+let isListening = false;
+
+/** Turning the Debugger domain on replays every script, and it reports new ones for as long as it stays on. */
+export function refreshScripts(): void {
+  if (!isListening) session().on('Debugger.scriptParsed', record);
+  isListening = true;
+  withDebugger(() => {});
 }
 
 export function scriptAt({ scriptId: id }: Location): Script {
@@ -47,6 +59,12 @@ export function scriptAt({ scriptId: id }: Location): Script {
   if (!scripts.has(id)) record({ params: { scriptId: id, url: 'node:', startLine: 0, startColumn: 0 } as never });
   return scripts.get(id)!;
 }
+
+/** The script that a file was loaded as, among those known at the last refresh. */
+export const scriptOfFile = (file: string): Script | undefined => byFile.get(file);
+
+/** One script for each file, among those known at the last refresh. */
+export const scriptsOfFiles = (): Script[] => [...byFile.values()];
 
 /** In the order in which they were loaded. The list is the same object until the package loads more. */
 export function scriptsOfPackage(folder: string): readonly Script[] {

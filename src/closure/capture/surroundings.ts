@@ -1,5 +1,5 @@
 import type { AnyNode, Program } from 'acorn';
-import type { ScopeManager } from 'eslint-scope';
+import type { ScopeManager, Variable } from 'eslint-scope';
 import type { Location } from './inspector.ts';
 import { offsetOf, type Script, textOf } from './scripts.ts';
 import { childrenOf, parseLoosely, rebindsThis, scopesOf } from './syntax.ts';
@@ -20,8 +20,27 @@ function parsedForm(script: Script): { program?: Program; scopes?: ScopeManager 
   return parsed.get(script)!;
 }
 
+/** The syntax tree of a whole script, if it can be parsed. */
+export const programOf = (script: Script): Program | undefined => parsedForm(script).program;
+
+/** The declarations of a whole script, and their mentions. */
+export function declarationsOf(script: Script): ScopeManager | undefined {
+  const form = parsedForm(script);
+  form.scopes ??= form.program && scopesOf(form.program);
+  return form.scopes;
+}
+
+/** The variable that a name means at a place. */
+export function variableAt(script: Script, location: Location, name: string): Variable | undefined {
+  const manager = declarationsOf(script);
+  return nodesAround(script, offsetOf(script, location))
+    .flatMap((node) => manager!.acquireAll(node as never) ?? [])
+    .map((scope) => scope.set.get(name))
+    .findLast(Boolean);
+}
+
 /** The nodes that contain an offset, outermost first. */
-function nodesAround(script: Script, offset: number): AnyNode[] {
+export function nodesAround(script: Script, offset: number): AnyNode[] {
   const nodes = [];
   let node: AnyNode | undefined = parsedForm(script).program;
   for (; node; node = childrenOf(node).find(({ start, end }) => start <= offset && offset < end)) nodes.push(node);
@@ -102,13 +121,7 @@ function runningOffsets(script: Script): number[] {
 
 /** Whether a variable that reads as `undefined` does so because its declaration has not run yet. */
 export function isDeclaredLater(script: Script, location: Location, name: string): boolean {
-  const form = parsedForm(script);
-  if (!form.program) return false;
-  const manager = (form.scopes ??= scopesOf(form.program));
-  const variable = nodesAround(script, offsetOf(script, location))
-    .flatMap((node) => manager.acquireAll(node as never) ?? [])
-    .map((scope) => scope.set.get(name))
-    .findLast(Boolean);
+  const variable = variableAt(script, location, name);
   const declaration = variable?.defs[0]?.node as AnyNode | undefined;
   if (declaration?.type === 'ClassDeclaration') return true;
   if (declaration?.type !== 'VariableDeclarator' || !declaration.init) return false;

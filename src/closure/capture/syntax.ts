@@ -20,9 +20,13 @@ export function scopesOf(program: Program): ScopeManager {
 }
 
 export function childrenOf(node: AnyNode): AnyNode[] {
-  return Object.values(node)
-    .flat()
-    .filter((child): child is AnyNode => typeof child?.type === 'string');
+  const children: AnyNode[] = [];
+  const add = (child: AnyNode | null | undefined): unknown => typeof child?.type === 'string' && children.push(child);
+  for (const value of Object.values(node)) {
+    if (Array.isArray(value)) value.forEach(add);
+    else add(value);
+  }
+  return children;
 }
 
 /** Whether `this` means something else inside `child` than around `parent`. */

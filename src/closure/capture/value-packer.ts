@@ -1,7 +1,7 @@
 import { types } from 'node:util';
 import { ClosureError } from '../errors.ts';
 import { intrinsicPath } from '../intrinsics.ts';
-import { constructorOf, kindOfPrototype, sourceOf } from '../natives.ts';
+import { constructorOf, isWeakCollection, kindOfPrototype } from '../natives.ts';
 import { type Handle, TRAVEL } from '../parcel.ts';
 import { revived } from '../reader.ts';
 import { madeFrom, type RecipeName } from '../recipes.ts';
@@ -9,47 +9,68 @@ import { idOfSymbol } from '../symbols.ts';
 import { GLOBAL, INTRINSIC, type ModuleName, Op, USUAL } from '../tape.ts';
 import { type Frame, INTO } from '../trail.ts';
 import { type Property, Writer } from '../writer.ts';
-import { analyse, type Use } from './analyse.ts';
+import { importedExport } from './imported-exports.ts';
 import { internalsOf } from './inspector.ts';
+import { lateMembersOf } from './late-members.ts';
 import { ownProperties, privateProperties } from './members.ts';
-import { hiddenState, isInternal, isUsers, referenceToObject, secretsOf } from './origin.ts';
-import { firstFunctionIn, isModuleLike, type Reference } from './references.ts';
-import { Obstacle, type Slot } from './variables.ts';
+import { configurationsOf } from './module-scope.ts';
+import { enterPackageOf, hiddenState, isInternal, referenceTo, secretsOf } from './origin.ts';
+import { entryOf, type Reference, weakCollectionsAround } from './references.ts';
+import { framesAround, packageValueAround, remedyAt, variableAround } from './remedies.ts';
+import type { Script } from './scripts.ts';
+import { Obstacle, Pointer, type Slot } from './variables.ts';
+import { WeakEntries } from './weak-entries.ts';
 
-const CREATE_IT_THERE = 'Create it inside the function, or once on each executor with perExecutor().';
-const ENVIRONMENT: Reference = { module: undefined, path: ['process', 'env'] };
-const ORDINARY = { writable: true, enumerable: true, configurable: true };
+/** Holds members that a task may never use, so that one which cannot travel fails only the task that does. */
+class Spare {}
 
 /** Writes captured objects: data by value, what belongs to Node or a package by reference, handles as stand-ins. */
 export abstract class ValuePacker extends Writer {
   protected readonly keepsIntegrity = true;
   readonly handles: Handle[] = [];
-  protected readonly modules: ModuleName[] = [];
+  readonly modules: ModuleName[] = [];
+  /** What was written as a reference, rather than copied. */
+  readonly referenced = new Set<unknown>();
+  /** The private fields of the instances that were copied. */
+  readonly privates = new Map<object, Property[]>();
+  /** The values that recipes were written from. */
+  readonly inputs = new Map<object, readonly unknown[]>();
   protected makesTypes = false;
   readonly #subject: string;
+  readonly #isLenient: boolean;
   readonly #later: { place: Frame | undefined; job: () => void }[] = [];
   readonly #sent = new Map<Handle, { kind: string; data: unknown }>();
-  /** The members written so far of each module's exports. */
-  readonly #exports = new Map<object, Set<string>>();
+  /** The scripts of packages from which something was copied. */
+  readonly #sources = new Set<Script>();
+  readonly #weakEntries = new WeakEntries();
 
-  constructor(subject: string) {
+  /** `isLenient` replaces what cannot travel by something that throws when it is used. */
+  constructor(subject: string, isLenient: boolean) {
     super();
     this.#subject = subject;
+    this.#isLenient = isLenient;
   }
 
   protected abstract function(fn: object): boolean;
   /** Writes the prototype of one of the user's classes. */
   protected abstract prototype(prototype: object, type: object): boolean;
+  /** Writes an object that never changes, so that an executor builds it once. Says whether it could. */
+  protected abstract lastingCopy(object: object): boolean;
   /** Called for whatever a task could change, which attempts therefore cannot share. */
   protected abstract mutable(): void;
+  /** Called ahead of a refusal, with the value and the objects that hold it, innermost first. */
+  protected abstract onRefusal(holders: unknown[]): void;
 
-  protected writeAll(value: unknown): void {
+  writeAll(value: unknown): void {
     this.write(value);
-    for (const { place, job } of this.#later) {
-      this.frame = place;
-      job();
-    }
-    this.frame = undefined;
+    do {
+      for (const { place, job } of this.#later) {
+        this.frame = place;
+        job();
+      }
+      this.#later.length = 0;
+      this.frame = undefined;
+    } while (this.#writeWeakEntries());
   }
 
   /** Functions are completed after the value, since a class must exist before its subclass, which it may mention. */
@@ -57,52 +78,93 @@ export abstract class ValuePacker extends Writer {
     this.#later.push({ place: this.frame && { ...this.frame }, job });
   }
 
-  protected refuse(what: string, advice = CREATE_IT_THERE): never {
+  protected override visit(value: unknown): void {
+    const { frame } = this;
+    try {
+      super.visit(value);
+    } catch (error) {
+      if (!(error instanceof ClosureError) || this.frame !== frame) throw error;
+      if (!this.#isLenient && !this.#isSpare()) {
+        this.onRefusal([value, ...framesAround(frame).map(({ holder }) => holder)]);
+        throw error;
+      }
+      this.referenced.add(value);
+      this.emit(value, Op.missing, error.message);
+    }
+  }
+
+  #isSpare(): boolean {
+    return framesAround(this.frame).some(({ holder }) => holder instanceof Spare);
+  }
+
+  protected refuse(what: string, advice?: string): never {
     const { path } = this;
     const subject = path ? `it uses \`${path}\`, which is` : 'it is';
-    throw new ClosureError(`Cannot send ${this.#subject} to the executors: ${subject} ${what}. ${advice}`, path);
+    const remedy = remedyAt(this.frame, advice);
+    throw new ClosureError(`Cannot send ${this.#subject} to the executors: ${subject} ${what}. ${remedy}`, path);
   }
 
   protected special(value: object | symbol): boolean {
-    if (typeof value === 'symbol') {
-      if (this.sharedSymbol(value)) return true;
-      this.mutable();
-      return this.emit(value, Op.symbol, 'unique', value.description, idOfSymbol(value));
-    }
+    if (typeof value === 'symbol') return this.sharedSymbol(value) || this.#uniqueSymbol(value);
     const prototype = Object.getPrototypeOf(value) as object | null;
     if (prototype === Obstacle.prototype) this.refuse((value as Obstacle).what, (value as Obstacle).advice);
+    if (prototype === Pointer.prototype) return this.reference(value, (value as Pointer).reference);
     const intrinsic = intrinsicPath(value);
-    if (intrinsic) return this.emit(value, Op.reference, INTRINSIC, intrinsic);
+    if (intrinsic) return this.referenced.add(value) && this.emit(value, Op.reference, INTRINSIC, intrinsic);
     const made = madeFrom.get(value);
     if (made) return this.recipe(value, made[0], made.slice(1));
-    if (types.isProxy(value) || prototype === null) {
-      if (types.isProxy(value) ? isModuleLike(value) : Symbol.toStringTag in value && isModuleLike(value)) {
-        return this.#wholeModule(value);
-      }
-      if (types.isProxy(value)) this.refuse('a Proxy', 'Capture the object behind it instead.');
+    const isProxy = types.isProxy(value);
+    const type = isProxy ? undefined : constructorOf(value);
+    if (!isProxy && !importedExport(value)) {
+      this.refuseIfStays(value);
+      if (TRAVEL in value && !type) return this.#handle(value as Handle);
+      if (revived.has(value)) this.refuse('a broadcast, an accumulator or a perExecutor value of a running task');
     }
-    this.refuseIfStays(value);
-    if (TRAVEL in value && !constructorOf(value)) return this.#handle(value as Handle);
-    if (revived.has(value)) this.refuse('a broadcast, an accumulator or a perExecutor value of a running task');
-    if (typeof value === 'function') return this.function(value);
+    if (typeof value === 'function' && !isProxy) return this.function(value);
 
-    const kind = prototype && kindOfPrototype(prototype);
-    if (!kind || kind === 'Object' || Object.hasOwn(value, 'constructor')) {
-      const type = constructorOf(value);
-      const member = type ?? (kind ? firstFunctionIn(value) : (prototype && constructorOf(prototype)) || undefined);
-      const reference = value === process.env ? ENVIRONMENT : referenceToObject(value, member);
-      if (reference) return this.reference(value, reference);
-      if (type) return this.prototype(value, type);
-    }
+    const reference = referenceTo(value, () => variableAround(this.frame));
+    if (reference) return type ? this.#foreignPrototype(value, type, reference) : this.reference(value, reference);
+    if (isProxy) this.refuse('a Proxy');
+    if (type) return this.prototype(value, type);
     this.mutable();
+    if (prototype && !kindOfPrototype(prototype) && isWeakCollection(value) && packageValueAround(this.frame)) {
+      this.#weakEntries.add(value);
+      return this.emit(value, Op.weak, types.isWeakMap(value) ? 'WeakMap' : 'WeakSet');
+    }
     return false;
+  }
+
+  #uniqueSymbol(symbol: symbol): boolean {
+    const reference = referenceTo(symbol, () => variableAround(this.frame));
+    if (reference) return this.reference(symbol, reference);
+    this.mutable();
+    return this.emit(symbol, Op.symbol, 'unique', symbol.description, idOfSymbol(symbol));
   }
 
   protected instance(value: object, prototype: object): Property[] | undefined {
     if (types.isPromise(value)) this.refuse('a promise', 'Await it first, and capture its result.');
     const hidden = hiddenState(value, prototype, true);
     if (hidden) this.refuse(hidden);
-    return secretsOf(prototype).ownPrivates ? privateProperties(internalsOf(value)) : undefined;
+    const { ownPrivates, sources } = secretsOf(prototype);
+    for (const script of sources) this.copyFrom(script);
+    if (ownPrivates) this.privates.set(value, privateProperties(internalsOf(value)));
+    return this.privates.get(value);
+  }
+
+  /** Says that a function from this script of a package is being copied, or an instance of a class from it. */
+  protected copyFrom(script: Script): void {
+    if (this.#sources.has(script)) return;
+    this.#sources.add(script);
+    enterPackageOf(script);
+    // Making the value may have been what made the package fill in its defaults.
+    for (const [object, reference] of configurationsOf(script)) {
+      this.later(() => {
+        const spare = new Spare();
+        this.emit(spare, Op.object, this.shape([]), USUAL);
+        this.patch(spare, ownProperties(object));
+        this.#supply(reference, spare);
+      });
+    }
   }
 
   protected properties(value: object, keys: (string | symbol)[]): Property[] {
@@ -113,18 +175,42 @@ export abstract class ValuePacker extends Writer {
     return isInternal(prototype);
   }
 
-  protected reference(value: object, { module, path }: Reference): true {
+  protected reference(value: WeakKey, { module, path }: Reference): true {
+    this.referenced.add(value);
     if (!module) return this.emit(value, Op.reference, GLOBAL, path);
     this.makesTypes ||= !module.id.startsWith('node:') || module.id === 'node:module';
+    return this.emit(value, Op.reference, this.#indexOf(module), path);
+  }
+
+  #indexOf(module: ModuleName): number {
     const index = this.modules.findIndex(({ id }) => id === module.id);
-    return this.emit(value, Op.reference, index < 0 ? this.modules.push(module) - 1 : index, path);
+    if (index >= 0) return index;
+    const entry = entryOf(module);
+    if (entry && entry.id !== module.id) this.#indexOf(entry);
+    return this.modules.push(module) - 1;
+  }
+
+  #foreignPrototype(prototype: object, type: object, reference: Reference): true {
+    const isPackages = reference.module && !reference.module.id.startsWith('node:');
+    const late = isPackages ? lateMembersOf(prototype, type) : undefined;
+    if (late) this.later(() => this.lastingCopy(late) && this.#supply(reference, late));
+    return this.reference(prototype, reference);
+  }
+
+  /** Gives one of the executor's own objects what it lacks of an object that has been written. */
+  #supply(reference: Reference, source: object): void {
+    const target = new Pointer(reference);
+    this.need(target);
+    this.tape.push(null, Op.supply, this.distanceTo(target), this.distanceTo(source));
   }
 
   protected recipe(value: object, name: RecipeName, inputs: unknown[]): true {
     this.makesTypes ||= name === 'require' || name === 'import' || name === 'viteImport';
+    this.inputs.set(value, inputs);
     // `this` goes first, since it leads to the class that a bound method needs.
-    if (name === 'bound' && Object(inputs[1]) === inputs[1]) this.need(inputs[1], () => `${INTO}this`);
-    this.needList(inputs);
+    const steps = (index: number): string => (name === 'bound' && index === 1 ? `${INTO}this` : '');
+    if (name === 'bound' && Object(inputs[1]) === inputs[1]) this.need(inputs[1], () => steps(1));
+    this.needList(inputs, steps);
     return this.repeat(value) || this.emit(value, Op.recipe, name, this.distanceTo(inputs));
   }
 
@@ -136,14 +222,17 @@ export abstract class ValuePacker extends Writer {
     return this.emit(value, Op.member, this.distanceTo(holder), this.distanceTo(keys), part);
   }
 
-  protected patch(target: object, properties: Property[], prototype?: object | null, open?: boolean): void {
-    if (properties.length === 0 && prototype === undefined && (open ?? Object.isExtensible(target))) return;
+  protected patch(target: object, properties: Property[], prototype?: object | null): void {
+    if (properties.length === 0 && prototype === undefined && Object.isExtensible(target)) return;
     this.need(prototype);
     this.tape.push(null, Op.patch, this.distanceTo(target), this.distanceTo(prototype));
-    this.whole(() => this.body(target, properties, 'Object', open));
+    this.whole(() => this.body(target, properties, 'Object'));
   }
 
   #handle(handle: Handle): true {
+    if (this.#isLenient || this.#isSpare()) {
+      this.refuse('a broadcast, an accumulator or a perExecutor value', 'Pass it to the method.');
+    }
     this.mutable();
     if (!this.#sent.has(handle)) {
       this.#sent.set(handle, handle[TRAVEL]());
@@ -151,65 +240,27 @@ export abstract class ValuePacker extends Writer {
     }
     const { kind, data } = this.#sent.get(handle)!;
     const box = [data];
-    this.needList(box);
+    this.needList(box, undefined, handle);
     return this.repeat(handle) || this.emit(handle, Op.handle, kind, this.distanceTo(box));
   }
 
-  #wholeModule(exports: object): true {
-    this.emit(exports, Op.object, this.shape([]), USUAL);
-    this.#exports.set(exports, new Set());
-    this.later(() => this.#addExports(exports, Object.keys(exports)));
-    return true;
-  }
-
-  /** Writes a module's exports ahead of their use, with only the members that are named. */
-  protected narrow(value: unknown, use: Use, name: string): void {
-    if (!this.#exports.has(value as object)) {
-      if (this.has(value) || use.whole || !(name === '__vi_import_meta__' || isModuleLike(value))) return;
-      const exports = value as object;
-      if (intrinsicPath(exports) || (!types.isProxy(exports) && this.#isForeign(exports))) return;
-      this.tape.push(null, Op.aside);
-      this.emit(exports, Op.object, this.shape([]), USUAL);
-      this.#exports.set(exports, new Set());
-    }
-    const exports = value as object;
-    const members = [...use.members];
-    if (members.some(([, { assigned }]) => assigned)) this.mutable();
-    const seesTheRest = (key: string): boolean => key in Object.prototype || usesThis(Reflect.get(exports, key));
-    const whole = use.whole || members.some(([key, { called }]) => called && seesTheRest(key));
-    this.later(() => this.#addExports(exports, [...use.members.keys(), ...(whole ? Object.keys(exports) : [])]));
-  }
-
-  #isForeign(exports: object): boolean {
-    return !types.isModuleNamespaceObject(exports) && !!referenceToObject(exports, firstFunctionIn(exports));
-  }
-
-  /** Completes exports that were narrowed, once something turns out to hold the object itself. */
-  protected widen(value: unknown): void {
-    if (this.#exports.has(value as object)) this.later(() => this.#addExports(value as object, Object.keys(value!)));
-  }
-
-  #addExports(exports: object, keys: string[]): void {
-    const written = this.#exports.get(exports)!;
-    const fresh = keys.filter((key) => key in exports && !written.has(key) && written.add(key));
-    const read = (key: string): unknown => {
-      try {
-        return Reflect.get(exports, key);
-      } catch {
-        return new Obstacle('not initialised yet', 'Let its module finish loading before the function is passed.');
+  /** Says whether there were any. Their values may be the keys of more. */
+  #writeWeakEntries(): boolean {
+    for (const script of this.#sources) {
+      for (const collection of weakCollectionsAround(script)) {
+        if (referenceTo(collection)) this.#weakEntries.add(collection);
       }
-    };
-    this.patch(
-      exports,
-      fresh.map((key) => [key, { value: read(key), ...ORDINARY }]),
-      undefined,
-      true,
-    );
+    }
+    if (this.#weakEntries.isEmpty) return false;
+    // What a package knows of its own objects, the executor's copy of it knows too.
+    const entries = this.#weakEntries
+      .take([...this.written.keys()])
+      .filter(([collection, key]) => !this.referenced.has(key) || !referenceTo(collection));
+    for (const [collection, ...entry] of entries) {
+      this.need(collection);
+      this.needList(entry, () => 'what a package keeps in a WeakMap');
+      this.tape.push(null, Op.entry, this.distanceTo(collection), this.distanceTo(entry));
+    }
+    return entries.length > 0;
   }
-}
-
-function usesThis(member: unknown): boolean {
-  if (typeof member !== 'function' || !isUsers(member)) return false;
-  const { form, usesThis } = analyse(sourceOf(member));
-  return usesThis && form !== 'class' && form !== 'arrow';
 }

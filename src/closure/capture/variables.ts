@@ -1,15 +1,20 @@
 import { Name } from '../compile.ts';
+import { importedModules } from '../imported-modules.ts';
 import { workingFile } from '../modules.ts';
 import { chainOf, isNativeCode } from '../natives.ts';
 import { madeFrom, type RecipeName } from '../recipes.ts';
-import type { Use } from './analyse.ts';
+import type { VariableUse } from './analyse.ts';
 import type { Site } from './code.ts';
 import { scopeNumbers } from './heap.ts';
-import { type Internals, internalsOf, type Scope, UNINITIALISED } from './inspector.ts';
+import { importHeldBy, namesFile } from './imports.ts';
+import { type Internals, type Scope, UNINITIALISED } from './inspector.ts';
 import { isUsers } from './origin.ts';
 import { thisOf } from './receiver.ts';
-import { isStandardGlobal } from './references.ts';
-import { isDeclaredLater } from './surroundings.ts';
+import { isStandardGlobal, type Reference } from './references.ts';
+import { isDeclaredLater, variableAt } from './surroundings.ts';
+import type { Use } from './uses.ts';
+
+type Warn = (predicate: string) => void;
 
 /** Stands where a value should be, and refuses the capture when its turn comes, so that the path leads to it. */
 export class Obstacle {
@@ -22,20 +27,39 @@ export class Obstacle {
   }
 }
 
+/** Stands where a value should be that an executor finds for itself. */
+export class Pointer {
+  readonly reference: Reference;
+
+  constructor(reference: Reference) {
+    this.reference = reference;
+  }
+}
+
 /** One function's view of a variable that it captured. */
-export interface Variable {
+export class Variable {
   readonly fn: object;
   readonly site: Site;
   readonly name: string;
-  readonly use: Use;
+  readonly use: VariableUse;
   readonly value: unknown;
   /** Absent for what is not a variable of the program, such as `this`. */
-  readonly scope?: Scope;
+  readonly scope: Scope | undefined;
   /** How many scopes lie outside its own. */
-  readonly depth?: number;
+  readonly depth: number | undefined;
+
+  constructor(fn: object, site: Site, name: string, value: unknown, scope?: Scope, depth?: number) {
+    this.fn = fn;
+    this.site = site;
+    this.name = name;
+    this.use = site.analysis.free.get(name)!;
+    this.value = value;
+    this.scope = scope;
+    this.depth = depth;
+  }
 }
 
-function recipe(name: RecipeName, ...inputs: unknown[]): object {
+export function recipe(name: RecipeName, ...inputs: unknown[]): object {
   const token = {};
   madeFrom.set(token, [name, ...inputs]);
   return token;
@@ -46,6 +70,11 @@ const LATE = new Obstacle(
   'Values are captured when the function is passed, so declare it before that call.',
 );
 
+export const LATE_EXPORT = new Obstacle(
+  'not initialised yet',
+  'Let its module finish loading before the function is passed.',
+);
+
 const UNKNOWN_THIS = new Obstacle(
   'out of reach from this arrow function',
   'Copy what it needs into a variable first, as in `const { factor } = this`.',
@@ -54,18 +83,14 @@ const UNKNOWN_THIS = new Obstacle(
 const isRequire = (value: unknown): boolean =>
   typeof value === 'function' && typeof Reflect.get(value, 'resolve') === 'function' && 'cache' in value;
 
-export interface Context {
-  /** The object in which the function was found. */
-  readonly holder: object | undefined;
-  /** Whether to take from `this` only the members that are read. */
-  readonly narrowThis: boolean;
-}
-
-/** The variables that must travel with a function. Standard globals, and names that exist nowhere, are left out. */
-export function variablesOf(fn: object, site: Site, internals: () => Internals, context: Context): Variable[] {
+/**
+ * The variables that must travel with a function. Standard globals, and names that exist nowhere, are left out. `warn`
+ * takes words that follow the name of what is being sent.
+ */
+export function variablesOf(fn: object, site: Site, internals: () => Internals, warn: Warn): Variable[] {
   const file = site.script.file ?? workingFile();
   return [...site.analysis.free].flatMap(([name, use]): Variable[] => {
-    const plain = (value: unknown): Variable[] => [{ fn, site, name, use, value }];
+    const plain = (value: unknown): Variable[] => [new Variable(fn, site, name, value)];
     if (name === Name.import) return plain(recipe('import', file));
     if (name === '__vite_ssr_dynamic_import__') return plain(recipe('viteImport', file));
     if (name === Name.meta) return plain(recipe('meta', file));
@@ -74,7 +99,10 @@ export function variablesOf(fn: object, site: Site, internals: () => Internals, 
     const global = scopes.at(-1)?.object ?? globalThis;
     const index = scopes.findIndex(({ object }) => (object === global ? name in object : Object.hasOwn(object, name)));
     if (index < 0) {
-      return name === Name.this || name === Name.privates ? plain(receiver(fn, site, name, use, context)) : [];
+      if (name !== Name.this && name !== Name.privates) return [];
+      const receiver = thisOf(fn);
+      if (receiver?.warning) warn(receiver.warning);
+      return plain(receiver ? receiver.value : UNKNOWN_THIS);
     }
     const scope = scopes[index]!;
     if (scope.object === global && isUntouched(name, global)) {
@@ -82,10 +110,20 @@ export function variablesOf(fn: object, site: Site, internals: () => Internals, 
       return own.length > 0 ? plain(recipe('globals', Object.fromEntries(own))) : [];
     }
     let value = read(scope, name);
+    if (Object(value) !== value && scope.description === 'Module') value = importedValue(site, name) ?? value;
     if (isRequire(value) && !madeFrom.has(value as object)) return plain(recipe('require', file));
     if (value === undefined && isDeclaredLater(site.script, site.location, name)) value = LATE;
-    return [{ fn, site, name, use, value, scope, depth: scopes.length - 1 - index }];
+    return [new Variable(fn, site, name, value, scope, scopes.length - 1 - index)];
   });
+}
+
+/** An object is known for an export by its identity. A number or a string is known only by the `import` that names it. */
+function importedValue({ script, location }: Site, name: string): Pointer | undefined {
+  const modules = importedModules();
+  const variable = modules.length > 0 ? variableAt(script, location, name) : undefined;
+  const found = variable?.defs[0]?.type === 'ImportBinding' ? importHeldBy(variable, () => undefined) : undefined;
+  const module = found && modules.find(({ file, esm }) => esm && namesFile(found.specifier, script, file));
+  return module && new Pointer({ module: { id: module.id, esm: true }, path: [found.path[0] ?? 'default'] });
 }
 
 function read({ object }: Scope, name: string): unknown {
@@ -115,36 +153,24 @@ function programGlobals(global: object, { members, whole }: Use, source: string)
     .map((key) => [key, Reflect.get(global, key)]);
 }
 
-function receiver(fn: object, site: Site, name: string, use: Use, { holder, narrowThis }: Context): unknown {
-  const found = thisOf(fn, site, holder);
-  if (!found) return UNKNOWN_THIS;
-  const self = found.value as object;
-  const onlyReads = !use.whole && [...use.members.values()].every(({ called, assigned }) => !called && !assigned);
-  if (narrowThis && onlyReads && Object(self) === self) {
-    const fields = name === Name.privates ? new Map(internalsOf(self).privateFields) : undefined;
-    const keys = [...use.members.keys()];
-    if (!fields) return Object.fromEntries(keys.map((key) => [key, Reflect.get(self, key)]));
-    if (keys.every((key) => fields.has(`#${key}`))) {
-      return Object.fromEntries(keys.map((key) => [key, fields.get(`#${key}`)]));
-    }
-  }
-  return name === Name.privates ? recipe('privates', self) : self;
-}
-
 /** Whether two views may be of one variable. Two calls of one function make scopes that look just alike. */
 export function looksSame(a: Variable, b: Variable): boolean {
   if (!a.scope || !b.scope || a.name !== b.name || a.depth !== b.depth || !Object.is(a.value, b.value)) return false;
   const global = a.depth === 0 || a.scope.description === 'Script';
-  return a.scope.description === b.scope.description && (global || a.site.script === b.site.script);
+  if (a.scope.description !== b.scope.description) return false;
+  if (global) return true;
+  const [mine, theirs] = [a.scope.object, b.scope.object];
+  return a.site.script === b.site.script && Object.keys(mine).every((name) => Object.is(mine[name], theirs[name]));
 }
 
 /** Splits views that look the same into those that are the same. Gives nothing if that cannot be told. */
-export function splitByIdentity(views: readonly Variable[]): Variable[][] | undefined {
+export function splitByIdentity(views: readonly Variable[], warn: Warn): Variable[][] | undefined {
   const [{ depth, scope, name }] = views as [Variable];
   if (depth === 0 || /^(?:Module|Script)$/.test(scope!.description) || holdsOwnFunction(views)) return [[...views]];
   const numbers = scopeNumbers(
     views.map(({ fn }) => fn),
     name,
+    warn,
   );
   return numbers && [...new Set(numbers)].map((number) => views.filter((_, i) => numbers[i] === number));
 }

@@ -58,7 +58,8 @@ export function waitsOf(model: Model, attemptId: string, index = Infinity): Wait
       const holders = others(({ start }) => start.stageId === self?.stageId && !hasArrived(start.attemptId));
       return { what: subject, relation: 'not yet called by', holders };
     }
-    const what = kind === 'fetch' ? `a copy of ${subject} from any other executor` : `${subject} from the driver`;
+    const fromDriver = kind === 'driver' ? `${subject} from the driver` : subject;
+    const what = kind === 'fetch' ? `a copy of ${subject} from any other executor` : fromDriver;
     return { what, relation: '', holders: [] };
   });
 }

@@ -1,0 +1,110 @@
+import { types } from 'node:util';
+import { intrinsicPath } from '../intrinsics.ts';
+import { STAYS, TRAVEL } from '../parcel.ts';
+import { revived } from '../reader.ts';
+import { madeFrom } from '../recipes.ts';
+import { Op, USUAL } from '../tape.ts';
+import { importedExport } from './imported-exports.ts';
+import { type Member, Narrowed, type Narrowing, propertiesOf, StandIn } from './narrowing.ts';
+import { referenceTo } from './origin.ts';
+import { isModuleLike } from './references.ts';
+import type { Use } from './uses.ts';
+import { ValuePacker } from './value-packer.ts';
+import { Obstacle, Pointer, recipe } from './variables.ts';
+
+/** Writes stand-ins for the objects of which only some members are read. */
+export abstract class NarrowingPacker extends ValuePacker {
+  /** By the object that each stands for. */
+  readonly standIns = new Map<unknown, StandIn>();
+  /** Whether an object has turned out to be needed whole after all, so that this try is void. */
+  hasWidened = false;
+  /** The innermost object around a refused value whose getters the driver could run instead. */
+  readable: object | undefined;
+  readonly #narrowing: Narrowing;
+
+  constructor(subject: string, isLenient: boolean, narrowing: Narrowing) {
+    super(subject, isLenient);
+    this.#narrowing = narrowing;
+  }
+
+  protected override visit(given: unknown): void {
+    const value = given instanceof Narrowed ? this.#narrow(given) : given;
+    const standIn = this.standIns.size > 0 ? this.standIns.get(value) : undefined;
+    if (standIn && !standIn.isWhole) this.#widen(standIn.original);
+    super.visit(standIn ?? value);
+  }
+
+  protected override special(value: object | symbol): boolean {
+    if (value instanceof StandIn) return this.emit(value, Op.object, this.shape([]), USUAL);
+    if (!isNamespace(value) || referenceTo(value)) return super.special(value);
+    // Its exports are getters in all but name, so even the whole of it is written as a stand-in.
+    const standIn = new StandIn(value, true);
+    this.standIns.set(value, standIn);
+    this.#extend(standIn, this.#narrowing.exportsOf(value));
+    return this.special(standIn);
+  }
+
+  protected onRefusal(holders: unknown[]): void {
+    const { hasGetters, readEarly } = this.#narrowing;
+    this.readable ??= holders
+      .map((holder) => (holder instanceof StandIn ? holder.original : holder) as object)
+      .find((holder) => hasGetters.has(holder) && !readEarly.has(holder));
+  }
+
+  /** The stand-in that does for this use of a value, if one does. */
+  protected standInFor(value: unknown, use: Use): StandIn | undefined {
+    const found = Object(value) === value ? this.#narrow(new Narrowed(value as object, use, 'any')) : undefined;
+    return found instanceof StandIn ? found : undefined;
+  }
+
+  #widen(object: object): void {
+    this.#narrowing.whole.add(object);
+    this.hasWidened = true;
+  }
+
+  #narrow({ value, use, mode }: Narrowed): unknown {
+    const known = this.standIns.get(value);
+    if (known?.uses.has(use) || known?.isWhole) return known;
+    const isModule = !this.has(value) && isModuleLike(value);
+    const mayNarrow = !this.has(value) && (known || ((isModule || mode !== 'module') && isCopied(value)));
+    const members = mayNarrow ? this.#narrowing.membersOf(value, use, isModule) : undefined;
+    if (!members) return mode === 'privates' ? recipe('privates', value) : value;
+    const standIn = known ?? new StandIn(value, false);
+    this.standIns.set(value, standIn);
+    standIn.uses.add(use);
+    if (!isModule || members.some((member) => member.use.assigned)) this.mutable();
+    this.#extend(standIn, members);
+    return standIn;
+  }
+
+  #extend(standIn: StandIn, members: readonly Member[]): void {
+    const fresh = members.filter((member) => {
+      const uses = standIn.members.get(member.key)?.uses ?? new Set<Use>();
+      const isNew =
+        uses.size === 0 || (!uses.has(member.use) && Object(member.descriptor.value) === member.descriptor.value);
+      standIn.members.set(member.key, { descriptor: member.descriptor, uses: uses.add(member.use) });
+      // One function may put in place what another calls, and that may read anything.
+      if ([...uses].some(({ called }) => called) && [...uses].some(({ assigned }) => assigned)) {
+        this.#widen(standIn.original);
+      }
+      return isNew;
+    });
+    this.later(() => this.patch(standIn, propertiesOf(fresh)));
+  }
+}
+
+/** Whether it is a module's exports, in a form whose members cannot be copied as they are. */
+function isNamespace(value: object | symbol): value is object {
+  if (typeof value !== 'object') return false;
+  const isTagged = Object.getPrototypeOf(value) === null && Symbol.toStringTag in value;
+  return (isTagged || types.isProxy(value)) && isModuleLike(value);
+}
+
+/** Whether an object would be copied if it were not narrowed. */
+function isCopied(value: object): boolean {
+  if (value instanceof Obstacle || value instanceof Pointer) return false;
+  if (intrinsicPath(value) || madeFrom.has(value) || revived.has(value) || importedExport(value)) return false;
+  // A package's namespace has many exports, and a task is to load no more of the package than it uses.
+  if (types.isModuleNamespaceObject(value) || types.isProxy(value)) return true;
+  return !(STAYS in value) && !(TRAVEL in value) && !referenceTo(value);
+}

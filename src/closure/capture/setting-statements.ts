@@ -1,0 +1,186 @@
+import { readFileSync } from 'node:fs';
+import type { AnyNode, CallExpression } from 'acorn';
+import type { Variable } from 'eslint-scope';
+import { type Import, importIn, packageIn, type Resolve, specifierLoadedBy } from './imports.ts';
+import { type Script, textOf } from './scripts.ts';
+import { fileNameFor, mapStack } from './stack.ts';
+import { declarationsOf, programOf } from './surroundings.ts';
+import { childrenOf } from './syntax.ts';
+
+// Finds the statements of a script that give settings to a package: those that assign through an import of it, call
+// through one and drop the result, or import a part of it for its effect alone.
+
+export interface Setting {
+  readonly script: Script;
+  readonly offset: number;
+  readonly end: number;
+  /** The package that is called, and any that is handed to it, as a plug-in is handed what it extends. */
+  readonly packages: readonly string[];
+  /** What is called or assigned, spelled alike in any script. */
+  readonly target: string;
+  /** What it is given, spelled alike in any script. Absent if that depends on a variable. */
+  readonly given: string | undefined;
+  /** Present for an import. */
+  readonly specifier?: string;
+}
+
+export interface Statements {
+  readonly settings: Setting[];
+  /** Where it imports or requires a module. */
+  readonly loads: { readonly script: Script; readonly offset: number; readonly specifier: string }[];
+}
+
+/** How packages name the functions that change them. Inside a function, no other call is taken for a setting. */
+const SETTING_NAME =
+  /^(?:set|use$|extend|config|register|add[A-Z]|define|update[A-Z]|enable|disable|init|install|mixin|plugin|locale|override)/;
+
+const found = new WeakMap<Script, Statements>();
+
+export function statementsIn(script: Script): Statements {
+  if (!found.has(script)) found.set(script, new Search(script).statements);
+  return found.get(script)!;
+}
+
+class Search {
+  readonly statements: Statements = { settings: [], loads: [] };
+  readonly #script: Script;
+  readonly #resolve: Resolve;
+
+  constructor(script: Script) {
+    this.#script = script;
+    const variables = new Map<unknown, Variable | undefined>();
+    for (const { references } of declarationsOf(script)?.scopes ?? []) {
+      for (const { identifier, resolved } of references) variables.set(identifier, resolved ?? undefined);
+    }
+    this.#resolve = (identifier) => variables.get(identifier);
+    const program = programOf(script);
+    // Test runners wrap a module in a function that spans the whole script.
+    const isWrapper = (node: AnyNode): boolean =>
+      node.start < 400 &&
+      textOf(script)
+        .slice(node.end)
+        .replace(/\/\/.*/g, '')
+        .replace(/[\s)};]/g, '') === '' &&
+      'params' in node &&
+      node.params.length > 4;
+    const visit = (node: AnyNode, inFunction: boolean): void => {
+      this.#look(node, inFunction);
+      const inside = inFunction || ('params' in node && !isWrapper(node));
+      for (const child of childrenOf(node)) visit(child, inside);
+    };
+    if (program) visit(program, false);
+  }
+
+  #look(node: AnyNode, inFunction: boolean): void {
+    const script = this.#script;
+    const isDeclared = 'source' in node && node.type !== 'ImportExpression' && node.source;
+    const specifier = isDeclared ? String((node.source as { value: unknown }).value) : specifierLoadedBy(node);
+    if (specifier !== undefined) this.statements.loads.push({ script, offset: node.start, specifier });
+    if (node.type === 'ImportDeclaration' && node.specifiers.length === 0) this.#addImport(node, specifier!);
+    // The whole body of an arrow function is a statement in all but name.
+    const isBody = node.type === 'ArrowFunctionExpression' && node.expression;
+    if (node.type === 'ExpressionStatement') this.#effect(node.expression, inFunction);
+    else if (isBody) this.#effect(node.body, true);
+    else if (node.type === 'VariableDeclarator' && this.#isUnusedImport(node)) this.#effect(node.init!, inFunction);
+  }
+
+  /** Vite turns `import 'x'` into a constant that nothing reads. */
+  #isUnusedImport({ id }: AnyNode & { type: 'VariableDeclarator' }): boolean {
+    return (
+      id.type === 'Identifier' && id.name.startsWith('__vite_ssr_import_') && this.#resolve(id)?.references.length === 1
+    );
+  }
+
+  #effect(node: AnyNode, inFunction: boolean, isAwaited = false): void {
+    if (node.type === 'AwaitExpression') return this.#effect(node.argument, inFunction, true);
+    if (node.type === 'ChainExpression') return this.#effect(node.expression, inFunction, isAwaited);
+    if (node.type === 'SequenceExpression') return node.expressions.forEach((part) => this.#effect(part, inFunction));
+    if (node.type === 'LogicalExpression') return this.#effect(node.right, inFunction);
+    const specifier = specifierLoadedBy(node);
+    if (specifier !== undefined) return this.#addImport(node, specifier);
+    if (node.type === 'AssignmentExpression' && node.left.type === 'MemberExpression') {
+      this.#add(node, importIn(node.left, this.#resolve), [node.right]);
+    } else if (node.type === 'CallExpression') {
+      const callee = importIn(node.callee, this.#resolve);
+      if (callee && this.#isSettingCall(node, callee, inFunction || isAwaited)) this.#add(node, callee, node.arguments);
+      // Settings are often chained, as in `library.use(a).use(b)`.
+      else if (!callee && node.callee.type === 'MemberExpression' && SETTING_NAME.test(nameOf(node.callee.property))) {
+        this.#effect(node.callee.object, true);
+      }
+    }
+  }
+
+  #isSettingCall({ arguments: args }: CallExpression, { path }: Import, mustBeNamedSo: boolean): boolean {
+    const name = path.at(-1) ?? '';
+    // As in `library.set(row, 'id', 1)` or `library.each(rows, print)`.
+    const worksOnData = args.length > 1 && this.#spell(args[0]!) === undefined && !name.startsWith('register');
+    if (worksOnData) return false;
+    return SETTING_NAME.test(name) || (!mustBeNamedSo && !args.some((arg) => 'params' in arg));
+  }
+
+  #add(node: AnyNode, target: Import | undefined, args: readonly AnyNode[]): void {
+    const called = target && packageIn(target.specifier);
+    if (!called) return;
+    const handed = args.slice(0, 1).flatMap((arg) => packageIn(importIn(arg, this.#resolve)?.specifier ?? '') ?? []);
+    const spelled = args.map((arg) => this.#spell(arg));
+    const given = spelled.includes(undefined) ? undefined : spelled.join();
+    const { start: offset, end } = node;
+    const packages = [called, ...handed];
+    this.statements.settings.push({ script: this.#script, offset, end, packages, target: spellImport(target), given });
+  }
+
+  #addImport({ start: offset, end }: AnyNode, specifier: string): void {
+    const name = packageIn(specifier);
+    const target = spellImport({ specifier, path: [] });
+    if (!name || target === name) return;
+    const asWritten = specifier.replace(/^.*[\\/]node_modules[\\/]/, '');
+    this.statements.settings.push({
+      script: this.#script,
+      offset,
+      end,
+      packages: [name],
+      target,
+      given: '',
+      specifier: asWritten,
+    });
+  }
+
+  /** An argument's text, with imports by their specifiers. Gives nothing if it names another variable. */
+  #spell(node: AnyNode): string | undefined {
+    const imported = importIn(node, this.#resolve);
+    if (imported) return packageIn(imported.specifier) && spellImport(imported);
+    if (node.type === 'Literal') return String(node.value);
+    if ('params' in node) return 'function';
+    if (node.type === 'ThisExpression' || (node.type === 'Identifier' && this.#resolve(node))) return undefined;
+    const parts = childrenOf(node).map((child) => this.#spell(child));
+    return parts.includes(undefined) ? undefined : `${nameOf(node)}(${parts.join()})`;
+  }
+}
+
+const nameOf = (node: AnyNode): string => (node.type === 'Identifier' ? node.name : '');
+
+function spellImport({ specifier, path }: Import): string {
+  const file = specifier.replace(/^.*[\\/]node_modules[\\/]/, '').replace(/\.[cm]?js$/, '');
+  return [file, ...path.filter((key) => key !== 'default')].join('.');
+}
+
+/** Where the statement is in the user's source, and its first line there. */
+export function quote({ script, offset, end }: Setting): { place: string; text: string } {
+  const before = textOf(script).slice(0, offset).split('\n');
+  const column = before.at(-1)!.length + (before.length === 1 ? script.startColumn : 0);
+  const mapped = mapStack(`${fileNameFor(script, [])}:${before.length + script.startLine}:${column + 1}`);
+  const [, name, line] = /^(.*):(\d+):\d+$/.exec(mapped)!;
+  const file = name!.startsWith('file:') ? script.file! : name!;
+  const compiled = textOf(script).slice(offset, end).split('\n')[0]!;
+  const text = script.sourceMapUrl ? (lineOfFile(file, Number(line)) ?? compiled) : compiled;
+  return { place: `${file}:${line}`, text: text.trim().slice(0, 160) };
+}
+
+function lineOfFile(file: string, line: number): string | undefined {
+  try {
+    return readFileSync(file, 'utf8').split('\n')[line - 1];
+  } catch {
+    // Sources are often left out of what is deployed.
+    return undefined;
+  }
+}

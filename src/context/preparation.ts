@@ -1,0 +1,34 @@
+import { addImportedModules, captureSetup, SettingsWatch } from '../closure/index.ts';
+import { isImportingForExecutor } from '../executor/setup.ts';
+import type { Preparation } from '../scheduler/stage-plan.ts';
+import { findImportedModules } from './imported-modules.ts';
+import type { ContextOptions } from './options.ts';
+
+let hasCreatedContext = false;
+
+/** Finds the modules and captures the function with which each executor is set up. */
+export function preparationOf({ setup, importOnExecutors = [] }: ContextOptions, isOnCluster: boolean): Preparation {
+  // An executor has created no context before, while a driver that runs one inline has.
+  if (isImportingForExecutor() && !hasCreatedContext) {
+    throw new Error(
+      "A module that 'importOnExecutors' lists calls createContext(), or imports one that does. Move what executors " +
+        'need into a module that does neither, and list that.',
+    );
+  }
+  hasCreatedContext = true;
+  const modules = findImportedModules([importOnExecutors].flat());
+  const release = addImportedModules(modules);
+  const settingsWatch = new SettingsWatch();
+  try {
+    return {
+      // A worker finds them from its own folder.
+      modules: isOnCluster ? modules.map(({ id, esm }) => ({ id, esm })) : modules,
+      parcel: setup && captureSetup(setup, settingsWatch),
+      settingsWatch,
+      release,
+    };
+  } catch (error) {
+    release();
+    throw error;
+  }
+}

@@ -1,0 +1,60 @@
+import { addImportedModules, fileOfImported, loadModule } from '../closure/executor-side.ts';
+import type { SetupSpec } from '../protocol/plan.ts';
+import type { Attempt } from './attempt.ts';
+import { runInside } from './current.ts';
+import type { AmbientHolder } from './current.ts';
+
+let importers = 0;
+
+/** Whether an executor in this thread is importing the modules that `importOnExecutors` lists. */
+export const isImportingForExecutor = (): boolean => importers > 0;
+
+/** Imports the modules of `importOnExecutors` and runs `setup`, once, ahead of an executor's first task. */
+export class Setup {
+  isDone = false;
+  #outcome: Promise<void> | undefined;
+  /** A failure stands for the rest of its job, whose retries would only repeat the effects. The next job tries again. */
+  #failedInJob: number | undefined;
+  #release: (() => void) | undefined;
+
+  /** Gives nothing if there is nothing to wait for. */
+  ensure(attempt: Attempt): Promise<void> | undefined {
+    const { binaryId, jobId } = attempt.description;
+    const spec = attempt.services.code.binary(binaryId).setup;
+    this.isDone = !spec;
+    if (!spec) return undefined;
+    if (!this.#outcome || (this.#failedInJob !== undefined && this.#failedInJob !== jobId)) {
+      this.#failedInJob = undefined;
+      this.#outcome = this.#perform(attempt, spec);
+      this.#outcome.then(
+        () => (this.isDone = true),
+        () => (this.#failedInJob = jobId),
+      );
+    }
+    return attempt.wait('setup', "the executor's setup", this.#outcome);
+  }
+
+  /** For an executor that shares its process with the driver. */
+  close(): void {
+    this.#release?.();
+  }
+
+  async #perform({ services, context, ledger }: Attempt, { modules, parcel }: SetupSpec): Promise<void> {
+    this.#release ??= addImportedModules(modules.map(({ id, esm, file = fileOfImported(id) }) => ({ id, esm, file })));
+    importers++;
+    try {
+      for (const module of modules) await loadModule(module);
+    } finally {
+      importers--;
+    }
+    if (!parcel) return;
+    const setup = await services.code.build<() => unknown>(parcel);
+    // It may use perExecutor values, even after the attempt that started it has been killed.
+    const holder: AmbientHolder = { ambient: { context, ledger, lasting: services.lasting } };
+    try {
+      await runInside(holder, setup);
+    } finally {
+      holder.ambient = undefined;
+    }
+  }
+}

@@ -1,0 +1,61 @@
+import type { IdentityTest, Parcel, Versions } from '../closure/executor-side.ts';
+import { lineageOf, reachableFrom } from './plan.ts';
+import type { ParcelMap, PlanNode } from './plan.ts';
+
+// The functions of one attempt share their copy of a captured object. Records that come from elsewhere hold other copies.
+
+/** Gives, for each of a stage's parcels, those of its objects that another of them has too. */
+export function sharedAmong(parcels: readonly Parcel[]): (parcel: Parcel) => Versions | undefined {
+  const all = parcels.flatMap(({ identities }) => identities?.versions ?? []);
+  const holders = new Map<number, number>();
+  for (const versions of all.length > 1 ? all : []) {
+    for (const version of versions.values()) holders.set(version, (holders.get(version) ?? 0) + 1);
+  }
+  return ({ identities }) => {
+    if (!identities || holders.size === 0) return undefined;
+    const shared = [...identities.versions].filter(([, version]) => holders.get(version)! > 1);
+    return shared.length > 0 ? new Map(shared) : undefined;
+  };
+}
+
+const parcelsOf = ({ layout }: PlanNode): Parcel[] =>
+  [layout.parcels, ...(layout.shuffles ?? []).map(({ parcels }) => parcels)].flatMap((map) => Object.values(map ?? {}));
+
+/**
+ * Warnings for the tests of identity in these functions that records would fail, though the same code passes them on the
+ * driver. `inputs` are the RDDs whose records the functions get in the same attempt, and `node` is any that they belong to.
+ */
+export function brokenIdentities(own: ParcelMap = {}, inputs: readonly PlanNode[], node?: PlanNode): string[] {
+  const tests = Object.values(own).flatMap(
+    (parcel) => parcel.identities?.comparisons.map((test) => ({ parcel, test })) ?? [],
+  );
+  if (tests.length === 0) return [];
+  const isComputedHere = ({ cache }: PlanNode): boolean => !cache;
+  const near = new Set(
+    inputs
+      .filter(isComputedHere)
+      .flatMap((input) => reachableFrom(input, ({ layout }) => layout.parents?.filter(isComputedHere) ?? [])),
+  );
+  const upstream = [...new Set((node?.inputs ?? inputs).flatMap(lineageOf))].filter(({ isLaidOut }) => isLaidOut);
+  return tests.flatMap(({ parcel, test }) => {
+    const [id] = test.objectIds as [number];
+    const version = parcel.identities!.objects.get(id);
+    const holds = ({ identities }: Parcel): boolean => test.objectIds.some((it) => identities?.objects.has(it));
+    const sources = upstream.filter((source) => parcelsOf(source).some(holds));
+    if (sources.some((source) => !near.has(source))) return warning(test, 'pass through a shuffle or a cache');
+    const isSame = ({ identities }: Parcel): boolean =>
+      version !== undefined && identities!.objects.get(id) === version;
+    if (!sources.flatMap(parcelsOf).filter(holds).every(isSame)) {
+      return warning(test, 'come from a function with a copy of its own, as the object is large, or changes');
+    }
+    const hasNoSource = sources.length === 0 && !Object.values(own).some((other) => other !== parcel && holds(other));
+    return test.isWithArgument && hasNoSource ? warning(test, 'were made elsewhere') : [];
+  });
+}
+
+function warning({ subject, path }: IdentityTest, why: string): string {
+  return (
+    `${subject.replace(/^./, (first) => first.toUpperCase())} looks for \`${path}\` by identity, but its records ${why}. ` +
+    'They hold copies, and no copy is `===` to it. Compare a field such as a name or an id, or use strings or numbers.'
+  );
+}
