@@ -1,12 +1,41 @@
 import { unpackData } from '../closure/executor-side.ts';
 import * as format from './format.ts';
 import { type Fields, setField } from './plain.ts';
-import { damaged, Reader } from './reader.ts';
+import { damaged, type HeapBudget, Reader } from './reader.ts';
 import { toStructs, toTuples } from './rows.ts';
 
-/** The records that `encodeBatch` was given, in this or any earlier release. They do not alias `bytes`. */
-export async function decodeBatch(bytes: Uint8Array): Promise<unknown[]> {
+/** Every value has a place in its column, and then in its row. */
+const BYTES_PER_VALUE = 16;
+/** The heap that a value takes beyond that, by its column's tag, without its parts or its text. */
+const OWN_BYTES: Readonly<Record<number, number>> = {
+  [format.FLOAT]: 8,
+  [format.STRING]: 40,
+  [format.DATE]: 112,
+  [format.INT64]: 24,
+  [format.BIGINT]: 64,
+  [format.TUPLE]: 48,
+  [format.STRUCT]: 24,
+  [format.LIST]: 56,
+  [format.DICTIONARY]: 64,
+  [format.BINARY]: 200,
+  [format.MIXED]: 8,
+};
+/** Packed records do not say in advance what they hold. */
+const HEAP_BYTES_PER_PACKED_BYTE = 4;
+
+/** How many records a batch holds, without decoding them. */
+export function lengthOfBatch(bytes: Uint8Array): number {
   const reader = new Reader(bytes);
+  reader.byte();
+  return reader.count();
+}
+
+/**
+ * The records that `encodeBatch` was given, in this or any earlier release. They do not alias `bytes`. With a budget, it
+ * throws an `OverBudgetError` rather than take more heap than that.
+ */
+export async function decodeBatch(bytes: Uint8Array, budget?: HeapBudget): Promise<unknown[]> {
+  const reader = new Reader(bytes, budget);
   const version = reader.byte();
   if (version !== format.CODEC_VERSION) {
     throw new Error(
@@ -16,7 +45,10 @@ export async function decodeBatch(bytes: Uint8Array): Promise<unknown[]> {
   }
   const count = reader.count();
   const tag = reader.byte();
-  if (tag === format.PACKED) return (await unpackData(new Uint8Array(reader.raw(reader.remaining)))) as unknown[];
+  if (tag === format.PACKED) {
+    reader.spend(HEAP_BYTES_PER_PACKED_BYTE * reader.remaining);
+    return (await unpackData(new Uint8Array(reader.raw(reader.remaining)))) as unknown[];
+  }
   const records = readColumn(reader, count, tag);
   if (reader.remaining > 0) throw damaged(`${reader.remaining} bytes follow its end`);
   return records;
@@ -30,6 +62,7 @@ export function mayShareObjects(bytes: Uint8Array): boolean {
 }
 
 function readColumn(reader: Reader, count: number, tag = reader.byte()): unknown[] {
+  reader.spend(count * (BYTES_PER_VALUE + (OWN_BYTES[tag] ?? 0)));
   switch (tag) {
     case format.UNDEFINED:
       return new Array<unknown>(count).fill(undefined);
@@ -90,6 +123,7 @@ function readLists(reader: Reader, count: number): unknown[] {
 
 function readDictionaries(reader: Reader, count: number): unknown[] {
   const sizes = reader.ints(count);
+  reader.spend(sum(sizes) * OWN_BYTES[format.DICTIONARY]!);
   const names = reader.strings(sum(sizes));
   const elements = readColumn(reader, names.length);
   let at = 0;

@@ -1,6 +1,6 @@
 export { cloneRecord } from './clone.ts';
 export { ContentSample, positions } from './content-sample.ts';
-export { decodeBatch } from './decode.ts';
+export { decodeBatch, lengthOfBatch } from './decode.ts';
 export { detached, detachStrings } from './detach.ts';
 export { encodeBatch, encodeBriefly } from './encode.ts';
 export { CODEC_VERSION } from './format.ts';
@@ -8,6 +8,7 @@ export { hashKey } from './hash.ts';
 export { KeyTable } from './key-table.ts';
 export { compareKeys, keysEqual } from './order.ts';
 export { RangeBounds } from './range-bounds.ts';
+export { type HeapBudget, OverBudgetError } from './reader.ts';
 export { estimateBatchSize, estimateSize, roughSize } from './size.ts';
 export { sortedOrder } from './sort.ts';
 export { ValueMap } from './value-map.ts';

@@ -2,6 +2,13 @@ export function damaged(reason: string): Error {
   return new Error(`Cannot read a batch of records: ${reason}. The data is damaged, so write it again.`);
 }
 
+/** The heap that decoding may still take, in bytes. */
+export interface HeapBudget {
+  bytes: number;
+}
+
+export class OverBudgetError extends Error {}
+
 /**
  * Reads the primitives of format.ts. Each kind of number is pushed onto an array literal of its own, because V8
  * then keeps the array packed and unboxed, and so does every slice of it.
@@ -9,15 +16,24 @@ export function damaged(reason: string): Error {
 export class Reader {
   private readonly bytes: Buffer;
   private readonly view: DataView;
+  private readonly budget: HeapBudget | undefined;
   private offset = 0;
 
-  constructor(bytes: Uint8Array) {
+  constructor(bytes: Uint8Array, budget?: HeapBudget) {
+    this.budget = budget;
     this.bytes = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
     this.view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   }
 
   get remaining(): number {
     return this.bytes.length - this.offset;
+  }
+
+  /** Called before that much is allocated. */
+  spend(heapBytes: number): void {
+    if (!this.budget) return;
+    this.budget.bytes -= heapBytes;
+    if (this.budget.bytes < 0) throw new OverBudgetError();
   }
 
   byte(): number {
@@ -70,6 +86,7 @@ export class Reader {
       if (end > count || (width !== 1 && width !== 2)) throw damaged('a chunk of text has a wrong header');
       let units = 0;
       for (let j = i; j < end; j++) units += lengths[j]!;
+      this.spend(units * width);
       const text = this.bytes.toString(width === 1 ? 'latin1' : 'utf16le', this.take(units * width), this.offset);
       for (let at = 0; i < end; i++) values[i] = text.slice(at, (at += lengths[i]!));
     }

@@ -127,5 +127,7 @@ export interface Collector {
   /** Calls back some time after `target` has become unreachable. The callback must not refer to it. */
   whenUnreachable(target: object, callback: () => void): void;
   /** Looks for unreachable objects soon, where that would otherwise wait for the heap to fill. */
-  hurry?(): void;
+  hurry?(): void | Promise<void>;
+  /** How much more this thread's heap can safely hold. Garbage that has not been collected counts as held. */
+  freeHeapBytes?(): number;
 }

@@ -1,13 +1,15 @@
 import { checkOptions, checkValue, isBoolean, isCount, isObject, listOf } from '../check/index.ts';
-import { cloneRecord, hashKey, ValueMap } from '../codec/index.ts';
+import { cloneRecord, hashKey } from '../codec/index.ts';
 import { BestRecords } from '../pipeline/best.ts';
-import { refuseNonPair } from '../pipeline/misuse.ts';
 import type { JobSpec } from '../scheduler/action-run.ts';
 import type { ParcelMap } from '../scheduler/plan.ts';
+import { ResultDecoder } from '../scheduler/result-decoder.ts';
+import { joined } from '../shuffle/arrays.ts';
 import { act, ACTION_CHECKS } from './act.ts';
 import { checkKeyFunction, packFunction, packValue } from './dataset.ts';
 import type { Dataset } from './dataset.ts';
 import { partitionerOf } from './partitioning.ts';
+import { mapOf } from './result-map.ts';
 import type { ActionOptions } from './types.ts';
 
 /** An action of one job. `finish` gets what the tasks sent, in partition order. */
@@ -22,11 +24,7 @@ export function oneJob<T>(
 }
 
 /** `flat` is several times slower. */
-function concatenate(parts: unknown[][]): unknown[] {
-  const all = parts[0] ?? [];
-  for (const part of parts.slice(1)) for (const value of part) all.push(value);
-  return all;
-}
+const concatenate = (parts: unknown[][]): unknown[] => (parts.length === 1 ? parts[0]! : joined(parts));
 
 /** For an optional argument in front of an action's options, which may stand in its place. */
 export function optional<T>(
@@ -75,12 +73,16 @@ export async function take<T>(
       const partitions = Array.from({ length: Math.min(estimate, partitionCount - next) }, () => next++);
       records = concatenate([
         records,
-        ...(await run.run(node, { action: { kind: 'take', count: wanted }, partitions })),
+        ...(await run.run(node, { action: { kind: 'take', count: wanted }, partitions, copies: 2 })),
       ]);
     }
-    return finish(records.slice(0, count));
+    records.length = Math.min(records.length, count);
+    return finish(records);
   });
 }
+
+/** Choosing the best of the tasks' records splits, gathers and sorts them, in about this many arrays. */
+const COPIES_FOR_SORTING = 10;
 
 /** The `key` of `top` and its like is optional, so their options may stand in its place. */
 export type KeyOrOptions = ((record: never) => unknown) | ActionOptions | undefined;
@@ -96,7 +98,8 @@ export async function best<T>(
   const [key, options] = optional(keyOrOptions, lastOptions);
   checkKeyFunction(key, method);
   const parcels: ParcelMap = key === undefined ? {} : { key: packFunction(dataset.scheduler, key, method) };
-  return oneJob(dataset, method, options, { action: { kind: 'best', count, ascending, method }, parcels }, (pairs) => {
+  const spec: JobSpec = { action: { kind: 'best', count, ascending, method }, parcels, copies: COPIES_FOR_SORTING };
+  return oneJob(dataset, method, options, spec, (pairs) => {
     const kept = new BestRecords(count, ascending);
     kept.offer(
       (pairs as unknown[][]).map(([sortKey]) => sortKey),
@@ -107,16 +110,15 @@ export async function best<T>(
 }
 
 export function collectAsMap(
-  dataset: Dataset,
-  method: string,
+  { scheduler, node }: Dataset,
+  method: 'collectAsMap' | 'countByKey' | 'countByValue',
   options?: ActionOptions,
 ): Promise<Map<unknown, unknown>> {
-  return oneJob(dataset, method, options, { action: { kind: 'collect' } }, (pairs) => {
-    const map = new ValueMap();
-    for (const pair of pairs) {
-      if (!Array.isArray(pair) || pair.length !== 2) refuseNonPair(pair, method);
-      map.set(pair[0], pair[1]);
-    }
+  return act(scheduler, method, options, async (run) => {
+    const batches = (await run.runEncoded(node, { action: { kind: 'collect' } })).flat();
+    const decoder = new ResultDecoder(scheduler.ports.collector);
+    const map = await mapOf(decoder, batches, { method, areKeysUnique: method !== 'collectAsMap' });
+    await run.writeCheckpoints(node);
     return map;
   });
 }

@@ -1,12 +1,13 @@
 import { checkOptions } from '../check/index.ts';
 import { AbortError } from '../protocol/errors.ts';
 import { reachableFrom } from '../scheduler/plan.ts';
+import { ResultDecoder } from '../scheduler/result-decoder.ts';
 import { ACTION_CHECKS, openAction } from './act.ts';
 import type { Dataset } from './dataset.ts';
 import { defaultPartitions } from './sources.ts';
 import type { ActionOptions } from './types.ts';
 
-/** One partition is computed ahead for each slot, within these limits, since the driver has to hold them all. */
+/** One partition is computed ahead for each slot, within these limits, since the driver has to hold their bytes. */
 const [MIN_AHEAD, MAX_AHEAD] = [2, 8];
 
 /** Each partition is a job of its own, so nothing is held on an executor while the loop's body runs. */
@@ -23,12 +24,12 @@ export function iterate({ scheduler, node }: Dataset, options?: ActionOptions): 
       // The tasks of a barrier stage can only run all together.
       const isBarrier = reachableFrom(node, ({ layout }) => layout.parents ?? []).some(({ layout }) => layout.barrier);
       const ahead = Math.max(MIN_AHEAD, Math.min(MAX_AHEAD, defaultPartitions(scheduler)));
-      const jobs: Promise<unknown[][]>[] = [];
+      const jobs: Promise<(readonly Uint8Array[])[]>[] = [];
       let next = 0;
       const submit = (): void => {
         while (jobs.length < ahead && next < count) {
           const partitions = Array.from({ length: isBarrier ? count : 1 }, () => next++);
-          jobs.push(run.runOnly(node, { action: { kind: 'collect' }, partitions }));
+          jobs.push(run.runEncoded(node, { action: { kind: 'collect' }, partitions }));
           // Its failure is reported when its turn comes, if that ever does.
           jobs.at(-1)!.catch(() => {});
         }
@@ -36,8 +37,8 @@ export function iterate({ scheduler, node }: Dataset, options?: ActionOptions): 
       for (submit(); jobs.length > 0;) {
         const partitions = await jobs.shift()!;
         submit();
-        for (const partition of partitions) {
-          for (const record of partition) {
+        for (const bytes of partitions.flat()) {
+          for (const record of await new ResultDecoder(scheduler.ports.collector).decode(bytes)) {
             run.check();
             yield record;
           }

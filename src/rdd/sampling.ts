@@ -3,6 +3,7 @@ import type { Check } from '../check/index.ts';
 import { hashKey } from '../codec/index.ts';
 import { seededRandom } from '../executor/operators/random.ts';
 import type { Random } from '../executor/operators/random.ts';
+import { ResultDecoder } from '../scheduler/result-decoder.ts';
 import { act } from './act.ts';
 import { narrow, packValue } from './dataset.ts';
 import type { Dataset } from './dataset.ts';
@@ -12,6 +13,8 @@ import type { ActionOptions } from './types.ts';
 /** The draws for one record are not interrupted, so their number has a limit. */
 const MAX_FRACTION = 1_000_000;
 const MAX_SAMPLE = 10_000_000;
+/** The heap that the driver's tables of positions take for each record of a sample. */
+const BYTES_PER_DRAW = 136;
 
 const isBetween = (least: number, most: number): Check => ({
   expected: `a number from ${least} to ${most}`,
@@ -100,6 +103,7 @@ export async function takeSample(
     const count = withReplacement && total > 0 ? wanted : Math.min(wanted, total);
     if (count === 0) return [];
     if (count > MAX_SAMPLE) throw new RangeError(`the limit is ${MAX_SAMPLE} records. Use sample() for more.`);
+    await new ResultDecoder(scheduler.ports.collector).reserve(BYTES_PER_DRAW * count);
 
     const drawn = drawPositions(random, total, count, withReplacement);
     const ascending = Float64Array.from(new Set(drawn)).sort();
@@ -110,7 +114,11 @@ export async function takeSample(
       if (!positions.has(partition)) positions.set(partition, []);
       positions.get(partition)!.push(position - first);
     }
-    const picked = await run.run(node, { action: { kind: 'pick', positions }, partitions: [...positions.keys()] });
+    const picked = await run.run(node, {
+      action: { kind: 'pick', positions },
+      partitions: [...positions.keys()],
+      copies: BYTES_PER_DRAW / 8,
+    });
     const records = new Map(picked.flat().map((record, index) => [ascending[index], record]));
     return drawn.map((position) => records.get(position));
   });

@@ -1,10 +1,11 @@
-import { decodeBatch } from '../codec/index.ts';
+import type { Collector } from '../ports/index.ts';
 import { AbortError, JobFailedError } from '../protocol/errors.ts';
 import type { Action } from '../protocol/plan.ts';
 import { rollbackFailure } from './failures.ts';
 import type { JobHandle } from './jobs.ts';
 import { lineageOf } from './plan.ts';
 import type { ParcelMap, PlanNode } from './plan.ts';
+import { ResultDecoder } from './result-decoder.ts';
 import type { SlotQuota } from './slot-quota.ts';
 import type { JobRequest } from './stage.ts';
 
@@ -23,10 +24,13 @@ export interface JobSpec {
   readonly partitions?: readonly number[];
   readonly local?: boolean;
   readonly hasEffects?: boolean;
+  /** How many arrays of all the results the action goes on to make, for which the heap must have room. Default 1. */
+  readonly copies?: number;
   readonly beginUpload?: JobRequest['beginUpload'];
 }
 
 export interface ActionHost {
+  readonly collector: Collector;
   submit(request: JobRequest): JobHandle;
   generationOf(shuffleIds: ReadonlySet<number>): number;
   /** On a cluster: waits until its size is known, on which default partition counts depend. */
@@ -95,10 +99,15 @@ export class ActionRun {
   }
 
   /** Runs a job that is part of laying out or of checkpointing. */
-  async runOnly(
+  async runOnly(node: PlanNode, spec: JobSpec): Promise<unknown[][]> {
+    return new ResultDecoder(this.#host.collector).decodeAll(await this.runEncoded(node, spec), spec.copies ?? 1);
+  }
+
+  /** As `runOnly`, but it gives each partition's batches as bytes, for a caller that needs only one at a time. */
+  async runEncoded(
     node: PlanNode,
     { action, parcels = {}, partitions, local = false, hasEffects = false, beginUpload }: JobSpec,
-  ): Promise<unknown[][]> {
+  ): Promise<(readonly Uint8Array[])[]> {
     const count = await this.prepare(node);
     this.check();
     const asked = partitions ?? Array.from({ length: count }, (_, partition) => partition);
@@ -120,14 +129,7 @@ export class ActionRun {
       throw new JobFailedError(`Job failed: ${rollbackFailure('some of its results have already been delivered')}`);
     }
     this.#generations.set(node, generation);
-    const values: unknown[][] = [];
-    for (const batches of encoded) {
-      const all = batches.length === 1 ? await decodeBatch(batches[0]!) : [];
-      if (batches.length > 1)
-        for (const bytes of batches) for (const value of await decodeBatch(bytes)) all.push(value);
-      values.push(all);
-    }
-    return values;
+    return encoded;
   }
 
   /** Does the work unless another action is doing it. If that one fails or is cancelled, this one takes over. */

@@ -122,6 +122,7 @@ export class Scheduler {
     if (this.#stopped) throw new Error('This context has been stopped. Create another with createContext().');
     const run = new ActionRun(
       {
+        collector: this.ports.collector,
         submit: (request) => {
           this.pool.fill();
           this.#cleanUpIfDue();
@@ -206,7 +207,7 @@ export class Scheduler {
   #cleanUpIfDue(): void {
     if (this.#bytesSinceCleanUp < this.settings.cleanUpAfterBytes) return;
     this.#bytesSinceCleanUp = 0;
-    this.ports.collector.hurry?.();
+    void this.ports.collector.hurry?.();
   }
 
   /** Fails only the jobs whose own `maxSlots` is too low. Others that need the stage go on. */
