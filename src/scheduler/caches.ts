@@ -48,14 +48,16 @@ export class Caches {
     await Promise.all(this.#pool.ready.map((executor) => remove(executor, cacheId)));
   }
 
-  /** Drops the blocks that came from a shuffle's last run. New ones get new ids, so that the two can never be mixed. */
+  /** Drops an RDD's blocks, and leaves it persisted. New ones get new ids, so that the two can never be mixed. */
+  empty(entry: CacheEntry): void {
+    void this.close(entry);
+    entry.spec = this.#specOf(entry.spec.rddId, entry.spec.level, true);
+    this.#entries.set(entry.spec.cacheId, entry);
+  }
+
+  /** Drops the blocks that came from a shuffle's last run. */
   rollBack(shuffleId: number): void {
-    for (const entry of [...this.#entries.values()]) {
-      if (!entry.taints.has(shuffleId)) continue;
-      void this.close(entry);
-      entry.spec = this.#specOf(entry.spec.rddId, entry.spec.level, true);
-      this.#entries.set(entry.spec.cacheId, entry);
-    }
+    for (const entry of [...this.#entries.values()]) if (entry.taints.has(shuffleId)) this.empty(entry);
   }
 
   holdersOf(cacheId: string, partition: number): string[] {

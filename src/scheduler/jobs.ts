@@ -5,16 +5,16 @@ import { sendsResults } from '../protocol/plan.ts';
 import type { Settings } from '../protocol/settings.ts';
 import { exactMergeOf, mergeEveryAttempt } from './accumulation.ts';
 import type { AttemptRecord } from './attempts.ts';
+import { DiskRelief } from './disk-relief.ts';
+import type { DiskReliefHost } from './disk-relief.ts';
 import type { Emit } from './events.ts';
 import { repeatedStageFailure, rollbackFailure, stageFailure, taskFailure } from './failures.ts';
-import type { MapOutputTracker } from './map-output-tracker.ts';
 import type { Job, JobRequest, Stage } from './stage.ts';
 import type { Stages } from './stages.ts';
 
-export interface JobsHost {
+export interface JobsHost extends DiskReliefHost {
   readonly settings: Settings;
   readonly ports: Ports;
-  readonly tracker: MapOutputTracker;
   readonly stages: Stages;
   readonly emit: Emit;
   /** Drops the cached blocks that came from a shuffle's last run. */
@@ -33,6 +33,7 @@ export interface JobHandle {
 export class Jobs {
   readonly active = new Set<Job>();
   readonly #host: JobsHost;
+  readonly #diskRelief: DiskRelief;
   /** Jobs whose needs may have changed. */
   readonly #stale = new Set<Job>();
   #nextJobId = 0;
@@ -40,6 +41,7 @@ export class Jobs {
 
   constructor(host: JobsHost) {
     this.#host = host;
+    this.#diskRelief = new DiskRelief(host, this.active);
   }
 
   submit(request: JobRequest): JobHandle {
@@ -111,6 +113,7 @@ export class Jobs {
       failed: 'its job has failed',
     }[outcome];
     this.#retarget(job, new Set(), reason, outcome === 'failed' ? 'failed' : 'cancelled');
+    if (error) this.#diskRelief.onJobFailed(job);
     const badRecords = [...job.badRecords.values()].reduce((sum, count) => sum + count, 0);
     this.#host.emit('jobEnd', {
       ...job.event,
@@ -134,6 +137,7 @@ export class Jobs {
   }
 
   onAttemptEnded(record: AttemptRecord): void {
+    this.#diskRelief.onAttemptEnded(record);
     this.#merge(record.task.set.stage, () => mergeEveryAttempt(record));
   }
 

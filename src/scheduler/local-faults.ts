@@ -20,3 +20,10 @@ export function isLocalFault(thrown: unknown, depth = 0): boolean {
     LOCAL_CODES.has(code) || (name === 'StoreError' && isLasting === true) || isLocalFault(thrown.cause, depth + 1)
   );
 }
+
+/** Whether an error, or one that caused it, says that a disk has no room. */
+export function isFullDisk(thrown: unknown, depth = 0): boolean {
+  if (!isError(thrown) || depth > MAX_CAUSES) return false;
+  const { code } = thrown as NodeJS.ErrnoException;
+  return code === 'ENOSPC' || code === 'EDQUOT' || isFullDisk(thrown.cause, depth + 1);
+}

@@ -1,6 +1,6 @@
 import type { Collector } from '../ports/index.ts';
 import type { FetchFailure, MapStatus, OutputSource } from '../protocol/messages.ts';
-import type { ExecutorPool } from './executor-pool.ts';
+import type { ExecutorHandle, ExecutorPool } from './executor-pool.ts';
 import type { Shuffle } from './plan.ts';
 
 /** One shuffle's map output. It does not refer to the shuffle, which must be free to become unreachable. */
@@ -109,9 +109,21 @@ export class MapOutputTracker {
     }
   }
 
-  #dropWhere(isDropped: (status: MapStatus) => boolean): void {
+  /** Has some executors remove their output of all other shuffles, which then counts as lost. */
+  dropAllBut(keptIds: ReadonlySet<number>, executors: readonly ExecutorHandle[]): void {
+    const dropped = [...this.#outputs.values()].filter(({ shuffleId }) => !keptIds.has(shuffleId));
+    const executorIds = new Set(executors.map(({ executorId }) => executorId));
+    this.#dropWhere((status) => executorIds.has(status.executorId), dropped);
+    for (const { shuffleId } of dropped)
+      for (const executor of executors) executor.send({ type: 'dropShuffle', shuffleId });
+  }
+
+  #dropWhere(
+    isDropped: (status: MapStatus) => boolean,
+    outputs: Iterable<ShuffleOutput> = this.#outputs.values(),
+  ): void {
     this.epoch++;
-    for (const output of this.#outputs.values()) {
+    for (const output of outputs) {
       for (const [partition, status] of output.statuses.entries()) {
         if (!status || !isDropped(status)) continue;
         output.statuses[partition] = undefined;

@@ -1,5 +1,5 @@
-import { existsSync } from 'node:fs';
-import { join } from 'node:path';
+import { existsSync, statSync } from 'node:fs';
+import { join, resolve } from 'node:path';
 import { expect, test } from 'vitest';
 import { cluster, errorOf, shuffled } from './cluster.js';
 import { filesIn } from './processes.js';
@@ -42,4 +42,39 @@ test('a spill that finds the disk full says so', async () => {
   expect((await errorOf(groups.count())).message).toMatch(LOCAL_DIR);
   makeRoom();
   expect(await groups.count()).toBe(50_000);
+});
+
+/** A context whose disk is full whenever its folder holds more than 200 kB, and a job that writes some kilobytes. */
+async function withSmallDisk() {
+  const { sc, disk, folder, events } = await cluster();
+  const usedBytes = () => filesIn(folder).reduce((sum, name) => sum + (statSync(resolve(folder, name), { throwIfNoEntry: false })?.size ?? 0), 0);
+  disk.fail('write', { test: () => usedBytes() > 200_000 }, 'ENOSPC');
+  const pairs = (kilobytes) => sc.range(0, kilobytes, 1, 10).map((x) => [x, `${x}`.padEnd(1000)]);
+  return { pairs, usedBytes, events };
+}
+
+const WRITERS = {
+  'shuffle files': (pairs) => pairs.groupByKey(2),
+  'blocks on disk': (pairs) => pairs.persist('DISK_ONLY'),
+};
+
+test.each(Object.keys(WRITERS))('the %s of a job that filled the disk go with it, though its RDD is still in reach', async (name) => {
+  const { pairs, usedBytes } = await withSmallDisk();
+  const large = WRITERS[name](pairs(400));
+  expect((await errorOf(large.count())).message).toMatch(LOCAL_DIR);
+  await expect.poll(usedBytes, { timeout: 30_000 }).toBe(0);
+  expect(await WRITERS[name](pairs(150)).count()).toBe(150);
+  expect((await errorOf(large.count())).message).toMatch(LOCAL_DIR);
+});
+
+test("a job that finds the disk full gets the room of earlier jobs' shuffles, which run again when they are needed", async () => {
+  const { pairs, events } = await withSmallDisk();
+  const kept = pairs(20).persist('DISK_ONLY');
+  await kept.count();
+  const [first, second] = [pairs(150).groupByKey(2), pairs(150).groupByKey(2)];
+  for (const groups of [first, second, first]) expect(await groups.count()).toBe(150);
+  expect(events.attemptEnd.some(({ outcome }) => outcome === 'failed')).toBe(true);
+  const ended = events.attemptEnd.length;
+  expect(await kept.count()).toBe(20);
+  expect(events.attemptEnd.slice(ended).filter(({ metrics }) => metrics.inputDiskBytes + metrics.inputNetworkBytes > 0)).toHaveLength(10);
 });
