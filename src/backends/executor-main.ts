@@ -6,6 +6,7 @@ import { nodePorts, sharedProcessPorts } from '../ports/node.ts';
 import { type Inbound, unwrap, wrap } from './channel.ts';
 import { markAsStarted } from './executor-entry.ts';
 import { blockOnOutput, STREAM_NAMES, type StreamName } from './output.ts';
+import { joiningPieces, piecesOf } from './pieces.ts';
 import { adoptSurroundings } from './surroundings.ts';
 import { printTo, type ThreadOutlet } from './thread-output.ts';
 
@@ -42,5 +43,9 @@ if (parentPort) {
   // Some packages act differently in a forked process, and a task should find them as the driver does.
   delete process.send;
   // A send fails only when the driver has gone, and then `disconnect` follows.
-  serve(process, nodePorts, (message) => new Promise((sent) => send(message, sent)));
+  const post = (message: object): Promise<unknown> =>
+    piecesOf(message)
+      .map((piece) => new Promise((sent) => send(piece, sent)))
+      .at(-1)!;
+  serve({ on: (event, listener) => process.on(event, joiningPieces(listener)) }, nodePorts, post);
 }

@@ -10,6 +10,7 @@ import { inheritedFlags, START_FOLDER } from './flags.ts';
 import { frozenProbe } from './frozen.ts';
 import type { Janitor } from './janitor.ts';
 import { canShareStdout, OutputRelay, STREAM_NAMES } from './output.ts';
+import { joiningPieces, piecesOf } from './pieces.ts';
 import { watchSurroundings } from './surroundings.ts';
 
 const STDERR_TAIL_CHARACTERS = 8192;
@@ -46,7 +47,7 @@ export function startProcess(setup: ExecutorSetup, listener: ExecutorListener, j
   const channel = new Channel(
     setup,
     // A send fails only when the executor has gone, and then its exit is reported.
-    (message) => child.connected && child.send(message, () => {}),
+    (message) => piecesOf(message).forEach((piece) => child.connected && child.send(piece, () => {})),
     (messages) => ended || listener.onMessages(messages),
     watchSurroundings(),
   );
@@ -67,7 +68,10 @@ export function startProcess(setup: ExecutorSetup, listener: ExecutorListener, j
       (words && `. Its stderr ended with:\n${words}\n`)
     );
   };
-  child.on('message', (message) => channel.receive(message));
+  child.on(
+    'message',
+    joiningPieces((message) => channel.receive(message)),
+  );
   child.on('error', (error) => child.pid === undefined && end(`could not be spawned: ${error.message}`));
   child.on('close', (code, signal) => end(explain(code, signal)));
   child.on('exit', (code, signal) => {

@@ -3,7 +3,7 @@ export { ContentSample, positions } from './content-sample.ts';
 export { decodeBatch, lengthOfBatch } from './decode.ts';
 export { detached, detachStrings } from './detach.ts';
 export { encodeBatch, encodeBriefly } from './encode.ts';
-export { CODEC_VERSION } from './format.ts';
+export { BINARY_TYPES, CODEC_VERSION } from './format.ts';
 export { hashKey } from './hash.ts';
 export { KeyTable } from './key-table.ts';
 export { compareKeys, keysEqual } from './order.ts';

@@ -1,0 +1,31 @@
+import { expect, it } from 'vitest';
+import { joiningPieces, piecesOf } from '../../src/backends/pieces.ts';
+
+const bytesOf = (length) => Uint8Array.from({ length }, (_, index) => index);
+
+it('sends a large message in pieces of bounded size, and a small one as it is', () => {
+  const large = {
+    stagelet: [
+      { type: 'putBlob', bytes: bytesOf(250).subarray(7) },
+      { type: 'launch', task: { splits: new Map([['0.0', [bytesOf(100), bytesOf(0), Buffer.from('text')]]]) } },
+      { type: 'ended', report: { result: [bytesOf(60), bytesOf(60)], sizes: [1, 2], times: Float64Array.of(0.5) } },
+    ],
+  };
+  const small = { stagelet: [{ type: 'putBlob', bytes: bytesOf(100) }] };
+  const received = [];
+  const listener = joiningPieces((message) => received.push(message));
+  expect(piecesOf(small, 100)).toEqual([small]);
+  for (const message of [large, small, large]) piecesOf(message, 100).forEach((piece) => listener(piece));
+  expect(received).toStrictEqual([large, small, large]);
+  const sizes = piecesOf(large, 100).slice(0, -1).map(({ stageletPiece }) => stageletPiece.bytes.length);
+  expect(Math.max(...sizes)).toBe(100);
+});
+
+it.each([
+  ['a result', { report: { result: [bytesOf(60), bytesOf(60)] } }],
+  ['parallelized records', { task: { splits: new Map([['0.0', [bytesOf(101)]]]) } }],
+  ["an accumulator's update", { report: { updates: [{ values: [['id', bytesOf(101)]] }] } }],
+  ['a block', { response: { frames: [bytesOf(101)] } }],
+])('finds the bytes of %s', (_name, message) => {
+  expect(piecesOf({ stagelet: [message] }, 100).length).toBeGreaterThan(1);
+});
