@@ -5,6 +5,8 @@ import { brief, type Fields, isPlainObject } from './plain.ts';
 const MAX_FIELDS = 128;
 /** An array, Map or Set shows at least this many elements, however little budget is left. */
 const MIN_ELEMENTS = 8;
+/** Of the containers inside a value, at least this many are looked into. */
+const MIN_FOLLOWED = 12;
 /** Bytes of a typed array that cost as much to checksum as a value does to look at. */
 const BYTES_PER_VALUE = 64;
 
@@ -79,7 +81,9 @@ export class ContentSample {
       this.#notes.push(value, key, part);
       if (typeof part === 'object' && part !== null) inner.push(part);
     }
-    for (const part of inner) this.#visit(part, (budget - 1) / inner.length, isInInstance);
+    // A few containers in depth show more than the surface of many.
+    const followed = positions(inner.length, Math.max(MIN_FOLLOWED, Math.floor(budget / 32)));
+    for (const at of followed) this.#visit(inner[at], (budget - 1) / followed.length, isInInstance);
   }
 }
 

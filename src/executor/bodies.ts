@@ -23,9 +23,13 @@ export async function runBody(attempt: Attempt): Promise<Product> {
   const flow = computation.open(code.binary.rddId, description.partitionId);
   const parcel = computation.parcelsOf(code.parcels, ledger.body);
   const { body } = code.binary;
-  return body.kind === 'shuffle'
-    ? shuffleMapBody(body, attempt, flow, parcel)
-    : resultBody(body, attempt, flow, parcel);
+  try {
+    return await (body.kind === 'shuffle'
+      ? shuffleMapBody(body, attempt, flow, parcel)
+      : resultBody(body, attempt, flow, parcel));
+  } finally {
+    services.code.checkBroadcasts(code.binary, services.ports.warn);
+  }
 }
 
 async function shuffleMapBody(shuffle: ShuffleWrite, task: Attempt, flow: Flow, parcel: Parcel): Promise<Product> {

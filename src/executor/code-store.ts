@@ -1,6 +1,7 @@
 import { deserialize } from 'node:v8';
 import { prepare, TRAVEL } from '../closure/executor-side.ts';
 import type { Instantiate, Revive } from '../closure/executor-side.ts';
+import { ContentSample } from '../codec/index.ts';
 import type { NodeSpec, ParcelBytes, TaskBinary } from '../protocol/plan.ts';
 import { TaskAccumulator } from './ledger.ts';
 import type { AccumulatorRecipe, Scope } from './ledger.ts';
@@ -16,11 +17,15 @@ export interface StageCode {
   readonly nodes: ReadonlyMap<number, { readonly spec: NodeSpec; readonly parcels: Parcels }>;
 }
 
+const SAMPLE_OPTIONS = { budget: 256, publicOnly: true };
+
 /** A broadcast as a task has it. Its value is built on first use, and shared by the executor's attempts. */
 class TaskBroadcast {
   readonly #id: string;
   #build: (() => unknown) | undefined;
   #value: unknown;
+  /** Some of the value as it was built. It is dropped once a change has been reported. */
+  #sample: ContentSample | undefined;
 
   constructor(id: string, build: () => unknown) {
     this.#id = id;
@@ -28,8 +33,22 @@ class TaskBroadcast {
   }
 
   get value(): unknown {
-    if (this.#build) [this.#value, this.#build] = [this.#build(), undefined];
+    if (this.#build) {
+      [this.#value, this.#build] = [this.#build(), undefined];
+      this.#sample = new ContentSample(SAMPLE_OPTIONS).add(this.#value);
+    }
     return this.#value;
+  }
+
+  /** Static, so that it is no method of the handle that tasks get. */
+  static warnIfChanged(broadcast: TaskBroadcast, warn: (message: string) => void): void {
+    const change = broadcast.#sample?.findChange();
+    if (change === undefined) return;
+    broadcast.#sample = undefined;
+    warn(
+      `A task changed the value of broadcast ${broadcast.#id}: ${change}. Later tasks on that executor will see that, ` +
+        'and others will not. Change a copy, or keep what must change in perExecutor() or an accumulator.',
+    );
   }
 
   destroy(): never {
@@ -79,6 +98,14 @@ export class CodeStore {
       stage.catch(() => this.#stages.delete(binaryId));
     }
     return stage;
+  }
+
+  /** Looks at a sample of each broadcast that a stage uses, and warns once of each that has been changed. */
+  checkBroadcasts({ broadcastIds }: TaskBinary, warn: (message: string) => void): void {
+    for (const id of broadcastIds) {
+      const broadcast = this.#broadcasts.get(id);
+      if (broadcast) TaskBroadcast.warnIfChanged(broadcast, warn);
+    }
   }
 
   reviverFor(scope: Scope | undefined): Revive {

@@ -48,6 +48,19 @@ describe('a task that changes', () => {
     expect(warnings[0]).toContain(`cached record of RDD ${rows.id}`);
   });
 
+  it.each(Object.keys(CHANGES))('%s in a broadcast gets one warning', async (name) => {
+    const [change, description] = CHANGES[name];
+    const { sc, seen } = watched();
+    const table = sc.broadcast(new Map(Array.from({ length: 300 }, (_, n) => [n, rowOf(n)])));
+    const numbers = sc.range(0, 3, 1, 3);
+    await numbers.map((n) => table.value.get(n).lazy.describe()).count();
+    expect(await seen()).toEqual([]);
+    await numbers.map(() => change(table.value.get(0))).count();
+    const warnings = await seen();
+    expect(warnings).toEqual([expect.stringMatching(description)]);
+    expect(warnings[0]).toContain('changed the value of broadcast');
+  });
+
   it('only copies, or what an instance works out lazily, gets none', async () => {
     const { sc, seen } = watched();
     const rows = sc.range(0, 1000, 1, 3).map(rowOf).cache();
