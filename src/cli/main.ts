@@ -32,7 +32,11 @@ program
   .command('worker')
   .description("run the executors of programs whose 'backend' is this NATS server")
   .argument('<url>', 'such as nats://host:4222, or tls://user:password@host:4222')
-  .option('--executors <count>', 'executors for each application (default: one for each core)', Number)
+  .option(
+    '--executors <count>',
+    'executors for each application (default: one for each core, if the memory holds them)',
+    Number,
+  )
   .option('--memory <size>', "the most for each executor, such as 2GB (default: half the machine's, shared out)")
   .option('--applications <count>', 'the most applications at once', Number, 8)
   .option('--drain-timeout <ms>', 'how long running work gets after SIGTERM', Number, 60_000)

@@ -1,10 +1,10 @@
-import { availableParallelism, hostname, tmpdir } from 'node:os';
+import { hostname, tmpdir } from 'node:os';
 import { resolve } from 'node:path';
 import { checkValue, isIntegerBetween, isLocalPath, isNonEmptyString } from '../check/index.ts';
 import { accessOf, SECRET_VARIABLES } from '../cluster/access.ts';
 import type { NatsOptions } from '../cluster/access.ts';
 import { Worker } from '../cluster/worker/worker.ts';
-import { bytesIn, defaultMemory, isMemory } from '../context/memory.ts';
+import { bytesIn, defaultExecutors, defaultMemory, isMemory } from '../context/memory.ts';
 import { MAX_EXECUTORS } from '../context/options.ts';
 import { MAX_DELAY_MS, nodePorts } from '../ports/node.ts';
 import { formatBytes } from '../protocol/errors.ts';
@@ -25,7 +25,7 @@ const SAME_SIGNAL_MS = 250;
 const log = (message: string): void => console.error(`${new Date().toISOString()} ${message}`);
 
 export async function runWorker(url: string, flags: WorkerFlags): Promise<void> {
-  const { executors = availableParallelism(), name = hostname(), localDir = tmpdir(), drainTimeout } = flags;
+  const { name = hostname(), localDir = tmpdir(), drainTimeout } = flags;
   const access = accessOf('The argument of stagelet worker', url, flags);
   // Executors inherit the arguments and the variables, and `ps` shows the title.
   process.argv.length = 2;
@@ -34,16 +34,18 @@ export async function runWorker(url: string, flags: WorkerFlags): Promise<void> 
   // A log whose reader has gone, or whose disk is full, is no reason to drop the work.
   for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
 
-  checkValue('The option --executors', executors, isIntegerBetween(1, MAX_EXECUTORS));
   checkValue('The option --applications', flags.applications, isIntegerBetween(1, 1000));
   checkValue('The option --drain-timeout', drainTimeout, isIntegerBetween(0, MAX_DELAY_MS));
   checkValue('The option --name', name, isNonEmptyString);
   checkValue('The option --local-dir', localDir, isLocalPath);
   for (const file of ['creds', 'ca', 'cert', 'key'] as const)
     if (flags[file] !== undefined) checkValue(`The option --${file}`, flags[file], isNonEmptyString);
-  const memory = /^\d+$/.test(flags.memory ?? '') ? Number(flags.memory) : (flags.memory ?? defaultMemory(executors));
-  checkValue('The option --memory', memory, isMemory);
-  const memoryBytes = bytesIn(memory);
+  const memory = /^\d+$/.test(flags.memory ?? '') ? Number(flags.memory) : flags.memory;
+  if (memory !== undefined) checkValue('The option --memory', memory, isMemory);
+  const givenBytes = memory === undefined ? undefined : bytesIn(memory);
+  const executors = flags.executors ?? defaultExecutors(givenBytes);
+  checkValue('The option --executors', executors, isIntegerBetween(1, MAX_EXECUTORS));
+  const memoryBytes = givenBytes ?? defaultMemory(executors);
 
   const worker = await Worker.start({
     access,

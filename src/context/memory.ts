@@ -1,7 +1,13 @@
-import { totalmem } from 'node:os';
 import type { Check } from '../check/index.ts';
+import { usableCores, usableMemoryBytes } from '../ports/machine.ts';
+import { heapBytesOf } from '../storage/heap-size.ts';
 
-const MIN_DEFAULT_BYTES = 64 * 1024 * 1024;
+const MiB = 1024 * 1024;
+const MIN_DEFAULT_BYTES = 64 * MiB;
+/** What is left for the driver or the worker. */
+const HOST_BYTES = 128 * MiB;
+/** What an executor needs beside its heap: Node itself, and V8's young generation. */
+const RUNTIME_BYTES = 64 * MiB;
 
 /** Units are powers of 1,024, as in Spark and for V8. */
 export function bytesIn(size: unknown): number {
@@ -18,9 +24,18 @@ export const isSize = (least: string): Check => ({
 export const isMemory = isSize('64KB');
 
 /** Half of what there is, shared out. */
-export function defaultMemory(
-  executors: number,
-  totalBytes = Math.min(totalmem(), process.constrainedMemory() || Infinity),
-): number {
+export function defaultMemory(executors: number, totalBytes = usableMemoryBytes()): number {
   return Math.max(MIN_DEFAULT_BYTES, Math.floor(totalBytes / 2 / executors));
+}
+
+/** One for each core, or as many as fit in memory with their heaps full. `memoryBytes` is the option, if it was given. */
+export function defaultExecutors(memoryBytes: number | undefined): number {
+  const totalBytes = usableMemoryBytes();
+  const neededBytes = (executors: number): number => {
+    const heapBytes = heapBytesOf({ memoryBytes: memoryBytes ?? defaultMemory(executors, totalBytes) });
+    return HOST_BYTES + executors * (heapBytes + RUNTIME_BYTES);
+  };
+  let executors = usableCores();
+  while (executors > 1 && neededBytes(executors) > totalBytes) executors--;
+  return executors;
 }

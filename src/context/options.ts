@@ -1,4 +1,4 @@
-import { availableParallelism, tmpdir } from 'node:os';
+import { tmpdir } from 'node:os';
 import { basename, join, resolve } from 'node:path';
 import { getHeapStatistics } from 'node:v8';
 import type { InspectionEvent, Observer } from 'xstate';
@@ -23,14 +23,15 @@ import {
 import type { Check } from '../check/index.ts';
 import { accessOf, looksLikeUrl } from '../cluster/access.ts';
 import type { Access, NatsOptions } from '../cluster/access.ts';
+import { usableCores } from '../ports/machine.ts';
 import { MAX_DELAY_MS } from '../ports/node.ts';
 import { resolveLocation } from '../ports/paths.ts';
 import { defaultTuning } from '../protocol/settings.ts';
 import type { Settings } from '../protocol/settings.ts';
-import { bytesIn, defaultMemory, isMemory, isSize } from './memory.ts';
+import { bytesIn, defaultExecutors, defaultMemory, isMemory, isSize } from './memory.ts';
 
 export interface ContextOptions {
-  /** How many executors to run, up to 1,024. Default `os.availableParallelism()`, or all that workers offer. */
+  /** How many executors to run, up to 1,024. Default: one for each usable core if memory allows, or all that workers offer. */
   readonly executors?: number;
   /** Where they run, which may be the workers of a NATS server. Default: the variable `STAGELET_BACKEND`, else `'process'`. */
   readonly backend?: 'process' | 'thread' | 'inline' | `nats://${string}` | `tls://${string}`;
@@ -152,7 +153,9 @@ export function uiPortOf({ ui }: ContextOptions): number | undefined {
 }
 
 export function settingsOf(options: ContextOptions, backend: BackendName | Access, appId: string): Settings {
-  const executors = options.executors ?? availableParallelism();
+  const givenBytes = options.memory === undefined ? undefined : bytesIn(options.memory);
+  // Inline executors have no heaps of their own.
+  const executors = options.executors ?? (backend === 'inline' ? usableCores() : defaultExecutors(givenBytes));
   const totalBytes = backend === 'inline' ? getHeapStatistics().heap_size_limit : undefined;
   return {
     ...defaultTuning,
@@ -160,7 +163,7 @@ export function settingsOf(options: ContextOptions, backend: BackendName | Acces
     appName: options.appName ?? basename(process.argv[1] ?? 'stagelet'),
     executors: typeof backend === 'string' ? executors : (options.executors ?? MAX_EXECUTORS),
     slots: options.slots ?? 1,
-    memoryBytes: options.memory === undefined ? defaultMemory(executors, totalBytes) : bytesIn(options.memory),
+    memoryBytes: givenBytes ?? defaultMemory(executors, totalBytes),
     maxFailures: options.maxFailures ?? 4,
     taskTimeoutMs: options.taskTimeout,
     speculation: options.speculation ?? false,

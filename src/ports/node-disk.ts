@@ -1,4 +1,5 @@
 import * as fs from 'node:fs';
+import { setTimeout } from 'node:timers';
 import type { Disk, FileReader, FileWriter } from './index.ts';
 
 // The calls are synchronous on purpose: a task has nothing to do while it waits for its next few kilobytes, and a trip
@@ -67,17 +68,36 @@ async function createFile(path: string): Promise<FileWriter> {
   };
 }
 
+/** Windows refuses with these while a virus scanner or an indexer has the file, or a file in the folder, open. */
+const PASSING_REFUSALS = ['EPERM', 'EACCES', 'EBUSY'];
+/** Elsewhere they pass only on a mounted Windows disk, and mostly mean what they say. */
+const RENAME_PATIENCE_MS = process.platform === 'win32' ? 30_000 : 1000;
+const MAX_RENAME_PAUSE_MS = 200;
+
+async function publish(from: string, to: string): Promise<boolean> {
+  // The target is looked for each time, since another process may publish it during a pause.
+  for (let waitedMs = 0; !fs.existsSync(to);) {
+    try {
+      fs.renameSync(from, to);
+      return true;
+    } catch (error) {
+      const { code = '' } = error as NodeJS.ErrnoException;
+      if (!PASSING_REFUSALS.includes(code) || waitedMs >= RENAME_PATIENCE_MS) throw error;
+    }
+    const pauseMs = Math.min(waitedMs + 5, MAX_RENAME_PAUSE_MS);
+    await new Promise((resolve) => setTimeout(resolve, pauseMs));
+    waitedMs += pauseMs;
+  }
+  return false;
+}
+
 export const nodeDisk: Disk = {
   open: openFile,
   create: createFile,
   async makeFolder(path, options) {
     fs.mkdirSync(path, { recursive: true, mode: options?.private ? 0o700 : 0o777 });
   },
-  async publish(from, to) {
-    if (fs.existsSync(to)) return false;
-    fs.renameSync(from, to);
-    return true;
-  },
+  publish,
   exists: async (path) => fs.existsSync(path),
   realPath: async (path) => fs.realpathSync.native(path),
   async remove(path) {

@@ -1,6 +1,6 @@
-import { availableParallelism } from 'node:os';
 import { checkValue, isFiniteNumber } from '../check/index.ts';
 import { encodeBatch, estimateBatchSize } from '../codec/index.ts';
+import { usableCores } from '../ports/machine.ts';
 import type { Layout } from '../scheduler/plan.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import { isPartitionCount } from '../shuffle/partitioner.ts';
@@ -12,9 +12,7 @@ const PIECES = 1024;
 
 /** One for each slot. A cluster that has no workers yet is taken to be as large as this machine. */
 export function defaultPartitions({ settings, backend, pool }: Scheduler): number {
-  const executors = backend.cluster
-    ? pool.places || Math.min(settings.executors, availableParallelism())
-    : settings.executors;
+  const executors = backend.cluster ? pool.places || Math.min(settings.executors, usableCores()) : settings.executors;
   return executors * settings.slots;
 }
 

@@ -6,6 +6,6 @@ const HEAP_MARGIN_MB = 96;
 const MIN_HEAP_MB = 192;
 
 /** The heap that an executor is started with, in whole megabytes and without V8's young generation. */
-export function heapBytesOf({ memoryBytes }: Settings): number {
+export function heapBytesOf({ memoryBytes }: Pick<Settings, 'memoryBytes'>): number {
   return MiB * Math.max(MIN_HEAP_MB, Math.ceil(memoryBytes / MiB) + HEAP_MARGIN_MB);
 }
