@@ -133,13 +133,19 @@ async function sampleKeys(count: number, batches: AsyncIterable<unknown[]>): Pro
 
 async function forEach(attempt: Attempt, flow: Flow, fn: UserFunction): Promise<void> {
   for await (const batch of batchesOf(attempt, flow)) {
-    for (const record of batch) {
-      const returned = fn(record);
-      if (isThenable(returned)) {
-        await returned;
-        attempt.check();
+    let index = 0;
+    try {
+      for (; index < batch.length; index++) {
+        const returned = fn(batch[index]);
+        if (isThenable(returned)) {
+          await returned;
+          attempt.check();
+        }
+        if (attempt.isDueToYield()) await attempt.pace();
       }
-      if (attempt.isDueToYield()) await attempt.pace();
+    } catch (error) {
+      attempt.origins?.blame(error, batch, index);
+      throw error;
     }
   }
 }

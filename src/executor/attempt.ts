@@ -14,16 +14,19 @@ import type {
   WaitKind,
 } from '../../machines/index.ts';
 import { checkValue, isFunction } from '../check/index.ts';
+import type { Origins } from '../pipeline/origins.ts';
 import { AbortError, messageOf } from '../protocol/errors.ts';
-import type { FetchFailure, TaskDescription } from '../protocol/messages.ts';
+import type { FailedInput, FetchFailure, TaskDescription } from '../protocol/messages.ts';
 import { emptyMetrics } from '../protocol/metrics.ts';
 import type { Settings } from '../protocol/settings.ts';
 import type { GatePass, Lock, RunningTask } from '../storage/running-task.ts';
 import { OpenFiles } from '../storage/scratch.ts';
 import { TaskMemory } from '../storage/task-memory.ts';
 import { AttemptContext, BarrierAttemptContext, NO_INPUT_FILE } from './attempt-context.ts';
+import type { StageCode } from './code-store.ts';
 import { runInside } from './current.ts';
 import type { AmbientHolder } from './current.ts';
+import { failedInputOf, filesOf } from './failed-input.ts';
 import { Ledger } from './ledger.ts';
 import { reportOf } from './report.ts';
 import type { Product } from './report.ts';
@@ -46,6 +49,11 @@ export class Attempt implements RunningTask {
   readonly memory: TaskMemory;
   readonly context: TaskContext;
   inputFile: InputFile = NO_INPUT_FILE;
+  /** The file being read. Unlike `inputFile`, it is unset once the last has been read to its end. */
+  openFile: string | undefined;
+  code: StageCode | undefined;
+  origins: Origins | undefined;
+  failedInput: FailedInput | undefined;
   readonly #actor: AttemptActor;
   readonly #body: (attempt: Attempt) => Promise<Product>;
   readonly #holder: AmbientHolder = { ambient: undefined };
@@ -224,6 +232,9 @@ export class Attempt implements RunningTask {
       this.ledger.body.finish();
     } catch (error) {
       ending = { type: 'bodyThrew', error };
+      const files = this.killReason === undefined ? filesOf(this) : [];
+      // Failing to explain an error must not hide it.
+      if (files.length > 0) this.failedInput = await failedInputOf(this, files, error).catch(() => undefined);
     }
     if (this.killReason !== undefined) services.send({ type: 'stopping', attemptId });
     this.#actor.send(ending);
@@ -249,6 +260,8 @@ export class Attempt implements RunningTask {
     }
     this.#holder.ambient = undefined;
     this.inputFile = NO_INPUT_FILE;
+    this.code = undefined;
+    this.origins = undefined;
     this.ledger.closed = true;
     this.#actor.send({ type: 'cleanedUp' });
   }

@@ -19,6 +19,7 @@ export async function runBody(attempt: Attempt): Promise<Product> {
   const loaded = attempt.deserializing();
   const code = await services.code.stage(description.binaryId).finally(loaded);
   attempt.check();
+  attempt.code = code;
   const computation = new Computation(attempt, code);
   const flow = computation.open(code.binary.rddId, description.partitionId);
   const parcel = computation.parcelsOf(code.parcels, ledger.body);

@@ -10,13 +10,13 @@ import type { Attempt } from './attempt.ts';
 /** What a body that returns has made. */
 export type Product = Pick<AttemptReport, 'mapStatus' | 'result'>;
 
-const isFatal = (error: unknown): boolean =>
+export const isFatal = (error: unknown): boolean =>
   error instanceof StoreError
     ? error.isLasting
     : [FatalError, RecordError, DataError].some((type) => error instanceof type);
 
 export function reportOf(
-  { attemptId, ledger, metrics }: Attempt,
+  { attemptId, ledger, metrics, failedInput }: Attempt,
   outcome: Outcome,
   errors: readonly unknown[],
   product: Product | undefined,
@@ -34,5 +34,11 @@ export function reportOf(
   if (outcome === 'fetchFailed')
     return { ...report, updates, fetchFailure: fetch!.failure, error: packError([fetch!.error]) };
   const fatal = outcome === 'failed' && isFatal(errors[0]);
-  return { ...report, updates, fatal, error: errors.length > 0 ? packError(errors) : undefined };
+  return {
+    ...report,
+    updates,
+    fatal,
+    failedInput: outcome === 'failed' ? failedInput : undefined,
+    error: errors.length > 0 ? packError(errors) : undefined,
+  };
 }

@@ -1,5 +1,6 @@
 import type { FileWriter, InputFiles } from '../ports/index.ts';
 import type { FieldPath } from './fields.ts';
+import type { Positions } from './positions.ts';
 
 export type SourceName = 'text' | 'wholeText' | 'binary' | 'jsonLines' | 'csv' | 'parquet' | 'object';
 export type SinkName = 'text' | 'jsonLines' | 'csv' | 'parquet' | 'object';
@@ -28,11 +29,16 @@ export interface BadRecord {
   readonly message: string;
 }
 
+/** Where a record starts, counted from 1 in the whole file. */
+export type Place = { readonly line: number } | { readonly row: number };
+
 export interface ReadEnvironment {
   /** Files opened here are closed when the attempt ends, and their reads are counted and checked for a kill. */
   readonly input: Pick<InputFiles, 'open'>;
   /** Present when the user asked to carry on past bad records. Without it, the reader throws at the first. */
   readonly onBadRecord?: (record: BadRecord) => void | Promise<void>;
+  /** A format that has `placeOf` calls this just before it yields a batch, with the positions of that batch's records. */
+  readonly onPositions?: (positions: Positions) => void;
   /** Tells the user of a doubt that does not stop the reading. The driver drops repeats of a message. */
   readonly warn?: (message: string) => void;
 }
@@ -49,6 +55,8 @@ export interface SourceFormat<
   probe?(probe: Probe, options: Options, environment: ReadEnvironment): Promise<Finding>;
   /** On an executor: the records of one split, in batches that the caller may keep. No two share an object. */
   read(split: Split, options: Options, environment: ReadEnvironment): AsyncIterable<unknown[]>;
+  /** After a failure: what a position that `read` gave for the split comes to in the whole file. */
+  placeOf?(position: number, split: Split, options: Options, environment: ReadEnvironment): Promise<Place>;
 }
 
 /** A pass over every record before any is written, for formats whose part files must agree on their columns. */

@@ -1,6 +1,6 @@
 import type { FileReader } from '../ports/index.ts';
 import { readRange } from './bytes.ts';
-import type { PlanEnvironment, ReadEnvironment } from './contract.ts';
+import type { Place, PlanEnvironment, ReadEnvironment } from './contract.ts';
 import { decodeUtf8, MARK_BYTES, readMark } from './encoding.ts';
 import { type DataError, reportBadRecord, unreadableLine } from './errors.ts';
 import { countLines, invalidLines, isSplittable, nextLineStart, readUtf8, splitLines, wholeLines } from './lines.ts';
@@ -115,15 +115,16 @@ export class LineReader {
 
   /** Reports a bad record, which throws unless the user asked to carry on. */
   async reject(index: number, text: string, message: string): Promise<void> {
-    await reportBadRecord({ file: this.#path, line: await this.#lineNumber(index), text, message }, this.#environment);
+    await reportBadRecord({ file: this.#path, line: await this.lineNumber(index), text, message }, this.#environment);
   }
 
   /** An error for a fault that cannot be skipped. */
   async failure(index: number, message: string): Promise<DataError> {
-    return unreadableLine(this.#path, await this.#lineNumber(index), message);
+    return unreadableLine(this.#path, await this.lineNumber(index), message);
   }
 
-  async #lineNumber(index: number): Promise<number> {
+  /** Counted from 1 in the whole file. */
+  async lineNumber(index: number): Promise<number> {
     this.#linesBefore ??= await countLines(this.#file, 0, this.#start);
     return this.#linesBefore + index + 1;
   }
@@ -159,6 +160,17 @@ export class LineReader {
       else if (skipped < this.#linesRead) yield dropLines(block, skipped - block.first);
     }
   }
+}
+
+/** `placeOf` for a format whose positions are indexes of a split's lines. */
+export async function placeOfLine(
+  index: number,
+  split: LineSplit,
+  options: TextFileOptions,
+  environment: ReadEnvironment,
+): Promise<Place> {
+  const reader = await LineReader.open(split, options, environment);
+  return { line: await reader.lineNumber(index).finally(reader.close) };
 }
 
 /** The position after a line of the given length, and its line break. */

@@ -2,8 +2,9 @@ import { writeText } from './bytes.ts';
 import type { ReadEnvironment, SinkFormat, SourceFormat } from './contract.ts';
 import { NOT_UTF8 } from './encoding.ts';
 import { toText } from './json.ts';
-import { carriesOn, LineReader, type LineSplit, planLines, withFindings } from './line-reader.ts';
+import { carriesOn, LineReader, type LineSplit, placeOfLine, planLines, withFindings } from './line-reader.ts';
 import type { SaveTextOptions, TextFileOptions } from './options.ts';
+import { Positions } from './positions.ts';
 
 export type LineFormat = SourceFormat<TextFileOptions, LineSplit, LineSplit, number>;
 
@@ -26,6 +27,8 @@ export const linePlanning: Pick<LineFormat, 'plan' | 'probe'> = {
 
 export interface LineBatch {
   readonly lines: string[];
+  /** The index in the split of the first. */
+  readonly first: number;
   /** Reports the line at an index as a bad record. */
   reject(index: number, message: string): Promise<void>;
 }
@@ -41,6 +44,7 @@ export async function* readLines(
     for await (const { lines, first, invalid } of reader.blocks(options.skipRows)) {
       const part = (from: number, to: number): LineBatch => ({
         lines: to - from === lines.length ? lines : lines.slice(from, to),
+        first: first + from,
         reject: (index, message) => reader.reject(first + from + index, lines[from + index]!, message),
       });
       let from = 0;
@@ -58,8 +62,12 @@ export async function* readLines(
 
 export const textSource: LineFormat = {
   ...linePlanning,
+  placeOf: placeOfLine,
   async *read(split, options, environment) {
-    for await (const { lines } of readLines(split, options, environment)) yield lines;
+    for await (const { lines, first } of readLines(split, options, environment)) {
+      environment.onPositions?.(Positions.from(first));
+      yield lines;
+    }
   },
 };
 

@@ -1,7 +1,9 @@
 import { estimateBatchSize } from '../codec/index.ts';
 import type { Tuning } from '../protocol/settings.ts';
-import { loopFor, mayReuseRecords } from './loop.ts';
+import { isOneForOne, loopFor, mayReuseRecords } from './loop.ts';
 import type { Pulled, Sink, SourceKind, Step } from './loop.ts';
+import { fileOnly, shifted } from './origins.ts';
+import type { Locator, Origins } from './origins.ts';
 import { ReuseGuard } from './reuse-guard.ts';
 
 /** A batch of pairs, as two arrays of one length. */
@@ -26,6 +28,8 @@ export interface Flow {
 /** The attempt that a flow runs in. */
 export interface Pacer {
   readonly settings: Pick<Tuning, 'batchBytes' | 'maxBatchRecords'>;
+  /** Present once the attempt has begun to read files. */
+  readonly origins?: Origins | undefined;
   now(): number;
   /** Throws if the attempt is killed, and lets other work have a turn if it is due one. */
   pace(): Promise<void>;
@@ -78,19 +82,27 @@ class Stride {
   }
 }
 
-/** Runs a flow into a sink, and yields after each stride. `weigh` gives the bytes that the stride added. */
-export async function* pump(pacer: Pacer, flow: Flow, sink: Sink, weigh?: () => number): AsyncGenerator<void> {
+interface Watcher {
+  /** Gives the bytes that a stride added. */
+  weigh(): number;
+  /** Hears of each batch of the source before its first stride. */
+  onBatch?(batch: object): void;
+}
+
+/** Runs a flow into a sink, and yields after each stride. */
+export async function* pump(pacer: Pacer, flow: Flow, sink: Sink, watcher?: Watcher): AsyncGenerator<void> {
   const loop = loopFor(flow.kind, flow.steps, sink);
   const stride = new Stride(pacer);
   // Awaiting before each pull also keeps a long chain of operators from becoming a deep stack.
   await pacer.pace();
   for await (const batch of flow.source) {
+    watcher?.onBatch?.(batch);
     let budget = stride.begin();
-    const run = loop(batch, budget, flow.steps, sink);
+    const run = loop(batch, budget, flow.steps, sink, pacer.origins);
     try {
       for (let turn = run.next(); ; turn = run.next((budget = stride.begin()))) {
         while (!turn.done && turn.value) turn = run.next(await turn.value.next());
-        stride.end(budget - (turn.done ? turn.value : 0), weigh?.() ?? 0);
+        stride.end(budget - (turn.done ? turn.value : 0), watcher?.weigh() ?? 0);
         yield;
         await pacer.pace();
         if (turn.done) break;
@@ -130,9 +142,9 @@ function gathering(
   pacer: Pacer,
   flow: Flow,
   sink: Sink<{ guards: readonly ReuseGuard[] }>,
-  weigh: () => number,
+  watcher: Watcher,
 ): AsyncGenerator<void> {
-  const strides = pump(pacer, flow, sink, weigh);
+  const strides = pump(pacer, flow, sink, watcher);
   return sink.state.guards.length === 0 ? strides : guarded(strides, sink.state.guards);
 }
 
@@ -151,10 +163,22 @@ const guardsFor = ({ kind, steps }: Flow, count: number): ReuseGuard[] =>
 async function* collected(pacer: Pacer, flow: Flow): AsyncGenerator<unknown[]> {
   const state = { records: [] as unknown[], guards: guardsFor(flow, 1) };
   const weigh = (): number => estimateBatchSize(state.records);
-  for await (const _ of gathering(pacer, flow, { kind: 'collect', state, method: '' }, weigh)) {
+  // Of the source's present batch: where its records are from, its length, and how many records it has led to.
+  let source: { locator: Locator; length: number; made: number } | undefined;
+  const onBatch = (batch: object): void => {
+    // Records that are left over from the batch before would be taken for this one's.
+    const locator = state.records.length === 0 ? pacer.origins?.locatorOf(batch) : undefined;
+    source = locator && { locator, length: (Array.isArray(batch) ? batch : (batch as Columns).keys).length, made: 0 };
+  };
+  for await (const _ of gathering(pacer, flow, { kind: 'collect', state, method: '' }, { weigh, onBatch })) {
     const { records } = state;
     if (records.length === 0) continue;
     state.records = [];
+    if (source) {
+      const { locator, length, made } = source;
+      pacer.origins!.note(records, isOneForOne(flow.steps) ? shifted(locator, made) : fileOnly(locator, length));
+      source.made += records.length;
+    }
     yield records;
   }
 }
@@ -172,7 +196,7 @@ export async function* columnsOf(pacer: Pacer, flow: Flow, method: string): Asyn
     pacer,
     flow,
     { kind: 'columns', state, method },
-    () => (bytes = sizeOfColumns(state)),
+    { weigh: () => (bytes = sizeOfColumns(state)) },
   )) {
     const { keys, values } = state;
     if (keys.length === 0) continue;

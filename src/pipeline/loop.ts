@@ -1,5 +1,6 @@
 import { cloneRecord, detached, roughSize } from '../codec/index.ts';
 import { recordsIn, refuseNonNumber, refuseNonPair, refusePromise } from './misuse.ts';
+import type { Origins } from './origins.ts';
 
 // A chain of steps and its sink are compiled into one loop. Written once for all chains, each call of a user's function
 // would go through a site that has seen every other; with sites of its own, V8 inlines the functions and never
@@ -41,11 +42,16 @@ export type Loop = (
   budget: number,
   steps: readonly Step[],
   sink: Sink,
+  origins: Origins | undefined,
 ) => Generator<AsyncIterator<unknown> | undefined, number, number | IteratorResult<unknown>>;
 
 /** Whether records come from an iterator, which may yield one object many times. */
 export const mayReuseRecords = (source: SourceKind, steps: readonly Step[]): boolean =>
   source === 'returned' || steps.some(({ kind }) => kind === 'flatMap' || kind === 'flatMapValues');
+
+/** Whether each record that goes in makes exactly one that comes out. */
+export const isOneForOne = (steps: readonly Step[]): boolean =>
+  steps.every(({ kind }) => ['map', 'keyBy', 'keys', 'values', 'mapValues'].includes(kind));
 
 /** Names in the generated code: the record coming in and going out, the function, and its method's name. */
 interface Names {
@@ -112,13 +118,13 @@ interface Pauses {
 
 /** The head of the loop over a batch, which ends by naming the record `r0`. */
 const SOURCES = {
-  records: ({ turn }) => `for (let position = 0; position < batch.length; position++) {
+  records: ({ turn }) => `for (; position < batch.length; position++) {
     ${turn} const r0 = batch[position];`,
   columns: ({ turn }) => `const inputs = batch.keys, seconds = batch.values;
-    for (let position = 0; position < inputs.length; position++) {
+    for (; position < inputs.length; position++) {
     ${turn} const r0 = [inputs[position], seconds[position]];`,
   returned: ({ turn, awaiting }) => `const iterator = Array.isArray(batch) ? undefined : batch.iterator;
-    for (let position = 0; iterator !== undefined || position < batch.length; position++) {
+    for (; iterator !== undefined || position < batch.length; position++) {
     ${turn}
     let r0;
     if (iterator === undefined) r0 = batch[position];
@@ -219,14 +225,19 @@ function compile(sourceKind: SourceKind, steps: readonly Step[], sink: Sink): Lo
   );
   // The serial number keeps V8's compilation cache from handing two chains the same function.
   const source = `'use strict'; // ${compiled++}
-    return function* pipeline(batch, budget, steps, sink) {
+    return function* pipeline(batch, budget, steps, sink, origins) {
       ${steps.map((_, at) => `const f${at} = steps[${at}].fn;`).join(' ')}
       const state = sink.state, first = sink.fns?.[0], second = sink.fns?.[1];
       const mayReuse = ${mayReuseRecords(sourceKind, steps)};
-      let ${fields.join(', ')}, untilCheck = 0, strideBytes = 0;
+      let ${fields.join(', ')}, position = 0, untilCheck = 0, strideBytes = 0;
       ${load}
-      ${SOURCES[sourceKind]({ turn, awaiting })}
-        ${chain}
+      try {
+        ${SOURCES[sourceKind]({ turn, awaiting })}
+          ${chain}
+        }
+      } catch (error) {
+        ${sourceKind === 'returned' ? '' : 'origins?.blame(error, batch, position);'}
+        throw error;
       }
       ${save}
       return budget;

@@ -11,11 +11,20 @@ export class JobFailedError extends Error {
   readonly stageId: number | undefined;
   /** Absent when no one task is to blame. */
   readonly partitionId: number | undefined;
+  /** The input file that the failing task was working on, where that is certain. */
+  readonly file: string | undefined;
+  /** The line of that file on which the record starts, counted from 1, where that is known. */
+  readonly line: number | undefined;
 
-  constructor(message: string, details: { cause?: unknown; stageId?: number; partitionId?: number } = {}) {
+  constructor(
+    message: string,
+    details: { cause?: unknown; stageId?: number; partitionId?: number; file?: string; line?: number } = {},
+  ) {
     super(message, details);
     this.stageId = details.stageId;
     this.partitionId = details.partitionId;
+    this.file = details.file;
+    this.line = details.line;
   }
 }
 

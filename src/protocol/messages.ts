@@ -57,6 +57,14 @@ export interface ScopeUpdates {
   readonly values: readonly (readonly [accumulatorId: string, value: Uint8Array])[];
 }
 
+/** What input an attempt was working on when it threw. `file` and `line` are there only when they are certain. */
+export interface FailedInput {
+  readonly file?: string;
+  readonly line?: number;
+  /** The same, or else what is known, as a sentence. */
+  readonly text: string;
+}
+
 export interface AttemptReport {
   readonly attemptId: string;
   readonly outcome: Outcome;
@@ -64,6 +72,7 @@ export interface AttemptReport {
   readonly updates?: readonly ScopeUpdates[];
   readonly error?: PackedError;
   readonly fatal?: boolean;
+  readonly failedInput?: FailedInput;
   readonly fetchFailure?: FetchFailure;
   /** From a ShuffleMapTask. */
   readonly mapStatus?: MapStatus;

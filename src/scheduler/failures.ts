@@ -25,8 +25,9 @@ export function taskFailure({ task, ending, executor }: AttemptRecord, why: Task
   }[why];
   const worker = executor.link.worker ? `, on worker '${executor.link.worker.name}'` : '';
   const where = `${stage}, partition ${task.partition}${worker}, after ${counted(launches, 'attempt')}${note}`;
-  const details = { cause: ending!.error, stageId: stage.stageId, partitionId: task.partition };
-  return new JobFailedError(`Job failed in ${where}: ${messageOf(ending!.error)}`, details);
+  const { text, file, line } = ending!.failedInput ?? {};
+  const details = { cause: ending!.error, stageId: stage.stageId, partitionId: task.partition, file, line };
+  return new JobFailedError(`Job failed in ${where}: ${messageOf(ending!.error)}${text ? `\n${text}` : ''}`, details);
 }
 
 export function repeatedStageFailure({ task, ending }: AttemptRecord, lastLoss: string | undefined): JobFailedError {

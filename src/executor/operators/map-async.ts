@@ -1,9 +1,24 @@
 import { batchesOf } from '../../pipeline/flow.ts';
+import type { Locator, Origin } from '../../pipeline/origins.ts';
 import type { OperatorOf } from '../../protocol/plan.ts';
 import type { OperatorInput } from './input.ts';
 
 /** Later calls may finish while an early one is slow, until this many times the concurrency are waiting their turn. */
 const LOOKAHEAD = 16;
+
+/** The call for one record. `locator` and `index` say where that record is from. */
+interface Call {
+  done: boolean;
+  value: unknown;
+  readonly locator: Locator | undefined;
+  readonly index: number;
+}
+
+/** It is given no values, which it would keep alive for as long as anything that is made from them. */
+const locatorOf =
+  (calls: readonly Pick<Call, 'locator' | 'index'>[]): Locator =>
+  (at) =>
+    calls[at]!.locator?.(calls[at]!.index);
 
 export async function* mapAsync(
   { concurrency }: OperatorOf<'mapAsync'>,
@@ -11,21 +26,21 @@ export async function* mapAsync(
 ): AsyncGenerator<unknown[]> {
   const { attempt } = input;
   const fn = input.parcel<(record: unknown) => unknown>('fn');
-  const calls: { done: boolean; value?: unknown }[] = [];
+  const calls: Call[] = [];
   let running = 0;
-  let failure: { error: unknown } | undefined;
+  let failure: { error: unknown; origin: Origin | undefined } | undefined;
   let wake = (): void => {};
   const onKill = (): void => wake();
 
-  async function start(record: unknown): Promise<void> {
-    const call: (typeof calls)[number] = { done: false };
+  async function start(record: unknown, locator: Locator | undefined, index: number): Promise<void> {
+    const call: Call = { done: false, value: undefined, locator, index };
     calls.push(call);
     running++;
     try {
       call.value = await fn(record);
       call.done = true;
     } catch (error) {
-      failure ??= { error };
+      failure ??= { error, origin: locator?.(index) };
     }
     running--;
     wake();
@@ -34,20 +49,27 @@ export async function* mapAsync(
   /** Gives the results that are next in order, or else waits for some call to end. */
   async function* advance(): AsyncGenerator<unknown[]> {
     attempt.check();
-    if (failure) throw failure.error;
+    if (failure) {
+      if (attempt.origins) attempt.origins.blamed = failure;
+      throw failure.error;
+    }
     const unfinished = calls.findIndex(({ done }) => !done);
-    if (unfinished === 0) await new Promise<void>((resolve) => (wake = resolve));
-    else yield calls.splice(0, unfinished < 0 ? calls.length : unfinished).map(({ value }) => value);
+    if (unfinished === 0) return await new Promise<void>((resolve) => (wake = resolve));
+    const finished = calls.splice(0, unfinished < 0 ? calls.length : unfinished);
+    const values = finished.map(({ value }) => value);
+    attempt.origins?.note(values, locatorOf(finished.map(({ locator, index }) => ({ locator, index }))));
+    yield values;
   }
 
   attempt.signal.addEventListener('abort', onKill);
   try {
     for await (const batch of batchesOf(attempt, await input.parent())) {
-      for (const record of batch) {
+      const locator = attempt.origins?.locatorOf(batch);
+      for (let index = 0; index < batch.length; index++) {
         if (attempt.isDueToYield()) await attempt.pace();
         while (failure || running >= concurrency || calls.length >= concurrency * LOOKAHEAD) yield* advance();
         attempt.check();
-        void start(record);
+        void start(batch[index], locator, index);
       }
     }
     while (calls.length > 0) yield* advance();

@@ -26,7 +26,10 @@ export async function* numbered(input: OperatorInput): AsyncGenerator<Columns> {
   let seen = 0;
   for await (const batch of batchesOf(input.attempt, await input.parent())) {
     if (seen + batch.length > (count ?? Infinity)) refuseChangedCount('zipWithIndex', input.partition);
-    yield { keys: batch.slice(), values: batch.map(() => first + step * seen++) };
+    const pairs = { keys: batch.slice(), values: batch.map(() => first + step * seen++) };
+    const locator = input.attempt.origins?.locatorOf(batch);
+    if (locator) input.attempt.origins!.note(pairs, locator);
+    yield pairs;
   }
   if (seen < (count ?? 0)) refuseChangedCount('zipWithIndex', input.partition);
 }

@@ -1,7 +1,10 @@
 import { decodeBatch } from '../../codec/index.ts';
-import type { FileSplit, ReadEnvironment } from '../../io/contract.ts';
+import type { FileSplit, Place, ReadEnvironment } from '../../io/contract.ts';
 import { loadSource } from '../../io/index.ts';
 import type { BadRecord } from '../../io/index.ts';
+import type { Positions } from '../../io/positions.ts';
+import { Origins } from '../../pipeline/origins.ts';
+import type { Locator } from '../../pipeline/origins.ts';
 import type { FileReader, ReadPlan } from '../../ports/index.ts';
 import { isS3 } from '../../ports/paths.ts';
 import { StoreError } from '../../ports/store.ts';
@@ -71,11 +74,32 @@ async function* counted(attempt: Attempt, batches: AsyncIterable<unknown[]>): As
 
 export async function* files(operator: OperatorOf<'files'>, input: OperatorInput): AsyncGenerator<unknown[]> {
   const format = await loadSource(operator.format);
-  const environment = environmentFor(operator, input);
+  const { attempt } = input;
+  const { options } = operator;
+  const origins = (attempt.origins ??= new Origins());
+  // A reader tells the positions of a batch just before it yields it.
+  let positions: Positions | undefined;
+  const environment = { ...environmentFor(operator, input), onPositions: (told: Positions) => (positions = told) };
   for (const split of input.split as FileSplit[]) {
-    input.attempt.inputFile = { path: split.path, offset: split.offset, length: split.length };
-    yield* counted(input.attempt, format.read(split, operator.options, environment));
+    attempt.inputFile = { path: split.path, offset: split.offset, length: split.length };
+    attempt.openFile = split.path;
+    const placeAt = (position: number): Promise<Place> => format.placeOf!(position, split, options, environment);
+    for await (const batch of format.read(split, options, environment)) {
+      attempt.metrics.inputRecords += batch.length;
+      origins.note(batch, locatorOf(split.path, positions, placeAt));
+      positions = undefined;
+      yield batch;
+    }
   }
+  attempt.openFile = undefined;
+}
+
+function locatorOf(
+  file: string,
+  positions: Positions | undefined,
+  placeAt: (position: number) => Promise<Place>,
+): Locator {
+  return (index) => ({ file, findPlace: positions && (() => placeAt(positions.of(index))) });
 }
 
 export async function* probe(operator: OperatorOf<'probe'>, input: OperatorInput): AsyncGenerator<unknown[]> {

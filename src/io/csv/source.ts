@@ -1,6 +1,15 @@
 import type { SourceFormat } from '../contract.ts';
-import { type Block, carriesOn, LineReader, type LineSplit, planLines, withFindings } from '../line-reader.ts';
+import {
+  type Block,
+  carriesOn,
+  LineReader,
+  type LineSplit,
+  placeOfLine,
+  planLines,
+  withFindings,
+} from '../line-reader.ts';
 import type { CsvFileOptions } from '../options.ts';
+import { Positions } from '../positions.ts';
 import { recordMaker, type Row } from '../rows.ts';
 import { TITLE_ADVICE } from './dialect.ts';
 import { type Head, readHead } from './head.ts';
@@ -60,17 +69,21 @@ export const csvSource: CsvFormat = {
     }
   },
 
+  placeOf: placeOfLine,
+
   async *read(split, options, environment) {
     const head = await readHead(split, options, environment);
     const reader = await LineReader.open(split, options, environment);
     const toRecord = recordsOf(head);
     let records: unknown[] = [];
+    let positions = new Positions();
     const bad: { message: string; text: string; index: number }[] = [];
     const parser = new RowParser(
       head.dialect,
       {
         row(fields, text, index) {
           const record = toRecord(fields);
+          positions.mark(records.length, index);
           if (record) records.push(record);
           else bad.push({ message: wrongWidth(fields.length, head, text), text, index });
         },
@@ -85,9 +98,11 @@ export const csvSource: CsvFormat = {
     };
     const parse = async (block: Block, isEnough?: () => boolean): Promise<unknown[]> => {
       records = [];
+      positions = new Positions();
       parser.push(block, isEnough);
       await reportBad();
       await parser.checkLength(reader);
+      environment.onPositions?.(positions);
       return records;
     };
 

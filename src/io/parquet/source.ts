@@ -5,6 +5,7 @@ import type { ReadEnvironment, SourceFormat } from '../contract.ts';
 import { unreadable } from '../errors.ts';
 import { withoutMarkers } from '../markers.ts';
 import type { ParquetFileOptions } from '../options.ts';
+import { Positions } from '../positions.ts';
 import { openSplit, planSplits, type SizedSplit } from '../splits.ts';
 import { ColumnError, inColumn, LEAVE_OUT } from './column-error.ts';
 import { Assembler, rowReader } from './nesting.ts';
@@ -73,7 +74,7 @@ async function* readGroups(
   file: FileReader,
   { path, offset, length }: SizedSplit,
   options: ParquetFileOptions,
-  { warn }: ReadEnvironment,
+  { warn, onPositions }: ReadEnvironment,
 ): AsyncGenerator<unknown[]> {
   const footer = await readFooter(file, path);
   const root = parquetSchema(footer);
@@ -85,8 +86,10 @@ async function* readGroups(
   );
   const positions = new Map(root.children.flatMap(leavesOf).map((leaf, position) => [leaf, position]));
 
+  let rowsToEnd = 0;
   for (const group of footer.row_groups) {
     const count = Number(group.num_rows);
+    rowsToEnd += count;
     const middle = Math.min(middleOf(group), file.size - 1);
     if (count === 0 || middle < offset || middle >= offset + length) continue;
     // All are asked for at once, since on S3 each may be a request.
@@ -97,6 +100,7 @@ async function* readGroups(
     for (let left = count; left > 0; left -= BATCH_ROWS) {
       const batch: unknown[] = [];
       for (let index = Math.min(left, BATCH_ROWS); index > 0; index--) batch.push(readRecord());
+      onPositions?.(Positions.from(rowsToEnd - left));
       yield batch;
     }
     for (const cursor of assembler.cursors) cursor.checkEnded();
@@ -108,6 +112,7 @@ export const parquetSource: SourceFormat<ParquetFileOptions, SizedSplit> = {
     const files = withoutMarkers(await input.list(patterns), patterns);
     return planSplits(files, () => true, { partitions, defaultPartitions });
   },
+  placeOf: async (position) => ({ row: position + 1 }),
   async *read(split, options, environment) {
     const file = await openSplit(split, environment);
     try {
