@@ -32,11 +32,19 @@ export function aggregate(task: RunningTask, { flow, filling, merge }: Aggregati
 
   async function* pass(sides: Sides, overflow: Overflow): AsyncGenerator<Columns> {
     const spill = async (): Promise<void> => {
-      for (const columns of batchesOfBuffer(task, buffer.take())) await overflow.write(COMBINERS, columns);
+      let written = 0;
+      for (const pairs of batchesOfBuffer(task, buffer.take())) {
+        await overflow.write(
+          COMBINERS,
+          pairs,
+          pairs.keys.map((_, at) => written + at),
+        );
+        written += pairs.keys.length;
+      }
     };
     const buffer = new CombiningBuffer(task, overflow.newTable(), (contents) => {
       if (overflow.canDivide(contents.keys.length)) return spill();
-      if (contents.bytes > maxCombinerBytes(task.settings)) refuseHugeCombiner(task, method, contents, overflow);
+      if (contents.bytes > maxCombinerBytes(task.settings)) refuseHugeCombiner(task, method, contents);
       return 'cannot';
     });
     try {
@@ -63,7 +71,8 @@ export function group(task: RunningTask, flows: readonly Flow[], method: string)
     let groups: Groups | undefined = new Groups(overflow.newTable(), flows.length);
     const spill = async (taken: Groups): Promise<void> => {
       groups = undefined;
-      for (const side of flows.keys()) for (const columns of taken.takePairs(side)) await overflow.write(side, columns);
+      for (const side of flows.keys())
+        for (const [pairs, indexes] of taken.takePairs(side)) await overflow.write(side, pairs, indexes);
     };
     const account = task.memory.openAccount(() => (overflow.canDivide(groups!.table.size) ? spill(groups!) : 'cannot'));
     try {

@@ -8,13 +8,20 @@ import type { RunningTask } from '../storage/running-task.ts';
 
 const LENGTH_BYTES = 4;
 
-/** A frame of pairs is the length of the encoded keys, the keys, then the values. */
-export async function decodeColumns(frame: Buffer): Promise<Columns> {
-  const valuesAt = LENGTH_BYTES + frame.readUInt32LE(0);
-  return {
-    keys: await decodeBatch(frame.subarray(LENGTH_BYTES, valuesAt)),
-    values: await decodeBatch(frame.subarray(valuesAt)),
-  };
+/** Pairs that may have been spilled with their positions: numbers that rise in the order in which they first arrived. */
+export interface Spilled extends Columns {
+  readonly positions?: number[];
+}
+
+/** A frame of pairs is the encoded keys, the values, and the positions if there are any, each behind its length. */
+export async function decodeColumns(frame: Buffer): Promise<Spilled> {
+  const columns: unknown[][] = [];
+  for (let at = 0; at < frame.length;) {
+    const start = at + LENGTH_BYTES;
+    at = start + frame.readUInt32LE(at);
+    columns.push(await decodeBatch(frame.subarray(start, at)));
+  }
+  return { keys: columns[0]!, values: columns[1]!, positions: columns[2] as number[] | undefined };
 }
 
 /**
@@ -47,13 +54,14 @@ export class BucketFile {
     return this.#extents[bucket] ?? [];
   }
 
-  async append(bucket: number, { keys, values }: Columns): Promise<void> {
-    const keyBytes = encodeBriefly(keys);
+  async append(bucket: number, { keys, values, positions }: Spilled): Promise<void> {
     const length = Buffer.allocUnsafe(LENGTH_BYTES);
-    length.writeUInt32LE(keyBytes.length);
-    this.writer.add(length);
-    this.writer.add(keyBytes);
-    this.writer.add(encodeBriefly(values));
+    for (const column of positions ? [keys, values, positions] : [keys, values]) {
+      const bytes = encodeBriefly(column);
+      length.writeUInt32LE(bytes.length);
+      this.writer.add(length);
+      this.writer.add(bytes);
+    }
     this.records += values.length;
     (this.#extents[bucket] ??= []).push(await this.writer.endFrame());
   }
@@ -64,11 +72,11 @@ export class BucketFile {
     this.#reader ??= await this.#task.files.open(this.path).catch(this.#unreadable);
   }
 
-  async *read(bucket: number, frames = this.extentsOf(bucket).length): AsyncGenerator<Columns> {
+  async *read(bucket: number, frames = this.extentsOf(bucket).length): AsyncGenerator<Spilled> {
     for (let frame = 0; frame < frames; frame++) yield this.readFrame(bucket, frame);
   }
 
-  async readFrame(bucket: number, frame: number): Promise<Columns> {
+  async readFrame(bucket: number, frame: number): Promise<Spilled> {
     return decodeColumns(await readFrame(this.#reader!, this.extentsOf(bucket)[frame]!).catch(this.#unreadable));
   }
 

@@ -50,11 +50,11 @@ export class Groups {
     this.valueCount += values.length;
   }
 
-  /** Gives one input's pairs back as they came, and lets them go. */
-  *takePairs(side: number): Generator<Columns> {
+  /** Gives one input's pairs back as they came, with their keys' indexes, and lets them go. */
+  *takePairs(side: number): Generator<[pairs: Columns, indexes: Uint32Array]> {
     for (const held = this.#sides[side]!.reverse(); held.length > 0;) {
       const { owners, values } = held.pop()!;
-      yield { keys: gather(this.table.keys, owners), values };
+      yield [{ keys: gather(this.table.keys, owners), values }, owners];
     }
   }
 

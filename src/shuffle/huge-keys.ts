@@ -6,7 +6,6 @@ import type { Settings } from '../protocol/settings.ts';
 import { heapBytesOf } from '../storage/heap-size.ts';
 import type { RunningTask } from '../storage/running-task.ts';
 import { BYTES_PER_VALUE, MAX_GROUPED_VALUES } from './groups.ts';
-import type { Overflow } from './overflow.ts';
 
 // No spill can divide what belongs to one key. It is refused as soon as it is seen to be too large, since it would
 // otherwise take down one executor after another.
@@ -88,14 +87,9 @@ export class GroupSizes {
 }
 
 /** For a table that cannot be divided further, and has outgrown the limit. */
-export function refuseHugeCombiner(
-  { settings }: RunningTask,
-  method: string,
-  { keys, values }: Columns,
-  overflow: Overflow,
-): never {
+export function refuseHugeCombiner({ settings }: RunningTask, method: string, { keys, values }: Columns): never {
   const sizes = values.map(estimateSize);
-  const key = overflow.plainKey(keys[sizes.indexOf(sizes.reduce((a, b) => Math.max(a, b)))]);
+  const key = keys[sizes.indexOf(sizes.reduce((a, b) => Math.max(a, b)))];
   throw new FatalError(
     `${method}() cannot hold the total of the key ${show(key)}: it has grown past ${formatBytes(maxCombinerBytes(settings))}, ` +
       "which is the limit for one key. Keep less in each total, split that key into several, or raise the option 'memory'.",

@@ -3,6 +3,7 @@ import { pairFlow } from '../pipeline/flow.ts';
 import type { Columns, Flow } from '../pipeline/flow.ts';
 import type { RunningTask } from '../storage/running-task.ts';
 import { BucketFile } from './bucket-file.ts';
+import type { Spilled } from './bucket-file.ts';
 import { Scatter } from './scatter.ts';
 import { SortedRuns } from './sorted-runs.ts';
 
@@ -10,30 +11,54 @@ import { SortedRuns } from './sorted-runs.ts';
 // must do so however they spill, or two reads of one shuffle would not line up. So each pair that is spilled takes its
 // position along, the keys are divided by hash until they fit, and the results are merged by position.
 
-/** A key as it is spilled: behind a number that rises in the order in which the pairs arrived. */
-type NumberedKey = [position: number, key: unknown];
-
 /** The part of a `KeyTable` that combining and grouping use. */
 export type Table = Pick<KeyTable, 'add' | 'keys' | 'size' | 'byteSize'>;
 
-const NUMBERED_KEY_BYTES = 80;
+/** The positions of the pairs that a pass is reading. Each pair takes one, as it enters a table or is spilled again. */
+class Positions {
+  #batch: number[] = [];
+  #taken = 0;
 
-/** A table of spilled keys. Each keeps the position that it first came with. */
-class NumberedKeyTable implements Table {
-  readonly keys: NumberedKey[] = [];
+  async *of(batches: AsyncIterable<Spilled>): AsyncGenerator<Columns> {
+    for await (const { keys, values, positions } of batches) {
+      [this.#batch, this.#taken] = [positions!, 0];
+      yield { keys, values };
+    }
+  }
+
+  next(): number {
+    return this.#batch[this.#taken++]!;
+  }
+
+  take(count: number): number[] {
+    this.#taken += count;
+    return this.#batch.slice(this.#taken - count, this.#taken);
+  }
+}
+
+/** A table of spilled keys, which notes the position that each first came with. */
+class PositionedTable implements Table {
+  readonly positions: number[] = [];
   readonly #table = new KeyTable();
+  readonly keys = this.#table.keys;
+  readonly #incoming: Positions;
+
+  constructor(incoming: Positions) {
+    this.#incoming = incoming;
+  }
 
   get size(): number {
     return this.keys.length;
   }
 
   get byteSize(): number {
-    return this.#table.byteSize + NUMBERED_KEY_BYTES * this.size;
+    return this.#table.byteSize + Float64Array.BYTES_PER_ELEMENT * this.size;
   }
 
-  add(numbered: NumberedKey): number {
-    const index = this.#table.add(numbered[1]);
-    if (index === this.keys.length) this.keys.push([numbered[0], this.#table.keys[index]]);
+  add(key: unknown): number {
+    const index = this.#table.add(key);
+    const position = this.#incoming.next();
+    if (index === this.positions.length) this.positions.push(position);
     return index;
   }
 }
@@ -46,20 +71,25 @@ const MAX_DEPTH = 4;
 export type Sides = readonly (Flow | undefined)[];
 
 interface Bucket {
-  readonly sides: Sides;
-  /** Its key, if it has just one. */
-  readonly onlyKey: NumberedKey | null;
+  readonly sides: readonly (AsyncIterable<Spilled> | undefined)[];
+  /** The position of its key, if it has just one. */
+  readonly onlyPosition: number | undefined;
 }
 
 /** Where one pass puts the pairs that it has no room for: in buckets by hash, with a file for each side. */
 export class Overflow {
-  /** How often the pass's keys have been divided already. Above 0 they are numbered. */
+  /** How often the pass's keys have been divided already. */
   readonly depth: number;
   readonly #task: RunningTask;
   readonly #scatters: (Scatter | undefined)[] = [];
   /** For each bucket, the first key that went there, or `null` once another has followed it. */
-  readonly #onlyKeys = new Array<NumberedKey | null | undefined>(1 << BUCKET_BITS).fill(undefined);
-  #position = 0;
+  readonly #onlyKeys = new Array<{ key: unknown; position: number } | null | undefined>(1 << BUCKET_BITS).fill(
+    undefined,
+  );
+  readonly #incoming = new Positions();
+  /** Above depth 0: for each key of the pass's table, its position. */
+  #tablePositions: number[] = [];
+  #written = 0;
 
   constructor(task: RunningTask, depth: number) {
     this.#task = task;
@@ -70,13 +100,12 @@ export class Overflow {
     return this.#scatters.length === 0;
   }
 
+  /** The pass's one table. */
   newTable(): Table {
-    return this.depth === 0 ? new KeyTable() : new NumberedKeyTable();
-  }
-
-  /** The user's key, from one that the pass has read. */
-  plainKey(key: unknown): unknown {
-    return this.depth === 0 ? key : (key as NumberedKey)[1];
+    if (this.depth === 0) return new KeyTable();
+    const table = new PositionedTable(this.#incoming);
+    this.#tablePositions = table.positions;
+    return table;
   }
 
   /** Whether spilling a table of so many keys would get anywhere. */
@@ -84,19 +113,30 @@ export class Overflow {
     return this.depth === 0 || (this.depth < MAX_DEPTH && keyCount > 1);
   }
 
-  /** Pairs must be written in their order of arrival, one batch at a time. */
-  async write(side: number, { keys, values, bytes }: Columns): Promise<void> {
-    const task = this.#task;
+  /**
+   * Pairs must be written in their order of arrival, one batch at a time. Those that were in the table come with
+   * their keys' indexes there.
+   */
+  async write(side: number, { keys, values, bytes }: Columns, indexes?: ArrayLike<number>): Promise<void> {
+    const positions = this.#positionsOf(keys.length, indexes);
     this.#scatters[side] ??= new Scatter(
-      task,
-      await BucketFile.create(task, 'spill'),
+      this.#task,
+      await BucketFile.create(this.#task, 'spill'),
       1 << BUCKET_BITS,
       this.#bucketOf,
     );
-    const first = this.#position;
-    this.#position += keys.length;
-    const numbered = this.depth === 0 ? keys.map((key, index) => [first + index, key]) : keys;
-    await this.#scatters[side].write({ keys: numbered, values, bytes });
+    await this.#scatters[side].write({ keys, values, bytes, positions });
+  }
+
+  /** Runs a pass over a bucket of the overflow before this one, and gives its results with their positions. */
+  async *run(pass: Pass, bucket: Bucket): AsyncGenerator<Spilled> {
+    const sides = bucket.sides.map((side) => side && pairFlow(this.#incoming.of(side)));
+    let given = 0;
+    for await (const { keys, values } of pass(sides, this)) {
+      yield { keys, values, positions: this.#tablePositions.slice(given, given + keys.length) };
+      given += keys.length;
+    }
+    this.#tablePositions = [];
   }
 
   /** Ends the writing, and gives each bucket that has any pairs. */
@@ -107,12 +147,12 @@ export class Overflow {
       await scatter.file.flush();
       this.#task.metrics.spilledDiskBytes += scatter.file.writer.size;
     }
-    return this.#onlyKeys.flatMap((onlyKey, bucket) => {
-      if (onlyKey === undefined) return [];
+    return this.#onlyKeys.flatMap((only, bucket) => {
+      if (only === undefined) return [];
       const sides = Array.from(this.#scatters, (scatter) =>
-        scatter?.file.extentsOf(bucket).length ? pairFlow(scatter.file.read(bucket)) : undefined,
+        scatter?.file.extentsOf(bucket).length ? scatter.file.read(bucket) : undefined,
       );
-      return { sides, onlyKey };
+      return { sides, onlyPosition: only?.position };
     });
   }
 
@@ -120,13 +160,21 @@ export class Overflow {
     for (const scatter of this.#scatters) await scatter?.file.remove();
   }
 
+  #positionsOf(count: number, indexes: ArrayLike<number> | undefined): number[] {
+    if (this.depth > 0 && !indexes) return this.#incoming.take(count);
+    const positions: number[] = [];
+    for (let at = 0; at < count; at++)
+      positions.push(this.depth === 0 ? this.#written + at : this.#tablePositions[indexes![at]!]!);
+    this.#written += count;
+    return positions;
+  }
+
   /** Each depth mixes the hash anew, since the keys of one bucket agree in the bits that chose it. */
-  readonly #bucketOf = (spilled: unknown): number => {
-    const numbered = spilled as NumberedKey;
-    const bucket = Math.imul(hashKey(numbered[1]), 0x9e3779b1 + this.depth * 0x3c6ef372) >>> (32 - BUCKET_BITS);
-    const onlyKey = this.#onlyKeys[bucket];
-    if (onlyKey === undefined) this.#onlyKeys[bucket] = numbered;
-    else if (onlyKey !== null && !keysEqual(onlyKey[1], numbered[1])) this.#onlyKeys[bucket] = null;
+  readonly #bucketOf = (key: unknown, position?: number): number => {
+    const bucket = Math.imul(hashKey(key), 0x9e3779b1 + this.depth * 0x3c6ef372) >>> (32 - BUCKET_BITS);
+    const only = this.#onlyKeys[bucket];
+    if (only === undefined) this.#onlyKeys[bucket] = { key, position: position! };
+    else if (only !== null && !keysEqual(only.key, key)) this.#onlyKeys[bucket] = null;
     return bucket;
   };
 }
@@ -140,34 +188,33 @@ export async function* inArrivalOrder(task: RunningTask, input: Sides, pass: Pas
   yield* pass(input, first);
   if (first.isEmpty) return;
 
-  const runs = new SortedRuns(task, (a, b) => (a as NumberedKey)[0] - (b as NumberedKey)[0]);
+  const runs = new SortedRuns(task, (a, b) => (a as number) - (b as number));
   const stillNeeded: Overflow[] = [];
   const divide = async (overflow: Overflow): Promise<void> => {
     const buckets = await overflow.buckets();
-    for (const { sides, onlyKey } of buckets) {
+    for (const bucket of buckets) {
       const next = new Overflow(task, overflow.depth + 1);
       // A key that is alone may be huge, and its place is known without writing its result and reading it back.
-      if (onlyKey) runs.defer(onlyKey, () => onlyBatchOf(pass(sides, next)));
+      if (bucket.onlyPosition !== undefined) runs.defer(bucket.onlyPosition, () => onlyBatchOf(next.run(pass, bucket)));
       else {
-        await runs.add(pass(sides, next));
+        await runs.add(next.run(pass, bucket));
         await divide(next);
       }
     }
-    if (buckets.some(({ onlyKey }) => onlyKey)) stillNeeded.push(overflow);
+    if (buckets.some(({ onlyPosition }) => onlyPosition !== undefined)) stillNeeded.push(overflow);
     else await overflow.remove();
   };
   try {
     await divide(first);
-    for await (const { keys, values } of runs.merged())
-      yield { keys: (keys as NumberedKey[]).map((numbered) => numbered[1]), values };
+    for await (const { keys, values } of runs.merged()) yield { keys, values };
   } finally {
     await runs.remove();
     for (const overflow of stillNeeded) await overflow.remove();
   }
 }
 
-async function onlyBatchOf(batches: AsyncIterable<Columns>): Promise<Columns> {
-  let only: Columns | undefined;
+async function onlyBatchOf(batches: AsyncIterable<Spilled>): Promise<Spilled> {
+  let only: Spilled | undefined;
   for await (const batch of batches) only = batch;
   return only!;
 }

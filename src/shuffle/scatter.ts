@@ -1,8 +1,7 @@
 import { sizeOfColumns } from '../pipeline/flow.ts';
-import type { Columns } from '../pipeline/flow.ts';
 import type { RunningTask } from '../storage/running-task.ts';
 import { gather, orderByBucket } from './arrays.ts';
-import type { BucketFile } from './bucket-file.ts';
+import type { BucketFile, Spilled } from './bucket-file.ts';
 import { batchLengthOf, empty } from './draining.ts';
 import type { Buffered } from './draining.ts';
 
@@ -11,18 +10,20 @@ const BYTES_PER_BUCKET = 96 * 1024;
 const MAX_BUFFER_BYTES = 32 * 1024 * 1024;
 const KEYS_PER_TURN = 4096;
 
+type BucketOf = (key: unknown, position?: number) => number;
+
 /** Deals pairs out to the buckets of a file. It holds few at a time, so that they die young. */
 export class Scatter {
   readonly file: BucketFile;
   bufferedBytes = 0;
   readonly #task: RunningTask;
-  readonly #bucketOf: (key: unknown) => number;
+  readonly #bucketOf: BucketOf;
   readonly #limitBytes: number;
-  #buckets: (Columns | undefined)[];
+  #buckets: (Spilled | undefined)[];
   #flushing: Promise<void> = Promise.resolve();
   #readBytesAtFlush = 0;
 
-  constructor(task: RunningTask, file: BucketFile, bucketCount: number, bucketOf: (key: unknown) => number) {
+  constructor(task: RunningTask, file: BucketFile, bucketCount: number, bucketOf: BucketOf) {
     this.#task = task;
     this.file = file;
     this.#bucketOf = bucketOf;
@@ -30,7 +31,7 @@ export class Scatter {
     this.#buckets = new Array<undefined>(bucketCount).fill(undefined);
   }
 
-  async write(columns: Columns): Promise<void> {
+  async write(columns: Spilled): Promise<void> {
     this.#deal(columns);
     this.bufferedBytes += sizeOfColumns(columns);
     // After a filter, a few short strings may be slices that keep all the input alive.
@@ -75,14 +76,16 @@ export class Scatter {
     return inputBytes - inputMemoryBytes + shuffleReadBytes;
   }
 
-  #deal({ keys, values }: Columns): void {
+  #deal({ keys, values, positions }: Spilled): void {
     const buckets = this.#buckets;
     const bucketOf = this.#bucketOf;
     for (let index = 0; index < keys.length; index++) {
       const key = keys.at(index);
-      const bucket = (buckets[bucketOf(key)] ??= { keys: [], values: [] });
+      const position = positions?.[index];
+      const bucket = (buckets[bucketOf(key, position)] ??= { keys: [], values: [], positions: positions && [] });
       bucket.keys.push(key);
       bucket.values.push(values.at(index));
+      bucket.positions?.push(position!);
     }
   }
 }

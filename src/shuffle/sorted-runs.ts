@@ -1,15 +1,15 @@
 import { detached, estimateBatchSize } from '../codec/index.ts';
-import type { Columns } from '../pipeline/flow.ts';
 import type { RunningTask } from '../storage/running-task.ts';
 import { BucketFile } from './bucket-file.ts';
+import type { Spilled } from './bucket-file.ts';
 
 type Compare = (a: unknown, b: unknown) => number;
-type Batches = Iterable<Columns> | AsyncIterable<Columns>;
+type Batches = Iterable<Spilled> | AsyncIterable<Spilled>;
 
 interface Run {
   /** The first key of each frame, so that a merge reads no frame before its turn. A frame may be one very large group. */
   readonly firstKeys: unknown[];
-  read(frame: number): Promise<Columns>;
+  read(frame: number): Promise<Spilled>;
 }
 
 interface Cursor {
@@ -19,11 +19,13 @@ interface Cursor {
   key: unknown;
   frame: number;
   /** The frame's pairs, once it has been read. */
-  batch: Columns | undefined;
-  position: number;
+  batch: Spilled | undefined;
+  index: number;
 }
 
-/** Sorted series of pairs in a spill file, and their merge. */
+const sortKeysOf = ({ keys, positions }: Spilled): unknown[] => positions ?? keys;
+
+/** Sorted series of pairs in a spill file, and their merge. Pairs that have positions are sorted by those. */
 export class SortedRuns {
   readonly #task: RunningTask;
   readonly #compare: Compare;
@@ -47,12 +49,12 @@ export class SortedRuns {
   }
 
   /** Adds a run of one pair, which is not stored but computed when its turn comes. */
-  defer(key: unknown, compute: () => Promise<Columns>): void {
+  defer(key: unknown, compute: () => Promise<Spilled>): void {
     this.#runs.push({ firstKeys: [key], read: compute });
   }
 
   /** All the pairs in order. Of equal keys, those of the earlier run come first. */
-  async *merged(): AsyncGenerator<Columns> {
+  async *merged(): AsyncGenerator<Spilled> {
     const width = this.#task.settings.maxMergeWidth;
     while (this.#runs.length > width) {
       const fewer = [];
@@ -75,7 +77,7 @@ export class SortedRuns {
     const before = file.writer.size;
     for await (const batch of sorted) {
       for (const frame of halvedToFit(batch, 2 * task.settings.batchBytes)) {
-        run.firstKeys.push(detached(frame.keys[0]));
+        run.firstKeys.push(detached(sortKeysOf(frame)[0]));
         await file.append(bucket, frame);
       }
       await task.pace();
@@ -85,19 +87,21 @@ export class SortedRuns {
     return run;
   }
 
-  async *#merge(runs: readonly Run[]): AsyncGenerator<Columns> {
+  async *#merge(runs: readonly Run[]): AsyncGenerator<Spilled> {
     const compareKeys = this.#compare;
     const compare = (a: Cursor, b: Cursor): number => compareKeys(a.key, b.key) || a.number - b.number;
     const heap = runs
-      .map((run, number): Cursor => ({ run, number, key: run.firstKeys[0], frame: 0, batch: undefined, position: 0 }))
+      .map((run, number): Cursor => ({ run, number, key: run.firstKeys[0], frame: 0, batch: undefined, index: 0 }))
       .sort(compare);
-    let out: Columns = { keys: [], values: [] };
+    let out: Spilled | undefined;
     while (heap.length > 0) {
       const least = heap[0]!;
       least.batch ??= await least.run.read(least.frame);
-      const { keys, values } = least.batch;
-      out.keys.push(keys[least.position]);
-      out.values.push(values[least.position]);
+      const { keys, values, positions } = least.batch;
+      out ??= { keys: [], values: [], positions: positions && [] };
+      out.positions?.push(least.key as number);
+      out.keys.push(keys[least.index]);
+      out.values.push(values[least.index]);
       if (!advance(least)) {
         const last = heap.pop()!;
         if (last !== least) heap[0] = last;
@@ -106,28 +110,31 @@ export class SortedRuns {
       // A batch as long as the frame that is being read is of about the right size.
       if (out.keys.length < keys.length && heap.length > 0) continue;
       yield out;
-      out = { keys: [], values: [] };
+      out = undefined;
     }
   }
 }
 
 /** Leaves a very large value in a batch of its own, so that reading its neighbours does not bring it into memory. */
-function* halvedToFit({ keys, values }: Columns, maxBytes: number): Generator<Columns> {
-  if (keys.length === 1 || estimateBatchSize(values) <= maxBytes) return yield { keys, values };
+function* halvedToFit(batch: Spilled, maxBytes: number): Generator<Spilled> {
+  const { keys, values, positions } = batch;
+  if (keys.length === 1 || estimateBatchSize(values) <= maxBytes) return yield batch;
   const half = keys.length >> 1;
-  yield* halvedToFit({ keys: keys.slice(0, half), values: values.slice(0, half) }, maxBytes);
-  yield* halvedToFit({ keys: keys.slice(half), values: values.slice(half) }, maxBytes);
+  for (const range of [[0, half], [half]]) {
+    const part = { keys: keys.slice(...range), values: values.slice(...range), positions: positions?.slice(...range) };
+    yield* halvedToFit(part, maxBytes);
+  }
 }
 
 /** Moves a cursor to its next pair, and says whether it has one. */
 function advance(cursor: Cursor): boolean {
-  const { keys } = cursor.batch!;
-  if (++cursor.position < keys.length) {
-    cursor.key = keys[cursor.position];
+  const keys = sortKeysOf(cursor.batch!);
+  if (++cursor.index < keys.length) {
+    cursor.key = keys[cursor.index];
     return true;
   }
   cursor.batch = undefined;
-  cursor.position = 0;
+  cursor.index = 0;
   cursor.key = cursor.run.firstKeys[++cursor.frame];
   return cursor.frame < cursor.run.firstKeys.length;
 }

@@ -88,7 +88,7 @@ export const BUGS = {
     ['src/scheduler/slots.ts', 'const job = ownerOn(executor, set, 1);', 'const [job] = set.stage.jobs;'],
   ],
   'keys that were spilled come bucket by bucket, not as they arrived': [
-    ['src/shuffle/overflow.ts', '(a as NumberedKey)[0] - (b as NumberedKey)[0]', '0'],
+    ['src/shuffle/overflow.ts', '(a as number) - (b as number)', '0'],
   ],
   'a batch holds an object that its iterator goes on to change': [
     ['src/pipeline/reuse-guard.ts', 'admit(record: object, batch: unknown[]): unknown {', 'admit(record: object, batch: unknown[]): unknown { return record;'],
