@@ -1,4 +1,5 @@
 import { Deserializer, Serializer } from 'node:v8';
+import { checkReadable, markPortable } from '../ports/serialization.ts';
 
 /**
  * A graph of values, flattened depth first so that no depth overflows the stack. A primitive stands for itself, and
@@ -113,7 +114,7 @@ export function toBytes(value: Message | Tape): Uint8Array {
   serializer.writeRawBytes(Uint8Array.of(VERSION));
   serializer.writeHeader();
   serializer.writeValue(value);
-  return serializer.releaseBuffer();
+  return markPortable(serializer.releaseBuffer(), 1);
 }
 
 export function fromBytes<T extends Message | Tape>(bytes: Uint8Array): T {
@@ -122,7 +123,9 @@ export function fromBytes<T extends Message | Tape>(bytes: Uint8Array): T {
       `Cannot read data in format ${bytes[0]}: it is damaged, or a newer stagelet wrote it. This one reads ${VERSION}.`,
     );
   }
-  const deserializer = new Deserializer(bytes.subarray(1));
+  const serialized = bytes.subarray(1);
+  checkReadable(serialized);
+  const deserializer = new Deserializer(serialized);
   deserializer.readHeader();
   return deserializer.readValue() as T;
 }

@@ -27,8 +27,8 @@ export const WRITTEN_FORMAT = serialize(null)[FORMAT_OFFSET]!;
 const NEWEST_FORMAT = v8.serialize(null)[FORMAT_OFFSET]!;
 
 /** V8's own refusal does not tell a newer format from damage. */
-export function checkReadable(bytes: Uint8Array, start = 0): void {
-  const format = bytes[start + FORMAT_OFFSET] ?? 0;
+export function checkReadable(bytes: Uint8Array): void {
+  const format = bytes[FORMAT_OFFSET] ?? 0;
   if (format <= NEWEST_FORMAT) return;
   throw new Error(
     `Cannot read data in V8's format ${format}: Node ${process.versions.node} reads up to ${NEWEST_FORMAT}. Use a Node ` +
