@@ -10,6 +10,22 @@ const fixture = (name) => fileURLToPath(new URL(`fixtures/${name}${name.startsWi
 const rowsOf = (name, options) => read('parquet', fixture(name), options);
 const AS_TEXT = { timestamps: 'string', decimals: 'string' };
 
+/** A list of one field is written in the usual way, and then described in the footer as another writer would. */
+function describedAs(outer, repeated, leaf = {}) {
+  const schema = [
+    { name: 'root', num_children: 1 },
+    { name: 'x', repetition_type: 'OPTIONAL', converted_type: 'LIST', num_children: 1 },
+    { name: 'list', repetition_type: 'REPEATED', num_children: 1 },
+    { name: 'element', repetition_type: 'REQUIRED', type: 'INT32' },
+  ];
+  const bytes = new ByteWriter();
+  const writer = new ParquetWriter({ writer: bytes, schema, statistics: false });
+  writer.write({ columnData: [{ name: 'x', data: [[1, 2], [], null] }] });
+  [outer, repeated, leaf].forEach((changes, index) => Object.assign(schema[index + 1], changes));
+  writer.finish();
+  return fileOf(bytes.getBytes());
+}
+
 describe('logical types', () => {
   test("DuckDB's", async () => {
     expect(await rowsOf('duckdb/types')).toEqual([
@@ -100,22 +116,6 @@ describe('older layouts', () => {
     ]);
   });
 
-  /** A list of one field is written in the usual way, and then described in the footer as another writer would. */
-  function describedAs(outer, repeated, leaf = {}) {
-    const schema = [
-      { name: 'root', num_children: 1 },
-      { name: 'x', repetition_type: 'OPTIONAL', converted_type: 'LIST', num_children: 1 },
-      { name: 'list', repetition_type: 'REPEATED', num_children: 1 },
-      { name: 'element', repetition_type: 'REQUIRED', type: 'INT32' },
-    ];
-    const bytes = new ByteWriter();
-    const writer = new ParquetWriter({ writer: bytes, schema, statistics: false });
-    writer.write({ columnData: [{ name: 'x', data: [[1, 2], [], null] }] });
-    [outer, repeated, leaf].forEach((changes, index) => Object.assign(schema[index + 1], changes));
-    writer.finish();
-    return fileOf(bytes.getBytes());
-  }
-
   test.each([
     ["Thrift's list", {}, { name: 'x_tuple' }, [[{ element: 1 }, { element: 2 }], [], null]],
     ['a list with only the newer annotation', { converted_type: undefined, logical_type: { type: 'LIST' } }, {}, [[1, 2], [], null]],
@@ -147,6 +147,15 @@ describe('pages', () => {
     const bytes = readFileSync(fixture('pyarrow/checksums'));
     bytes.write('w', bytes.indexOf('first'));
     await expect(read('parquet', fileOf(bytes))).rejects.toThrow(/column 'word': .*the checksum of a page is wrong/);
+  });
+
+  test('a page header that lacks the lengths of its levels is refused', async () => {
+    const bytes = readFileSync(fixture('pyarrow/pages-2')).with(70, 116);
+    await expect(read('parquet', fileOf(bytes))).rejects.toThrow(/column 'id': .*the header of a page does not fit it/);
+  });
+
+  test('a footer with a negative count of fields is refused', async () => {
+    await expect(read('parquet', describedAs({ num_children: -1 }, {}))).rejects.toThrow('its footer is damaged (a count is negative)');
   });
 
   test('damage at any byte before the footer gives the right records, or an error that names the column', async () => {

@@ -37,8 +37,13 @@ function lookUp(indexes: DecodedArray, dictionary: ArrayLike<unknown>): unknown[
 }
 
 function decodeData(header: PageHeader, body: Uint8Array, decoder: ColumnDecoder): ReturnType<typeof readDataPage> {
-  const { data_page_header: version1, uncompressed_page_size: size } = header;
-  if (!version1) return readDataPageV2(body, header, decoder);
+  const { data_page_header: version1, data_page_header_v2: version2, uncompressed_page_size: size } = header;
+  if (!version1) {
+    // No checksum covers a header, and hyparquet would loop for ever on one that lacks these lengths.
+    const levelBytes = version2!.repetition_levels_byte_length + version2!.definition_levels_byte_length;
+    if (!(levelBytes <= body.length)) throw new Error('the header of a page does not fit it');
+    return readDataPageV2(body, header, decoder);
+  }
   const data = readDataPage(decompressPage(body, size, decoder.codec, compressors), version1, decoder);
   // hyparquet takes all levels for run-length encoded.
   const isBitPacked =

@@ -1,5 +1,6 @@
 import { type ColumnMetaData, type FileMetaData, parquetMetadata, parquetSchema } from 'hyparquet';
 import type { RowGroup, SchemaTree } from 'hyparquet';
+import { markGeoColumns } from 'hyparquet/src/geoparquet.js';
 import type { FileReader } from '../../ports/index.ts';
 import type { ReadEnvironment, SourceFormat } from '../contract.ts';
 import { unreadable } from '../errors.ts';
@@ -27,7 +28,10 @@ async function readFooter(file: FileReader, path: string): Promise<FileMetaData>
   const length = tail.readUInt32LE(tail.length - TRAILER_BYTES) + TRAILER_BYTES;
   const footer = length > tail.length && length <= file.size ? await lastBytes(length) : tail;
   try {
-    const metadata = parquetMetadata(footer);
+    const metadata = parquetMetadata(footer, { geoparquet: false });
+    // With such a count, marking the geometry columns would never end.
+    if (metadata.schema.some(({ num_children = 0 }) => num_children < 0)) throw new Error('a count is negative');
+    markGeoColumns(metadata.schema, metadata.key_value_metadata);
     // This throws if the schema is not a whole tree.
     parquetSchema(metadata);
     return metadata;
