@@ -88,6 +88,20 @@ export class ReuseGuard {
   }
 }
 
+/** All that an iterable yields, each record as it was at the time. */
+export function recordsAsYielded(iterable: Iterable<unknown>): unknown[] {
+  if (Array.isArray(iterable)) return [...(iterable as unknown[])];
+  const guard = new ReuseGuard();
+  const records: unknown[] = [];
+  for (const record of iterable) {
+    records.push(typeof record === 'object' && record !== null ? guard.admit(record, records) : record);
+    if (records.length % WATCH_INTERVAL === 0) guard.endStride();
+  }
+  guard.endStride();
+  guard.finish();
+  return records;
+}
+
 function copyIfCheap(record: object): object | undefined {
   const flatBytes = roughSize(record);
   if (flatBytes > MAX_COPIED_FLAT_BYTES || estimateSize(record) - flatBytes > MAX_COPIED_OBJECT_BYTES) return undefined;

@@ -1,6 +1,7 @@
 import { checkValue, isFiniteNumber } from '../check/index.ts';
 import { encodeBatch, estimateBatchSize } from '../codec/index.ts';
 import { usableCores } from '../ports/machine.ts';
+import { recordsAsYielded } from '../pipeline/reuse-guard.ts';
 import type { Layout } from '../scheduler/plan.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import { isPartitionCount } from '../shuffle/partitioner.ts';
@@ -33,7 +34,7 @@ export function parallelize(
     test: (value) => typeof value === 'object' && value !== null && Symbol.iterator in value,
   });
   if (given !== undefined) checkValue('The partition count of parallelize()', given, isPartitionCount);
-  const all = [...records];
+  const all = recordsAsYielded(records);
   const partitionCount = given ?? Math.min(all.length, PIECES);
   const { batchBytes, maxBatchRecords } = scheduler.settings;
   const batchLength = Math.max(

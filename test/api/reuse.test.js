@@ -44,6 +44,11 @@ describe('an iterator that yields one object again and again', () => {
     for (const [name, use] of Object.entries(USES)) expect(await use(SOURCES[source](one)), name).toEqual(NUMBERS);
   });
 
+  it('gives parallelize() each record as it was yielded', async () => {
+    const { sc } = start({ backend: 'inline' });
+    for (const count of [1, 2, COUNT]) expect(await numbersOf(sc.parallelize(rows(count)))).toEqual(NUMBERS.slice(0, count));
+  });
+
   it('may keep the object inside a new one, reuse a buffer, start with a header, or be filtered', async () => {
     const one = onePartition();
     const nested = one.mapPartitions(function* () {
