@@ -14,6 +14,7 @@ export const BACKEND_NAMES = Object.keys(STARTERS) as BackendName[];
 export function createBackend(name: BackendName): Backend {
   const janitor = new Janitor();
   return {
+    isInline: name === 'inline',
     start: (setup, listener) => STARTERS[name](setup, listener, janitor),
     startLocal: startInline,
     flushOutput: OutputRelay.flush,

@@ -82,7 +82,9 @@ export async function loadModule({ id: name, esm }: ModuleName): Promise<{ expor
       // A loader such as tsx or Jest may have run an ES module its own way, and that is the copy that the program uses.
       const cached = require.cache[file]?.loaded ? require.cache[file] : undefined;
       const compiled = cached || !isProjectFile(file) ? undefined : importWithVite(file, { mocks: false });
-      if (cached) loaded.set(id, cached.exports);
+      // `require` would give Jest's mock of a built-in, while a reference is to the real one.
+      if (isBuiltin(file)) loaded.set(id, process.getBuiltinModule(file));
+      else if (cached) loaded.set(id, cached.exports);
       else if (compiled) loaded.set(id, await compiled);
       else loaded.set(id, esm ? await importerFor(from)(pathToFileURL(file).href) : require(file));
       // The driver does not know the format of a listed module that it has yet to load itself.

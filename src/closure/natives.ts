@@ -57,7 +57,7 @@ function dateFormatState(format: Intl.DateTimeFormat): object | undefined {
 
 const ERRORS = ['Error', 'TypeError', 'RangeError', 'SyntaxError', 'ReferenceError', 'EvalError', 'URIError'];
 const FORMATTERS = [
-  ...['Collator', 'DisplayNames', 'ListFormat'],
+  ...['Collator', 'DisplayNames', 'DurationFormat', 'ListFormat'],
   ...['NumberFormat', 'PluralRules', 'RelativeTimeFormat', 'Segmenter'],
 ];
 
@@ -89,8 +89,9 @@ export const NATIVES: Readonly<Record<string, Native>> = {
       Object.defineProperty(new DOMException(message, name), 'stack', { value: stack, writable: true }),
     opaque: true,
   },
-  ...Object.fromEntries([...ERRORS, 'AggregateError'].map((kind) => [kind, error(kind)])),
+  ...Object.fromEntries([...ERRORS, 'AggregateError', 'SuppressedError'].map((kind) => [kind, error(kind)])),
   ...Object.fromEntries(FORMATTERS.map((kind) => [kind, formatter(kind)])),
+  Locale: { state: String, create: (tag: string) => new Intl.Locale(tag), opaque: true },
   DateTimeFormat: { ...formatter('DateTimeFormat'), state: dateFormatState },
 };
 

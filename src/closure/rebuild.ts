@@ -5,6 +5,7 @@ import { loadModule } from './modules.ts';
 import type { Instantiate, Versions } from './parcel.ts';
 import { hasExposedPrivates } from './privates.ts';
 import { type Program, Reader } from './reader.ts';
+import { isSandboxed } from './realm.ts';
 import { Recent } from './recent.ts';
 import { fromBytes, type Message, type Tape, type TypeDescription } from './tape.ts';
 
@@ -51,7 +52,8 @@ async function load(
   for (const description of message.types ?? []) types.push(await typeFor(description));
   const factories = new Map([...new Set(message.functions)].map((code) => [code, compile(code)]));
   const functions = (message.functions ?? []).map((code) => ({ factory: factories.get(code)!, cells: code.cells }));
-  return { tape: join(runs), modules, types, functions };
+  // V8 deserialises into Node's own context, and arrays cut from the tape would belong there too.
+  return { tape: isSandboxed ? Array.from(join(runs)) : join(runs), modules, types, functions };
 }
 
 /** `flat` is many times slower than `concat`, which takes only so many arguments. */

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { dirname, isAbsolute, join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
@@ -9,7 +10,7 @@ import { importWithVite } from './vitest.ts';
 type Callable = (...args: unknown[]) => unknown;
 
 /** Vitest rewrites the specifier in `import()` to a path from a root that lies somewhere above the file. */
-function fromViteId(id: string, file: string): string {
+export function fromViteId(id: string, file: string): string {
   if (id.startsWith('/@fs/')) return fileURLToPath(`file:${id.slice('/@fs'.length)}`);
   if (id.startsWith('/@id/')) return id.slice('/@id/'.length);
   for (let root = file; id.startsWith('/') && root !== dirname(root); root = dirname(root)) {
@@ -23,6 +24,18 @@ function viteImport(id: string, file: string): Promise<unknown> {
   const specifier = isAbsolute(target) ? pathToFileURL(target).href : target;
   return importWithVite(target, { mocks: true }) ?? importerFor(file)(specifier);
 }
+
+const mocks = new Map<string, object>();
+
+/** Gives the id by which an executor in this very thread finds a test's mock. */
+export function idOfMock(mock: object): string {
+  const id = [...mocks].find(([, known]) => known === mock)?.[0] ?? randomUUID();
+  mocks.set(id, mock);
+  return id;
+}
+
+export const USE_INLINE =
+  "Use createContext({ backend: 'inline' }) or set STAGELET_BACKEND=inline, so that tasks run in the test's own thread.";
 
 /** Values that cannot be copied, but can be made again from inputs that can. */
 export const RECIPES = {
@@ -42,6 +55,10 @@ export const RECIPES = {
     resolve: (specifier: string) => resolverFor(file)(specifier),
   }),
   privates: privateView,
+  /** What Babel and SWC wrap a `require` in for `import()`. Their own function keeps a WeakMap, which cannot travel. */
+  namespace: (): object => (exports: { __esModule?: boolean } | undefined, asNodeDoes?: boolean) =>
+    exports?.__esModule && !asNodeDoes ? exports : { ...exports, default: exports },
+  mock: (id: string): object => mocks.get(id) ?? missing(`A task called a mock that only the test has. ${USE_INLINE}`),
   /** The executor's global object, under the globals that the program set on the driver. */
   globals: (own: object): object =>
     new Proxy(own, {

@@ -7,10 +7,16 @@ import { createRequire } from './require.ts';
 
 /** What Vitest puts among the globals of a test. */
 interface VitestGlobals {
-  __vitest_worker__?: { config: { root: string } };
+  __vitest_worker__?: {
+    config: { root: string };
+    evaluatedModules?: { idToModuleMap: Map<string, { exports?: unknown }> };
+  };
   __vitest_mocker__?: {
     moduleRunner: { import(id: string): Promise<unknown> };
     importActual(id: string, importer: string): Promise<unknown>;
+    getMockerRegistry(): { registryById: Map<string, { raw: string }> };
+    /** `pendingIds` is what `vi.doMock` asked for since the last import. */
+    constructor: { pendingIds: { action: string; id: string }[] };
   };
 }
 
@@ -26,6 +32,21 @@ const vitest = globalThis as VitestGlobals;
 
 /** The project's folder, if this thread runs a test of Vitest. */
 export const vitestRoot = (): string | undefined => vitest.__vitest_worker__?.config.root;
+
+/** The modules that the test has mocked, by Vitest's id for each, with the name that the test used. */
+export function vitestMocks(): Map<string, string> | undefined {
+  const mocker = vitest.__vitest_mocker__;
+  if (!mocker) return undefined;
+  const settled = Array.from(mocker.getMockerRegistry().registryById, ([id, { raw }]) => [id, raw] as const);
+  const pending = mocker.constructor.pendingIds.filter(({ action }) => action === 'mock');
+  return new Map([...settled, ...pending.map(({ id }) => [id, id] as const)]);
+}
+
+/** Whether the object is the exports of a module that Vitest has run, or that the factory given to `vi.mock` made. */
+export const isVitestModule = (value: object): boolean =>
+  [...(vitest.__vitest_worker__?.evaluatedModules?.idToModuleMap.values() ?? [])].some(
+    ({ exports }) => exports === value,
+  );
 
 let viteRoot: string | undefined;
 let server: Promise<ViteServer> | undefined;

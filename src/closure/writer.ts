@@ -1,4 +1,5 @@
 import { inspect, types } from 'node:util';
+import { tracksLength } from './buffers.ts';
 import { chainOf, hasSlots, isViewKind, kindOfPrototype, NATIVES, nounFor } from './natives.ts';
 import { STAYS, type StaysReason } from './parcel.ts';
 import { Flag, Integrity, NONE, Op, type Tape, USUAL } from './tape.ts';
@@ -246,14 +247,23 @@ export abstract class Writer {
     }
     if (!ArrayBuffer.isView(value)) this.refuse(`an imitation of ${nounFor(value)}`);
     let { buffer, byteOffset } = value;
-    if (this.isolates(value, kind)) {
+    const isTracking = tracksLength(value);
+    if (!isTracking && this.isolates(value, kind)) {
       buffer = new Uint8Array(buffer, byteOffset, value.byteLength).slice().buffer;
       byteOffset = 0;
     }
     this.need(buffer, () => '.buffer');
     const length = kind === 'DataView' ? value.byteLength : (value as Uint8Array).length;
     if (prototype) this.tape.push(null, Op.aside);
-    this.emit(value, Op.view, kind, this.distanceTo(buffer), byteOffset, length, this.distanceTo(prototype));
+    this.emit(
+      value,
+      Op.view,
+      kind,
+      this.distanceTo(buffer),
+      byteOffset,
+      isTracking ? undefined : length,
+      this.distanceTo(prototype),
+    );
     // Only a subclass is searched for further properties, since listing the keys takes as long as the view is.
     if (!prototype) return;
     const keys = Reflect.ownKeys(value).slice(kind === 'DataView' ? 0 : length);

@@ -79,6 +79,8 @@ export interface Cluster {
 export interface Backend {
   /** Absent where any number of executors can be started. */
   readonly cluster?: Cluster;
+  /** Whether every executor runs in the driver's own thread. */
+  readonly isInline?: boolean;
   start(setup: ExecutorSetup, listener: ExecutorListener): ExecutorLink;
   /** Starts an executor in the driver's own thread, for local runs. */
   startLocal(setup: ExecutorSetup, listener: ExecutorListener): ExecutorLink;

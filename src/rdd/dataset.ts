@@ -71,8 +71,8 @@ export function following({ node }: Dataset): Pick<Layout, 'parents' | 'partitio
 }
 
 /** Packs a value as it is now, so that a partition that is computed again later sees the same. */
-export function packValue({ ports, preparation }: Scheduler, value: unknown, name: string): Parcel {
-  return capture(value, { name, warn: ports.warn, settings: preparation?.settingsWatch });
+export function packValue({ ports, preparation, backend }: Scheduler, value: unknown, name: string): Parcel {
+  return capture(value, { name, warn: ports.warn, settings: preparation?.settingsWatch, isInline: backend.isInline });
 }
 
 export function packFunction(scheduler: Scheduler, fn: unknown, method: string): Parcel {

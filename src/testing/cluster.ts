@@ -113,6 +113,7 @@ export class Host {
 
 /** The port for messages, with every executor in this thread. */
 export class Cluster implements Backend {
+  readonly isInline = true;
   readonly hosts = new Map<string, Host>();
   /** Paths that must be gone by the time that the context has stopped. */
   readonly temporaryPaths: string[] = [];

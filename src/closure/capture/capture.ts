@@ -11,6 +11,7 @@ import { identitiesIn } from './identities.ts';
 import { asOneInspection } from './inspector.ts';
 import { pack, type Packer } from './packer.ts';
 import type { SettingsWatch } from './settings.ts';
+import { refuseMocks } from './mock-check.ts';
 
 export interface CaptureOptions {
   /** What is being sent, such as `the function passed to map()`. */
@@ -18,6 +19,8 @@ export interface CaptureOptions {
   readonly warn?: (message: string) => void;
   /** Checks that executors have the settings of the packages that it uses. */
   readonly settings?: SettingsWatch;
+  /** Whether tasks run in this very thread, and so can use the mocks of a test. */
+  readonly isInline?: boolean;
 }
 
 const parts = new Map<string, WeakRef<Part>>();
@@ -64,9 +67,10 @@ function captureValue(value: unknown, options: CaptureOptions): Parcel {
   return { ...entry.parcel! };
 }
 
-function captureAfresh(value: unknown, { name, warn, settings }: CaptureOptions): Parcel {
+function captureAfresh(value: unknown, { name, warn, settings, isInline }: CaptureOptions): Parcel {
   return asOneInspection(() => {
     const packer = pack(value, { subject: name, warn });
+    if (!isInline) refuseMocks(packer, name, warn);
     if (warn) settings?.check(packer, name, warn);
     const identities = typeof value === 'function' ? identitiesIn(packer, value, name) : undefined;
     return { ...parcelOf(packer), identities };
@@ -107,5 +111,5 @@ export const capture = /* @__PURE__ */ (() => {
 /** Does the one-off work of the first capture. */
 export function warmUp(): void {
   const factor = [2];
-  capture((x: number) => Math.abs(x) * factor[0]!, { name: 'a trial function' });
+  capture((x: number) => Math.abs(x) * factor[0]!, { name: 'a trial function', isInline: true });
 }

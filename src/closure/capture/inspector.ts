@@ -1,6 +1,7 @@
 import { type Runtime, Session } from 'node:inspector';
+import { setImmediate } from 'node:timers';
 import { ClosureError } from '../errors.ts';
-import { mainGlobal } from '../realm.ts';
+import { isSandboxed, mainGlobal } from '../realm.ts';
 
 /** One of the scopes that a function closes over, with a snapshot of its variables. */
 export interface Scope {
@@ -49,6 +50,8 @@ export function session(): Session {
       const advice = 'Run a Node that has the inspector, and without --permission.';
       throw new ClosureError(`Cannot read what functions capture without node:inspector. ${advice}`, '', { cause });
     }
+    // A session would keep a sandbox in memory after its test file has ended.
+    if (isSandboxed) setImmediate(disconnect);
     // The inspector evaluates in Node's own context, whichever one stagelet was loaded into.
     Reflect.set(mainGlobal, Symbol.for('stagelet.hatch'), hatch);
     const expression = `this[Symbol.for('stagelet.hatch')]`;
@@ -56,6 +59,11 @@ export function session(): Session {
     Reflect.deleteProperty(mainGlobal, Symbol.for('stagelet.hatch'));
   }
   return connected;
+}
+
+function disconnect(): void {
+  connected?.disconnect();
+  connected = undefined;
 }
 
 export function post<T>(method: string, params: object = {}): T {

@@ -1,6 +1,7 @@
 import { constructorOf, kindOfPrototype } from '../natives.ts';
 import { type Handle, TRAVEL } from '../parcel.ts';
 import { type Frame, INTO, pathTo } from '../trail.ts';
+import { bundledPackage, isMinified, markExternal } from './bundles.ts';
 import { StandIn } from './narrowing.ts';
 import { behaviourOf, isUsers } from './origin.ts';
 import { Variable } from './variables.ts';
@@ -39,8 +40,18 @@ export function packageValueAround(frame: Frame | undefined): Frame | undefined 
 const isPerExecutor = ({ holder }: Frame): boolean =>
   !!holder && TRAVEL in holder && (holder as Handle)[TRAVEL]().kind === 'perExecutor';
 
-/** `advice` is the remedy for this kind of value. It cannot be followed where the value is a part of what a package made. */
+/** `advice` is the remedy for this kind of value. Nobody can follow it inside a package that was bundled. */
 export function remedyAt(frame: Frame | undefined, advice: string | undefined): string {
+  const sites = framesAround(frame).flatMap(({ holder }) => (holder instanceof Variable ? holder.site : []));
+  const bundled = sites.map(bundledPackage).findLast(Boolean);
+  if (bundled) return `It belongs to the package '${bundled}', which was bundled. Mark that ${markExternal(bundled)}`;
+  const remedy = unbundledRemedyAt(frame, advice);
+  if (!sites.some(isMinified) || remedy.includes(markExternal())) return remedy;
+  return `${remedy} If it belongs to a package that was bundled, mark that ${markExternal()}`;
+}
+
+/** `advice` cannot be followed where the value is a part of what a package made. */
+function unbundledRemedyAt(frame: Frame | undefined, advice: string | undefined): string {
   const outer = packageValueAround(frame);
   if (advice && !outer) return advice;
   const path = pathTo(outer ? outer.parent && { ...outer.parent, index: outer.parentIndex } : frame);

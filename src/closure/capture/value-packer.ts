@@ -4,15 +4,17 @@ import { intrinsicPath } from '../intrinsics.ts';
 import { constructorOf, isWeakCollection, kindOfPrototype } from '../natives.ts';
 import { type Handle, TRAVEL } from '../parcel.ts';
 import { revived } from '../reader.ts';
-import { madeFrom, type RecipeName } from '../recipes.ts';
+import { idOfMock, madeFrom, type RecipeName } from '../recipes.ts';
 import { idOfSymbol } from '../symbols.ts';
 import { GLOBAL, INTRINSIC, type ModuleName, Op, USUAL } from '../tape.ts';
 import { type Frame, INTO } from '../trail.ts';
 import { type Property, Writer } from '../writer.ts';
+import { bundledMonolith } from './bundles.ts';
 import { importedExport } from './imported-exports.ts';
 import { internalsOf } from './inspector.ts';
 import { lateMembersOf } from './late-members.ts';
 import { ownProperties, privateProperties } from './members.ts';
+import { isMock } from './mocks.ts';
 import { configurationsOf } from './module-scope.ts';
 import { enterPackageOf, hiddenState, isInternal, referenceTo, secretsOf } from './origin.ts';
 import { entryOf, type Reference, weakCollectionsAround } from './references.ts';
@@ -20,6 +22,8 @@ import { framesAround, packageValueAround, remedyAt, variableAround } from './re
 import type { Script } from './scripts.ts';
 import { Obstacle, Pointer, type Slot } from './variables.ts';
 import { WeakEntries } from './weak-entries.ts';
+
+const NAMESPACE_HELPER = /^_interop(?:RequireWildcard|_require_wildcard)$/;
 
 /** Holds members that a task may never use, so that one which cannot travel fails only the task that does. */
 class Spare {}
@@ -35,6 +39,8 @@ export abstract class ValuePacker extends Writer {
   readonly privates = new Map<object, Property[]>();
   /** The values that recipes were written from. */
   readonly inputs = new Map<object, readonly unknown[]>();
+  /** The paths to the mocks of a test, which only an executor in the driver's thread can use. */
+  readonly mocks: string[] = [];
   protected makesTypes = false;
   readonly #subject: string;
   readonly #isLenient: boolean;
@@ -111,6 +117,7 @@ export abstract class ValuePacker extends Writer {
     if (prototype === Pointer.prototype) return this.reference(value, (value as Pointer).reference);
     const intrinsic = intrinsicPath(value);
     if (intrinsic) return this.referenced.add(value) && this.emit(value, Op.reference, INTRINSIC, intrinsic);
+    if (isMock(value)) return this.#mock(value);
     const made = madeFrom.get(value);
     if (made) return this.recipe(value, made[0], made.slice(1));
     const isProxy = types.isProxy(value);
@@ -120,7 +127,12 @@ export abstract class ValuePacker extends Writer {
       if (TRAVEL in value && !type) return this.#handle(value as Handle);
       if (revived.has(value)) this.refuse('a broadcast, an accumulator or a perExecutor value of a running task');
     }
-    if (typeof value === 'function' && !isProxy) return this.function(value);
+    if (typeof value === 'function' && !isProxy) {
+      if (NAMESPACE_HELPER.test(String(Object.getOwnPropertyDescriptor(value, 'name')?.value)))
+        return this.recipe(value, 'namespace', []);
+      const monolith = bundledMonolith(value);
+      return monolith ? this.refuse(monolith.what, monolith.advice) : this.function(value);
+    }
 
     const reference = referenceTo(value, () => variableAround(this.frame));
     if (reference) return type ? this.#foreignPrototype(value, type, reference) : this.reference(value, reference);
@@ -132,6 +144,13 @@ export abstract class ValuePacker extends Writer {
       return this.emit(value, Op.weak, types.isWeakMap(value) ? 'WeakMap' : 'WeakSet');
     }
     return false;
+  }
+
+  #mock(mock: object): true {
+    this.mutable();
+    this.mocks.push(this.path);
+    this.referenced.add(mock);
+    return this.recipe(mock, 'mock', [idOfMock(mock)]);
   }
 
   #uniqueSymbol(symbol: symbol): boolean {
