@@ -10,7 +10,7 @@ export interface Describer {
   /** Whether a function or a symbol, which a record holds in `holder`, belongs to a package and can be described. */
   isPackagesOwn(value: WeakKey, holder: object | undefined): boolean;
   /** The value of a module-level variable that a function sees. */
-  variableSeenBy(fn: object, name: string): unknown;
+  variableSeenBy(fn: object, name: string, mayChange: boolean): unknown;
 }
 
 export let describer: Describer | undefined;

@@ -48,9 +48,9 @@ function supply(target: object, source: object): void {
   }
 }
 
-function follow(holder: unknown, step: Step): unknown {
+function follow(holder: unknown, step: Step, mayChange: boolean): unknown {
   if (typeof step === 'string') return (holder as Record<string, unknown> | undefined)?.[step];
-  return typeof holder === 'function' ? describer!.variableSeenBy(holder, step.variable) : undefined;
+  return typeof holder === 'function' ? describer!.variableSeenBy(holder, step.variable, mayChange) : undefined;
 }
 
 /** Builds one copy of the graph on a tape. */
@@ -272,10 +272,14 @@ export class Reader {
         : index === INTRINSIC
           ? { id: 'stagelet', exports: intrinsics() }
           : this.#program.modules[index]!;
-    const value = path.reduce(follow, exports);
-    // An export of the program's own module may be a variable that has no value yet.
-    if (value !== undefined || (isImportedId(id) && path.length === 1 && (path[0] as string) in (exports as object)))
-      return value;
+    const isProgramsOwn = isImportedId(id);
+    const holder = path.slice(0, -1).reduce((found: unknown, step) => follow(found, step, isProgramsOwn), exports);
+    const last = path.at(-1);
+    const value = last === undefined ? holder : follow(holder, last, isProgramsOwn);
+    // In one of the program's own modules, a variable may have no value yet.
+    const isUnset =
+      isProgramsOwn && Object(holder) === holder && (typeof last !== 'string' || last in (holder as object));
+    if (value !== undefined || isUnset) return value;
     const name = path.map((step) => (typeof step === 'string' ? step : `(${step.variable})`)).join('.');
     throw new Error(
       `'${packageNameOf(id)}' has no ${name} here, though it had on the driver. Use the same version ` +

@@ -4,6 +4,7 @@
 //   values    what it makes at module level, by name
 //   use       the function passed to map(), over `input`
 //   record    functions that `make` one of the package's values from an input, and `read` it after a shuffle
+//   logs      whether it prints a line for each record
 // `expects` says what stagelet answers before any remedy is followed, if that is not simply the driver's answer.
 
 const PEOPLE = [{ id: 'a1', email: 'ann@example.com', age: '31' }, { id: 7, email: 'nobody', age: -1 }];
@@ -240,6 +241,7 @@ export const CASES = {
     values: { logger: `pino({ level: 'warn' }).child({ part: 'job' })` },
     input: [1, 2],
     use: `(n) => (logger.warn({ n }, 'seen'), [logger.level, logger.bindings()])`,
+    logs: true,
     expects: 'refusal',
   },
   winston: {
@@ -247,6 +249,7 @@ export const CASES = {
     values: { logger: `winston.createLogger({ level: 'warn', format: winston.format.json(), transports: [new winston.transports.Console()] })` },
     input: [1, 2],
     use: `(n) => (logger.warn('seen', { n }), logger.isInfoEnabled())`,
+    logs: true,
     expects: 'refusal',
   },
   debug: {
@@ -308,6 +311,7 @@ export const CASES = {
     values: { sources: `new Minimatch('src/**/*.{js,ts}')`, isTest: `minimatch.filter('*.test.js', { matchBase: true })` },
     input: ['src/a/b/c.test.js', 'docs/a.md'],
     use: `(path) => [sources.match(path), isTest(path)]`,
+    expects: 'refusal',
   },
   immutable: {
     imports: `import { List, Map, Record } from 'immutable';`,

@@ -22,7 +22,8 @@ import {
 } from './references.ts';
 import type { Reference } from './references.ts';
 import { type Script, scriptAt, textOf } from './scripts.ts';
-import { variableAt } from './surroundings.ts';
+import { nodesAround, variableAt } from './surroundings.ts';
+import { runsLater } from './syntax.ts';
 
 // A value that a package made leads, through its closures, into the module-level variables of the package. An executor
 // has those already, in its own copy of the module. It finds one that is not exported in the scopes of a function that is.
@@ -81,6 +82,18 @@ const referenceIn = ({ anchor: { module, path } }: ModuleScope, variable: string
   path: [...path, { variable }],
 });
 
+/** Where an executor finds the variable that a name means at a place, if it is one of the module's own. */
+export function moduleVariableAt(script: Script, location: Location, name: string): Reference | undefined {
+  const scope = enterModule(script);
+  const variable = scope?.values.has(name) ? declarationOf(scope, name) : undefined;
+  if (!variable || variable !== variableAt(script, location, name)) return undefined;
+  const around = nodesAround(script, variable.identifiers[0]?.range![0] ?? 0);
+  const isLocal = around.some(
+    (node, i) => node === (variable.scope.variableScope.block as unknown) && runsLater(node, around[i - 1]),
+  );
+  return isLocal ? undefined : referenceIn(scope!, name);
+}
+
 function keep(value: unknown, place: Kept, depth = 0): void {
   if (!canBeKey(value) || kept.has(value) || types.isProxy(value)) return;
   kept.set(value, place);
@@ -116,8 +129,8 @@ function isConfiguration(scope: ModuleScope, name: string, value: unknown): bool
 }
 
 /** The value of a variable that a function of this process sees, as `enterModule` named it on another. */
-export function variableSeenBy(fn: object, name: string): unknown {
-  if (!seenBy.has(fn)) seenBy.set(fn, valuesIn(internalsOf(fn).scopes));
+export function variableSeenBy(fn: object, name: string, mayChange: boolean): unknown {
+  if (mayChange || !seenBy.has(fn)) seenBy.set(fn, valuesIn(internalsOf(fn).scopes));
   return seenBy.get(fn)!.get(name);
 }
 

@@ -48,7 +48,7 @@ function scriptOf(fn: object): Script | undefined {
 
 export function isUsers(fn: object): boolean {
   const script = scriptOf(fn);
-  return script !== undefined && !isNodeScript(script) && !script.packageFolder;
+  return script !== undefined && !isNodeScript(script) && !isImported(script);
 }
 
 /** Whether each executor has its own copy of the script's module. */

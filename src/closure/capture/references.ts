@@ -198,11 +198,23 @@ function namespaceOf(file: string): unknown {
   }
 }
 
+interface VitestWorker {
+  evaluatedModules?: { getModulesByFile(file: string): Set<{ exports?: unknown }> | undefined };
+}
+
+/** Vitest runs a project's own modules itself, and keeps their exports. */
+function exportsInVitest(file: string): unknown {
+  const worker = Reflect.get(globalThis, '__vitest_worker__') as VitestWorker | undefined;
+  return [...(worker?.evaluatedModules?.getModulesByFile(file.replaceAll('\\', '/')) ?? [])][0]?.exports;
+}
+
 /** The loaded module from whose file a script is. The script may be that of a function rebuilt from the file. */
 export function moduleAt({ file }: Script): { script: Script; name: ModuleName; exports: unknown } | undefined {
   const script = file === undefined ? undefined : scriptOfFile(file);
   if (!script || script.url.includes('?')) return undefined;
-  const exports = script.isModule ? attempt(() => namespaceOf(file!)) : commonJsCache()[file!]?.exports;
+  const exports = script.isModule
+    ? attempt(() => namespaceOf(file!))
+    : (commonJsCache()[file!]?.exports ?? exportsInVitest(file!));
   if (exports === undefined) return undefined;
   return { script, name: { id: importedModuleAt(file)?.id ?? file!, esm: script.isModule }, exports };
 }

@@ -5,7 +5,7 @@ import { type Import, importIn, packageIn, type Resolve, specifierLoadedBy } fro
 import { type Script, textOf } from './scripts.ts';
 import { fileNameFor, mapStack } from './stack.ts';
 import { declarationsOf, programOf } from './surroundings.ts';
-import { childrenOf } from './syntax.ts';
+import { childrenOf, runsLater } from './syntax.ts';
 
 // Finds the statements of a script that give settings to a package: those that assign through an import of it, call
 // through one and drop the result, or import a part of it for its effect alone.
@@ -54,19 +54,9 @@ class Search {
     }
     this.#resolve = (identifier) => variables.get(identifier);
     const program = programOf(script);
-    // Test runners wrap a module in a function that spans the whole script.
-    const isWrapper = (node: AnyNode): boolean =>
-      node.start < 400 &&
-      textOf(script)
-        .slice(node.end)
-        .replace(/\/\/.*/g, '')
-        .replace(/[\s)};]/g, '') === '' &&
-      'params' in node &&
-      node.params.length > 4;
     const visit = (node: AnyNode, inFunction: boolean): void => {
       this.#look(node, inFunction);
-      const inside = inFunction || ('params' in node && !isWrapper(node));
-      for (const child of childrenOf(node)) visit(child, inside);
+      for (const child of childrenOf(node)) visit(child, inFunction || runsLater(child, node));
     };
     if (program) visit(program, false);
   }

@@ -34,3 +34,10 @@ export function rebindsThis(parent: AnyNode, child: AnyNode): boolean {
   if (parent.type === 'PropertyDefinition') return child === parent.value;
   return parent.type === 'FunctionExpression' || parent.type === 'FunctionDeclaration' || parent.type === 'StaticBlock';
 }
+
+/** Whether the node is a function that may run later, unlike those in which compilers and test runners wrap a module. */
+export function runsLater(node: AnyNode, parent: AnyNode | undefined): boolean {
+  const isWrapper =
+    parent?.type === 'ExpressionStatement' || (parent?.type === 'CallExpression' && parent.callee === node);
+  return 'params' in node && !isWrapper;
+}

@@ -1,13 +1,15 @@
 import { Name } from '../compile.ts';
-import { importedModules } from '../imported-modules.ts';
+import { importedModuleAt, importedModules } from '../imported-modules.ts';
 import { workingFile } from '../modules.ts';
 import { chainOf, isNativeCode } from '../natives.ts';
 import { madeFrom, type RecipeName } from '../recipes.ts';
 import type { VariableUse } from './analyse.ts';
 import type { Site } from './code.ts';
 import { scopeNumbers } from './heap.ts';
+import { importedExport } from './imported-exports.ts';
 import { importHeldBy, namesFile } from './imports.ts';
 import { type Internals, type Scope, UNINITIALISED } from './inspector.ts';
+import { moduleVariableAt } from './module-scope.ts';
 import { isUsers } from './origin.ts';
 import { thisOf } from './receiver.ts';
 import { isStandardGlobal, type Reference } from './references.ts';
@@ -109,21 +111,42 @@ export function variablesOf(fn: object, site: Site, internals: () => Internals, 
       const own = name === 'globalThis' || name === 'global' ? programGlobals(global, use, site.source) : [];
       return own.length > 0 ? plain(recipe('globals', Object.fromEntries(own))) : [];
     }
+    const isExecutorsOwn = !use.assigned && importedModuleAt(site.script.file);
+    const own = isExecutorsOwn && moduleVariableAt(site.script, site.location, name);
+    if (own) return plain(new Pointer(own));
     let value = read(scope, name);
-    if (Object(value) !== value && scope.description === 'Module') value = importedValue(site, name) ?? value;
+    const imported = importedValue(site, name, value);
+    if (imported) return plain(imported);
     if (isRequire(value) && !madeFrom.has(value as object)) return plain(recipe('require', file));
     if (value === undefined && isDeclaredLater(site.script, site.location, name)) value = LATE;
     return [new Variable(fn, site, name, value, scope, scopes.length - 1 - index)];
   });
 }
 
-/** An object is known for an export by its identity. A number or a string is known only by the `import` that names it. */
-function importedValue({ script, location }: Site, name: string): Pointer | undefined {
+/**
+ * What stands for an import of a module in `importOnExecutors`. An exported object is known by its identity, but a number
+ * or a string only by the import that names it, and so is the wrapper that a compiler puts around a module.
+ */
+function importedValue({ script, location, analysis }: Site, name: string, value: unknown): object | undefined {
   const modules = importedModules();
-  const variable = modules.length > 0 ? variableAt(script, location, name) : undefined;
-  const found = variable?.defs[0]?.type === 'ImportBinding' ? importHeldBy(variable, () => undefined) : undefined;
-  const module = found && modules.find(({ file, esm }) => esm && namesFile(found.specifier, script, file));
-  return module && new Pointer({ module: { id: module.id, esm: true }, path: [found.path[0] ?? 'default'] });
+  const isKnown = (held: unknown): boolean => Object(held) === held && !!importedExport(held as object);
+  const variable = modules.length > 0 && !isKnown(value) ? variableAt(script, location, name) : undefined;
+  if (!variable || variable.references.some((mention) => mention.isWrite() && !mention.init)) return undefined;
+  const found = importHeldBy(variable, () => undefined);
+  const listed = found && modules.find(({ file }) => namesFile(found.specifier, script, file));
+  if (!listed) return undefined;
+  const pointer = (path: readonly string[]): Pointer =>
+    new Pointer({ module: { id: listed.id, esm: listed.esm }, path });
+  if (found.path.length > 0) return pointer(found.path);
+  const { whole, members } = analysis.free.get(name)!;
+  const definition = variable.defs[0]!.node as { type: string };
+  if (whole || definition.type === 'ImportDefaultSpecifier') {
+    return pointer(definition.type === 'ImportDefaultSpecifier' && listed.esm ? ['default'] : []);
+  }
+  const memberOf = (key: string): unknown => Reflect.get(value as object, key);
+  return Object.fromEntries(
+    [...members.keys()].map((key) => [key, isKnown(memberOf(key)) ? memberOf(key) : pointer([key])]),
+  );
 }
 
 function read({ object }: Scope, name: string): unknown {

@@ -1,0 +1,48 @@
+import { execFileSync } from 'node:child_process';
+import { once } from 'node:events';
+import { chownSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { dirname, join } from 'node:path';
+import { TestCluster } from '../cluster/processes.js';
+
+async function listen(handler) {
+  const server = createServer(handler).listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  return server;
+}
+
+async function freePort() {
+  const server = await listen();
+  const { port } = server.address();
+  await once(server.close(), 'close');
+  return port;
+}
+
+/** Starts an HTTP server, PostgreSQL and Redis on this machine. `env` has their URLs. */
+export async function startServers({ postgres, redis }) {
+  const programs = new TestCluster();
+  const http = await listen(({ url, headers }, response) => {
+    response.setHeader('content-type', 'application/json').end(JSON.stringify([url, headers['x-caller']]));
+  });
+  const close = () => (http.close().closeAllConnections(), programs.close());
+  try {
+    // PostgreSQL refuses to run as root.
+    const user = process.getuid?.() === 0 ? { uid: 65534, gid: 65534 } : {};
+    if (user.uid) chownSync(programs.folder, user.uid, user.gid);
+    const [data, options] = [join(programs.folder, 'data'), { ...user, cwd: programs.folder }];
+    execFileSync(join(dirname(postgres), 'initdb'), ['-D', data, '-U', 'test', '-A', 'trust', '--no-sync', '--no-locale'], options);
+    const postgresPort = await freePort();
+    await programs.run([postgres, '-D', data, '-h', '127.0.0.1', '-p', postgresPort, '-k', ''], options).said(/ready to accept/);
+    const redisPort = await freePort();
+    await programs.run([redis, '--bind', '127.0.0.1', '--port', redisPort, '--save', ''], options).said(/Ready to accept/);
+    const env = {
+      HTTP_URL: `http://127.0.0.1:${http.address().port}`,
+      POSTGRES_URL: `postgres://test@127.0.0.1:${postgresPort}/postgres`,
+      REDIS_URL: `redis://127.0.0.1:${redisPort}`,
+    };
+    return { env, close };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}
