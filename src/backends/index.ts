@@ -18,7 +18,7 @@ export function createBackend(name: BackendName): Backend {
     start: (setup, listener) => STARTERS[name](setup, listener, janitor),
     startLocal: startInline,
     flushOutput: OutputRelay.flush,
-    removeOnExit: (path) => janitor.watch({ path }),
+    removeOnExit: (path, restoreTo) => janitor.watch({ path, restoreTo }),
     async close() {
       // Disposing of perExecutor values may have printed something.
       await OutputRelay.flush(false);

@@ -1,11 +1,11 @@
 import { spawn } from 'node:child_process';
 import type { ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, rmSync } from 'node:fs';
+import { existsSync, renameSync, rmSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import type { Cancel } from '../ports/index.ts';
 
-type Leftover = { pid: number } | { threadId: number } | { path: string };
+type Leftover = { pid: number } | { threadId: number } | { path: string; restoreTo?: string };
 
 /**
  * Its stdin ends when the driver does, even by SIGKILL. Each line lists all that there is to clear up then. It is a
@@ -18,10 +18,19 @@ process.stdin.setEncoding('utf8').on('data', (more) => { text = (text + more).sp
   const leftovers = JSON.parse(text.split('\\n').at(-2) ?? '[]');
   const quietly = (work) => { try { work(); } catch {} };
   for (const { pid } of leftovers) if (pid) quietly(() => process.kill(pid, 'SIGKILL'));
-  const sweep = () => { for (const { path } of leftovers) if (path) quietly(() => require('fs').rmSync(path, { recursive: true, force: true })); };
+  const { existsSync, renameSync, rmSync } = require('fs');
+  const clear = ({ path, restoreTo }) =>
+    restoreTo && !existsSync(restoreTo) ? renameSync(path, restoreTo) : rmSync(path, { recursive: true, force: true });
+  const sweep = () => { for (const leftover of leftovers) if (leftover.path) quietly(() => clear(leftover)); };
   sweep();
   setTimeout(sweep, 50);
 });`;
+
+/** The script has a copy of this, since it can import nothing of the package. */
+function clear({ path, restoreTo }: Extract<Leftover, { path: string }>): void {
+  if (restoreTo !== undefined && !existsSync(restoreTo)) renameSync(path, restoreTo);
+  else rmSync(path, { recursive: true, force: true });
+}
 
 const janitors = new Set<Janitor>();
 const sweepAll = (): void => janitors.forEach((janitor) => janitor.sweep());
@@ -44,8 +53,7 @@ export class Janitor {
   sweep(): void {
     try {
       for (const leftover of this.#leftovers) if ('pid' in leftover) process.kill(leftover.pid, 'SIGKILL');
-      for (const leftover of this.#leftovers)
-        if ('path' in leftover) rmSync(leftover.path, { recursive: true, force: true });
+      for (const leftover of this.#leftovers) if ('path' in leftover) clear(leftover);
       // An executor may have been in the middle of making a file, and a thread can make more until the process is gone.
       const mayRemain = (leftover: Leftover): boolean =>
         'threadId' in leftover || ('path' in leftover && existsSync(leftover.path));

@@ -68,6 +68,8 @@ export interface Disk {
   /** Renames a file or folder, unless the target exists. Says whether it did. */
   publish(from: string, to: string): Promise<boolean>;
   exists(path: string): Promise<boolean>;
+  /** The names of the files and folders in a folder. */
+  namesIn(folder: string): Promise<string[]>;
   /** The absolute path of something that exists, with no links in it. */
   realPath(path: string): Promise<string>;
   /** Removes a file or a whole folder, if it is there. */

@@ -99,6 +99,7 @@ export const nodeDisk: Disk = {
   },
   publish,
   exists: async (path) => fs.existsSync(path),
+  namesIn: async (folder) => fs.readdirSync(folder),
   realPath: async (path) => fs.realpathSync.native(path),
   async remove(path) {
     fs.rmSync(path, { recursive: true, force: true, maxRetries: 3 });

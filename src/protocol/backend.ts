@@ -86,8 +86,11 @@ export interface Backend {
   startLocal(setup: ExecutorSetup, listener: ExecutorListener): ExecutorLink;
   /** Settles when what tasks have printed so far has left the driver. `isIdle` says that no attempt is running. */
   flushOutput?(isIdle: boolean): Promise<void>;
-  /** Until cancelled, the path is removed if the driver ends, however it ends. */
-  removeOnExit(path: string): Cancel;
+  /**
+   * Until cancelled, the path is removed if the driver ends, however it ends. A path that was moved aside from
+   * `restoreTo` is moved back instead, unless something has taken its place.
+   */
+  removeOnExit(path: string, restoreTo?: string): Cancel;
   /** Called once every executor has exited. */
   close(): Promise<void>;
 }

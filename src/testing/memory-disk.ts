@@ -1,4 +1,4 @@
-import { dirname } from 'node:path';
+import { basename, dirname } from 'node:path';
 import type { Disk, FileReader, FileWriter } from '../ports/index.ts';
 import { isWithin } from '../ports/paths.ts';
 import type { Report } from './failure.ts';
@@ -52,6 +52,10 @@ export class MemoryDisk {
       },
       publish: (from, to) => user.defer(() => this.#publish(from, to)),
       exists: async (path) => this.has(path),
+      namesIn: async (folder) =>
+        [...this.files.keys(), ...this.#folders]
+          .filter((path) => path !== folder && dirname(path) === folder)
+          .map((path) => basename(path)),
       realPath: async (path) => path,
       remove: (path) => user.defer(() => this.#move(path, undefined)),
     };

@@ -72,3 +72,13 @@ test('a column that no record has is warned of, at any depth', async () => {
     expect.stringContaining("has 'Name', 'lines.prise', which"),
   ]);
 });
+
+test('an output may have the longest name that the disk allows, and a longer one is refused before the job', async () => {
+  const { sc, events } = start({ backend: 'inline' });
+  const root = folder();
+  const names = ['a'.repeat(255), `a${'😀'.repeat(63)}`, '語'.repeat(85)];
+  await expect(sc.range(0, 1).saveAsTextFile(join(root, 'a'.repeat(256)))).rejects.toThrow('at most 255 characters');
+  expect(events.jobStart).toEqual([]);
+  for (const name of [...names, ...names]) await sc.range(0, 1, 1, 1).saveAsTextFile(join(root, name), { overwrite: true });
+  expect(readdirSync(root).sort()).toEqual(names);
+});

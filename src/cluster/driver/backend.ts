@@ -146,8 +146,8 @@ export class NatsBackend implements Backend, Cluster {
     };
   }
 
-  removeOnExit(path: string): Cancel {
-    return this.#janitor.watch({ path });
+  removeOnExit(path: string, restoreTo?: string): Cancel {
+    return this.#janitor.watch({ path, restoreTo });
   }
 
   async close(): Promise<void> {

@@ -1,4 +1,5 @@
 import { basename, dirname, join, resolve } from 'node:path';
+import { crc32 } from 'node:zlib';
 import type { Disk } from '../../ports/index.ts';
 import { isWithin } from '../../ports/paths.ts';
 import { SUCCESS_MARKER } from '../../ports/store.ts';
@@ -6,6 +7,30 @@ import { explainingDisk, messageOf } from '../../protocol/errors.ts';
 import { partFileName } from '../../protocol/plan.ts';
 import { refuseExisting } from './contract.ts';
 import type { PrepareOutput } from './contract.ts';
+
+/** With the rest of a hidden name, this many UTF-16 units fit the usual limit of 255 bytes. */
+const MAX_STEM_LENGTH = 64;
+/** No common file system takes a longer name. */
+const MAX_NAME_LENGTH = 255;
+const OLD = '.old';
+
+/** What the names of the hidden folders beside an output start with. An id follows. */
+function hiddenPrefix(path: string): string {
+  const name = basename(path);
+  if (name.length <= MAX_STEM_LENGTH) return `.${name}.stagelet-`;
+  // Bytes make a character that was cut in two what the disk would call it.
+  return `.${Buffer.from(name.slice(0, MAX_STEM_LENGTH))}-${crc32(name).toString(16)}.stagelet-`;
+}
+
+/** The old outputs of saves that died together with the process that clears up after a driver, as in a power cut. */
+async function strandedOutputs(disk: Disk, path: string): Promise<string[]> {
+  const [parent, prefix] = [dirname(path), hiddenPrefix(path)];
+  const isOld = (name: string): boolean =>
+    name.startsWith(prefix) && name.endsWith(OLD) && !name.slice(prefix.length, -OLD.length).includes('.');
+  // A parent that is not there yet, or that may not be listed, is no obstacle to saving.
+  const names = await disk.namesIn(parent).catch(() => []);
+  return names.filter(isOld).map((name) => join(parent, name));
+}
 
 /** Replacing a folder removes all that is in it, which must never be the program and its surroundings. */
 async function checkReplaceable(disk: Disk, path: string): Promise<void> {
@@ -20,30 +45,42 @@ async function checkReplaceable(disk: Disk, path: string): Promise<void> {
  */
 export const prepareLocalOutput: PrepareOutput = async ({ ports, backend }, run, { path, overwrite }) => {
   const { disk, chance } = ports;
+  if (basename(path).length > MAX_NAME_LENGTH)
+    throw new Error(`Cannot write ${path}: a name is at most ${MAX_NAME_LENGTH} characters. Choose a shorter one.`);
   if (await disk.exists(path)) {
     await checkReplaceable(disk, path);
     if (!overwrite) refuseExisting(path);
   }
+  const stranded = overwrite ? await strandedOutputs(disk, path) : [];
   const writing = <T>(write: () => Promise<T>): Promise<T> => explainingDisk(path, 'write to another folder', write);
   // The old output may hold a read-only folder, and a network file system keeps one in which a lost executor has a file
   // open. Neither must fail a save that has taken effect.
   const clearAway = (folder: string): Promise<void> =>
     disk.remove(folder).catch((error: unknown) => ports.warn(`Cannot remove ${folder}: ${messageOf(error)}`));
 
-  /** The old output waits outside the staging folder, where a crash at this moment would not have it removed. */
+  async function publish(parts: string): Promise<void> {
+    if (!(await writing(() => disk.publish(parts, path)))) refuseExisting(path);
+  }
+
+  /** Between the two renames the old output is the only one, so a driver that ends then has it put back. */
   async function replace(parts: string, old: string): Promise<void> {
-    const isReplacing = overwrite && (await disk.exists(path)) && (await writing(() => disk.publish(path, old)));
+    const forget = backend.removeOnExit(old, path);
     try {
-      if (!(await writing(() => disk.publish(parts, path)))) refuseExisting(path);
+      await writing(() => disk.publish(path, old));
+      await publish(parts);
     } catch (error) {
-      if (isReplacing) await disk.publish(old, path);
+      // If putting it back fails too, it stays watched, and that is tried again when the driver ends.
+      const isDisplaced = (await disk.exists(old)) && !(await disk.publish(old, path));
+      if (isDisplaced) await clearAway(old);
+      forget();
       throw error;
     }
-    if (isReplacing) await clearAway(old);
+    await clearAway(old);
+    forget();
   }
 
   return async (extension, stageParts) => {
-    const staging = join(dirname(path), `.${basename(path)}.stagelet-${chance.id()}`);
+    const staging = join(dirname(path), hiddenPrefix(path) + chance.id());
     const [parts, folder] = [join(staging, 'parts'), join(staging, 'attempts')];
     const forget = backend.removeOnExit(staging);
     try {
@@ -62,7 +99,8 @@ export const prepareLocalOutput: PrepareOutput = async ({ ports, backend }, run,
         (await disk.create(join(parts, SUCCESS_MARKER))).close();
       });
       run.check();
-      await replace(parts, `${staging}.old`);
+      await (overwrite && (await disk.exists(path)) ? replace(parts, staging + OLD) : publish(parts));
+      for (const old of stranded) await clearAway(old);
     } finally {
       if (await disk.exists(staging)) await clearAway(staging);
       forget();
