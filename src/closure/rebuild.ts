@@ -1,7 +1,7 @@
 import { compile } from './compile.ts';
 import { describer, knownTypes, loadDescriber } from './describer.ts';
 import { originalOf } from './identity.ts';
-import { loadModule } from './modules.ts';
+import { loadModule, prepareRequires } from './modules.ts';
 import type { Instantiate, Versions } from './parcel.ts';
 import { hasExposedPrivates } from './privates.ts';
 import { type Program, Reader } from './reader.ts';
@@ -48,6 +48,7 @@ async function load(
   if (message.makesTypes && !describer) await loadDescriber();
   const modules = [];
   for (const name of message.modules ?? []) modules.push({ id: name.id, ...(await loadModule(name)) });
+  await prepareRequires(message.functions ?? []);
   const types = [];
   for (const description of message.types ?? []) types.push(await typeFor(description));
   const factories = new Map([...new Set(message.functions)].map((code) => [code, compile(code)]));

@@ -2,6 +2,7 @@ import { taskAttemptMachine } from '../../machines/index.ts';
 import { ActorHost } from '../actors/actor-host.ts';
 import { actorIdOf, stateName } from '../actors/observation.ts';
 import type { Observation, Steps } from '../actors/observation.ts';
+import { useWorkerPackages } from '../closure/executor-side.ts';
 import type { Cancel, Ports } from '../ports/index.ts';
 import type { ExecutorSetup } from '../protocol/backend.ts';
 import { messageOf } from '../protocol/errors.ts';
@@ -74,6 +75,8 @@ export class Executor {
       ping: () => {},
       stop: () => this.#disposeLasting(),
     }));
+    if (settings.isOnWorker)
+      useWorkerPackages({ compare: (query) => driver.ask('comparePackage', query), warn: ports.warn });
     this.#held = new HeldAttempts(settings, ports.clock, () => this.#slotsInUse < settings.slots);
     const scratch = new Scratch(ports, scratchFolderOf(settings, executorId));
     const report: StoreEnvironment['report'] = (cacheId, status) => send({ type: 'blockUpdated', cacheId, status });

@@ -1,5 +1,6 @@
 import type { Outcome } from '../../machines/index.ts';
 import type { Observation, Steps } from '../actors/observation.ts';
+import type { PackageQuery } from '../closure/executor-side.ts';
 import type { Upload } from '../ports/index.ts';
 import type { PackedError } from './errors.ts';
 import type { TaskMetrics } from './metrics.ts';
@@ -108,6 +109,8 @@ export interface DriverService {
   /** By map partition. Missing output is `undefined`. */
   mapOutputs(request: { shuffleId: number }): readonly (MapStatus | undefined)[];
   blockLocations(request: { cacheId: string; partition: number }): string[];
+  /** Says why a worker's copy of a package must not be used, if it must not. */
+  comparePackage(request: PackageQuery): string | undefined;
   /** The other executors. */
   peers(request: null): string[];
   askPeer(request: { executorId: string; method: PeerMethod; request: unknown }): unknown;

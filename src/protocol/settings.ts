@@ -12,6 +12,8 @@ export interface Settings extends Tuning {
   readonly resources: Readonly<Record<string, readonly string[]>>;
   /** This application's own folder. It is made on first use, and each executor has a folder inside. */
   readonly scratchDir: string;
+  /** Set by a cluster's worker for its executors, whose packages are then compared with the driver's. */
+  readonly isOnWorker?: boolean;
   readonly checkpointDir: string | undefined;
   readonly callerTag: string | undefined;
   /** Whether actors report their events and whole snapshots, rather than only their transitions. */

@@ -1,6 +1,7 @@
 import type { TaskInstruction } from '../../machines/index.ts';
 import { ActorHost } from '../actors/actor-host.ts';
 import type { Observation, Steps } from '../actors/observation.ts';
+import { PackageVersions } from '../closure/executor-side.ts';
 import type { Ports } from '../ports/index.ts';
 import type { Backend } from '../protocol/backend.ts';
 import { AbortError, JobFailedError, messageOf } from '../protocol/errors.ts';
@@ -61,6 +62,7 @@ export class Scheduler {
   readonly #placement: Placement;
   readonly #membership: Membership | undefined;
   readonly #watchdog: Watchdog;
+  readonly #packageVersions = new PackageVersions();
   readonly #serials = { rdd: 0, shuffle: 0 };
   #bytesSinceCleanUp = 0;
   /** Calls of `holding` that have not ended. */
@@ -322,6 +324,7 @@ export class Scheduler {
     return {
       mapOutputs: ({ shuffleId }) => this.#tracker.statusesOf(shuffleId),
       blockLocations: ({ cacheId, partition }) => this.caches.holdersOf(cacheId, partition),
+      comparePackage: (query) => this.#packageVersions.compare(query),
       peers: () => pool.available.map(({ executorId }) => executorId).filter((executorId) => executorId !== askerId),
       askPeer({ executorId, method, request }) {
         const peer = pool.get(executorId);

@@ -75,7 +75,7 @@ export class Tenant {
   }
 
   #start({ executorId, settings }: ExecutorSetup): void {
-    const setup = { executorId, settings: { ...settings, scratchDir: this.#folder } };
+    const setup = { executorId, settings: { ...settings, scratchDir: this.#folder, isOnWorker: true } };
     const executor = new HostedExecutor(setup, this.#exchange, this.#premises.janitor, (message) =>
       this.session.send(message),
     );
