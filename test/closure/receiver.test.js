@@ -48,7 +48,9 @@ const UNSTOPPABLE = [
 
 test.for(UNSTOPPABLE)('%s cannot be stopped in time, so its this comes from a heap snapshot', async (source) => {
   const log = { count: 0 };
-  const parcel = pack(arrowOf(source, { k: 7 }, log));
+  const warn = vi.fn();
+  const parcel = pack(arrowOf(source, { k: 7 }, log), { warn });
+  expect(warn).toHaveBeenCalledWith(expect.stringMatching(/^The function passed to map\(\) .*heap snapshot.*const { factor } = this/));
   expect((await load(parcel))()({})).toBe(7);
   expect(log.count).toBe(0);
   expect(getHeapSnapshot).toHaveBeenCalled();
@@ -170,7 +172,9 @@ test('look-alike variables that only classes and generators use are told apart b
     return [class { number = ++count; }, function* () { yield count; }];
   };
   const [[Ticket, issued], [, issuedElsewhere]] = [tickets(), tickets()];
-  const fn = await ship(() => [new Ticket().number, ...issued(), ...issuedElsewhere(), add(), new Reader().seen, ...each()]);
-  expect(fn()).toEqual([1, 1, 0, 1, 0, 0]);
+  const warn = vi.fn();
+  const parcel = pack(() => [new Ticket().number, ...issued(), ...issuedElsewhere(), add(), new Reader().seen, ...each()], { warn });
+  expect((await load(parcel))()()).toEqual([1, 1, 0, 1, 0, 0]);
+  expect(warn).toHaveBeenCalledWith(expect.stringMatching(/heap snapshot.*`state\.count`/));
   expect(getHeapSnapshot).toHaveBeenCalled();
 });

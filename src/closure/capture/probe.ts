@@ -4,7 +4,16 @@ import type { AnyNode, Function as FunctionNode, Property } from 'acorn';
 import { sourceOf } from '../natives.ts';
 import { mainGlobal } from '../realm.ts';
 import { Recent } from '../recent.ts';
-import { idOf, internalsOf, type Location, post, releaseIds, session, withDebugger } from './inspector.ts';
+import {
+  idOf,
+  type Internals,
+  internalsOf,
+  type Location,
+  post,
+  releaseIds,
+  session,
+  withDebugger,
+} from './inspector.ts';
 import { childrenOf, parseLoosely } from './syntax.ts';
 
 // `[[Scopes]]` leaves out `this`, and does not say whether two scopes are one. Code that runs inside a function can tell
@@ -39,13 +48,20 @@ export function evaluateInside<T extends object>(fn: object, expression: string)
   return withDebugger(() => (canStopCalls() ? (stopAtStart(fn, call, expression) as T | undefined) : undefined));
 }
 
+let trialRuns = 0;
+const trial = (): number => trialRuns++;
+/** An inspection reads the internals of `trial` once, so they stand for that inspection. */
+const verdicts = new WeakMap<Internals, boolean>();
+
 /** V8 ignores breakpoints in some states, as when the caller was typed into the console of a paused debugger. */
 function canStopCalls(): boolean {
-  let hasRun = false;
-  const trial = (): void => {
-    hasRun = true;
-  };
-  return stopAtStart(trial, { args: Array<unknown>(STACK_MARGIN), mayBranch: false }, 'true') === true && !hasRun;
+  const inspection = internalsOf(trial);
+  if (!verdicts.has(inspection)) {
+    const before = trialRuns;
+    const handed = stopAtStart(trial, { args: Array<unknown>(STACK_MARGIN), mayBranch: false }, 'true');
+    verdicts.set(inspection, handed === true && trialRuns === before);
+  }
+  return verdicts.get(inspection)!;
 }
 
 /** V8 acts on this when it leaves the breakpoint. It unwinds to `Runtime.evaluate`, and runs no `finally`. */

@@ -22,6 +22,11 @@ export interface Script {
 }
 
 const scripts = new Map<string, Script>();
+/**
+ * Scripts with no name. Nearly all are the inspector's own, of which each request makes one, so they are forgotten after
+ * the capture unless a function turns out to be from one.
+ */
+const nameless = new Map<string, Script>();
 const byFile = new Map<string, Script>();
 const packages = new Map<string, readonly Script[]>();
 
@@ -37,7 +42,8 @@ function record({ params }: { params: Debugger.ScriptParsedEventDataType }): voi
   if (packageFolder) packages.delete(packageFolder);
   const sourceMapUrl = sourceMapURL || undefined;
   const script = { id, url, file, packageFolder, isModule, hash, sourceMapUrl, startLine, startColumn };
-  scripts.set(id, script);
+  if (url === '' && nameless.size === 0) void Promise.resolve().then(() => nameless.clear());
+  (url === '' ? nameless : scripts).set(id, script);
   // Functions that are rebuilt from a file bear its name too, but come later. Node itself may compile a file twice, first
   // only to tell its format.
   const rival = file === undefined ? undefined : byFile.get(file);
@@ -55,7 +61,8 @@ export function refreshScripts(): void {
 }
 
 export function scriptAt({ scriptId: id }: Location): Script {
-  if (!scripts.has(id)) refreshScripts();
+  if (!scripts.has(id) && !nameless.has(id)) refreshScripts();
+  if (!scripts.has(id) && nameless.has(id)) scripts.set(id, nameless.get(id)!);
   if (!scripts.has(id)) record({ params: { scriptId: id, url: 'node:', startLine: 0, startColumn: 0 } as never });
   return scripts.get(id)!;
 }

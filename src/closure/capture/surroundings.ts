@@ -2,7 +2,7 @@ import type { AnyNode, Program } from 'acorn';
 import type { ScopeManager, Variable } from 'eslint-scope';
 import type { Location } from './inspector.ts';
 import { offsetOf, type Script, textOf } from './scripts.ts';
-import { childrenOf, parseLoosely, rebindsThis, scopesOf } from './syntax.ts';
+import { childrenOf, parseLoosely, scopesOf } from './syntax.ts';
 
 // What a function's own text does not tell, and the script around it does.
 
@@ -68,36 +68,6 @@ const isFunction = (node: AnyNode): boolean => node.type.includes('Function');
 
 export function isDeclaration(script: Script, location: Location): boolean {
   return nodesAround(script, offsetOf(script, location)).findLast(isFunction)?.type === 'FunctionDeclaration';
-}
-
-/** The function or class field that gives `this` its meaning at a place, or the program if none does. */
-export function ownerOfThis(script: Script, location: Location): AnyNode | undefined {
-  const nodes = nodesAround(script, offsetOf(script, location));
-  return nodes.findLast((node, i) => rebindsThis(node, nodes[i + 1]!)) ?? nodes[0];
-}
-
-/** The nodes around a function, outermost first, without the function itself. */
-function nodesOutside(script: Script, location: Location): AnyNode[] {
-  const nodes = nodesAround(script, offsetOf(script, location));
-  return nodes.slice(0, nodes.findLastIndex(isFunction));
-}
-
-/** The name of the `const` whose value the function is written as. */
-export function constantHolding(script: Script, location: Location): string | undefined {
-  const [declaration, declarator] = nodesOutside(script, location).slice(-2);
-  if (declaration?.type !== 'VariableDeclaration' || declaration.kind !== 'const') return undefined;
-  return declarator?.type === 'VariableDeclarator' && declarator.id.type === 'Identifier'
-    ? declarator.id.name
-    : undefined;
-}
-
-/** Whether the function is written among the arguments of the call that is made at `place`. */
-export function isArgumentAt(script: Script, location: Location, place: Location): boolean {
-  const call = nodesAround(script, offsetOf(script, place)).findLast(({ type }) =>
-    /^(?:Call|New)Expression$/.test(type),
-  );
-  const nodes = nodesOutside(script, location);
-  return !!call && nodes.indexOf(call) > nodes.findLastIndex(isFunction);
 }
 
 const NEVER_UNDEFINED =
