@@ -2,10 +2,10 @@ import { Session } from 'node:inspector';
 import { performance } from 'node:perf_hooks';
 // Not the globals, which a test's fake timers replace.
 import { clearInterval, clearTimeout, setImmediate, setInterval, setTimeout } from 'node:timers';
-import { getHeapSpaceStatistics, getHeapStatistics } from 'node:v8';
 import { customAlphabet } from 'nanoid';
 import type { Clock, ObjectStore, Ports } from './index.ts';
 import { nodeDisk } from './node-disk.ts';
+import { freeHeapBytes } from './node-heap.ts';
 import { nodeInput } from './node-input.ts';
 import { StoreError } from './store.ts';
 
@@ -51,17 +51,6 @@ async function collectGarbage(): Promise<void> {
   await new Promise((resolve) => session.post('HeapProfiler.collectGarbage', () => setImmediate(resolve)));
   session.disconnect();
   release();
-}
-
-/** Above this share of the old generation, V8 aborts after a few collections that free little. */
-const SAFE_HEAP_SHARE = 0.8;
-const MIN_YOUNG_BYTES = 48 * 1024 * 1024;
-
-function freeHeapBytes(): number {
-  const { heap_size_limit: limit, used_heap_size: used } = getHeapStatistics();
-  // The limit includes the young generation, which is half as large again as the new space and keeps nothing for long.
-  const newSpace = getHeapSpaceStatistics().find(({ space_name }) => space_name === 'new_space');
-  return SAFE_HEAP_SHARE * (limit - Math.max(MIN_YOUNG_BYTES, 1.5 * (newSpace?.space_size ?? 0))) - used;
 }
 
 const S3_CLIENT = '@aws-sdk/client-s3';
