@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test, vi } from 'vitest';
@@ -9,9 +10,9 @@ import { launch, project } from '../support/index.js';
  * Runs a program under a real debugger, with a breakpoint on each line marked `// break`. At each stop it evaluates
  * `watch`, and continues. Gives the stops, as `file:line`, with what was watched, and what the program printed.
  */
-async function debug(program, { watch = 'undefined', env } = {}) {
-  const file = join(project({ 'main.mjs': program }), 'main.mjs');
-  const { output, ended } = launch(process.execPath, ['--inspect-brk=127.0.0.1:0', file], { env: { ...process.env, ...env } });
+async function debug(program, { watch = 'undefined', env, name = 'main.mjs', flags = [] } = {}) {
+  const file = join(project({ [name]: program }), name);
+  const { output, ended } = launch(process.execPath, [...flags, '--inspect-brk=127.0.0.1:0', file], { env: { ...process.env, ...env } });
   const socket = new WebSocket(await vi.waitUntil(() => /ws:\S+(?=\s)/.exec(output.stderr)?.[0], 30_000));
   await once(socket, 'open');
   const replies = [];
@@ -74,6 +75,20 @@ test('on the inline backend, a breakpoint and a debugger statement stop in the t
   const { stops, printed } = await debug(program, { watch: '[price, rate]', env: INLINE });
   expect(printed).toEqual([10, 14]);
   expect(stops).toEqual([['main.mjs:4', [5, 2]], ['main.mjs:4', [7, 2]], ['main.mjs:5', [7, 2]]]);
+});
+
+test('a debugger statement stops in a task that is written in TypeScript', async () => {
+  const program = `${START}
+    const rate: number = 2;
+    const totals = sc.parallelize([5], 1).map((price: number) => {
+      debugger;
+      return price * rate;
+    });
+    console.log(JSON.stringify(await totals.collect()));`;
+  const flags = ['--import', pathToFileURL(createRequire(import.meta.url).resolve('tsx')).href];
+  const { stops, printed } = await debug(program, { watch: '[price, rate]', env: INLINE, name: 'main.mts', flags });
+  expect(printed).toEqual([10]);
+  expect(stops).toEqual([[expect.stringContaining('main.mts'), [5, 2]]]);
 });
 
 const COUNTING = `${START}

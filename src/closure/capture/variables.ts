@@ -5,7 +5,6 @@ import { chainOf, isNativeCode } from '../natives.ts';
 import { madeFrom, type RecipeName } from '../recipes.ts';
 import type { VariableUse } from './analyse.ts';
 import type { Site } from './code.ts';
-import { scopeNumbers } from './heap.ts';
 import { importedExport } from './imported-exports.ts';
 import { importHeldBy, namesFile } from './imports.ts';
 import { type Internals, type Scope, UNINITIALISED } from './inspector.ts';
@@ -13,6 +12,7 @@ import { moduleVariableAt } from './module-scope.ts';
 import { isUsers } from './origin.ts';
 import { thisOf } from './receiver.ts';
 import { isStandardGlobal, type Reference } from './references.ts';
+import { scopeNumbers } from './scope-identity.ts';
 import { isDeclaredLater, variableAt } from './surroundings.ts';
 import type { Use } from './uses.ts';
 

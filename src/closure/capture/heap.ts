@@ -1,1 +1,0 @@
-export { scopeNumbers } from './scope-identity.ts';
