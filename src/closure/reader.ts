@@ -1,3 +1,4 @@
+import { copyOfBuffer } from './buffers.ts';
 import type { Bind, Factory } from './compile.ts';
 import { describer } from './describer.ts';
 import { brand } from './identity.ts';
@@ -154,7 +155,7 @@ export class Reader {
       case Op.native:
         return this.#add(this.#native());
       case Op.buffer:
-        return this.#add(this.#next<ArrayBuffer>().slice(0));
+        return this.#add(copyOfBuffer(this.#next<ArrayBuffer>()));
       case Op.view:
         return this.#add(this.#view());
       case Op.symbol: {

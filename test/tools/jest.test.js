@@ -28,7 +28,8 @@ tools.describe('Jest', () => {
     cpSync(join(import.meta.dirname, 'fixtures'), cwd, { recursive: true });
     const isEsm = mode === 'ESM mode';
     const args = [installed('jest/bin/jest.js'), '--runInBand', '--json', '--no-watchman', '--testTimeout=60000', `--cacheDirectory=${join(cwd, '.cache')}`];
+    args.push('--testPathIgnorePatterns', 'node_modules', isEsm ? '/mocks.spec' : '/esm-mocks.spec');
     const report = JSON.parse(await node(cwd, args, isEsm ? { NODE_OPTIONS: '--experimental-vm-modules' } : {}));
-    expect(report.numPassedTests).toBeGreaterThan(20);
+    expect(report).toMatchObject({ numPassedTestSuites: 2, numPassedTests: isEsm ? 41 : 68 });
   });
 });

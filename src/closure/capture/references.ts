@@ -1,11 +1,14 @@
 import { readFileSync, realpathSync } from 'node:fs';
-import { builtinModules, createRequire, Module } from 'node:module';
+import { isBuiltin, Module } from 'node:module';
 import { types } from 'node:util';
 import { importedModuleAt } from '../imported-modules.ts';
 import { type CompilingModule, workingFile } from '../modules.ts';
 import { constructorOf, isNativeCode, isWeakCollection, kindOfPrototype } from '../natives.ts';
 import { STAYS, TRAVEL } from '../parcel.ts';
+import { isSandboxed } from '../realm.ts';
+import { createRequire } from '../require.ts';
 import type { ModuleName, Step } from '../tape.ts';
+import { isVitestModule } from '../vitest.ts';
 import { isFilled } from './module-state.ts';
 import { packageFolderOf, type Script, scriptOfFile, scriptsOfPackage } from './scripts.ts';
 
@@ -131,14 +134,16 @@ function attempt<T>(action: () => T): T | undefined {
   }
 }
 
-const load = (id: string): unknown => createRequire(workingFile())(id);
+/** Not `require`, which would give Jest's mock. */
+const load = (id: string): unknown => process.getBuiltinModule(id);
 
+/** `builtinModules` leaves out those that need the prefix, such as `node:sqlite`, on all but the newest Node. */
 function loadedBuiltins(): string[] {
-  const loaded = new Set(Reflect.get(process, 'moduleLoadList') as string[]);
-  // `fs.promises` loads the internal module alone.
-  const isLoaded = (name: string): boolean =>
-    loaded.has(`NativeModule ${name}`) || (name.endsWith('/promises') && loaded.has(`NativeModule internal/${name}`));
-  return builtinModules.filter((name) => !name.startsWith('_') && isLoaded(name));
+  const loaded = (Reflect.get(process, 'moduleLoadList') as string[]).flatMap(
+    // `fs.promises` loads the internal module alone.
+    (entry) => /^NativeModule (?:internal\/(?=.*\/promises$))?([^_].*)/.exec(entry)?.[1] ?? [],
+  );
+  return [...new Set(loaded)].filter((name) => isBuiltin(`node:${name}`)).sort();
 }
 
 let builtinsSeen = 0;
@@ -212,9 +217,11 @@ function exportsInVitest(file: string): unknown {
 export function moduleAt({ file }: Script): { script: Script; name: ModuleName; exports: unknown } | undefined {
   const script = file === undefined ? undefined : scriptOfFile(file);
   if (!script || script.url.includes('?')) return undefined;
-  const exports = script.isModule
-    ? attempt(() => namespaceOf(file!))
-    : (commonJsCache()[file!]?.exports ?? exportsInVitest(file!));
+  // Jest runs ES modules itself, and lists them with the others.
+  const exports =
+    script.isModule && !isSandboxed
+      ? attempt(() => namespaceOf(file!))
+      : (commonJsCache()[file!]?.exports ?? exportsInVitest(file!));
   if (exports === undefined) return undefined;
   return { script, name: { id: importedModuleAt(file)?.id ?? file!, esm: script.isModule }, exports };
 }
@@ -266,9 +273,11 @@ export function entryOf({ id }: ModuleName): ModuleName | undefined {
 export function isModuleLike(value: unknown): value is object {
   if (typeof value !== 'object' || value === null || Array.isArray(value) || ArrayBuffer.isView(value)) return false;
   if (Reflect.get(value, Symbol.toStringTag) === 'Module' || Object.hasOwn(value, '__esModule')) return true;
-  if (value instanceof Module) return true;
+  if (value instanceof Module || (types.isProxy(value) && isVitestModule(value))) return true;
   const prototype = Object.getPrototypeOf(value) as object | null;
   const isInstance = prototype !== null && kindOfPrototype(prototype) !== 'Object' && !Object.hasOwn(value, 'default');
+  // esbuild gives an imported CommonJS function an object with its prototype, and the function as `default`.
+  if (prototype === Function.prototype && Object.hasOwn(value, 'default')) return true;
   if (isInstance || STAYS in value || TRAVEL in value) return false;
   for (const key in value) {
     if (key === 'default') continue;
