@@ -120,6 +120,12 @@ test("import.meta.resolve resolves from the function's own file, with the condit
   expect(await answers(cwd, ['-C', 'dev', 'src/main.mjs'])).toEqual([urls, urls, urls]);
 });
 
+test('import.meta.resolve works in a task under Vitest', async () => {
+  const cwd = application({ 'main.test.js': `${printing("async () => import.meta.resolve('./data.txt')", ['process'])} test('main', () => done, 60_000);` }, ['vitest']);
+  const args = [installed('vitest/vitest.mjs'), 'run', '--globals', '--disable-console-intercept'];
+  expect(await answers(cwd, args)).toEqual([pathToFileURL(join(cwd, 'data.txt')).href]);
+});
+
 test('require and import give the same stagelet', async () => {
   const cwd = application({ 'main.cjs': "import('stagelet').then((it) => console.log([it.createContext === require('stagelet').createContext]));" });
   expect(await answers(cwd, ['main.cjs'])).toEqual([true]);

@@ -4,6 +4,7 @@ import { constructorOf, isNativeCode, kindOfPrototype, sourceOf } from '../nativ
 import { type Code, type Message, type ModuleName, Op, toBytes, type TypeDescription } from '../tape.ts';
 import { INTO } from '../trail.ts';
 import { type Analysis, analyse } from './analyse.ts';
+import { bundledPackage } from './bundles.ts';
 import { applyEdits, codeFor, type Site } from './code.ts';
 import { importedExport, indexImportedModules } from './imported-exports.ts';
 import { asOneInspection, type Internals, internalsOf } from './inspector.ts';
@@ -245,11 +246,12 @@ export class Packer extends NarrowingPacker {
     return { ...site, analysis };
   }
 
-  #bind(index: number, { analysis, script }: Site, variables: Variable[]): void {
+  #bind(index: number, site: Site, variables: Variable[]): void {
+    const { analysis, script } = site;
     if (variables.length === 0) return;
     const assigned = variables.find(({ use }) => use.assigned);
     if (assigned) this.mutable();
-    if (assigned && this.#job.warn && !analysis.warned && !script.packageFolder) {
+    if (assigned && this.#job.warn && !analysis.warned && !script.packageFolder && !bundledPackage(site)) {
       analysis.warned = true;
       this.#warn(
         `assigns to \`${assigned.name}\`, which it captured. Each attempt changes its own copy, and the ` +

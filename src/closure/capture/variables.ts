@@ -82,6 +82,9 @@ const UNKNOWN_THIS = new Obstacle(
   'Copy what it needs into a variable first, as in `const { factor } = this`.',
 );
 
+/** What Vitest turns `import.meta` into. */
+const VITEST_META = /^__vi(?:te_ssr)?_import_meta__$/;
+
 const isRequire = (value: unknown): boolean =>
   typeof value === 'function' && typeof Reflect.get(value, 'resolve') === 'function' && 'cache' in value;
 
@@ -95,7 +98,8 @@ export function variablesOf(fn: object, site: Site, internals: () => Internals, 
     const plain = (value: unknown): Variable[] => [new Variable(fn, site, name, value)];
     if (name === Name.import) return plain(recipe('import', file));
     if (name === '__vite_ssr_dynamic_import__') return plain(recipe('viteImport', file));
-    if (name === Name.meta) return plain(recipe('meta', file));
+    const resolvesUnderVitest = VITEST_META.test(name) && use.members.has('resolve');
+    if (name === Name.meta || resolvesUnderVitest) return plain(recipe('meta', file));
 
     const { scopes } = internals();
     const global = scopes.at(-1)?.object ?? globalThis;
