@@ -106,5 +106,7 @@ function isCopied(value: object): boolean {
   if (intrinsicPath(value) || madeFrom.has(value) || revived.has(value) || importedExport(value)) return false;
   // A package's namespace has many exports, and a task is to load no more of the package than it uses.
   if (types.isModuleNamespaceObject(value) || types.isProxy(value)) return true;
+  // Where stagelet is linked or bundled, the methods of its own classes look like the program's, and would be followed.
+  if (intrinsicPath(Object.getPrototypeOf(value))) return false;
   return !(STAYS in value) && !(TRAVEL in value) && !referenceTo(value);
 }
