@@ -2,12 +2,16 @@ import type { TypeDescription } from './tape.ts';
 
 /** What it takes to look into a class: a parser and the inspector, which most executors never need to load. */
 export interface Describer {
-  /** Describes a prototype, or a function or symbol for which `isPackagesOwn` holds. */
+  /** Describes a prototype, or a value for which `isPackagesOwn` holds. */
   describe(value: WeakKey): TypeDescription;
   /** Why a copy of the instance would lack some of its state, as a noun phrase, if it would. */
   hiddenState(instance: object, prototype: object): string | undefined;
+  /** The entries that the instance's package has for it in weak collections, which can be described. */
+  weakEntriesOf(instance: object, prototype: object): [collection: object, key: object, value: unknown][];
+  /** Whether it is, or inherits from, a prototype of a package. */
+  isForeign(prototype: object): boolean;
   isInternal(prototype: object): boolean;
-  /** Whether a function or a symbol, which a record holds in `holder`, belongs to a package and can be described. */
+  /** Whether a function, a symbol or a marker, which a record holds in `holder`, belongs to a package and can be described. */
   isPackagesOwn(value: WeakKey, holder: object | undefined): boolean;
   /** The value of a module-level variable that a function sees. */
   variableSeenBy(fn: object, name: string, mayChange: boolean): unknown;

@@ -17,13 +17,22 @@ class RecordWriter extends Writer {
   /** What needs a description: prototypes, and the functions and symbols of packages. */
   readonly described: WeakKey[] = [];
 
+  /** What packages keep about the instances in their weak collections. */
+  readonly #entries: [collection: object, key: object, value: unknown][] = [];
+  #hasForeignInstance = false;
+
   constructor(value: unknown) {
     super();
     this.write(value);
+    for (const [collection, ...entry] of this.#entries) {
+      if (!this.has(collection)) this.#describe(collection);
+      this.needList(entry, () => 'what its package keeps in a WeakMap');
+      this.tape.push(null, Op.entry, this.distanceTo(collection), this.distanceTo(entry));
+    }
   }
 
   protected special(value: object | symbol): boolean {
-    if (typeof value !== 'object' && this.#partOfPackage(value)) return true;
+    if ((this.#hasForeignInstance || typeof value !== 'object') && this.#partOfPackage(value)) return true;
     if (typeof value === 'symbol') this.refuse('a symbol');
     if (typeof value === 'function') this.refuse(value.name ? `the function ${value.name}` : 'a function');
     this.refuseIfStays(value);
@@ -37,8 +46,9 @@ class RecordWriter extends Writer {
     return this.emit(value, Op.type, this.described.push(value) - 1);
   }
 
-  /** An instance of a package's class may hold the package's functions and symbols, which plain data may not. */
+  /** An instance of a package's class may hold the package's functions, symbols and markers, which stay the package's. */
   #partOfPackage(value: WeakKey): boolean {
+    if (typeof value === 'object' && !describer!.isPackagesOwn(value, undefined)) return false;
     let { frame } = this;
     while (frame && !(frame.holder && !isPlain(frame.holder))) frame = frame.parent;
     if (!frame) return false;
@@ -54,6 +64,8 @@ class RecordWriter extends Writer {
     if (!known && !path) {
       const hidden = describer ? describer.hiddenState(value, prototype) : `${nounFor(value)}, whose state is hidden`;
       if (hidden) this.refuse(hidden);
+      this.#hasForeignInstance ||= describer!.isForeign(prototype);
+      this.#entries.push(...describer!.weakEntriesOf(value, prototype));
     }
     if (this.has(prototype)) return;
     this.tape.push(null, Op.aside);

@@ -112,6 +112,17 @@ describe('a setting that only the driver has', () => {
     expect(await run({ ...UNITS, ...files, 'main.mjs': program(head, options, use) })).toMatchObject({ answer: '1ft', warnings: [] });
   });
 
+  test.for([
+    ['a module that exports the package again', `import again from './lib/index.mjs'; again.setUnit('ft');`, ''],
+    ['a named export of that module', `import { named } from './lib/index.mjs'; named.defaults.digits = 2; own.setLevel(1);`, ''],
+    ['a module in importOnExecutors', `own.level = 2; own.log('started');`, `importOnExecutors: 'lib/*'`, '(n) => own.level ?? n'],
+  ])('warns of one that goes through %s', async ([, statement, options, use]) => {
+    const lib = `import units from 'units'; export default units; export const named = units, own = { setLevel() {}, log() {} };`;
+    const main = program(`import { own } from './lib/index.mjs'; ${statement}`, options, use);
+    const { warnings } = await run({ ...UNITS, 'lib/index.mjs': lib, 'main.mjs': main });
+    expect(warnings).toEqual([expect.stringMatching(/main\.mjs:2 gives the (package 'units'|module '.\/lib\/index.mjs') a setting/)]);
+  });
+
   test('warns where setup sets something else', async () => {
     const { warnings } = await run({ ...UNITS, 'main.mjs': program(`units.setUnit('ft');`, `setup: () => units.setUnit('yd')`) });
     expect(warnings).toEqual([expect.stringContaining("units.setUnit('ft')")]);
@@ -159,7 +170,7 @@ const SERVICES = `import { Socket } from 'node:net';
 const usingServices = (specifier, options) => `import { createContext } from 'stagelet';
   import services, { cache, open, opened, pid, Row, socket, tagger } from '${specifier}';
   const sc = createContext({ executors: 1, setup: open, ${options} });
-  cache.set('driver', 1);
+  void cache.set('driver', 1);
   const [injected, tag, row] = [{ socket }, tagger('#'), new Row()];
   const look = (n) => [pid === process.pid, opened, cache.set(n, n).size, injected.socket === services.log.socket, tag(), row.pid === pid, new Row()];
   process.chdir('..');
@@ -188,7 +199,7 @@ describe('importOnExecutors', () => {
         const sc = createContext({ executors: 1, importOnExecutors: ['services.ts'] });
         const injected = { socket };
         const look = () => [pid === process.pid, cache.size, services.log.socket === socket, injected.socket === socket];
-        cache.set('driver', 1);
+        void cache.set('driver', 1);
         expect(await sc.range(0, 1).map(look).first()).toEqual([true, 0, true, true]);
         await sc.stop();
       });`;

@@ -1,8 +1,18 @@
 import type { Describer } from '../describer.ts';
-import { constructorOf } from '../natives.ts';
+import { constructorOf, isWeakCollection } from '../natives.ts';
 import { toBytes, type TypeDescription } from '../tape.ts';
 import { variableSeenBy } from './module-scope.ts';
-import { behaviourOf, hiddenState, idForType, isInternal, isPackagesOwn, isSettled, referenceTo } from './origin.ts';
+import {
+  behaviourOf,
+  isForeign,
+  hiddenState,
+  idForType,
+  isInternal,
+  isPackagesOwn,
+  isSettled,
+  referenceTo,
+  weakEntriesOf,
+} from './origin.ts';
 import { pack } from './packer.ts';
 import { notePackagesOfRecords } from './settings.ts';
 
@@ -12,15 +22,24 @@ const settled = new WeakMap<WeakKey, TypeDescription>();
 function describe(value: WeakKey): TypeDescription {
   let description = settled.get(value);
   if (description) return description;
-  const prototype = typeof value === 'object' ? value : undefined;
+  const isPrototype = typeof value === 'object' && !isWeakCollection(value);
+  const prototype = isPrototype ? (value as object) : undefined;
   const type = prototype && constructorOf(prototype);
   const subject = `the class ${type?.name ?? 'of a record'} with its records`;
   const packer = pack(value, { subject, type, lenient: true });
   notePackagesOfRecords(packer.allModules);
   const isCopied = prototype && behaviourOf(prototype) && !referenceTo(prototype);
   description = { id: isCopied ? idForType(prototype) : undefined, bytes: toBytes(packer.message()) };
-  if (!prototype || isSettled(prototype)) settled.set(value, description);
+  if (!prototype || referenceTo(prototype) || isSettled(prototype)) settled.set(value, description);
   return description;
 }
 
-export const classDescriber: Describer = { describe, hiddenState, isInternal, isPackagesOwn, variableSeenBy };
+export const classDescriber: Describer = {
+  describe,
+  hiddenState,
+  weakEntriesOf,
+  isForeign,
+  isInternal,
+  isPackagesOwn,
+  variableSeenBy,
+};

@@ -27,6 +27,7 @@ import {
   knownReference,
   packageExport,
   type Reference,
+  weakCollectionsAround,
 } from './references.ts';
 import { isNodeScript, isRebuilt, type Script, scriptAt, scriptsOfFiles } from './scripts.ts';
 import { variableAt } from './surroundings.ts';
@@ -130,11 +131,12 @@ function referenceByImport(value: WeakKey, holder: () => Variable | undefined): 
 const ownByPackages = new WeakMap<WeakKey, boolean>();
 
 /**
- * Whether a function or a symbol in a record is a part of a package rather than of the record: one that the package
+ * Whether a function, a symbol or a marker in a record is a part of a package rather than of the record: one that the package
  * exports or keeps, the record's own class, or a function that closes over nothing but the package's module.
  */
 export function isPackagesOwn(value: WeakKey, holder: object | undefined): boolean {
   if (typeof value === 'symbol') return !!referenceTo(value);
+  if (typeof value === 'object') return !!(knownReference(value) ?? keptByModule(value)) && mayBeMarker(value);
   const script = types.isProxy(value) ? undefined : scriptOf(value);
   if (!script || !isImported(script)) return false;
   if (holder && Reflect.get(value, 'prototype') === Object.getPrototypeOf(holder)) return true;
@@ -196,15 +198,15 @@ export function secretsOf(prototype: object): Secrets {
   const authors = internal ? [] : custom.flatMap((link) => (intrinsicPath(link) ? [] : (behaviourOf(link) ?? [])));
   const sources = authors.flatMap((author) => scriptOf(author) ?? []).filter(isImported);
   sources.forEach(enterPackageOf);
-  const isForeign = (type: object): boolean => !!(intrinsicPath(type) ?? referenceToFunction(type));
+  const isReferenced = (type: object): boolean => !!(intrinsicPath(type) ?? referenceToFunction(type));
   const withPrivates = classes.filter(
     (type) => sourceOf(type).includes('#') && analyse(sourceOf(type)).classPlan?.hasPrivateMembers,
   );
   found = {
     internal,
-    ownPrivates: withPrivates.some((type) => !isForeign(type)),
-    foreignPrivates: withPrivates.some(isForeign),
-    foreign: classes.some(isForeign),
+    ownPrivates: withPrivates.some((type) => !isReferenced(type)),
+    foreignPrivates: withPrivates.some(isReferenced),
+    foreign: classes.some(isReferenced),
     sources,
     weak: classes.flatMap(weakCollectionsOf),
   };
@@ -223,20 +225,32 @@ function weakCollectionsOf(type: object): Secrets['weak'] {
 }
 
 /**
- * Why a copy of an instance would lack state, as a noun phrase. One that a function captured may have more than a record:
- * the private fields of the program's own classes, and entries in the WeakMaps of a package.
+ * Why a copy of an instance would lack state, as a noun phrase. Unlike a record, one that a function captured may have
+ * the private fields of the program's own classes.
  */
 export function hiddenState(instance: object, prototype: object, isCaptured = false): string | undefined {
   const { internal, ownPrivates, foreignPrivates, foreign, weak } = secretsOf(prototype);
   if (internal) return `${nounFor(instance)}, whose state is inside the runtime`;
   if (foreignPrivates || (ownPrivates && !isCaptured)) return `${nounFor(instance)}, which has #private members`;
-  const isLeftBehind = (collection: WeakSet<object>): boolean =>
-    collection.has(instance) && !(isCaptured && referenceTo(collection));
+  const isLeftBehind = (collection: WeakSet<object>): boolean => collection.has(instance) && !referenceTo(collection);
   if (weak.some(isLeftBehind)) return `${nounFor(instance)}, whose state is in a WeakMap`;
   if (foreign && !types.isNativeError(instance) && Object.getOwnPropertySymbols(instance).some(isUnique)) {
     return `${nounFor(instance)}, whose state is under symbols that are private to its package`;
   }
   return undefined;
+}
+
+export const isForeign = (prototype: object): boolean => secretsOf(prototype).sources.length > 0;
+
+export function weakEntriesOf(instance: object, prototype: object): [object, object, unknown][] {
+  const entries: [object, object, unknown][] = [];
+  for (const script of secretsOf(prototype).sources) {
+    for (const collection of weakCollectionsAround(script) as Iterable<WeakMap<object, unknown> | WeakSet<object>>) {
+      if (!collection.has(instance) || !referenceTo(collection) || entries.some(([it]) => it === collection)) continue;
+      entries.push([collection, instance, 'get' in collection ? collection.get(instance) : undefined]);
+    }
+  }
+  return entries;
 }
 
 const isUnique = (symbol: symbol): boolean =>

@@ -16,6 +16,8 @@ export interface Setting {
   readonly end: number;
   /** The package that is called, and any that is handed to it, as a plug-in is handed what it extends. */
   readonly packages: readonly string[];
+  /** Present where the statement goes through one of the program's own modules, which may pass a package on. */
+  readonly through?: Import;
   /** What is called or assigned, spelled alike in any script. */
   readonly target: string;
   /** What it is given, spelled alike in any script. Absent if that depends on a variable. */
@@ -92,7 +94,8 @@ class Search {
       this.#add(node, importIn(node.left, this.#resolve), [node.right]);
     } else if (node.type === 'CallExpression') {
       const callee = importIn(node.callee, this.#resolve);
-      if (callee && this.#isSettingCall(node, callee, inFunction || isAwaited)) this.#add(node, callee, node.arguments);
+      if (callee && this.#isSettingCall(node, callee, inFunction || isAwaited || !packageIn(callee.specifier)))
+        this.#add(node, callee, node.arguments);
       // Settings are often chained, as in `library.use(a).use(b)`.
       else if (!callee && node.callee.type === 'MemberExpression' && SETTING_NAME.test(nameOf(node.callee.property))) {
         this.#effect(node.callee.object, true);
@@ -109,14 +112,22 @@ class Search {
   }
 
   #add(node: AnyNode, target: Import | undefined, args: readonly AnyNode[]): void {
-    const called = target && packageIn(target.specifier);
-    if (!called) return;
+    if (!target) return;
+    const called = packageIn(target.specifier);
     const handed = args.slice(0, 1).flatMap((arg) => packageIn(importIn(arg, this.#resolve)?.specifier ?? '') ?? []);
     const spelled = args.map((arg) => this.#spell(arg));
     const given = spelled.includes(undefined) ? undefined : spelled.join();
     const { start: offset, end } = node;
-    const packages = [called, ...handed];
-    this.statements.settings.push({ script: this.#script, offset, end, packages, target: spellImport(target), given });
+    const [packages, through] = called ? [[called, ...handed], undefined] : [[], target];
+    this.statements.settings.push({
+      script: this.#script,
+      offset,
+      end,
+      packages,
+      through,
+      target: spellImport(target),
+      given,
+    });
   }
 
   #addImport({ start: offset, end }: AnyNode, specifier: string): void {
@@ -150,7 +161,9 @@ class Search {
 const nameOf = (node: AnyNode): string => (node.type === 'Identifier' ? node.name : '');
 
 function spellImport({ specifier, path }: Import): string {
-  const file = specifier.replace(/^.*[\\/]node_modules[\\/]/, '').replace(/\.[cm]?js$/, '');
+  const file = specifier
+    .replace(packageIn(specifier) ? /^.*[\\/]node_modules[\\/]/ : /^.*\//, '')
+    .replace(/\.[cm]?[jt]s$/, '');
   return [file, ...path.filter((key) => key !== 'default')].join('.');
 }
 

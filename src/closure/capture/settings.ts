@@ -1,9 +1,11 @@
-import { importedModules } from '../imported-modules.ts';
+import { basename, dirname } from 'node:path';
+import { fileOfImported, importedModules, isImportedId } from '../imported-modules.ts';
 import { packageNameOf } from '../modules.ts';
 import type { ModuleName } from '../tape.ts';
 import type { Site } from './code.ts';
 import { namesFile } from './imports.ts';
 import type { Packer } from './packer.ts';
+import { dataMembersOf, knownReference, moduleAt } from './references.ts';
 import { programScripts } from './program-scripts.ts';
 import { offsetOf, packageFolderOf, refreshScripts, type Script, textOf } from './scripts.ts';
 import { quote, type Setting, statementsIn } from './setting-statements.ts';
@@ -12,8 +14,9 @@ import { quote, type Setting, statementsIn } from './setting-statements.ts';
 
 const packagesOfRecords = new Set<string>();
 
+/** The modules in `importOnExecutors` count as packages, by their ids. */
 const packagesAmong = (files: readonly (string | undefined)[]): string[] =>
-  files.flatMap((file) => (file && packageFolderOf(file) ? packageNameOf(file) : []));
+  files.flatMap((file = '') => (packageFolderOf(file) || isImportedId(file) ? packageNameOf(file) : []));
 
 /** A function uses a package when it calls a method of a record, too. */
 export function notePackagesOfRecords(modules: readonly ModuleName[]): void {
@@ -74,13 +77,7 @@ export class SettingsWatch {
     this.#searched.set(name, searched);
     const fresh = programScripts().filter((script) => !searched.has(script));
     for (const script of fresh) searched.add(script);
-    const mention = new RegExp(
-      `(?:from|import|require|_)[\\s(]*['"\`](?:[^'"\`]*/)?${name.replace(/\./g, '\\.')}['"\`/]`,
-    );
-    const found = fresh
-      .filter((script) => mention.test(textOf(script)))
-      .flatMap((script) => statementsIn(script).settings)
-      .filter(({ packages }) => packages.includes(name));
+    const found = fresh.length > 0 ? settingsFor(name, fresh) : [];
     return [...(this.#pending.get(name) ?? []), ...found];
   }
 
@@ -99,6 +96,40 @@ export class SettingsWatch {
           target === setting.target && (given === undefined || setting.given === undefined || given === setting.given),
       );
   }
+}
+
+const escaped = (text: string): string => text.replace(/[^\w/-]/g, '\\$&');
+
+/** Tells from its text, without parsing it, whether a script may import something whose specifier has this part. */
+function importersOf(part: string, scripts: readonly Script[]): Script[] {
+  const mention = new RegExp(`(?:from|import|require|_)[\\s(]*['"\`](?:[^'"\`]*/)?${escaped(part)}['"\`/.]`);
+  return scripts.filter((script) => mention.test(textOf(script)));
+}
+
+/** The statements in these scripts that give a package settings, directly or through a module that exports it again. */
+function settingsFor(name: string, scripts: readonly Script[]): Setting[] {
+  const settingsIn = (part: string): Setting[] =>
+    importersOf(part, scripts).flatMap((script) => statementsIn(script).settings);
+  const through = (file: string, isPackages: (key: string | undefined) => boolean): Setting[] =>
+    settingsIn(
+      basename(file)
+        .replace(/\..*/, '')
+        .replace(/^index$/, basename(dirname(file))),
+    ).filter(
+      ({ script, through }) => through && namesFile(through.specifier, script, file) && isPackages(through.path[0]),
+    );
+  if (isImportedId(name)) return through(fileOfImported(name), () => true);
+  const passedOn = importersOf(name, programScripts()).flatMap((script) => {
+    const exports = Object(moduleAt(script)?.exports) as object;
+    const isPackages = (value: unknown): boolean =>
+      Object(value) === value && packagesAmong([knownReference(value as object)?.module?.id]).includes(name);
+    const keys = dataMembersOf(exports, true).flatMap(([key, value]) => (isPackages(value) ? key : []));
+    const isWhole = isPackages(exports) || keys.includes('default');
+    return keys.length > 0 || isWhole
+      ? through(script.file!, (key = '') => keys.includes(key) || (isWhole && !(key in exports)) || isPackages(exports))
+      : [];
+  });
+  return [...settingsIn(name).filter(({ packages }) => packages.includes(name)), ...passedOn];
 }
 
 /** The modules in `importOnExecutors`, those that the ranges import, and all that either import in turn. */
@@ -125,7 +156,7 @@ function warningFor(setting: Setting, name: string, subject: string): string {
     ? `Import it in the option 'setup' too: createContext({ setup: () => import('${setting.specifier}') }).`
     : "Do the same in the option 'setup', as in createContext({ setup: () => { … } }). If the statement sets nothing, write `void` before it.";
   return (
-    `${place} gives the package '${name}' a setting that executors will not have: ${text}\n` +
+    `${place} gives the ${isImportedId(name) ? 'module' : 'package'} '${name}' a setting that executors will not have: ${text}\n` +
     `Each executor loads '${name}' afresh, and it is used by ${subject}. ${remedy}`
   );
 }
