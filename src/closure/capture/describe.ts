@@ -2,17 +2,8 @@ import type { Describer } from '../describer.ts';
 import { constructorOf, isWeakCollection } from '../natives.ts';
 import { toBytes, type TypeDescription } from '../tape.ts';
 import { variableSeenBy } from './module-scope.ts';
-import {
-  behaviourOf,
-  isForeign,
-  hiddenState,
-  idForType,
-  isInternal,
-  isPackagesOwn,
-  isSettled,
-  referenceTo,
-  weakEntriesOf,
-} from './origin.ts';
+import { isForeign, hiddenState, isPackagesOwn, weakEntriesOf } from './instances.ts';
+import { behaviourOf, idForType, isInternal, isSettled, referenceTo } from './origin.ts';
 import { pack } from './packer.ts';
 import { notePackagesOfRecords } from './settings.ts';
 

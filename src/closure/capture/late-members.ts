@@ -1,6 +1,7 @@
 import { sourceOf } from '../natives.ts';
 import { type Internals, internalsOf, readAhead } from './inspector.ts';
 import { addedProperties } from './members.ts';
+import { filledLate } from './references.ts';
 
 const found = new WeakMap<object, { readonly keys: number; readonly members: object | undefined }>();
 
@@ -19,6 +20,7 @@ export function lateMembersOf(prototype: object, type: object): object | undefin
       .filter((it) => typeof it === 'function');
     readAhead(functions);
     const isLate = functions.some((fn) => callsAround(internalsOf(fn)).some((call) => !around.includes(call)));
+    if (isLate) filledLate.add(prototype);
     found.set(prototype, {
       keys,
       members: isLate ? Object.defineProperties({}, Object.fromEntries(members)) : undefined,

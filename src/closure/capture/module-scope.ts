@@ -12,7 +12,7 @@ import {
   variablesBehind,
 } from './module-state.ts';
 import {
-  configurations,
+  filledLate,
   dataMembersOf,
   exportedData,
   isModuleLike,
@@ -43,6 +43,7 @@ interface Kept {
   readonly reference: Reference;
   readonly scope: ModuleScope;
   readonly name: string;
+  readonly holder?: object;
 }
 
 const kept = new WeakMap<WeakKey, Kept>();
@@ -55,6 +56,7 @@ const MAX_TRIALS = 20;
 /** Where an executor finds its own counterpart of the value, if that will do as well as a copy. */
 export function keptByModule(value: WeakKey): Reference | undefined {
   const found = kept.get(value);
+  if (found?.holder && filledLate.has(found.holder)) return undefined;
   return found && isSameEverywhere(found.scope, found.name) ? found.reference : undefined;
 }
 
@@ -101,7 +103,8 @@ function keep(value: unknown, place: Kept, depth = 0): void {
   if (typeof value === 'symbol' || depth === 2 || knownReference(value)) return;
   const { module, path } = place.reference;
   for (const [key, member] of dataMembersOf(value)) {
-    if (isFixture(member, value)) keep(member, { ...place, reference: { module, path: [...path, key] } }, depth + 1);
+    if (isFixture(member, value))
+      keep(member, { ...place, holder: value, reference: { module, path: [...path, key] } }, depth + 1);
   }
 }
 
@@ -110,7 +113,7 @@ export function configurationsOf(script: Script): [object, Reference][] {
   const scope = enterModule(script);
   if (!scope) return [];
   const found = [...scope.values].filter((entry): entry is [string, object] => isConfiguration(scope, ...entry));
-  for (const [, object] of found) configurations.add(object);
+  for (const [, object] of found) filledLate.add(object);
   return found.map(([name, object]) => [object, referenceIn(scope, name)]);
 }
 

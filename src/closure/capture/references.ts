@@ -40,14 +40,14 @@ const exhausted = new WeakSet<readonly Script[]>();
 /** The object in which each export was found. */
 const foundIn = new WeakMap<WeakKey, object>();
 /** Objects that a package fills as it runs, so that an executor may not have what the driver finds in them. */
-export const configurations = new WeakSet<object>();
+export const filledLate = new WeakSet<object>();
 
 /** Exported data that is frozen or empty has no state to lose, and is often a marker that its package knows by identity. */
 export function knownReference(value: WeakKey): Reference | undefined {
   const found =
     references.get(value) ?? (exportedData.has(value) && !isFilled(value) ? exportedData.get(value) : undefined);
   for (let holder = found && foundIn.get(value); holder; holder = foundIn.get(holder)) {
-    if (configurations.has(holder)) return undefined;
+    if (filledLate.has(holder)) return undefined;
   }
   return found;
 }
