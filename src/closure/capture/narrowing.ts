@@ -182,6 +182,8 @@ export function analysisOf(fn: unknown): Analysis | undefined {
 /** What calling a member does with the object, or nothing if that cannot be told. */
 function receiverIn(method: unknown, key: string, object: object, isModule: boolean): Use | undefined {
   if (typeof method !== 'function') return NOTHING;
+  // This spares looking each export up, unless it could matter who wrote it.
+  if (isModule && !isNativeCode(method) && !/\bthis\b/.test(sourceOf(method))) return NOTHING;
   if (isUsers(method)) return receiverOf(method);
   if (isModule) return key in Object.prototype ? undefined : NOTHING;
   // What Node or a package inherits is theirs to look into.

@@ -27,6 +27,9 @@ import type { Variable } from './variables.ts';
 
 const locations = new WeakMap<object, Location | undefined>();
 
+/** Whether `locationOf` has found the function's text before. */
+export const isLocated = (fn: object): boolean => locations.get(fn) !== undefined;
+
 export function locationOf(fn: object): Location | undefined {
   if (!locations.has(fn)) locations.set(fn, isNativeCode(fn) ? undefined : internalsOf(fn).location);
   return locations.get(fn);

@@ -2,16 +2,16 @@ import { Name } from '../compile.ts';
 import { ClosureError } from '../errors.ts';
 import { constructorOf, isNativeCode, kindOfPrototype, sourceOf } from '../natives.ts';
 import { type Code, type Message, type ModuleName, Op, toBytes, type TypeDescription } from '../tape.ts';
-import { INTO } from '../trail.ts';
+import { INTO, type Steps } from '../trail.ts';
 import { type Analysis, analyse } from './analyse.ts';
 import { bundledPackage } from './bundles.ts';
 import { applyEdits, codeFor, type Site } from './code.ts';
 import { importedExport, indexImportedModules } from './imported-exports.ts';
-import { asOneInspection, type Internals, internalsOf } from './inspector.ts';
+import { asOneInspection, type Internals, internalsOf, readAhead } from './inspector.ts';
 import { addedProperties, computedKey, isFromClassText, ownProperties, privateProperties } from './members.ts';
 import { Detached, narrowed, Narrowing, outsideItsClass, receiverOf, StandIn } from './narrowing.ts';
 import { NarrowingPacker } from './narrowing-packer.ts';
-import { idForType, isImported, isUsers, locationOf, referenceToFunction } from './origin.ts';
+import { idForType, isImported, isLocated, isUsers, locationOf, referenceToFunction } from './origin.ts';
 import { isNodeScript, scriptAt } from './scripts.ts';
 import { isDeclaration } from './surroundings.ts';
 import { homeOf, looksSame, patchedBuiltin, splitByIdentity, type Variable, variablesOf } from './variables.ts';
@@ -94,6 +94,17 @@ export class Packer extends NarrowingPacker {
   /** `predicate` follows the name of what is being sent. */
   readonly #warn = (predicate: string): void =>
     this.#job.warn?.(`${this.#job.subject.replace(/^./, (first) => first.toUpperCase())} ${predicate}`);
+
+  protected override open(values: readonly unknown[], steps: Steps, holder?: object): void {
+    if (holder && values.length > 1) this.#readAhead(values);
+    super.open(values, steps, holder);
+  }
+
+  #readAhead(values: readonly unknown[]): void {
+    const isUnread = (value: unknown): value is object =>
+      typeof value === 'function' && !this.has(value) && !isLocated(value);
+    if (values.some(isUnread)) readAhead(values.filter(isUnread));
+  }
 
   protected mutable(): void {
     if (this.#job.onlyConstant) throw NOT_CONSTANT;
@@ -258,6 +269,7 @@ export class Packer extends NarrowingPacker {
           'driver never sees it. Use an accumulator to count or collect, or perExecutor() for state that should last.',
       );
     }
+    this.#readAhead(variables.map(({ value }) => value));
     this.tape.push(null, Op.bind, index, variables.length);
     for (const variable of variables) {
       const { name, use, value } = variable;
