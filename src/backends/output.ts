@@ -2,6 +2,7 @@ import { fstatSync } from 'node:fs';
 import type { Readable } from 'node:stream';
 import { clearTimeout, setTimeout } from 'node:timers';
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { stemsFromAttempt } from '../executor/current.ts';
 
 // What tasks print goes out through the driver's own streams, a whole line at a time. Processes that share a pipe would
 // cut into each other's lines, and what one of them had not yet written would be lost when it ended. An executor's
@@ -29,9 +30,21 @@ function sharesOnePipe(): boolean {
   return (out.isFIFO() || out.isSocket()) && out.ino !== 0 && out.ino === err.ino && out.dev === err.dev;
 }
 
-/** A reader that has gone, as `head` does, is no failure of a job. Any other error is as fatal as Node makes it. */
+/** The errors of writes that were made on behalf of executors. */
+const relayErrors = new WeakSet<Error>();
+/** The streams on which a write of the program's own has found the reader gone. */
+const closedToProgram = new WeakSet<NodeJS.WriteStream>();
+
+/**
+ * A reader that has gone, as `head` does, is no failure of a job. It still ends a program that goes on printing, at the
+ * second failed write, as with Node's own `console.log`. Any other error is as fatal as Node makes it.
+ */
 function ignoreClosedPipe(this: NodeJS.WriteStream, error: NodeJS.ErrnoException): void {
-  if (error.code !== 'EPIPE' && error.code !== 'ECONNRESET' && this.listenerCount('error') === 1) throw error;
+  const isClosed = error.code === 'EPIPE' || error.code === 'ECONNRESET';
+  // The error of a write by an inline task is emitted in that task's async context.
+  if (isClosed && (relayErrors.has(error) || stemsFromAttempt())) return;
+  if (isClosed && !closedToProgram.has(this)) closedToProgram.add(this);
+  else if (this.listenerCount('error') === 1) throw error;
 }
 
 function noteOutput(name: StreamName): void {
@@ -56,7 +69,12 @@ export function blockOnOutput(name: StreamName): void {
 /** Gives a promise if the stream is behind. */
 function write(name: StreamName, data: Uint8Array | string): Promise<unknown> | undefined {
   noteOutput(name);
-  const done = new Promise((resolve) => process[name].write(data, resolve));
+  const done = new Promise<void>((resolve) =>
+    process[name].write(data, (error) => {
+      if (error) relayErrors.add(error);
+      resolve();
+    }),
+  );
   return process[name].writableLength > 0 ? done : undefined;
 }
 

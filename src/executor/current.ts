@@ -19,6 +19,9 @@ const storage = new AsyncLocalStorage<AmbientHolder | undefined>();
 
 export const currentAmbient = (): Ambient | undefined => storage.getStore()?.ambient;
 
+/** Whether the running code was started by an attempt, which may have ended since. */
+export const stemsFromAttempt = (): boolean => storage.getStore() !== undefined;
+
 export const runInside = <T>(holder: AmbientHolder, work: () => T): T => storage.run(holder, work);
 
 /** For the driver's code, where it shares a thread with attempts and may be called from one. */

@@ -58,4 +58,14 @@ describe.skipIf(process.platform === 'win32').each(BACKENDS)('what tasks print o
     expect([code, tally(stdout), read('sum')]).toEqual([0, [1, 1], '6']);
     expect(() => read('lost')).toThrow('ENOENT');
   });
+
+  test('lets a last line of the driver pass when the reader has gone, but ends a driver that goes on printing', async () => {
+    const body = `${PRINT} console.log('done');
+      await sc.range(0, 2).count();
+      writeFileSync('survived', 'yes');
+      for (;;) console.log(await sc.range(0, 2).count());`;
+    const { code, stderr, read } = await run(backend, body, 'MAIN | head -1');
+    expect([code, read('survived')]).toEqual([1, 'yes']);
+    expect(stderr).toContain('EPIPE');
+  });
 });
