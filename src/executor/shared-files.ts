@@ -1,3 +1,4 @@
+import { isSameVersion } from '../ports/file-version.ts';
 import type { FileReader, InputFile, InputFiles } from '../ports/index.ts';
 import { FileChangedError } from '../ports/store.ts';
 import { FatalError } from '../protocol/errors.ts';
@@ -25,7 +26,8 @@ async function openCopy(attempt: Attempt, files: Files, { path, version }: Input
   const file = await files.open(path);
   try {
     const asking = attempt.services.driver.ask('inputVersion', { path });
-    if ((await attempt.wait('driver', "an input file's version", asking)) === version) return file;
+    const found = await attempt.wait('driver', "an input file's version", asking);
+    if (found !== undefined && isSameVersion(version!, found)) return file;
     throw new FileChangedError(path);
   } catch (error) {
     file.close();

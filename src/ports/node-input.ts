@@ -1,10 +1,14 @@
 import * as fs from 'node:fs';
 import * as path from 'node:path';
+import { isSameVersion, versionOf } from './file-version.ts';
 import { GLOB_MARK, inOrderOfName, isEmptyOutput, isFolderMarker, isHidden } from './globs.ts';
 import { namesWantedBy, nothingToRead, withPlainMarks } from './globs.ts';
 import type { FileReader, InputFile, InputFiles, ReadPlan } from './index.ts';
 import { Descriptor, readerOf } from './node-disk.ts';
 import { FileChangedError } from './store.ts';
+
+/** So much of the end of an open file is kept, to tell an append from a rewrite. */
+const END_BYTES = 4096;
 
 function statIfPresent(file: string): fs.Stats | undefined {
   try {
@@ -16,12 +20,6 @@ function statIfPresent(file: string): fs.Stats | undefined {
     throw error;
   }
 }
-
-/**
- * Tells a file from any that takes its place. The inode catches a rename, and the time of the last change of status
- * catches a write after which the old modification time was put back.
- */
-const versionOf = ({ ino, mtimeMs, ctimeMs }: fs.Stats): string => `${ino}:${mtimeMs}:${ctimeMs}`;
 
 /** The file itself, or all that lies under a folder. `ancestors` stops a link that leads back up. */
 function filesAt(file: string, ancestors: readonly string[] = []): InputFile[] {
@@ -117,15 +115,21 @@ async function filesOf(pattern: string): Promise<InputFile[]> {
   throw nothingToRead(exists || path.isAbsolute(pattern) ? pattern : `${pattern} in ${process.cwd()}`, exists);
 }
 
-/** Opening fails if the file is not the one that was listed, and a read if the file has been written to since then. */
+/** Opening fails if the file is not the one that was listed, and a read if its bytes have been written over since then. */
 async function openInput(file: string, { listed }: ReadPlan = {}): Promise<FileReader> {
   const descriptor = new Descriptor(file, 'r');
   const opened = fs.fstatSync(descriptor.number);
   const { size, read, close } = readerOf(descriptor, opened.size);
-  // A new size is left to the caller, who can say more about it.
-  if (listed?.version !== undefined && listed.size === size && listed.version !== versionOf(opened)) {
+  const readEnd = (): Promise<Buffer> => read(Math.max(0, size - END_BYTES), Math.min(size, END_BYTES));
+  let end: Buffer;
+  try {
+    // A new size is left to the caller, who can say more about it.
+    if (listed?.version !== undefined && listed.size === size && !isSameVersion(listed.version, versionOf(opened)))
+      throw new FileChangedError(file);
+    end = await readEnd();
+  } catch (error) {
     close();
-    throw new FileChangedError(file);
+    throw error;
   }
   return {
     size,
@@ -133,7 +137,10 @@ async function openInput(file: string, { listed }: ReadPlan = {}): Promise<FileR
     async read(position, length) {
       const bytes = await read(position, length);
       // An open file that is renamed or removed keeps its bytes, so only a write matters here.
-      if (fs.fstatSync(descriptor.number).mtimeMs !== opened.mtimeMs) throw new FileChangedError(file);
+      const now = fs.fstatSync(descriptor.number);
+      if (now.mtimeMs === opened.mtimeMs) return bytes;
+      // A log that has only grown still has its old end in the same place.
+      if (now.size <= size || !end.equals(await readEnd())) throw new FileChangedError(file);
       return bytes;
     },
   };

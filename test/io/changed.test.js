@@ -1,4 +1,4 @@
-import { readFileSync, renameSync, rmSync, statSync, utimesSync, writeFileSync } from 'node:fs';
+import { appendFileSync, chmodSync, linkSync, readFileSync, renameSync, rmSync, statSync, utimesSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
@@ -41,7 +41,7 @@ describe.each([
   });
 });
 
-test('a file that is open is refused after a write, but read to its end after a rename', async () => {
+test('a file that is open is refused after a write, but read to its listed end after a rename or an append', async () => {
   async function linesAfter(replace) {
     const path = fileOf('a\n'.repeat(100_000));
     const [[split]] = await plan('text', path);
@@ -54,6 +54,19 @@ test('a file that is open is refused after a write, but read to its end after a 
   }
   await expect(linesAfter(rewrite)).rejects.toThrow(CHANGED);
   expect(await linesAfter(REPLACEMENTS['a rename'])).toEqual(['a']);
+  expect(await linesAfter((path, bytes) => setTimeout(20).then(() => appendFileSync(path, bytes)))).toEqual(['a']);
+  await expect(linesAfter((path, bytes) => rewrite(path, `${bytes}b\n`))).rejects.toThrow(CHANGED);
+});
+
+test.each([
+  ['mode', (path) => chmodSync(path, 0o400)],
+  ['link', (path) => linkSync(path, `${path}.backup`)],
+])('a new %s is no change of content', async (_, change) => {
+  const path = fileOf('a');
+  const planned = await plan('text', path);
+  await setTimeout(20);
+  change(path);
+  expect(await readPlan('text', planned)).toEqual(['a']);
 });
 
 test('a file that is gone is named', async () => {
