@@ -65,17 +65,21 @@ export async function savePart(
       yield batch;
     }
   }
+  let brokenText: string | undefined;
+  const onText = (text: string): void => {
+    if (!text.isWellFormed()) brokenText ??= /.{0,20}\p{Surrogate}/u.exec(text)![0];
+  };
   const fill: Fill = async (file, finish) => {
     const write = (bytes: Uint8Array): Promise<void> => {
       metrics.outputBytes += bytes.length;
       return file.write(bytes);
     };
-    await sink.write(counted(), options, { write });
+    await sink.write(counted(), options, { write, onText });
     await finish();
     await attempt.claimCommit();
   };
   const { id, tags } = await (staging.kind === 'file'
     ? toFile(staging, attempt, fill)
     : toUpload(staging, attempt, fill));
-  return { id, tags, findings };
+  return { id, tags, findings, brokenText };
 }

@@ -1,5 +1,6 @@
 import { gzipSync } from 'node:zlib';
-import type { FileReader, FileWriter } from '../ports/index.ts';
+import type { FileReader } from '../ports/index.ts';
+import type { SinkFile } from './contract.ts';
 
 /** Small enough that a chunk's text and records die young, large enough that awaiting each costs nothing. */
 export const CHUNK_BYTES = 64 << 10;
@@ -15,9 +16,12 @@ export async function* readRange(file: FileReader, start: number, end: number): 
 export async function writeText(
   pieces: AsyncIterable<string>,
   { gzip }: { readonly gzip?: boolean },
-  file: Pick<FileWriter, 'write'>,
+  file: SinkFile,
 ): Promise<void> {
-  const write = (text: string): Promise<void> => file.write(gzip ? gzipSync(text) : Buffer.from(text));
+  const write = (text: string): Promise<void> => {
+    file.onText?.(text);
+    return file.write(gzip ? gzipSync(text) : Buffer.from(text));
+  };
   let block = '';
   for await (const piece of pieces) {
     if (block.length >= WRITE_CHARACTERS) {

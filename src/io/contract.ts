@@ -77,5 +77,10 @@ export interface SinkFormat<Options = unknown, Shape = unknown> {
   /** The end of a part file's name, such as `.csv.gz`. */
   extension(options: Options): string;
   /** On an executor. The caller opens, closes and commits the file. */
-  write(batches: AsyncIterable<readonly unknown[]>, options: Options, file: Pick<FileWriter, 'write'>): Promise<void>;
+  write(batches: AsyncIterable<readonly unknown[]>, options: Options, file: SinkFile): Promise<void>;
+}
+
+export interface SinkFile extends Pick<FileWriter, 'write'> {
+  /** Hears of each text that is about to be written as UTF-8, which cannot hold every string. */
+  onText?(text: string): void;
 }

@@ -152,6 +152,8 @@ export interface Receipt {
 export interface SavedPart extends Receipt {
   /** For each field that the options name, whether the part's records have it: see `noteFields`. */
   readonly findings: readonly number[];
+  /** The first text with half of a surrogate pair, up to that half. */
+  readonly brokenText: string | undefined;
 }
 
 /** Receipts are not the user's results, and saving is the very remedy for results that are too large. */

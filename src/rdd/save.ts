@@ -71,6 +71,13 @@ export async function writeFolder(
         const names = absent.map((field) => `'${field.join('.')}'`).join(', ');
         scheduler.ports.warn(`No record saved to ${path} has ${names}, which is left empty. Check the spelling.`);
       }
+      const brokenText = parts.find((part) => part.brokenText)?.brokenText;
+      if (brokenText) {
+        scheduler.ports.warn(
+          `Text saved to ${path} has half of a surrogate pair, as in ${JSON.stringify(brokenText)}. UTF-8 cannot hold ` +
+            'that, so it is written as U+FFFD. Cut strings between whole characters, or call toWellFormed() to accept it.',
+        );
+      }
       await beforeCommit?.();
       return parts;
     });

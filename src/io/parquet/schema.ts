@@ -126,8 +126,15 @@ export function schemaElements(schema: Columns): SchemaElement[] {
   return [{ ...root!, repetition_type: undefined }, ...elements];
 }
 
+/** Watches the values of a row group as they are gathered. */
+interface Meter {
+  bytes: number;
+  onText?(text: string): void;
+}
+
 /** A copy of a value as the writer wants it, since the record may change before its row group is written. */
-export function conform(value: unknown, type: ColumnType, path: string, meter: { bytes: number }): unknown {
+export function conform(value: unknown, type: ColumnType, path: string, meter: Meter): unknown {
+  if (typeof value === 'string') meter.onText?.(value);
   meter.bytes += typeof value === 'string' || value instanceof Uint8Array ? 16 + value.length : 16;
   if (value === null || value === undefined) return null;
   if (typeof type === 'string') {

@@ -46,7 +46,7 @@ export const parquetSink: SinkFormat<SinkOptions, Survey> = {
       bytes.index = 0;
     };
     const columnData = names.map((name) => ({ name, data: [] as unknown[] }));
-    const meter = { bytes: 0 };
+    const meter = { bytes: 0, onText: file.onText };
     const writeGroup = async (): Promise<void> => {
       await writer.write({ columnData: columnData.map(withEncoding), rowGroupSize: Infinity });
       for (const column of columnData) column.data = [];
