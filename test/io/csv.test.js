@@ -228,4 +228,5 @@ test('a title as wide as the table is warned of', async () => {
   expect(await warningsOf(titled)).toEqual([expect.stringMatching(/looks like a header.*skipRows/)]);
   expect(await warningsOf(titled, { skipRows: 1 })).toEqual([]);
   expect(await warningsOf('name,note\na,none\nb,2\nc,some\n')).toEqual([]);
+  for (const missing of ['NA', 'n/a', 'NULL', '-']) expect(await warningsOf(`name,price\na,${missing}\nb,2\nc,3\n`)).toEqual([]);
 });

@@ -66,10 +66,15 @@ function titleProblem(header: readonly string[], rows: readonly string[][]): str
   return undefined;
 }
 
+/** What programs and people write where a number is missing, or is not finite. */
+const MISSING_NUMBER =
+  /^(?:#?n\/?a|nan|null|nil|none|unknown|missing|undefined|tbd|[+-]?inf(?:inity)?|\\N|[-–—.?*]+)$/i;
+
 /** A title as wide as the table passes for a header. All that shows it is a first record of names, above numbers. */
 function mayHideHeader(rows: readonly string[][]): boolean {
   const [first = [], ...rest] = rows;
-  const isNumberColumn = (_: string, index: number): boolean => rest.every((row) => isNumeric(row[index] ?? ''));
+  const isNumberColumn = (name: string, index: number): boolean =>
+    !MISSING_NUMBER.test(name.trim()) && rest.every((row) => isNumeric(row[index] ?? ''));
   return first.length > 1 && rest.length > 1 && startsWithNames(rows) && first.some(isNumberColumn);
 }
 
