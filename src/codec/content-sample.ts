@@ -1,3 +1,4 @@
+import { EventEmitter } from 'node:events';
 import { types } from 'node:util';
 import { crc32 } from 'node:zlib';
 import { brief, type Fields, isPlainObject } from './plain.ts';
@@ -7,6 +8,8 @@ const MAX_FIELDS = 128;
 const MIN_ELEMENTS = 8;
 /** Of the containers inside a value, at least this many are looked into. */
 const MIN_FOLLOWED = 12;
+/** A cycle or a linked list would otherwise take the whole budget in calls, which overflows the stack. */
+const MAX_DEPTH = 32;
 /** Bytes of a typed array that cost as much to checksum as a value does to look at. */
 const BYTES_PER_VALUE = 64;
 
@@ -23,7 +26,7 @@ export interface SampleOptions {
 /**
  * Some of what a few values held at one moment, to see cheaply whether they have been changed since. It runs no getter.
  * An instance may fill in its own fields when it is merely read, so those that it had not set are left out, and so are
- * the instances inside it.
+ * the instances inside it. So is a client or a stream that a value points to, which is meant to change.
  */
 export class ContentSample {
   readonly #options: SampleOptions;
@@ -35,7 +38,7 @@ export class ContentSample {
   }
 
   add(value: unknown): this {
-    this.#visit(value, this.#options.budget, false);
+    this.#visit(value, this.#options.budget, 0, false);
     return this;
   }
 
@@ -54,8 +57,8 @@ export class ContentSample {
     return undefined;
   }
 
-  #visit(value: unknown, budget: number, isInInstance: boolean): void {
-    if (typeof value !== 'object' || value === null || budget < 1 || types.isProxy(value)) return;
+  #visit(value: unknown, budget: number, depth: number, isInInstance: boolean): void {
+    if (typeof value !== 'object' || value === null || budget < 1 || depth > MAX_DEPTH || types.isProxy(value)) return;
     const elements = Math.max(MIN_ELEMENTS, Math.floor(budget / 4));
     let keys: unknown[];
     if (Array.isArray(value)) keys = [WHOLE, ...positions(value.length, elements)];
@@ -68,7 +71,7 @@ export class ContentSample {
       keys = value.byteLength <= budget * BYTES_PER_VALUE ? [WHOLE] : positions(value.length, elements);
     else if (types.isDate(value)) keys = [WHOLE];
     else if (types.isMap(value) || types.isSet(value)) keys = [WHOLE, ...firstKeys(value, elements)];
-    else if (isInInstance) return;
+    else if (isInInstance || (depth > 0 && isService(value))) return;
     else {
       isInInstance = true;
       keys = dataFields(value, Object.keys(value)).filter(
@@ -83,9 +86,14 @@ export class ContentSample {
     }
     // A few containers in depth show more than the surface of many.
     const followed = positions(inner.length, Math.max(MIN_FOLLOWED, Math.floor(budget / 32)));
-    for (const at of followed) this.#visit(inner[at], (budget - 1) / followed.length, isInInstance);
+    for (const at of followed) this.#visit(inner[at], (budget - 1) / followed.length, depth + 1, isInInstance);
   }
 }
+
+/** Whether a class instance does things, as opposed to holding data. */
+const isService = (instance: object): boolean =>
+  instance instanceof EventEmitter ||
+  dataFields(instance, Object.keys(instance)).some((name) => typeof (instance as Fields)[name] === 'function');
 
 /** Through the built-in methods, since a subclass's own may count or reorder. */
 function read(container: object, key: unknown): unknown {

@@ -79,6 +79,7 @@ const kept = (value: string): string => `(typeof ${value} === 'number' ? ${value
 const each = ({ output, fn, method, turn }: Names, argument: string, rest: string): string => `
   const ${output}s = ${fn}(${argument});
   const ${output}i = Array.isArray(${output}s) ? undefined : recordsIn(${output}s, ${method});
+  if (${output}i !== undefined) hasIterator = true;
   try {
     for (let index = 0; ; index++) {
       ${turn}
@@ -124,6 +125,7 @@ const SOURCES = {
     for (; position < inputs.length; position++) {
     ${turn} const r0 = [inputs[position], seconds[position]];`,
   returned: ({ turn, awaiting }) => `const iterator = Array.isArray(batch) ? undefined : batch.iterator;
+    hasIterator = iterator !== undefined;
     for (; iterator !== undefined || position < batch.length; position++) {
     ${turn}
     let r0;
@@ -162,10 +164,13 @@ const byKey = (insert: string, update: string): string => `
     } else { ${update} }
   }
   ${guard('roughSize(value)')}`;
-/** Appends to a batch. Where an object may be reused, it first goes past that batch's `ReuseGuard`. */
+/**
+ * Appends to a batch. Where an iterator may reuse an object, it first goes past that batch's `ReuseGuard`. The records of
+ * an array all exist at once, so what later steps do to them is no reuse.
+ */
 const append = (batch: string, value: string, guardAt: number): string => `{
   const held = ${value};
-  ${batch}.push(mayReuse && typeof held === 'object' && held !== null ? state.guards[${guardAt}].admit(held, ${batch}) : held);
+  ${batch}.push(hasIterator && typeof held === 'object' && held !== null ? state.guards[${guardAt}].admit(held, ${batch}) : held);
 }`;
 /** Ends the stride early if records have suddenly become large, and says so in `state.surged`. */
 const guard = (size: string): string => `
@@ -229,7 +234,7 @@ function compile(sourceKind: SourceKind, steps: readonly Step[], sink: Sink): Lo
       ${steps.map((_, at) => `const f${at} = steps[${at}].fn;`).join(' ')}
       const state = sink.state, first = sink.fns?.[0], second = sink.fns?.[1];
       const mayReuse = ${mayReuseRecords(sourceKind, steps)};
-      let ${fields.join(', ')}, position = 0, untilCheck = 0, strideBytes = 0;
+      let ${fields.join(', ')}, position = 0, untilCheck = 0, strideBytes = 0, hasIterator = false;
       ${load}
       try {
         ${SOURCES[sourceKind]({ turn, awaiting })}

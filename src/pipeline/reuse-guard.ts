@@ -118,6 +118,6 @@ function refuseIfChanged(sample: ContentSample): void {
   if (change === undefined) return;
   throw new FatalError(
     `A record was changed after it had been yielded, while it was waiting in a batch: ${change}. ` +
-      'Give a new object for each record, as with { ...row }.',
+      'Give a new object for each record, as with { ...row }, and keep what records share and change out of them.',
   );
 }

@@ -1,3 +1,4 @@
+import { EventEmitter } from 'node:events';
 import { describe, expect, it } from 'vitest';
 import { start } from '../support/index.js';
 
@@ -83,5 +84,30 @@ describe('an iterator that yields one object again and again', () => {
       .map((row) => Object.assign(row, { n: -row.n }))
       .mapPartitions(async (records) => [new Set((await records.toArray()).map(({ shared }) => shared)).size]);
     expect(await same.collect()).toEqual([1]);
+  });
+
+  it('takes records that refer to themselves, and broadcasts too', async () => {
+    const { sc } = start({ backend: 'inline', executors: 1 });
+    const ringOf = (n) => {
+      const node = { n };
+      return Object.assign(node, { next: node });
+    };
+    const shared = sc.broadcast(ringOf(10));
+    const rings = sc.range(0, 3, 1, 1).flatMap((n) => new Set([ringOf(n + shared.value.n)]));
+    expect(await rings.collect()).toEqual([10, 11, 12].map(ringOf));
+  });
+
+  it('leaves alone a client that records point to, and what later steps do to the records of an array', async () => {
+    const withClient = onePartition().mapPartitions(function* () {
+      const client = Object.assign(new EventEmitter(), { calls: 0 });
+      while (client.calls < 3000) yield { n: client.calls++, client };
+    });
+    const clients = withClient.mapPartitions(async (records) => [new Set((await records.toArray()).map(({ client }) => client)).size]);
+    expect(await clients.collect()).toEqual([1]);
+
+    const orders = onePartition().flatMap(() => NUMBERS.map((n) => ({ items: Array(n < 9 ? 1 : 30).fill(1), total: 0 })));
+    const lines = orders.flatMap((order) => order.items.map((item) => ({ order, item })));
+    const totalled = lines.map((line) => ((line.order.total += line.item), line));
+    expect(await totalled.mapAsync(({ item }) => item).sum()).toBe(9 + 30 * (COUNT - 9));
   });
 });
