@@ -1,7 +1,6 @@
 import type { AttemptEnding, TaskEvent, TaskInstruction } from '../../machines/index.ts';
 import type { ActorHost } from '../actors/actor-host.ts';
 import { actorIdOf } from '../actors/observation.ts';
-import { unpackData } from '../closure/executor-side.ts';
 import type { Cancel, Clock, Ports } from '../ports/index.ts';
 import { MAX_DELAY_MS } from '../ports/node.ts';
 import { AbortError, isError, messageOf, unpackError } from '../protocol/errors.ts';
@@ -14,6 +13,7 @@ import { ExecutorLoad } from './executor-load.ts';
 import type { ExecutorHandle, ExecutorPool } from './executor-pool.ts';
 import type { MapOutputTracker } from './map-output-tracker.ts';
 import type { Placement } from './placement.ts';
+import { HeapFullError, ResultDecoder } from './result-decoder.ts';
 import type { Shipper } from './shipper.ts';
 import type { Job } from './stage.ts';
 import type { Task } from './task-set.ts';
@@ -67,6 +67,7 @@ export class Attempts {
   readonly running = new Map<string, AttemptRecord>();
   readonly #host: AttemptsHost;
   readonly #loads = new WeakMap<ExecutorHandle, ExecutorLoad>();
+  readonly #decoders = new WeakMap<Job, ResultDecoder>();
 
   constructor(host: AttemptsHost) {
     this.#host = host;
@@ -151,7 +152,7 @@ export class Attempts {
   replaceExecutor({ attemptId }: Instruction<'replaceExecutor'>): void {
     const record = this.running.get(attemptId)!;
     const why = this.loadOf(record.executor).held.has(record)
-      ? "it had tasks to start, and was silent for longer than 'killGrace'"
+      ? `it had tasks to start, ran none, and was silent for ${this.#host.settings.startTimeoutMs / 1000} s`
       : `attempt ${attemptId} of ${record.event!.task} did not stop when killed`;
     this.#host.pool.remove(record.executor, `was replaced, because ${why}`);
   }
@@ -217,7 +218,9 @@ export class Attempts {
   onEnded(report: AttemptReport): void | Promise<void> {
     const record = this.running.get(report.attemptId)!;
     if (!report.error && !report.updates?.length) return this.#finish(record, report as Ending);
-    return unpack(report).then((ending) => this.#finish(record, ending));
+    let decoder = this.#decoders.get(record.job);
+    if (!decoder) this.#decoders.set(record.job, (decoder = new ResultDecoder(this.#host.ports.collector)));
+    return unpack(report, decoder).then((ending) => this.#finish(record, ending));
   }
 
   onExecutorLost(executor: ExecutorHandle, reason: string, hasCrashed: boolean): void {
@@ -335,15 +338,14 @@ function killError(reason: string, thrown: unknown): Error {
   return thrown === undefined ? error : Object.assign(error, { cause: thrown });
 }
 
-async function unpack(report: AttemptReport): Promise<Ending> {
+async function unpack(report: AttemptReport, decoder: ResultDecoder): Promise<Ending> {
   const error = report.error && (await unpackError(report.error));
   try {
     const updates = [];
     for (const { values, ...scope } of report.updates ?? []) {
-      updates.push({
-        ...scope,
-        values: await Promise.all(values.map(async ([id, bytes]) => [id, await unpackData(bytes)] as const)),
-      });
+      const totals: [string, unknown][] = [];
+      for (const [id, bytes] of values) totals.push([id, await decoder.decodeTotal(bytes)]);
+      updates.push({ ...scope, values: totals });
     }
     return { ...report, error, updates };
   } catch (unreadable) {
@@ -353,6 +355,7 @@ async function unpack(report: AttemptReport): Promise<Ending> {
       updates: [],
       outcome: isLostResult ? 'failed' : report.outcome,
       error: isLostResult ? unreadable : error,
+      fatal: isLostResult ? unreadable instanceof HeapFullError : report.fatal,
     };
   }
 }

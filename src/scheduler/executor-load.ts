@@ -81,7 +81,8 @@ export class ExecutorLoad {
       this.#tellHeld(() => ({ type: 'recall' }));
       // An attempt with a slot explains the silence, and has its own timeout and grace period.
       if (this.active.size > 0) return;
-      if (beyond * this.#settings.holdMs < this.#settings.killGraceMs) return this.#watch();
+      // Its tasks can run elsewhere by now, so there is no hurry. It gets as long as a new executor gets to start.
+      if (beyond * this.#settings.holdMs < this.#settings.startTimeoutMs) return this.#watch();
       this.#tellHeld((attemptId) => ({ type: 'overdue', attemptId }));
     });
   }

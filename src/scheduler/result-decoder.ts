@@ -1,3 +1,4 @@
+import { unpackData } from '../closure/executor-side.ts';
 import { decodeBatch, lengthOfBatch, OverBudgetError } from '../codec/index.ts';
 import type { HeapBudget } from '../codec/index.ts';
 import type { Collector } from '../ports/index.ts';
@@ -11,6 +12,19 @@ const STEP_BYTES = 16 * MiB;
 /** V8 has no array that is much longer. */
 const MAX_VALUES = 134_000_000;
 const POINTER_BYTES = 8;
+/** A packed total of this size is a count or a few sums, which merging does not make larger. */
+const SMALL_TOTAL_BYTES = 256;
+/** While a total of small objects is unpacked and merged. */
+const HEAP_BYTES_PER_TOTAL_BYTE = 8;
+
+const RESULTS_DO_NOT_FIT =
+  "the results do not fit in the driver's heap. Read them with for await, save them to files, or give Node a " +
+  'larger heap with --max-old-space-size.';
+const TOTALS_DO_NOT_FIT =
+  "The accumulators' totals do not fit in the driver's heap. Keep less in them, save such records to files, or give " +
+  'Node a larger heap with --max-old-space-size.';
+
+export class HeapFullError extends RangeError {}
 
 export const countOf = (batches: readonly Uint8Array[]): number =>
   batches.reduce((sum, bytes) => sum + lengthOfBatch(bytes), 0);
@@ -51,16 +65,23 @@ export class ResultDecoder {
     return this.#withinHeap(() => decodeBatch(bytes, this.#budget));
   }
 
+  /** What one attempt has added to an accumulator. */
+  async decodeTotal(bytes: Uint8Array): Promise<unknown> {
+    if (bytes.length > SMALL_TOTAL_BYTES)
+      await this.reserve(HEAP_BYTES_PER_TOTAL_BYTE * bytes.length, TOTALS_DO_NOT_FIT);
+    return unpackData(bytes);
+  }
+
   /** Makes sure of room for what the caller is about to build from the results. */
-  async reserve(bytes: number): Promise<void> {
+  async reserve(bytes: number, refusal?: string): Promise<void> {
     await this.#withinHeap(() => {
       this.#budget.bytes -= bytes;
       if (this.#budget.bytes < 0) throw new OverBudgetError();
-    });
+    }, refusal);
   }
 
   /** Tries on the budget that is left, then on all the free heap, and then once more after a garbage collection. */
-  async #withinHeap<T>(build: () => T | Promise<T>): Promise<T> {
+  async #withinHeap<T>(build: () => T | Promise<T>, refusal = RESULTS_DO_NOT_FIT): Promise<T> {
     const [budget, collector] = [this.#budget, this.#collector];
     for (let tries = 1; ; tries++) {
       try {
@@ -76,9 +97,6 @@ export class ResultDecoder {
       // With next to nothing left, every further batch would cost a collection.
       if (tries === 2 && budget.bytes < FREE_BYTES) break;
     }
-    throw new RangeError(
-      "the results do not fit in the driver's heap. Read them with for await, save them to files, or give Node a " +
-        'larger heap with --max-old-space-size.',
-    );
+    throw new HeapFullError(refusal);
   }
 }

@@ -14,6 +14,10 @@ const actions = {
   'one record': () => rows(600_000, 1).glom().first(),
   countByValue: () => sc.range(0, 1_500_000, 1, 2).countByValue(),
   takeSample: () => sc.range(0, 10, 1, 2).takeSample(true, 5_000_000),
+  accumulator() {
+    const all = sc.accumulator([], { add: (list, row) => (list.push(row), list), merge: (a, b) => a.concat(b) });
+    return rows(900_000, 30).forEach((row) => all.add(row));
+  },
   'for await': async () => {
     let length = 0;
     for await (const _ of rows(600_000, 1)) length++;
@@ -30,7 +34,7 @@ it('refuses results that would exhaust the heap of the driver, which lives on', 
   const cwd = project({ 'main.mjs': PROGRAM });
   const { code, stdout } = await launch(process.execPath, ['--max-old-space-size=64', 'main.mjs'], { cwd }).ended;
   const refusal = expect.stringMatching(/\(\) failed: the results do not fit in the driver's heap.*for await.*--max-old-space-size/);
-  expect(stdout.trim().split('\n')).toEqual([...Array(5).fill(refusal), 'for await 600000', 'what fits 150000']);
+  expect(stdout.trim().split('\n')).toEqual([...Array(5).fill(refusal), expect.stringMatching(/1 attempt.*totals do not fit in the driver's heap/), 'for await 600000', 'what fits 150000']);
   expect(code).toBe(0);
 });
 

@@ -1,5 +1,6 @@
 import { perExecutor, TaskContext } from 'stagelet';
 import { describe, expect, test } from 'vitest';
+import { start } from '../support/index.js';
 import { each, endings, PATIENTLY, sharedContext } from './support.js';
 
 const COUNT = 400;
@@ -74,6 +75,13 @@ describe('among short tasks', () => {
     expect(board.notes().sort((a, b) => a - b)).toEqual(ALL);
     expect([events.attemptStart.length, events.executorLost]).toEqual([COUNT + 4, []]);
     expect(events.attemptStart.filter(({ attemptNumber }) => attemptNumber > 0)).toEqual([]);
+  });
+
+  test('an executor that holds them is not replaced for being busy between two', async () => {
+    const { sc, events } = start({ backend: 'process', executors: 1, killGrace: 1 });
+    const block = () => void Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1500);
+    expect(await each(sc, COUNT).map((x) => (x === 200 && setImmediate(block), x)).collect()).toEqual(ALL);
+    expect(events.executorLost).toEqual([]);
   });
 
   test('T3: one that always throws fails the job at its fourth attempt', async () => {
