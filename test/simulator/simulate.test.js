@@ -16,7 +16,7 @@ describe('schedules()', () => {
     for (const schedule of sample({ faults: 'unlimited' }, 50)) expect(JSON.parse(JSON.stringify(schedule))).toStrictEqual(schedule);
     expect(sample({}, 50).filter(({ faults, speculation }) => faults.length > 0 || speculation)).toEqual([]);
     const kinds = new Set(sample({ faults: true }, 200).flatMap(({ faults }) => faults.map(({ kind }) => kind)));
-    expect([...kinds].sort()).toEqual(['crash', 'damage', 'failFetch', 'failRead', 'failWrite', 'kill', 'slow', 'throw', 'zombie']);
+    expect([...kinds].sort()).toEqual(['crash', 'damage', 'failFetch', 'failRead', 'failWrite', 'freeze', 'kill', 'slow', 'throw', 'zombie']);
   });
 
   test('keep to a shape that is given', () => {
