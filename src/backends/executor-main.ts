@@ -5,6 +5,7 @@ import type { Ports } from '../ports/index.ts';
 import { nodePorts, sharedProcessPorts } from '../ports/node.ts';
 import { type Inbound, unwrap, wrap } from './channel.ts';
 import { markAsStarted } from './executor-entry.ts';
+import { prepareToExit } from './executor-exit.ts';
 import { blockOnOutput, STREAM_NAMES, type StreamName } from './output.ts';
 import { joiningPieces, piecesOf } from './pieces.ts';
 import { adoptSurroundings } from './surroundings.ts';
@@ -24,7 +25,7 @@ function serve(source: Source, ports: Ports, post: (message: object) => void | P
     if ('cwd' in body) return adoptSurroundings(body);
     if (!('setup' in body)) return executor!.receive(body);
     adoptVitestRoot(body.vitestRoot);
-    executor = new Executor(body.setup, ports, (messages) => post(wrap(messages)));
+    executor = new Executor(body.setup, { ...ports, prepareToExit }, (messages) => post(wrap(messages)));
   });
   markAsStarted();
   void post(wrap('listening'));

@@ -73,7 +73,7 @@ export class Executor {
       replicate: (request) => blocks.peers.receive(request),
       removeCache: ({ cacheId }) => blocks.store.removeCache(cacheId),
       ping: () => {},
-      stop: () => this.#disposeLasting(),
+      stop: () => this.#disposeLasting().then(ports.prepareToExit),
     }));
     if (settings.isOnWorker)
       useWorkerPackages({ compare: (query) => driver.ask('comparePackage', query), warn: ports.warn });

@@ -6,6 +6,8 @@ import type { InspectionEvent } from 'xstate';
  * rest as shipped.
  */
 export interface Ports {
+  /** For an executor with a process or a thread of its own, when its context stops. */
+  readonly prepareToExit?: () => Promise<void>;
   readonly clock: Clock;
   readonly chance: Chance;
   /** Files that the engine writes: shuffles, spills, cached blocks, checkpoints and output. */

@@ -208,6 +208,21 @@ describe('importOnExecutors', () => {
     expect(await launch(process.execPath, VITEST, { cwd }).ended).toMatchObject({ code: 0, stderr: '' });
   });
 
+  test.for(['process', 'thread'])('lets a logger finish its writes and flush when the context stops, on %s', async (backend) => {
+    const logger = `import { appendFile, appendFileSync } from 'node:fs';
+      const buffered = [];
+      const writeAll = ([first, ...rest]) => first && appendFile('log', first, () => writeAll(rest));
+      process.on('exit', () => appendFileSync('log', buffered.join('')));
+      export const log = (now, later) => void (writeAll([...now]), buffered.push(later));`;
+    const main = `import { createContext } from 'stagelet';
+      import { log } from './logger.mjs';
+      const sc = createContext({ executors: 1, backend: '${backend}', importOnExecutors: ['logger.mjs'] });
+      await sc.range(0, 1).map(() => log('a'.repeat(200), 'z')).count();
+      await sc.stop();`;
+    const { cwd } = await run({ 'logger.mjs': logger, 'main.mjs': main });
+    expect(readFileSync(join(cwd, 'log'), 'utf8')).toBe(`${'a'.repeat(200)}z`);
+  });
+
   test('refuses a pattern that matches nothing, the program itself, and a module that makes a context', async () => {
     expect(() => createContext({ importOnExecutors: ['no/such.js'] })).toThrow("No module matches 'no/such.js'");
     expect((await run({ 'main.mjs': `import { createContext } from 'stagelet'; createContext({ importOnExecutors: '*.mjs' });` })).stderr).toContain(

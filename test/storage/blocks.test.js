@@ -85,7 +85,7 @@ describe('reading a block', () => {
     await node.read(cacheOf(1, level), sourceOf(mixed)).result;
     const frames = [];
     for (let chunk; !chunk?.last; frames.push(...chunk.frames)) chunk = await node.blocks.peers.serve({ blockId: ID, from: frames.length });
-    expect(await gather(frames.map(decodeBatch))).toEqual(mixed);
+    expect(await gather(frames.map((frame) => decodeBatch(frame)))).toEqual(mixed);
     for (const reader of [node, peer]) expect(await reader.read(cacheOf(1, level), cachedOnly).result).toEqual(mixed);
     expect([peer.tiers(), peer.reports]).toEqual([{}, []]);
     peer.expectAtRest();
