@@ -11,6 +11,8 @@ const [TRIAL_BUDGET, WATCH_BUDGET] = [4096, 64];
 /** A record may merely point at something vast, such as a broadcast. Bytes and text are much cheaper to copy than objects. */
 const [MAX_COPIED_OBJECT_BYTES, MAX_COPIED_FLAT_BYTES] = [1 << 20, 32 << 20];
 
+const REMEDY = 'Give a new object for each record, as with { ...row }, and keep changing shared state out of records.';
+
 interface Watched {
   readonly sample: ContentSample;
   /** Puts a copy of the record, as it was, in its place. */
@@ -27,6 +29,7 @@ export class ReuseGuard {
   #watched: Watched[] = [];
   #trialStrides = 0;
   #untilWatch = 0;
+  #copies = 0;
   #previous: unknown;
   /** The last record that was watched because it came twice running. */
   #repeated: unknown;
@@ -62,7 +65,7 @@ export class ReuseGuard {
 
   #admitWithCare(record: object, batch: unknown[], isRepeat: boolean): unknown {
     if (this.isUndecided) this.#judge(false);
-    if (this.#state === 'copying') return cloneRecord(record);
+    if (this.#state === 'copying') return this.#copy(record);
     if (this.#state === 'trial') {
       const [copy, at] = [copyIfCheap(record), batch.length];
       const sample = new ContentSample({ budget: TRIAL_BUDGET }).add(record);
@@ -72,6 +75,14 @@ export class ReuseGuard {
       this.#untilWatch = WATCH_INTERVAL;
     }
     return record;
+  }
+
+  /** Records that point to something that grows would take quadratic time to copy, so their size is looked at again. */
+  #copy(record: object): object {
+    if (++this.#copies % WATCH_INTERVAL !== 0 || isCheapToCopy(record)) return cloneRecord(record);
+    throw new FatalError(
+      `Records are changed after they have been yielded, and have grown too large to copy. ${REMEDY}`,
+    );
   }
 
   #judge(isLast: boolean): void {
@@ -102,9 +113,13 @@ export function recordsAsYielded(iterable: Iterable<unknown>): unknown[] {
   return records;
 }
 
-function copyIfCheap(record: object): object | undefined {
+function isCheapToCopy(record: object): boolean {
   const flatBytes = roughSize(record);
-  if (flatBytes > MAX_COPIED_FLAT_BYTES || estimateSize(record) - flatBytes > MAX_COPIED_OBJECT_BYTES) return undefined;
+  return flatBytes <= MAX_COPIED_FLAT_BYTES && estimateSize(record) - flatBytes <= MAX_COPIED_OBJECT_BYTES;
+}
+
+function copyIfCheap(record: object): object | undefined {
+  if (!isCheapToCopy(record)) return undefined;
   try {
     return cloneRecord(record);
   } catch {
@@ -117,7 +132,6 @@ function refuseIfChanged(sample: ContentSample): void {
   const change = sample.findChange();
   if (change === undefined) return;
   throw new FatalError(
-    `A record was changed after it had been yielded, while it was waiting in a batch: ${change}. ` +
-      'Give a new object for each record, as with { ...row }, and keep what records share and change out of them.',
+    `A record was changed after it had been yielded, while it was waiting in a batch: ${change}. ${REMEDY}`,
   );
 }

@@ -86,6 +86,13 @@ describe('an iterator that yields one object again and again', () => {
     expect(await same.collect()).toEqual([1]);
   });
 
+  it('refuses to copy for ever what records share and let grow', async () => {
+    const growing = onePartition().mapPartitions(function* () {
+      for (const seen = []; ; ) yield { length: seen.push(seen.length === 1020 ? Array.from({ length: 50_000 }, () => ({})) : 0), seen };
+    });
+    await expect(growing.mapAsync(({ length }) => length).count()).rejects.toThrow(/grown too large to copy/);
+  });
+
   it('takes records that refer to themselves, and broadcasts too', async () => {
     const { sc } = start({ backend: 'inline', executors: 1 });
     const ringOf = (n) => {
