@@ -7,7 +7,7 @@ export { loadModule, useWorkerPackages } from './modules.ts';
 export { type PackageQuery, PackageVersions } from './package-versions.ts';
 export * from './parcel.ts';
 export { isSandboxed } from './realm.ts';
-export { prepare, unpackData } from './rebuild.ts';
+export { prepare, unpackData, unpackDataWithin } from './rebuild.ts';
 export { cloneData, packData } from './records.ts';
 export { createRequire } from './require.ts';
 export { adoptVitestRoot, vitestRoot } from './vitest.ts';

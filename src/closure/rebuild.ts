@@ -8,6 +8,7 @@ import { type Program, Reader } from './reader.ts';
 import { isSandboxed } from './realm.ts';
 import { Recent } from './recent.ts';
 import { fromBytes, type Message, type Tape, type TypeDescription } from './tape.ts';
+import { heapBytesToLoad, heapBytesToRead } from './tape-size.ts';
 
 type PartSource = (id: string) => Uint8Array;
 
@@ -70,7 +71,18 @@ export async function prepare(bytes: Uint8Array, part: PartSource, versions?: Ve
   return (revive, common) => new Reader(program, revive, versions && common && { versions, common }).read();
 }
 
+const loadData = (bytes: Uint8Array): Promise<Program> =>
+  load(bytes, NO_PARTS, (type) => originalOf(type.id) ?? loadType(type));
+
 /** Reads what `packData` wrote. Where the program's own class is at hand, instances belong to it. */
 export async function unpackData(bytes: Uint8Array): Promise<unknown> {
-  return new Reader(await load(bytes, NO_PARTS, (type) => originalOf(type.id) ?? loadType(type))).read();
+  return new Reader(await loadData(bytes)).read();
+}
+
+/** The same, but `spend` hears roughly how much heap each step will take, and may throw to prevent it. */
+export async function unpackDataWithin(bytes: Uint8Array, spend: (heapBytes: number) => void): Promise<unknown> {
+  spend(heapBytesToLoad(bytes));
+  const program = await loadData(bytes);
+  spend(heapBytesToRead(program.tape));
+  return new Reader(program).read();
 }

@@ -1,4 +1,4 @@
-import { unpackData } from '../closure/executor-side.ts';
+import { unpackData, unpackDataWithin } from '../closure/executor-side.ts';
 import * as format from './format.ts';
 import { type Fields, setField } from './plain.ts';
 import { damaged, type HeapBudget, Reader } from './reader.ts';
@@ -20,8 +20,6 @@ const OWN_BYTES: Readonly<Record<number, number>> = {
   [format.BINARY]: 200,
   [format.MIXED]: 8,
 };
-/** Packed records do not say in advance what they hold. */
-const HEAP_BYTES_PER_PACKED_BYTE = 4;
 
 /** How many records a batch holds, without decoding them. */
 export function lengthOfBatch(bytes: Uint8Array): number {
@@ -46,8 +44,8 @@ export async function decodeBatch(bytes: Uint8Array, budget?: HeapBudget): Promi
   const count = reader.count();
   const tag = reader.byte();
   if (tag === format.PACKED) {
-    reader.spend(HEAP_BYTES_PER_PACKED_BYTE * reader.remaining);
-    return (await unpackData(new Uint8Array(reader.raw(reader.remaining)))) as unknown[];
+    const packed = new Uint8Array(reader.raw(reader.remaining));
+    return (await (budget ? unpackDataWithin(packed, (size) => reader.spend(size)) : unpackData(packed))) as unknown[];
   }
   const records = readColumn(reader, count, tag);
   if (reader.remaining > 0) throw damaged(`${reader.remaining} bytes follow its end`);

@@ -1,4 +1,4 @@
-import { unpackData } from '../closure/executor-side.ts';
+import { unpackData, unpackDataWithin } from '../closure/executor-side.ts';
 import { decodeBatch, lengthOfBatch, OverBudgetError } from '../codec/index.ts';
 import type { HeapBudget } from '../codec/index.ts';
 import type { Collector } from '../ports/index.ts';
@@ -14,8 +14,6 @@ const MAX_VALUES = 134_000_000;
 const POINTER_BYTES = 8;
 /** A packed total of this size is a count or a few sums, which merging does not make larger. */
 const SMALL_TOTAL_BYTES = 256;
-/** While a total of small objects is unpacked and merged. */
-const HEAP_BYTES_PER_TOTAL_BYTE = 8;
 
 const RESULTS_DO_NOT_FIT =
   "the results do not fit in the driver's heap. Read them with for await, save them to files, or give Node a " +
@@ -66,19 +64,20 @@ export class ResultDecoder {
   }
 
   /** What one attempt has added to an accumulator. */
-  async decodeTotal(bytes: Uint8Array): Promise<unknown> {
-    if (bytes.length > SMALL_TOTAL_BYTES)
-      await this.reserve(HEAP_BYTES_PER_TOTAL_BYTE * bytes.length, TOTALS_DO_NOT_FIT);
-    return unpackData(bytes);
+  decodeTotal(bytes: Uint8Array): Promise<unknown> {
+    if (bytes.length <= SMALL_TOTAL_BYTES) return unpackData(bytes);
+    return this.#withinHeap(() => unpackDataWithin(bytes, this.#spend), TOTALS_DO_NOT_FIT);
   }
 
   /** Makes sure of room for what the caller is about to build from the results. */
-  async reserve(bytes: number, refusal?: string): Promise<void> {
-    await this.#withinHeap(() => {
-      this.#budget.bytes -= bytes;
-      if (this.#budget.bytes < 0) throw new OverBudgetError();
-    }, refusal);
+  async reserve(bytes: number): Promise<void> {
+    await this.#withinHeap(() => this.#spend(bytes));
   }
+
+  readonly #spend = (bytes: number): void => {
+    this.#budget.bytes -= bytes;
+    if (this.#budget.bytes < 0) throw new OverBudgetError();
+  };
 
   /** Tries on the budget that is left, then on all the free heap, and then once more after a garbage collection. */
   async #withinHeap<T>(build: () => T | Promise<T>, refusal = RESULTS_DO_NOT_FIT): Promise<T> {

@@ -12,16 +12,22 @@ const actions = {
   collect: () => rows(600_000).collect(),
   take: () => rows(600_000).take(599_999),
   'one record': () => rows(600_000, 1).glom().first(),
+  'one Map': () => rows(300_000, 1).glom().map((all) => new Map(all.map((row) => [row.a, row]))).first(),
   countByValue: () => sc.range(0, 1_500_000, 1, 2).countByValue(),
   takeSample: () => sc.range(0, 10, 1, 2).takeSample(true, 5_000_000),
   accumulator() {
     const all = sc.accumulator([], { add: (list, row) => (list.push(row), list), merge: (a, b) => a.concat(b) });
-    return rows(900_000, 30).forEach((row) => all.add(row));
+    return rows(900_000, 3).forEach((row) => all.add(row));
   },
   'for await': async () => {
     let length = 0;
     for await (const _ of rows(600_000, 1)) length++;
     return { length };
+  },
+  async 'a large buffer'() {
+    const last = sc.accumulator(null, { merge: (a, b) => b ?? a });
+    await sc.range(0, 1, 1, 1).forEach(() => last.add(new Float64Array(2_000_000)));
+    return last.value;
   },
   'what fits': () => rows(150_000).collect(),
 };
@@ -34,7 +40,7 @@ it('refuses results that would exhaust the heap of the driver, which lives on', 
   const cwd = project({ 'main.mjs': PROGRAM });
   const { code, stdout } = await launch(process.execPath, ['--max-old-space-size=64', 'main.mjs'], { cwd }).ended;
   const refusal = expect.stringMatching(/\(\) failed: the results do not fit in the driver's heap.*for await.*--max-old-space-size/);
-  expect(stdout.trim().split('\n')).toEqual([...Array(5).fill(refusal), expect.stringMatching(/1 attempt.*totals do not fit in the driver's heap/), 'for await 600000', 'what fits 150000']);
+  expect(stdout.trim().split('\n')).toEqual([...Array(6).fill(refusal), expect.stringMatching(/1 attempt.*totals do not fit in the driver's heap/), 'for await 600000', 'a large buffer 2000000', 'what fits 150000']);
   expect(code).toBe(0);
 });
 
