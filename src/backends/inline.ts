@@ -1,4 +1,5 @@
 import { hostname } from 'node:os';
+import { getHeapStatistics } from 'node:v8';
 import { isSandboxed } from '../closure/executor-side.ts';
 import { releaseAmbientStorage, runOutsideAttempts } from '../executor/current.ts';
 import { Executor } from '../executor/executor.ts';
@@ -12,7 +13,8 @@ let running = 0;
 export function startInline(setup: ExecutorSetup, listener: ExecutorListener): ExecutorLink {
   const later = (work: () => void): void => runOutsideAttempts(() => sharedProcessPorts.clock.soon(work));
   const noteOutput = allowDirectOutput();
-  const executor = new Executor(setup, sharedProcessPorts, (messages) => {
+  const settings = { ...setup.settings, driverHeapBytes: getHeapStatistics().heap_size_limit };
+  const executor = new Executor({ ...setup, settings }, sharedProcessPorts, (messages) => {
     noteOutput();
     later(() => listener.onMessages(messages));
   });

@@ -14,6 +14,8 @@ export interface Settings extends Tuning {
   readonly scratchDir: string;
   /** Set by a cluster's worker for its executors, whose packages are then compared with the driver's. */
   readonly isOnWorker?: boolean;
+  /** Set for an executor in the driver's own thread, whose heap does not follow from `memoryBytes`. */
+  readonly driverHeapBytes?: number;
   readonly checkpointDir: string | undefined;
   readonly callerTag: string | undefined;
   /** Whether actors report their events and whole snapshots, rather than only their transitions. */

@@ -8,7 +8,7 @@ import { CombiningBuffer } from './combining-buffer.ts';
 import type { Filling } from './combining-buffer.ts';
 import { batchesOfBuffer, drainBuffer } from './draining.ts';
 import { Groups, MAX_GROUPED_VALUES } from './groups.ts';
-import { GroupSizes, maxCombinerBytes, refuseHugeCombiner } from './huge-keys.ts';
+import { checkCombiners, GroupSizes } from './huge-keys.ts';
 import { inArrivalOrder } from './overflow.ts';
 import type { Overflow, Sides } from './overflow.ts';
 
@@ -44,7 +44,7 @@ export function aggregate(task: RunningTask, { flow, filling, merge }: Aggregati
     };
     const buffer = new CombiningBuffer(task, overflow.newTable(), (contents) => {
       if (overflow.canDivide(contents.keys.length)) return spill();
-      if (contents.bytes > maxCombinerBytes(task.settings)) refuseHugeCombiner(task, method, contents);
+      checkCombiners(task, method, contents);
       return 'cannot';
     });
     try {

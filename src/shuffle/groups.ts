@@ -4,7 +4,7 @@ import { gather, joined, orderByBucket } from './arrays.ts';
 import type { Table } from './overflow.ts';
 
 /** What each value costs beyond itself: its key's number, and its place once the groups are laid out. */
-export const BYTES_PER_VALUE = 20;
+const BYTES_PER_VALUE = 20;
 const BYTES_PER_GROUP = 64;
 /** The values are laid out in one array, and V8 has none longer than about 2²⁷. */
 export const MAX_GROUPED_VALUES = 120_000_000;

@@ -1,19 +1,24 @@
 import { show } from '../check/index.ts';
-import { estimateSize, KeyTable } from '../codec/index.ts';
+import { estimateSize, KeyTable, positions } from '../codec/index.ts';
 import type { Columns } from '../pipeline/flow.ts';
 import { FatalError, formatBytes } from '../protocol/errors.ts';
 import type { Settings } from '../protocol/settings.ts';
 import { heapBytesOf } from '../storage/heap-size.ts';
 import type { RunningTask } from '../storage/running-task.ts';
-import { BYTES_PER_VALUE, MAX_GROUPED_VALUES } from './groups.ts';
+import { MAX_GROUPED_VALUES } from './groups.ts';
 
 // No spill can divide what belongs to one key. It is refused as soon as it is seen to be too large, since it would
 // otherwise take down one executor after another.
 
 /** A total is seen to be too large only once it is in memory, so its limit must leave some of the heap free. */
-export const maxCombinerBytes = (settings: Settings): number => 0.8 * heapBytesOf(settings);
+const maxCombinerBytes = (settings: Settings): number => 0.8 * heapBytesOf(settings);
 
 const POINTER_BYTES = 8;
+/** The heap that laying out a group takes for each value: a second pointer, and what the batches waste. */
+const LAYOUT_BYTES = 12;
+/** Buffers lie outside the heap, so a key may hold more of them. They still count, as the machine's memory has an end too. */
+const BUFFER_WEIGHT = 1 / 8;
+const [MAX_BUFFER_DEPTH, MAX_BUFFER_PARTS] = [4, 16];
 const GOLDEN_RATIO = (Math.sqrt(5) - 1) / 2;
 const SAMPLES_PER_BATCH = 8;
 /** When more keys than this have been sampled, those with too small a share of the samples are forgotten. */
@@ -22,6 +27,23 @@ const MAX_SAMPLED_KEYS = 4096;
 interface Total {
   values: number;
   bytes: number;
+}
+
+/** Roughly the bytes of the buffers and typed arrays near the top of a value. */
+function bufferBytesIn(value: unknown, depth = 0): number {
+  if (typeof value !== 'object' || value === null || depth > MAX_BUFFER_DEPTH) return 0;
+  if (ArrayBuffer.isView(value) || value instanceof ArrayBuffer) return value.byteLength;
+  const names = Array.isArray(value) ? undefined : Object.keys(value);
+  const count = (names ?? (value as unknown[])).length;
+  const sampled = positions(count, MAX_BUFFER_PARTS);
+  const partAt = (at: number): unknown => Object.getOwnPropertyDescriptor(value, names?.[at] ?? at)?.value;
+  return sampled.reduce((sum, at) => sum + (bufferBytesIn(partAt(at), depth + 1) * count) / sampled.length, 0);
+}
+
+/** What a value counts for against the heap. */
+function weightOf(value: unknown): number {
+  const size = estimateSize(value);
+  return size - (1 - BUFFER_WEIGHT) * Math.min(size, bufferBytesIn(value));
 }
 
 /** Estimates the size of the largest groups from a few pairs of each batch, and refuses one that cannot fit. */
@@ -40,9 +62,9 @@ export class GroupSizes {
   }
 
   add({ keys, values, bytes }: Columns & { bytes: number }): void {
-    this.#seenBytes += bytes + BYTES_PER_VALUE * keys.length;
+    this.#seenBytes += bytes + LAYOUT_BYTES * keys.length;
     // Most partitions end long before any group of theirs could matter, and need not be sampled at all.
-    if (this.#seenBytes < Math.min(this.#maxBytes, BYTES_PER_VALUE * MAX_GROUPED_VALUES) / 32) return;
+    if (this.#seenBytes < Math.min(this.#maxBytes, LAYOUT_BYTES * MAX_GROUPED_VALUES) / 32) return;
     this.#keys ??= new KeyTable();
     const samples = Math.min(SAMPLES_PER_BATCH, keys.length);
     const weight = keys.length / samples;
@@ -52,7 +74,8 @@ export class GroupSizes {
       const total = (this.#totals[this.#keys.add(keys.at(at))] ??= { values: 0, bytes: 0 });
       total.values += weight;
       // A rare large value does not stand for many, since they would all be in the size of the batch.
-      total.bytes += Math.min(bytes, weight * (POINTER_BYTES + estimateSize(values.at(at)))) + weight * BYTES_PER_VALUE;
+      const heldBytes = Math.min(bytes, weight * (POINTER_BYTES + weightOf(values.at(at))));
+      total.bytes += heldBytes + weight * LAYOUT_BYTES;
       if (total.bytes > this.#maxBytes || total.values > MAX_GROUPED_VALUES) this.#refuse(keys.at(at), total);
     }
     if (this.#keys.size > MAX_SAMPLED_KEYS) this.#forgetSmallGroups(this.#keys.keys);
@@ -86,9 +109,13 @@ export class GroupSizes {
   }
 }
 
-/** For a table that cannot be divided further, and has outgrown the limit. */
-export function refuseHugeCombiner({ settings }: RunningTask, method: string, { keys, values }: Columns): never {
-  const sizes = values.map(estimateSize);
+/** For a table that cannot be divided further. It throws if that has outgrown the limit. */
+export function checkCombiners({ settings }: RunningTask, method: string, table: Columns & { bytes: number }): void {
+  if (table.bytes <= maxCombinerBytes(settings)) return;
+  const { keys, values } = table;
+  const sizes = values.map(weightOf);
+  const bufferBytes = values.reduce((sum: number, value) => sum + bufferBytesIn(value), 0);
+  if (table.bytes - (1 - BUFFER_WEIGHT) * bufferBytes <= maxCombinerBytes(settings)) return;
   const key = keys[sizes.indexOf(sizes.reduce((a, b) => Math.max(a, b)))];
   throw new FatalError(
     `${method}() cannot hold the total of the key ${show(key)}: it has grown past ${formatBytes(maxCombinerBytes(settings))}, ` +

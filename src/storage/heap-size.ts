@@ -6,6 +6,10 @@ const HEAP_MARGIN_MB = 96;
 const MIN_HEAP_MB = 192;
 
 /** The heap that an executor is started with, in whole megabytes and without V8's young generation. */
-export function heapBytesOf({ memoryBytes }: Pick<Settings, 'memoryBytes'>): number {
+export function heapBytesOf({
+  memoryBytes,
+  driverHeapBytes,
+}: Pick<Settings, 'memoryBytes' | 'driverHeapBytes'>): number {
+  if (driverHeapBytes !== undefined) return driverHeapBytes;
   return MiB * Math.max(MIN_HEAP_MB, Math.ceil(memoryBytes / MiB) + HEAP_MARGIN_MB);
 }

@@ -184,6 +184,13 @@ describe('large keys', () => {
     expect(sizesOf(20, (n) => (n % 2 ? ['hot', 1] : [n, large]))).not.toThrow();
   });
 
+  it('takes as many numbers as fit, and counts little of a buffer, which is not on the heap', () => {
+    const bytes = Buffer.alloc(100_000);
+    expect(sizesOf(9000, (n) => ['hot', n])).not.toThrow();
+    expect(sizesOf(3, () => ['hot', bytes.subarray()])).not.toThrow();
+    expect(sizesOf(30, () => ['hot', { image: bytes.subarray() }])).toThrow("the key 'hot'");
+  });
+
   it('refuses a total that outgrows the heap, by its key', async () => {
     const append = (list) => (list.push(large), list);
     const filling = { kind: 'combine', fns: [() => [], append], method: 'aggregateByKey' };
