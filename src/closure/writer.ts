@@ -17,7 +17,8 @@ function flagOf({ writable, enumerable, configurable }: PropertyDescriptor): num
   return content | (enumerable ? Flag.enumerable : 0) | (configurable ? Flag.configurable : 0);
 }
 
-function isSimpleArray(array: unknown[]): boolean {
+/** Whether an array has all its elements, and no other properties. */
+export function isSimpleArray(array: unknown[]): boolean {
   for (let i = 0; i < array.length; i++) if (array[i] === undefined && !(i in array)) return false;
   if (array.length < 256) return Object.keys(array).length === array.length;
   // Listing the keys would make a string of every index. Only `inspect` can ask for the other keys alone.

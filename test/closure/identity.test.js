@@ -63,6 +63,84 @@ test('A29 what a function changes is its own, in each attempt', async () => {
   expect(await last.collect()).toEqual([1, 2, 1, 2].map((x) => [x, 1, 0, 0, 1]));
 });
 
+test('A29 a change between two calls is seen in the properties of an array, and in what a class captured', async () => {
+  let factor = 2;
+  class Times {
+    static of(x) {
+      return x * factor;
+    }
+    of(x) {
+      return x * factor;
+    }
+  }
+  class Weights extends Float64Array {}
+  const [list, weights, times] = [Object.assign([1], { factor }), Object.assign(new Weights(1), { factor }), [new Times()]];
+  const viaClass = () => Times.of(1);
+  const look = (seen) => [...seen, [list.factor, weights.factor, times.at(0).of(1), viaClass()]];
+  const first = watched().sc.parallelize([[]]).map(look);
+  factor = list.factor = weights.factor = 10;
+  expect(await first.map(look).first()).toEqual([Array(4).fill(2), Array(4).fill(10)]);
+});
+
+const bump = (counter) => ++counter.n;
+const tools = { bump: (counter) => bump(counter) };
+
+test.for([
+  ['a helper', (state) => () => bump(state)],
+  ['a helper of a helper, called as compilers do', (state) => () => (0, tools.bump)(state)],
+  ['another name', (state) => () => { const own = state ?? {}; return ++own.n; }],
+  ['Object.assign', (state) => () => Object.assign(state, { n: state.n + 1 }).n],
+  ['a loop', (state, all = [state]) => () => { for (const each of all) return ++each.n; }],
+  ['a callback', (state, all = [state]) => () => all.map((each) => bump(each))[0]],
+  ['a Map', (state, all = new Map([[1, state]])) => () => ++all.get(1).n],
+  ['a computed member', (_, all = { a: [] }) => () => all['a'.trim()].push(0)],
+])('A29 what a function changes through %s is its own', async ([, make]) => {
+  const next = make({ n: 0 });
+  const twice = watched({ backend: 'inline' }).sc.range(0, 2, 1, 1).map(() => next());
+  expect(await twice.map((n) => [n, next()]).collect()).toEqual([[1, 1], [2, 2]]);
+});
+
+test('an object with an empty list in it, or of a class, is the same in all functions of a stage', async () => {
+  class Rank {
+    isTop() {}
+  }
+  const Role = { GUEST: { rights: [], rank: new Rank() } };
+  const { sc, warnings } = watched({ backend: 'inline' });
+  const guests = sc.range(0, 2).map(() => Role.GUEST);
+  expect([await guests.filter((role) => role === Role.GUEST).count(), warnings]).toEqual([2, []]);
+});
+
+const same = (a, b) => a === b;
+
+test.for([
+  ['a pattern', (level) => { const { HIGH } = Level; return level === HIGH; }],
+  ['another name', (level) => { const high = Level.HIGH; return level === high; }],
+  ['a list', (level) => [Level.HIGH].includes(level)],
+  ['a helper', (level) => same(level, Level.HIGH)],
+  ['a method of the record', (level) => level.valueOf() === Level.HIGH],
+])('a test of identity through %s warns after a shuffle', async ([, isHigh]) => {
+  const { sc, warnings } = watched({ backend: 'inline' });
+  await sc.range(0, 4).map(levelOf).repartition(2).filter(isHigh).count();
+  expect(warnings).toEqual([expect.stringContaining('`Level.HIGH` by identity')]);
+});
+
+test('a search among captured objects for one of them, for a default or for bytes does not warn', async () => {
+  const [centres, magic, MISSING] = [[{ x: 1 }, { x: 5 }], Buffer.from('a'), {}];
+  const nearest = (x) => {
+    let best = centres[0];
+    for (const centre of centres) if (Math.abs(centre.x - x) < Math.abs(best.x - x)) best = centre;
+    return centres.indexOf(best);
+  };
+  const { sc, warnings } = watched({ backend: 'inline' });
+  expect(await sc.parallelize([6]).map(nearest).repartition(2).map(nearest).collect()).toEqual([0]);
+  const look = (bytes) => {
+    const name = bytes.name ?? MISSING;
+    return [bytes.includes(magic), name === MISSING];
+  };
+  expect(await sc.parallelize([Buffer.from('bar')]).map(look).collect()).toEqual([[true, true]]);
+  expect(warnings).toEqual([]);
+});
+
 test('C5 functions that share an object count apart with the accumulator in it', async () => {
   const { sc } = watched();
   const tools = { calls: sc.accumulator(0) };

@@ -64,14 +64,29 @@ test('a getter runs in the task, unless it cannot', async () => {
       return ++this.ticks;
     },
   };
+  const count = () => calls++;
   const link = {
     socket,
     get isOpen() {
-      return calls++ === 0 && typeof this.socket.address() === 'object';
+      return count() === 0 && typeof this.socket.address() === 'object';
     },
   };
   expect((await ship(() => [clock.now, clock.now, link.isOpen]))()).toEqual([1, 2, true]);
   expect([clock.ticks, calls]).toEqual([0, 1]);
+});
+
+test('a getter whose result varies in a task is not run on the driver instead', async () => {
+  const link = {
+    socket,
+    n: 0,
+    get isOpen() { return !!this.socket.address(); },
+    get next() { return ++this.n; },
+    get twice() { return this.n * 2; },
+    get stamp() { return this.socket.address() + Math.random(); },
+  };
+  expect((await ship(() => [link.isOpen, link.next, link.next]))()).toEqual([true, 1, 2]);
+  expect((await ship(() => [link.isOpen, (link.n = 4), link.twice]))()).toEqual([true, 4, 8]);
+  expect(thrownBy(() => pack(() => link.stamp)).message).toContain('`link.socket`');
 });
 
 test('the statics of a class and the members of a Proxy are read on the driver where the whole cannot travel', async () => {

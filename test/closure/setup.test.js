@@ -93,6 +93,11 @@ describe('a setting that only the driver has', () => {
     ['a call by a named import', `import { setUnit as use } from 'units'; use('ft');`],
     ['a call in a function', `function configure() { units.setUnit('ft'); } configure();`],
     ['a call under a condition', `if (!process.env.METRIC) units.setUnit('ft');`],
+    ['a call in a branch', `process.env.METRIC ? 0 : units.setUnit('ft');`],
+    ['a call before then', `units.setUnit('ft').then?.(() => {});`],
+    ['a call whose result is kept', `export const kept = units.set({ digits: 2 });`],
+    ['a call with a constant', `const key = 'digits'; units.set(key, 'at', 2);`],
+    ['Object.assign', `Object.assign(units.defaults, { digits: 2 });`],
     ['an import for its effect', `import 'units/feet.js';`],
     ['a plug-in', `import yards from 'units-in-yards'; yards(units);`],
   ])('warns once of %s, with its line', async ([, statement]) => {
@@ -128,8 +133,15 @@ describe('a setting that only the driver has', () => {
     expect(warnings).toEqual([expect.stringContaining("units.setUnit('ft')")]);
   });
 
+  test('warns where setup adds another plug-in', async () => {
+    const head = `import yards from 'units-in-yards'; const own = () => {}; units.setUnit(yards);`;
+    const { warnings } = await run({ ...UNITS, 'main.mjs': program(head, `setup: () => units.setUnit(own)`) });
+    expect(warnings).toEqual([expect.stringContaining('units.setUnit(yards)')]);
+  });
+
   test('is not seen in work on data, after void, or in a package that no function uses', async () => {
-    const work = `const row = {}; units.set(row, 'id', 1); units.each([1], () => {}); void units.format(1); function log() { units.format(2); }`;
+    const work = `const row = {}; units.set(row, 'id', 1); units.each([1], () => {}); void units.format(1); function log() { units.format(2); }
+      const stamped = () => units.set(new Date(), 'id', 1);`;
     expect(await run({ ...UNITS, 'main.mjs': program(work) })).toMatchObject({ answer: '1m', warnings: [] });
     expect(await run({ ...UNITS, 'main.mjs': program(`units.setUnit('ft');`, '', '(n) => n') })).toMatchObject({ answer: 1, warnings: [] });
   });

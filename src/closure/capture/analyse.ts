@@ -1,10 +1,10 @@
 import type { AnyNode, Class, ClassBody, Function as FunctionNode, Program, Property } from 'acorn';
-import type { Reference, ScopeManager } from 'eslint-scope';
 import { Name } from '../compile.ts';
 import { Recent } from '../recent.ts';
 import { blank, type ClassPlan, type Edit, planClass } from './classes.ts';
+import { Locals } from './locals.ts';
 import { childrenOf, parseLoosely, rebindsThis, scopesOf } from './syntax.ts';
-import { memberName, noUse, type Operand, publicName, type Use, UseFinder } from './uses.ts';
+import { memberName, noUse, publicName, type Use, UseFinder } from './uses.ts';
 
 /** How a function uses one of the names that it does not declare. */
 export interface VariableUse extends Use {
@@ -20,6 +20,8 @@ export interface Analysis {
   readonly free: ReadonlyMap<string, VariableUse>;
   /** What a method or a `function` does with the object on which it is called. */
   readonly receiver: Use;
+  /** What it does with each of its arguments. */
+  readonly parameters: readonly Use[];
   readonly edits: readonly Edit[];
   readonly classPlan: ClassPlan | undefined;
   /** Where V8 takes the function to start. */
@@ -99,7 +101,7 @@ class Analyser {
       if (node.name === 'eval') this.#problem = '`eval`, which hides the variables that it needs';
       this.#mention(node.name, node).assigned ||= reference.isWrite();
     }
-    const finder = new UseFinder(this.#parents, (node) => operandOf(node, root, manager));
+    const finder = new UseFinder(this.#parents, new Locals(root, this.#parents, manager));
     for (const [use, node] of this.#mentions) finder.follow(use, node);
 
     const fn = root as FunctionNode;
@@ -111,6 +113,7 @@ class Analyser {
       resumable: fn.async || fn.generator,
       free: this.#free,
       receiver: this.#receiver,
+      parameters: isClass ? [] : fn.params.map((parameter) => finder.useOf(parameter)),
       edits: this.#edits,
       toPublic: this.#toPublic,
       classPlan,
@@ -201,24 +204,6 @@ class Analyser {
     if (isPrivate) this.#replace(property, publicName(property.name));
     this.#mention(isPrivate ? Name.privates : Name.this, node);
   }
-}
-
-/** Where an expression's value comes from. Gives nothing for a literal, a captured value or the result of a call. */
-function operandOf(expression: AnyNode, root: AnyNode, { scopes }: ScopeManager): Operand | undefined {
-  let node = expression;
-  while (node.type === 'MemberExpression' || node.type === 'ChainExpression') {
-    node = node.type === 'MemberExpression' ? node.object : node.expression;
-  }
-  if (node.type === 'ThisExpression') return 'local';
-  if (node.type !== 'Identifier') return undefined;
-  const isMention = ({ identifier }: Reference): boolean => (identifier as unknown) === node;
-  const definition = scopes.flatMap(({ references }) => references.find(isMention) ?? [])[0]?.resolved?.defs[0];
-  if (!definition) return undefined;
-  const declaration = definition.node as AnyNode;
-  if (declaration === root) return 'argument';
-  const isResult =
-    declaration.type === 'VariableDeclarator' && /^(?:Call|New|Await)/.test(declaration.init?.type ?? '');
-  return isResult ? undefined : 'local';
 }
 
 function privateNames({ body }: ClassBody): string[] {

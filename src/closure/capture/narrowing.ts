@@ -72,6 +72,8 @@ export class Narrowing {
   readonly readEarly = new Set<object>();
   /** Those for which that would make a difference. */
   readonly hasGetters = new Set<object>();
+  /** The members that tasks assign, as the tries so far have shown. */
+  readonly #assigned = new Map<object, Set<string>>();
   readonly #reads = new Map<object, Map<string, unknown>>();
 
   /** The members that this use needs, or nothing if that cannot be told. */
@@ -87,7 +89,9 @@ export class Narrowing {
     for (const { whole, members: named } of uses) {
       if (whole) return undefined;
       for (const [key, memberUse] of named) {
-        const descriptor = isEarly && !memberUse.assigned ? this.#read(object, key) : describe(object, key, isModule);
+        const isRead = isEarly && !memberUse.assigned && (isModule || !this.#mustRunInTask(object, key));
+        if (memberUse.assigned) this.#noteAssigned(object, key);
+        const descriptor = isRead ? this.#read(object, key) : describe(object, key, isModule);
         if (!descriptor) return undefined;
         const isAccessor = !('value' in descriptor);
         if (isAccessor) this.hasGetters.add(object);
@@ -117,6 +121,18 @@ export class Narrowing {
     return Object.keys(namespace).flatMap((key) => ({ key, use, descriptor: this.#read(namespace, key) ?? ORDINARY }));
   }
 
+  #noteAssigned(object: object, key: string): void {
+    this.#assigned.set(object, (this.#assigned.get(object) ?? new Set<string>()).add(key));
+  }
+
+  /** Whether one reading of a getter on the driver cannot stand for all the readings in tasks. */
+  #mustRunInTask(object: object, key: string): boolean {
+    const getter = describe(object, key, false)?.get;
+    if (!getter || !isUsers(getter)) return false;
+    const named = [...(analysisOf(getter)?.receiver.members.keys() ?? [])];
+    return VARYING.test(sourceOf(getter)) || named.some((name) => this.#assigned.get(object)?.has(name));
+  }
+
   /** Each getter runs once, however often the capture is tried. */
   #read(object: object, key: string): PropertyDescriptor | undefined {
     if (isPublicName(key) && !(key in object)) return privateMember(object, key);
@@ -144,6 +160,9 @@ function isOrdinary(object: object): boolean {
       .find(Boolean) ?? 'Object') === 'Object'
   );
 }
+
+/** Text that counts, or that asks for the time or for a random number. */
+const VARYING = /\+\+|--|[-+]=|\b(?:Date|now|hrtime|random\w*)\b/;
 
 function describe(object: object, key: string, isModule: boolean): PropertyDescriptor | undefined {
   if (isModule) return { ...ORDINARY, value: Reflect.get(object, key) };

@@ -46,6 +46,8 @@ const SHOWN: Record<string, string> = { [Name.this]: 'this', [Name.privates]: 't
 export class Packer extends NarrowingPacker {
   /** The functions that were copied, in the order of their code. */
   readonly functions = new Map<object, { readonly site: Site; readonly variables: Variable[] }>();
+  /** The description of each constant class as text, by its prototype. */
+  readonly constantTypes = new Map<unknown, string>();
   readonly #job: Job;
   readonly #types: Constant[] = [];
   /** The values that functions were bound to, which lead to the homes of methods. */
@@ -118,6 +120,7 @@ export class Packer extends NarrowingPacker {
     const constant = this.#constant(type);
     if (!constant) return this.member(prototype, [type, 'prototype', 'value']);
     this.referenced.add(prototype);
+    this.constantTypes.set(prototype, Buffer.from(constant.description.bytes).toString('latin1'));
     return this.emit(prototype, Op.type, this.#types.push(constant) - 1);
   }
 

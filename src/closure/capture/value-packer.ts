@@ -40,6 +40,8 @@ export abstract class ValuePacker extends Writer {
   readonly privates = new Map<object, Property[]>();
   /** The values that recipes were written from. */
   readonly inputs = new Map<object, readonly unknown[]>();
+  /** For what was written as a member of another value, such as a method of a class, that value. */
+  readonly holders = new Map<unknown, object>();
   /** The paths to the mocks of a test, which only an executor in the driver's thread can use. */
   readonly mocks: string[] = [];
   protected makesTypes = false;
@@ -236,6 +238,7 @@ export abstract class ValuePacker extends Writer {
 
   protected member(value: object, [holder, key, part]: Slot): true {
     const keys = [key];
+    this.holders.set(value, holder);
     this.need(holder);
     if (this.repeat(value)) return true;
     this.needList(keys);

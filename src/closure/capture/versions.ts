@@ -1,6 +1,7 @@
 import { types } from 'node:util';
 import { chainOf, kindOfPrototype, NATIVES } from '../natives.ts';
 import { TRAVEL } from '../parcel.ts';
+import { isSimpleArray } from '../writer.ts';
 import { Detached, StandIn } from './narrowing.ts';
 import type { Packer } from './packer.ts';
 
@@ -108,7 +109,11 @@ export class CopiedGraph {
         node.byteLength,
         textOf(node.buffer, node.byteOffset, node.byteLength),
       );
-    } else if (Array.isArray(node)) {
+      // Only a subclass travels with further properties.
+      const keys = kindOfPrototype(Object.getPrototypeOf(node) as object) ? [] : Reflect.ownKeys(node);
+      for (const key of keys.slice((node as Uint8Array).length))
+        addProperty(key, Object.getOwnPropertyDescriptor(node, key)!);
+    } else if (Array.isArray(node) && Object.getPrototypeOf(node) === Array.prototype && isSimpleArray(node)) {
       for (const element of node) contents.push(element);
     } else if (!(node instanceof Detached)) {
       contents.push(Object.getPrototypeOf(node), stateOf(node));
@@ -116,6 +121,12 @@ export class CopiedGraph {
       for (const [key, descriptor] of privates.get(node) ?? []) addProperty(key, descriptor);
       if (types.isMap(node)) Map.prototype.forEach.call(node, (value, key) => contents.push(key, value));
       if (types.isSet(node)) Set.prototype.forEach.call(node, (value) => contents.push(value));
+    }
+    const { holders, constantTypes } = this.#packer;
+    // A class can change while its methods and its prototype stay the same objects, as when it captured a variable.
+    for (const value of holders.size + constantTypes.size > 0 ? contents : []) {
+      if (holders.has(value) && !this.isCopied(value)) contents.push(holders.get(value));
+      if (constantTypes.has(value)) contents.push(constantTypes.get(value));
     }
     return standIns.size === 0 ? contents : contents.map((value) => standIns.get(value) ?? value);
   }
