@@ -5,7 +5,7 @@ export { addImportedModules, fileOfImported, type ImportedModule } from './impor
 export { registerIntrinsics } from './intrinsics.ts';
 export { loadModule, useWorkerPackages } from './modules.ts';
 export { type PackageQuery, PackageVersions } from './package-versions.ts';
-export * from './parcel.ts';
+export * from './serialized-closure.ts';
 export { isSandboxed } from './realm.ts';
 export { prepare, unpackData, unpackDataWithin } from './rebuild.ts';
 export { cloneData, packData } from './records.ts';

@@ -6,7 +6,7 @@ import { isImportedId } from './imported-modules.ts';
 import { intrinsics } from './intrinsics.ts';
 import { packageNameOf } from './modules.ts';
 import { NATIVES } from './natives.ts';
-import type { CommonObjects, Revive, Versions } from './parcel.ts';
+import type { CommonObjects, Revive, Versions } from './serialized-closure.ts';
 import { setPrivate, withPrivateMembers } from './privates.ts';
 import { madeFrom, missing, RECIPES, type RecipeName } from './recipes.ts';
 import { symbolWithId } from './symbols.ts';

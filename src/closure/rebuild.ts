@@ -2,7 +2,7 @@ import { compile } from './compile.ts';
 import { describer, knownTypes, loadDescriber } from './describer.ts';
 import { originalOf } from './identity.ts';
 import { loadModule, prepareRequires } from './modules.ts';
-import type { Instantiate, Versions } from './parcel.ts';
+import type { Instantiate, Versions } from './serialized-closure.ts';
 import { hasExposedPrivates } from './privates.ts';
 import { type Program, Reader } from './reader.ts';
 import { isSandboxed } from './realm.ts';
@@ -18,7 +18,7 @@ const NO_PARTS: PartSource = (id) => {
 
 const prototypes = new Recent<Promise<object>>(1024);
 
-/** One description gives one class in a process, whichever parcel or batch brings it. */
+/** One description gives one class in a process, whichever closure or batch brings it. */
 function loadType(description: TypeDescription): Promise<object> {
   const { buffer, byteOffset, byteLength } = description.bytes;
   const key = Buffer.from(buffer, byteOffset, byteLength).toString('latin1');
@@ -65,7 +65,7 @@ function join(runs: Tape[]): Tape {
   return tape;
 }
 
-/** Imports what a parcel refers to and compiles its code. `part` gives the bytes of one of its parts. */
+/** Imports what a closure refers to and compiles its code. `part` gives the bytes of one of its parts. */
 export async function prepare(bytes: Uint8Array, part: PartSource, versions?: Versions): Promise<Instantiate> {
   const program = await load(bytes, part, loadType);
   return (revive, common) => new Reader(program, revive, versions && common && { versions, common }).read();

@@ -4,7 +4,7 @@ import { RecordError } from './errors.ts';
 import { originalOf, typeIdOf } from './identity.ts';
 import { intrinsicPath } from './intrinsics.ts';
 import { kindOfPrototype, nounFor } from './natives.ts';
-import { TRAVEL } from './parcel.ts';
+import { TRAVEL } from './serialized-closure.ts';
 import { Reader, revived } from './reader.ts';
 import { INTRINSIC, Op, toBytes, type TypeDescription } from './tape.ts';
 import { type Property, Writer } from './writer.ts';

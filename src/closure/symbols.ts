@@ -12,7 +12,7 @@ function remember(symbol: symbol, id: string): symbol {
   return symbol;
 }
 
-/** Ids have one width, so that the size of a parcel does not depend on what was sent before it. */
+/** Ids have one width, so that the size of a closure does not depend on what was sent before it. */
 export function idOfSymbol(symbol: symbol): string {
   if (!ids.has(symbol)) remember(symbol, `${(count++).toString(36).padStart(8, '0')}${symbol.description ?? ''}`);
   return ids.get(symbol)!;

@@ -1,7 +1,7 @@
 import { inspect, types } from 'node:util';
 import { tracksLength } from './buffers.ts';
 import { chainOf, hasSlots, isViewKind, kindOfPrototype, NATIVES, nounFor } from './natives.ts';
-import { STAYS, type StaysReason } from './parcel.ts';
+import { STAYS, type StaysReason } from './serialized-closure.ts';
 import { Flag, Integrity, NONE, Op, type Tape, USUAL } from './tape.ts';
 import { type Frame, pathTo, stepTo, type Steps } from './trail.ts';
 

@@ -193,8 +193,8 @@ export class Context extends EventEmitter<ContextEvents> implements AsyncDisposa
   /** Sends a value to each executor once, where attempts share it instead of each building a copy. */
   broadcast<T>(value: T): Broadcast<T> {
     const scheduler = this.#scheduler;
-    const parcel = packValue(scheduler, value, 'the value passed to broadcast()');
-    return new BroadcastHandle(scheduler.ports.chance.id(), value, parcel, (blobId) =>
+    const closure = packValue(scheduler, value, 'the value passed to broadcast()');
+    return new BroadcastHandle(scheduler.ports.chance.id(), value, closure, (blobId) =>
       scheduler.shipper.recall(blobId),
     );
   }

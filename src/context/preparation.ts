@@ -23,7 +23,7 @@ export function preparationOf({ setup, importOnExecutors = [] }: ContextOptions,
     return {
       // A worker finds them from its own folder.
       modules: isOnCluster ? modules.map(({ id, esm }) => ({ id, esm })) : modules,
-      parcel: setup && captureSetup(setup, settingsWatch),
+      closure: setup && captureSetup(setup, settingsWatch),
       settingsWatch,
       release,
     };

@@ -9,7 +9,7 @@ import { RecordReader } from '../pipeline/records.ts';
 import type { Action, ActionOf } from '../protocol/plan.ts';
 import type { Attempt } from './attempt.ts';
 import { fold } from './operators/folds.ts';
-import type { Parcel } from './operators/input.ts';
+import type { ClosureLookup } from './operators/input.ts';
 import { refuseChangedCount } from './operators/positions.ts';
 import { addToBuckets, addToMoments, addToSketch, noMoments } from './operators/summaries.ts';
 import { savePart } from './save-part.ts';
@@ -21,7 +21,7 @@ export async function* resultsOf(
   action: Action,
   attempt: Attempt,
   flow: Flow,
-  parcel: Parcel,
+  closure: ClosureLookup,
 ): AsyncGenerator<unknown[]> {
   const method = 'method' in action ? action.method : action.kind;
   const summary = async (total: unknown, add: RecordFunction): Promise<unknown[]> => [
@@ -36,7 +36,7 @@ export async function* resultsOf(
     case 'sum':
       return yield [(await drain(attempt, flow, { kind: action.kind, method, state: { total: 0 } })).total];
     case 'fold':
-      return yield await fold(action, attempt, flow, parcel);
+      return yield await fold(action, attempt, flow, closure);
     case 'moments':
       return yield await summary(noMoments(), addToMoments(method));
     case 'histogram':
@@ -44,23 +44,23 @@ export async function* resultsOf(
     case 'sketch':
       return yield await summary(new Uint8Array(2 ** action.indexBits), addToSketch(action.indexBits));
     case 'lookup':
-      return yield* lookup(parcel('key'), columnsOf(attempt, flow, method));
+      return yield* lookup(closure('key'), columnsOf(attempt, flow, method));
     case 'pick':
       return yield* pick(action, attempt.description.partitionId, batchesOf(attempt, flow));
     case 'best':
-      return yield await best(action, attempt, flow, parcel('key'));
+      return yield await best(action, attempt, flow, closure('key'));
     case 'sampleKeys':
       return yield await sampleKeys(
         action.count,
         batchesOf(attempt, withStep(attempt, flow, { kind: 'keys', method })),
       );
     case 'forEach':
-      return await forEach(attempt, flow, parcel('fn'));
+      return await forEach(attempt, flow, closure('fn'));
     case 'forEachPartition':
-      return void (await withRecords(attempt, flow, parcel('fn')));
+      return void (await withRecords(attempt, flow, closure('fn')));
     case 'run':
       return yield [
-        await withRecords(attempt, flow, (records) => parcel<UserFunction>('fn')(attempt.context, records)),
+        await withRecords(attempt, flow, (records) => closure<UserFunction>('fn')(attempt.context, records)),
       ];
     case 'survey':
       return yield [await (await loadSink(action.format)).survey!.scan(batchesOf(attempt, flow))];

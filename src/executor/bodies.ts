@@ -7,7 +7,7 @@ import { routerOf } from '../shuffle/partitioner.ts';
 import { resultsOf } from './actions.ts';
 import type { Attempt } from './attempt.ts';
 import { Computation } from './computation.ts';
-import type { Parcel } from './operators/input.ts';
+import type { ClosureLookup } from './operators/input.ts';
 import { fillingOf } from './operators/keyed.ts';
 import type { Product } from './report.ts';
 
@@ -22,28 +22,33 @@ export async function runBody(attempt: Attempt): Promise<Product> {
   attempt.code = code;
   const computation = new Computation(attempt, code);
   const flow = computation.open(code.binary.rddId, description.partitionId);
-  const parcel = computation.parcelsOf(code.parcels, ledger.body);
+  const closure = computation.closuresOf(code.closures, ledger.body);
   const { body } = code.binary;
   try {
     return await (body.kind === 'shuffle'
-      ? shuffleMapBody(body, attempt, flow, parcel)
-      : resultBody(body, attempt, flow, parcel));
+      ? shuffleMapBody(body, attempt, flow, closure)
+      : resultBody(body, attempt, flow, closure));
   } finally {
     services.code.checkBroadcasts(code.binary, services.ports.warn);
   }
 }
 
-async function shuffleMapBody(shuffle: ShuffleWrite, task: Attempt, flow: Flow, parcel: Parcel): Promise<Product> {
+async function shuffleMapBody(
+  shuffle: ShuffleWrite,
+  task: Attempt,
+  flow: Flow,
+  closure: ClosureLookup,
+): Promise<Product> {
   const mapId = task.settings.mapIdIsPartitionId ? String(task.description.partitionId) : task.attemptId;
-  const filling = shuffle.combining && fillingOf(shuffle.combining, shuffle.method, parcel);
-  const bucketOf = routerOf(shuffle, parcel);
+  const filling = shuffle.combining && fillingOf(shuffle.combining, shuffle.method, closure);
+  const bucketOf = routerOf(shuffle, closure);
   return { mapStatus: await task.services.mapOutputs.write({ task, shuffle, mapId, flow, bucketOf, filling }) };
 }
 
-async function resultBody(action: Action, attempt: Attempt, flow: Flow, parcel: Parcel): Promise<Product> {
+async function resultBody(action: Action, attempt: Attempt, flow: Flow, closure: ClosureLookup): Promise<Product> {
   const { metrics, settings } = attempt;
   const result: Uint8Array[] = [];
-  for await (const values of resultsOf(action, attempt, flow, parcel)) {
+  for await (const values of resultsOf(action, attempt, flow, closure)) {
     const bytes = encodeBatch(values);
     result.push(bytes);
     if (sendsResults(action)) metrics.resultBytes += bytes.length;

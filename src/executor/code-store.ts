@@ -2,19 +2,19 @@ import { deserialize } from 'node:v8';
 import { prepare, TRAVEL } from '../closure/executor-side.ts';
 import type { Instantiate, Revive } from '../closure/executor-side.ts';
 import { ContentSample } from '../codec/index.ts';
-import type { NodeSpec, ParcelBytes, TaskBinary } from '../protocol/plan.ts';
+import type { NodeSpec, ClosureBytes, TaskBinary } from '../protocol/plan.ts';
 import { TaskAccumulator } from './ledger.ts';
 import type { AccumulatorRecipe, Scope } from './ledger.ts';
 import { PerExecutorHandle } from './per-executor.ts';
 import type { PerExecutorRecipe } from './per-executor.ts';
 
-export type Parcels = Readonly<Record<string, Instantiate>>;
+export type Closures = Readonly<Record<string, Instantiate>>;
 
 /** A task binary with its functions compiled. Attempts share it, and each builds its own copies from it. */
 export interface StageCode {
   readonly binary: TaskBinary;
-  readonly parcels: Parcels;
-  readonly nodes: ReadonlyMap<number, { readonly spec: NodeSpec; readonly parcels: Parcels }>;
+  readonly closures: Closures;
+  readonly nodes: ReadonlyMap<number, { readonly spec: NodeSpec; readonly closures: Closures }>;
 }
 
 const SAMPLE_OPTIONS = { budget: 256, publicOnly: true };
@@ -87,8 +87,8 @@ export class CodeStore {
   }
 
   /** Builds a value that belongs to no attempt. */
-  async build<T>(parcel: Uint8Array): Promise<T> {
-    return (await prepare(parcel, this.#blob))(this.reviverFor(undefined)) as T;
+  async build<T>(closure: Uint8Array): Promise<T> {
+    return (await prepare(closure, this.#blob))(this.reviverFor(undefined)) as T;
   }
 
   stage(binaryId: string): Promise<StageCode> {
@@ -127,14 +127,14 @@ export class CodeStore {
       const broadcast = new TaskBroadcast(id, () => instantiate(this.reviverFor(undefined)));
       if (this.#blobs.has(id) && !this.#broadcasts.has(id)) this.#broadcasts.set(id, broadcast);
     }
-    const nodes = new Map<number, { spec: NodeSpec; parcels: Parcels }>();
-    for (const spec of binary.nodes) nodes.set(spec.rddId, { spec, parcels: await this.#compile(spec.parcels) });
-    return { binary, nodes, parcels: await this.#compile(binary.parcels) };
+    const nodes = new Map<number, { spec: NodeSpec; closures: Closures }>();
+    for (const spec of binary.nodes) nodes.set(spec.rddId, { spec, closures: await this.#compile(spec.closures) });
+    return { binary, nodes, closures: await this.#compile(binary.closures) };
   }
 
-  async #compile(parcels: ParcelBytes): Promise<Parcels> {
+  async #compile(closures: ClosureBytes): Promise<Closures> {
     const compiled: Record<string, Instantiate> = {};
-    for (const [name, { bytes, shared }] of Object.entries(parcels)) {
+    for (const [name, { bytes, shared }] of Object.entries(closures)) {
       compiled[name] = await prepare(bytes, this.#blob, shared);
     }
     return compiled;

@@ -4,10 +4,10 @@ import type { Flow } from '../pipeline/flow.ts';
 import { partitionKey } from '../protocol/plan.ts';
 import type { PartitionOperator, StepOperator } from '../protocol/plan.ts';
 import type { Attempt } from './attempt.ts';
-import type { Parcels, StageCode } from './code-store.ts';
+import type { Closures, StageCode } from './code-store.ts';
 import type { Scope } from './ledger.ts';
 import { flowOf, isStepOperator, stepOf } from './operators/index.ts';
-import type { OperatorInput, Parcel } from './operators/input.ts';
+import type { OperatorInput, ClosureLookup } from './operators/input.ts';
 
 /** Builds the flows of one attempt from its stage's plan. */
 export class Computation {
@@ -21,9 +21,9 @@ export class Computation {
   }
 
   /** Gives fresh copies of the user's values by name, with their accumulators bound to the scope. */
-  parcelsOf(parcels: Parcels, scope: Scope): Parcel {
+  closuresOf(closures: Closures, scope: Scope): ClosureLookup {
     return <T>(name: string): T => {
-      const instantiate = parcels[name];
+      const instantiate = closures[name];
       if (!instantiate) return undefined as T;
       const done = this.#attempt.deserializing();
       const value = instantiate(this.#attempt.services.code.reviverFor(scope), this.#common);
@@ -56,7 +56,7 @@ export class Computation {
     const chain: [OperatorInput, StepOperator, Scope][] = [];
     let flow: Flow | undefined;
     for (let id = rddId; !flow;) {
-      const { spec, parcels } = this.#code.nodes.get(id)!;
+      const { spec, closures } = this.#code.nodes.get(id)!;
       const key = partitionKey(id, partition);
       const scope = this.#attempt.ledger.open(key);
       const input: OperatorInput = {
@@ -64,7 +64,7 @@ export class Computation {
         rddId: id,
         partition,
         split: this.#attempt.description.splits.get(key),
-        parcel: this.parcelsOf(parcels, scope),
+        closure: this.closuresOf(closures, scope),
         parent: (index = 0, parentPartition = partition) => this.#lazily(spec.parents[index]!, parentPartition),
       };
       if (isStepOperator(spec.operator)) {

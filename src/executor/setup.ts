@@ -39,7 +39,7 @@ export class Setup {
     this.#release?.();
   }
 
-  async #perform({ services, context, ledger }: Attempt, { modules, parcel }: SetupSpec): Promise<void> {
+  async #perform({ services, context, ledger }: Attempt, { modules, closure }: SetupSpec): Promise<void> {
     this.#release ??= addImportedModules(modules.map(({ id, esm, file = fileOfImported(id) }) => ({ id, esm, file })));
     importers++;
     try {
@@ -47,8 +47,8 @@ export class Setup {
     } finally {
       importers--;
     }
-    if (!parcel) return;
-    const setup = await services.code.build<() => unknown>(parcel);
+    if (!closure) return;
+    const setup = await services.code.build<() => unknown>(closure);
     // It may use perExecutor values, even after the attempt that started it has been killed.
     const holder: AmbientHolder = { ambient: { context, ledger, lasting: services.lasting } };
     try {

@@ -3,11 +3,11 @@ import type { SinkName, SourceName } from '../io/index.ts';
 import type { CacheSpec } from './storage-level.ts';
 
 // What an executor is told about a stage. The user's functions and values are not in these descriptions: they travel
-// beside them as parcels, under the names given in the comments.
+// beside them as closures, under the names given in the comments.
 
 /** Per-record operators. A chain of them is fused into one loop. */
 export type StepOperator =
-  /** Parcel `fn`. `method` is what the user called, for errors. */
+  /** Closure `fn`. `method` is what the user called, for errors. */
   | { kind: 'map' | 'filter' | 'flatMap' | 'mapValues' | 'flatMapValues' | 'keyBy'; method: string }
   | { kind: 'keys' | 'values'; method: string }
   /** Gives each record a target partition as its key, in turn. */
@@ -26,7 +26,7 @@ export type StepOperator =
   | { kind: 'repeatByMark' }
   /** Keeps a record if its random number is at least `from` and less than `to`. */
   | { kind: 'sampleRange'; seed: number; from: number; to: number }
-  /** Without a `fraction`, parcel `fractions` lists `[key, fraction]` pairs. */
+  /** Without a `fraction`, closure `fractions` lists `[key, fraction]` pairs. */
   | { kind: 'sample'; seed: number; withReplacement: boolean; fraction?: number };
 
 /** The numbers for one partition's records. With a `count`, any other number of records is an error. */
@@ -36,7 +36,7 @@ export interface Numbering {
   readonly count?: number;
 }
 
-/** How a partition becomes one total: by parcel `fn`, from parcel `zero` or else from its first record. */
+/** How a partition becomes one total: by closure `fn`, from closure `zero` or else from its first record. */
 export interface Folding {
   readonly hasZero: boolean;
   readonly method: string;
@@ -64,7 +64,7 @@ export type PartitionOperator =
   /** The split is the partition's encoded batches. */
   | { kind: 'parallelize' }
   | { kind: 'range'; start: number; step: number }
-  /** The split is a list of file splits. Parcel `onBadRecord`, if the user gave a function. */
+  /** The split is a list of file splits. Closure `onBadRecord`, if the user gave a function. */
   | ({ kind: 'files' } & Reading)
   /** The split is a probe of that format, and the one record is its finding. */
   | ({ kind: 'probe' } & Reading)
@@ -72,7 +72,7 @@ export type PartitionOperator =
   | { kind: 'checkpoint'; onCluster: boolean }
   /** Stands for the lineage that a local checkpoint cut off. */
   | { kind: 'lostLineage' }
-  /** Parcel `fn`. */
+  /** Closure `fn`. */
   | { kind: 'mapPartitions'; withIndex: boolean }
   | { kind: 'mapAsync'; concurrency: number }
   | { kind: 'mapBatches'; size: number | undefined }
@@ -82,10 +82,10 @@ export type PartitionOperator =
   | ({ kind: 'pipe' } & CommandSpec)
   /** Gives the partition's number and its total, if it has one. */
   | ({ kind: 'partial' } & Folding)
-  /** The split of these is the parent partitions to read. `zipPartitions` has parcel `fn`. */
+  /** The split of these is the parent partitions to read. `zipPartitions` has closure `fn`. */
   | { kind: 'concat' | 'zip' | 'zipPartitions' | 'cartesian' }
   | { kind: 'shuffled'; input: KeyedInput; method: string; sort?: 'ascending' | 'descending' }
-  /** Parcels as for `Combining`. */
+  /** Closures as for `Combining`. */
   | { kind: 'combine'; input: KeyedInput; method: string; combining: Combining }
   /** With one input the groups are arrays of values, and with several they are arrays of such arrays. */
   | { kind: 'group'; inputs: KeyedInput[]; method: string };
@@ -95,12 +95,12 @@ export type Operator = StepOperator | PartitionOperator;
 export type OperatorOf<Kind extends Operator['kind']> = Operator & { kind: Kind };
 
 /**
- * Where a key's first combiner comes from: its first value (parcel `merge`), a zero (`zero`, `add`, `merge`) or a
- * function (`create`, `add`, `merge`). Marks need no parcel: they are added up, or their bits are joined.
+ * Where a key's first combiner comes from: its first value (closure `merge`), a zero (`zero`, `add`, `merge`) or a
+ * function (`create`, `add`, `merge`). Marks need no closure: they are added up, or their bits are joined.
  */
 export type Combining = 'reduce' | 'aggregate' | 'combine' | 'addMarks' | 'joinMarks';
 
-/** How a key finds its partition. `range` has parcel `bounds`, `custom` has `partitioner`; a `direct` key is its own. */
+/** How a key finds its partition. `range` has closure `bounds`, `custom` has `partitioner`; a `direct` key is its own. */
 export type Routing = { kind: 'hash' | 'custom' | 'direct' } | { kind: 'range'; ascending: boolean };
 
 export interface ShuffleWrite {
@@ -117,7 +117,7 @@ export interface ShuffleWrite {
 export type Action =
   | { kind: 'collect' | 'count' }
   | { kind: 'take'; count: number }
-  /** Parcel `fn`. */
+  /** Closure `fn`. */
   | { kind: 'forEach' | 'forEachPartition' | 'run' }
   | ({ kind: 'fold' } & Folding)
   | { kind: 'sum' }
@@ -126,11 +126,11 @@ export type Action =
   | { kind: 'histogram'; edges: readonly number[] }
   /** Sends the registers of a HyperLogLog sketch, as one typed array. */
   | { kind: 'sketch'; indexBits: number }
-  /** Sends the values of parcel `key`. */
+  /** Sends the values of closure `key`. */
   | { kind: 'lookup' }
   /** Sends the records at these positions, which are listed by partition and in ascending order. */
   | { kind: 'pick'; positions: ReadonlyMap<number, readonly number[]> }
-  /** The first records in order, by parcel `key` if there is one. Sends `[key, record]` pairs. */
+  /** The first records in order, by closure `key` if there is one. Sends `[key, record]` pairs. */
   | { kind: 'best'; count: number; ascending: boolean; method: string }
   /** Sends the number of records, then up to `count` of their keys. */
   | { kind: 'sampleKeys'; count: number; method: string }
@@ -161,8 +161,8 @@ export const sendsResults = (action: Action): boolean => action.kind !== 'save';
 
 export type ActionOf<Kind extends Action['kind']> = Action & { kind: Kind };
 
-/** `shared` names the objects that a parcel has in common with others of the stage. */
-export type ParcelBytes = Readonly<
+/** `shared` names the objects that a closure has in common with others of the stage. */
+export type ClosureBytes = Readonly<
   Record<string, { readonly bytes: Uint8Array; readonly shared: Versions | undefined }>
 >;
 
@@ -171,13 +171,13 @@ export interface SetupSpec {
   /** A module has no `file` where executors find it from a working folder of their own. */
   readonly modules: readonly (Omit<ImportedModule, 'file'> & { readonly file?: string })[];
   /** The `setup` function. */
-  readonly parcel: Uint8Array | undefined;
+  readonly closure: Uint8Array | undefined;
 }
 
 export interface NodeSpec {
   readonly rddId: number;
   readonly operator: Operator;
-  readonly parcels: ParcelBytes;
+  readonly closures: ClosureBytes;
   /** The narrow parents, by id. */
   readonly parents: readonly number[];
   readonly cache: CacheSpec | undefined;
@@ -190,8 +190,8 @@ export interface TaskBinary {
   readonly rddId: number;
   readonly nodes: readonly NodeSpec[];
   readonly body: ShuffleWrite | Action;
-  readonly parcels: ParcelBytes;
-  /** The broadcasts that the parcels refer to. One that another holds comes first. */
+  readonly closures: ClosureBytes;
+  /** The broadcasts that the closures refer to. One that another holds comes first. */
   readonly broadcastIds: readonly string[];
   readonly setup: SetupSpec | undefined;
 }

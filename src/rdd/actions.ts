@@ -2,7 +2,7 @@ import { checkOptions, checkValue, isBoolean, isCount, isObject, listOf } from '
 import { cloneRecord, hashKey } from '../codec/index.ts';
 import { BestRecords } from '../pipeline/best.ts';
 import type { JobSpec } from '../scheduler/action-run.ts';
-import type { ParcelMap } from '../scheduler/plan.ts';
+import type { ClosureMap } from '../scheduler/plan.ts';
 import { ResultDecoder } from '../scheduler/result-decoder.ts';
 import { joined } from '../shuffle/arrays.ts';
 import { act, ACTION_CHECKS } from './act.ts';
@@ -97,8 +97,8 @@ export async function best<T>(
   checkValue(`The count passed to ${method}()`, count, isCount);
   const [key, options] = optional(keyOrOptions, lastOptions);
   checkKeyFunction(key, method);
-  const parcels: ParcelMap = key === undefined ? {} : { key: packFunction(dataset.scheduler, key, method) };
-  const spec: JobSpec = { action: { kind: 'best', count, ascending, method }, parcels, copies: COPIES_FOR_SORTING };
+  const closures: ClosureMap = key === undefined ? {} : { key: packFunction(dataset.scheduler, key, method) };
+  const spec: JobSpec = { action: { kind: 'best', count, ascending, method }, closures, copies: COPIES_FOR_SORTING };
   return oneJob(dataset, method, options, spec, (pairs) => {
     const kept = new BestRecords(count, ascending);
     kept.offer(
@@ -127,13 +127,13 @@ export async function lookup({ scheduler, node }: Dataset, key: unknown, options
   // Hashing refuses what cannot be a key.
   hashKey(key);
   const wanted = cloneRecord(key);
-  const parcels = { key: packValue(scheduler, wanted, 'the key passed to lookup()') };
+  const closures = { key: packValue(scheduler, wanted, 'the key passed to lookup()') };
   return act(scheduler, 'lookup', options, async (run) => {
     const count = await run.prepare(node);
     const home = partitionerOf(node)?.getPartition(wanted);
     // A key for which the user's partitioner has no partition cannot have been shuffled into one.
     const partitions = home === undefined ? undefined : isCount.test(home) && home < count ? [home] : [];
-    return concatenate(await run.run(node, { action: { kind: 'lookup' }, parcels, partitions }));
+    return concatenate(await run.run(node, { action: { kind: 'lookup' }, closures, partitions }));
   });
 }
 
@@ -143,8 +143,8 @@ export async function forEach(
   fn: unknown,
   options?: ActionOptions,
 ): Promise<void> {
-  const parcels = { fn: packFunction(dataset.scheduler, fn, kind) };
-  await oneJob(dataset, kind, options, { action: { kind }, parcels, hasEffects: true }, () => {});
+  const closures = { fn: packFunction(dataset.scheduler, fn, kind) };
+  await oneJob(dataset, kind, options, { action: { kind }, closures, hasEffects: true }, () => {});
 }
 
 export interface RunJobOptions extends ActionOptions {
@@ -162,14 +162,14 @@ export async function runJob(
   checkOptions('runJob()', options, { partitions: listOf(isCount), local: isBoolean, ...ACTION_CHECKS });
   const { partitions: given, local, ...common } = options;
   const asked = given && [...given];
-  const parcels = { fn: packFunction(scheduler, fn, 'runJob') };
+  const closures = { fn: packFunction(scheduler, fn, 'runJob') };
   return act(scheduler, 'runJob', common, async (run) => {
     const count = await run.prepare(node);
     const stray = asked?.find((partition) => partition >= count);
     if (stray !== undefined) throw new RangeError(`there is no partition ${stray}, since the RDD has ${count}.`);
     const partitions = asked && [...new Set(asked)];
     const results = concatenate(
-      await run.run(node, { action: { kind: 'run' }, parcels, partitions, local, hasEffects: true }),
+      await run.run(node, { action: { kind: 'run' }, closures, partitions, local, hasEffects: true }),
     );
     const byPartition = new Map(partitions?.map((partition, outputId) => [partition, results[outputId]]));
     return asked?.map((partition) => byPartition.get(partition)) ?? results;

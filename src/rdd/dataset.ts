@@ -2,7 +2,7 @@ import { basename, dirname } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { checkValue, isFunction } from '../check/index.ts';
 import { capture } from '../closure/index.ts';
-import type { Parcel } from '../closure/index.ts';
+import type { SerializedClosure } from '../closure/index.ts';
 import type { ActionRun } from '../scheduler/action-run.ts';
 import { PlanNode } from '../scheduler/plan.ts';
 import type { Layout } from '../scheduler/plan.ts';
@@ -55,7 +55,7 @@ export function derive(
 export function narrow(
   parent: Dataset,
   method: string,
-  layout: Pick<Layout, 'operator' | 'parcels' | 'orderSensitive' | 'barrier' | 'splitOf'>,
+  layout: Pick<Layout, 'operator' | 'closures' | 'orderSensitive' | 'barrier' | 'splitOf'>,
   keepsKeys = false,
 ): Dataset {
   return derive(parent.scheduler, method, [parent], () => ({
@@ -71,11 +71,11 @@ export function following({ node }: Dataset): Pick<Layout, 'parents' | 'partitio
 }
 
 /** Packs a value as it is now, so that a partition that is computed again later sees the same. */
-export function packValue({ ports, preparation, backend }: Scheduler, value: unknown, name: string): Parcel {
+export function packValue({ ports, preparation, backend }: Scheduler, value: unknown, name: string): SerializedClosure {
   return capture(value, { name, warn: ports.warn, settings: preparation?.settingsWatch, isInline: backend.isInline });
 }
 
-export function packFunction(scheduler: Scheduler, fn: unknown, method: string): Parcel {
+export function packFunction(scheduler: Scheduler, fn: unknown, method: string): SerializedClosure {
   checkValue(`The function passed to ${method}()`, fn, isFunction);
   return packValue(scheduler, fn, `the function passed to ${method}()`);
 }

@@ -2,7 +2,7 @@ import { checkValue, either, isLocation, listOf } from '../check/index.ts';
 import { checkSourceOptions, loadSource } from '../io/index.ts';
 import type { SourceName, TextFileOptions } from '../io/index.ts';
 import { inputOf } from '../ports/store.ts';
-import type { ParcelMap } from '../scheduler/plan.ts';
+import type { ClosureMap } from '../scheduler/plan.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import { isPartitionCount } from '../shuffle/partitioner.ts';
 import { derive, packFunction } from './dataset.ts';
@@ -29,10 +29,10 @@ export function fromFiles(
     checkValue(`The partition count of ${method}()`, rest.partitions, isPartitionCount);
   const patterns = [paths].flat();
   const skipBadRecords = onBadRecord !== 'fail';
-  // The user's function travels as a parcel. The format needs to know only that reading will carry on.
+  // The user's function travels as a closure. The format needs to know only that reading will carry on.
   const options = structuredClone(skipBadRecords ? { ...rest, onBadRecord: 'skip' } : rest);
   const reading = { format, options, skipBadRecords, onCluster: scheduler.backend.cluster !== undefined };
-  const parcels: ParcelMap =
+  const closures: ClosureMap =
     typeof onBadRecord === 'function' ? { onBadRecord: packFunction(scheduler, onBadRecord, method) } : {};
 
   return derive(scheduler, method, [], async (run) => {
@@ -55,7 +55,7 @@ export function fromFiles(
     const splits = await run.unlessCancelled(planning);
     return {
       operator: { kind: 'files', ...reading },
-      parcels,
+      closures,
       partitionCount: splits.length,
       splitOf: (partition) =>
         splits[partition]!.map((split) => (isReplaced(split.path) ? { ...split, isReplaced: true } : split)),

@@ -2,7 +2,7 @@ import { checkValue, isFunction, isIntegerBetween } from '../check/index.ts';
 import { cloneRecord } from '../codec/index.ts';
 import { isThenable, refusePromise } from '../pipeline/misuse.ts';
 import type { Folding } from '../protocol/plan.ts';
-import type { ParcelMap, Partitioning } from '../scheduler/plan.ts';
+import type { ClosureMap, Partitioning } from '../scheduler/plan.ts';
 import { RangePartitioner } from '../shuffle/range-partitioner.ts';
 import { oneJob, refuseEmpty } from './actions.ts';
 import { derive, following, packFunction, packValue } from './dataset.ts';
@@ -16,13 +16,13 @@ import type { ActionOptions } from './types.ts';
 const MAX_DEPTH = 20;
 
 /** Brings the totals of neighbouring partitions together, in order, unless there are too few for that to pay. */
-function gather(parent: Dataset, folding: Folding, parcels: ParcelMap, levelsLeft: number): Dataset {
+function gather(parent: Dataset, folding: Folding, closures: ClosureMap, levelsLeft: number): Dataset {
   const { scheduler } = parent;
   const { method } = folding;
   const totals = derive(scheduler, method, [parent], () => ({
     ...following(parent),
     operator: { kind: 'partial', ...folding },
-    parcels,
+    closures,
     partitioning: asPlaced(parent.node.layout.partitionCount),
   }));
   const partitioning = (): Partitioning => {
@@ -47,7 +47,7 @@ export async function fold(
   const { scheduler } = dataset;
   checkValue(`The depth passed to ${method}()`, depth, isIntegerBetween(1, MAX_DEPTH));
   let folding: Folding = { hasZero: 'zero' in given, method };
-  let parcels: ParcelMap = {
+  let closures: ClosureMap = {
     ...(folding.hasZero && { zero: packValue(scheduler, given.zero, `the zero value of ${method}()`) }),
     fn: packFunction(scheduler, given.add, method),
   };
@@ -56,11 +56,11 @@ export async function fold(
   const start = folding.hasZero ? [cloneRecord(given.zero)] : [];
 
   for (let levelsLeft = depth; levelsLeft > 1; levelsLeft--) {
-    dataset = gather(dataset, folding, parcels, levelsLeft);
+    dataset = gather(dataset, folding, closures, levelsLeft);
     if (levelsLeft === depth)
-      [folding, parcels] = [{ hasZero: false, method }, { fn: packFunction(scheduler, merge, method) }];
+      [folding, closures] = [{ hasZero: false, method }, { fn: packFunction(scheduler, merge, method) }];
   }
-  return oneJob(dataset, method, options, { action: { kind: 'fold', ...folding }, parcels }, (totals) => {
+  return oneJob(dataset, method, options, { action: { kind: 'fold', ...folding }, closures }, (totals) => {
     if (start.length + totals.length === 0) refuseEmpty(method);
     return [...start, ...totals].reduce((a, b) => {
       const merged = merge(a, b);

@@ -28,8 +28,8 @@ export const byHash = (partitionCount: number): Partitioning => ({
 
 export function byRange(scheduler: Scheduler, method: string, partitioner: RangePartitioner): Partitioning {
   const { numPartitions, ascending, bounds } = partitioner;
-  const parcels = { bounds: packValue(scheduler, bounds, `the keys of ${method}()`) };
-  return { partitionCount: numPartitions, routing: { kind: 'range', ascending }, parcels, partitioner };
+  const closures = { bounds: packValue(scheduler, bounds, `the keys of ${method}()`) };
+  return { partitionCount: numPartitions, routing: { kind: 'range', ascending }, closures, partitioner };
 }
 
 /** Equal to no other. It is for a step of the engine's own, which says where keys are without a partitioner. */
@@ -48,8 +48,8 @@ export function partitioningOf(
   if (partitioner.getPartition === HashPartitioner.prototype.getPartition) return byHash(partitioner.numPartitions);
   if (partitioner.getPartition === RangePartitioner.prototype.getPartition)
     return byRange(scheduler, method, partitioner as RangePartitioner);
-  const parcels = { partitioner: packValue(scheduler, partitioner, `the partitioner passed to ${method}()`) };
-  return { partitionCount: partitioner.numPartitions, routing: { kind: 'custom' }, parcels, partitioner };
+  const closures = { partitioner: packValue(scheduler, partitioner, `the partitioner passed to ${method}()`) };
+  return { partitionCount: partitioner.numPartitions, routing: { kind: 'custom' }, closures, partitioner };
 }
 
 export function partitionerOf({ layout: { partitioning } }: PlanNode): Partitioner | undefined {

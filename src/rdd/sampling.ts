@@ -52,8 +52,8 @@ export function sampleByKey(parent: Dataset, withReplacement: boolean, fractions
     checkValue(`The fraction of ${method}() for the key ${show(key)}`, fraction, isFraction(withReplacement));
   }
   const operator = { kind: 'sample' as const, seed: seedOf(parent, method, seed), withReplacement };
-  const parcels = { fractions: packValue(parent.scheduler, entries, `the fractions of ${method}()`) };
-  return narrow(parent, method, { operator, parcels, orderSensitive: true }, true);
+  const closures = { fractions: packValue(parent.scheduler, entries, `the fractions of ${method}()`) };
+  return narrow(parent, method, { operator, closures, orderSensitive: true }, true);
 }
 
 /** Every part draws the same number for a record, and keeps it if that falls in the part's own range. */

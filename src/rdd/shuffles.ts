@@ -2,7 +2,7 @@ import { checkOptions, checkValue, isBoolean } from '../check/index.ts';
 import type { Combining, KeyedInput } from '../protocol/plan.ts';
 import type { ActionRun } from '../scheduler/action-run.ts';
 import { isSamePartitioning } from '../scheduler/plan.ts';
-import type { Layout, ParcelMap, Partitioning, PlanNode, Shuffle } from '../scheduler/plan.ts';
+import type { Layout, ClosureMap, Partitioning, PlanNode, Shuffle } from '../scheduler/plan.ts';
 import { isPartitionCount } from '../shuffle/partitioner.ts';
 import { callSite, checkKeyFunction, derive, following, narrow, packFunction, packValue } from './dataset.ts';
 import type { Dataset } from './dataset.ts';
@@ -19,14 +19,14 @@ interface Keyed {
   readonly method: string;
   readonly partitioning: Wanted;
   readonly combining?: Combining;
-  readonly parcels?: ParcelMap;
+  readonly closures?: ClosureMap;
   operator(inputs: KeyedInput[]): Layout['operator'];
 }
 
 /** Shuffles each input, unless it is partitioned as wanted already. */
 function byKey(
   inputs: readonly Dataset[],
-  { method, partitioning: wanted, combining, parcels, operator }: Keyed,
+  { method, partitioning: wanted, combining, closures, operator }: Keyed,
 ): Dataset {
   const { scheduler } = inputs[0]!;
   const nodes = inputs.map(({ node }) => node);
@@ -38,12 +38,12 @@ function byKey(
     const keyedInputs = nodes.map((parent): KeyedInput => {
       if (isSamePartitioning(parent.layout.partitioning, partitioning)) return { parent: parents.push(parent) - 1 };
       const shuffleId = scheduler.nextId('shuffle');
-      shuffles.push({ shuffleId, parent, partitioning, method, callSite: site, combining, parcels });
+      shuffles.push({ shuffleId, parent, partitioning, method, callSite: site, combining, closures });
       return { shuffleId };
     });
     return {
       operator: operator(keyedInputs),
-      parcels,
+      closures,
       parents,
       shuffles,
       partitioning,
@@ -58,18 +58,18 @@ export function combine(
   method: string,
   combining: Combining,
   partitioning: Wanted,
-  parcels?: ParcelMap,
+  closures?: ClosureMap,
 ): Dataset {
   return byKey([parent], {
     method,
     partitioning,
     combining,
-    parcels,
+    closures,
     operator: ([input]) => ({ kind: 'combine', input: input!, method, combining }),
   });
 }
 
-/** Combines with what the user passed, under the names of the parcels that `Combining` lists. */
+/** Combines with what the user passed, under the names of the closures that `Combining` lists. */
 export function combineWith(
   parent: Dataset,
   method: string,
@@ -77,14 +77,20 @@ export function combineWith(
   partitions: Partitions<never> | undefined,
 ): Dataset {
   const { scheduler } = parent;
-  const parcels = Object.entries(given).map(([name, value]) => [
+  const closures = Object.entries(given).map(([name, value]) => [
     name,
     name === 'zero'
       ? packValue(scheduler, value, `the zero value of ${method}()`)
       : packFunction(scheduler, value, method),
   ]);
   const combining = 'zero' in given ? 'aggregate' : 'create' in given ? 'combine' : 'reduce';
-  return combine(parent, method, combining, partitioningOf(scheduler, method, partitions), Object.fromEntries(parcels));
+  return combine(
+    parent,
+    method,
+    combining,
+    partitioningOf(scheduler, method, partitions),
+    Object.fromEntries(closures),
+  );
 }
 
 export function groupBy(parents: readonly Dataset[], method: string, partitioning: Wanted): Dataset {

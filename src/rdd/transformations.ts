@@ -29,7 +29,7 @@ export function step(parent: Dataset, kind: StepKind, fn: unknown, method: strin
   return narrow(
     parent,
     method,
-    { operator: { kind, method }, parcels: { fn: packFunction(parent.scheduler, fn, method) } },
+    { operator: { kind, method }, closures: { fn: packFunction(parent.scheduler, fn, method) } },
     keepsKeys,
   );
 }
@@ -40,8 +40,11 @@ export function half(parent: Dataset, kind: 'keys' | 'values', method: string = 
 
 export function mapAsync(parent: Dataset, fn: unknown, options: MapAsyncOptions = {}): Dataset {
   checkOptions('mapAsync()', options, { concurrency: isPositiveInteger });
-  const parcels = { fn: packFunction(parent.scheduler, fn, 'mapAsync') };
-  return narrow(parent, 'mapAsync', { operator: { kind: 'mapAsync', concurrency: options.concurrency ?? 8 }, parcels });
+  const closures = { fn: packFunction(parent.scheduler, fn, 'mapAsync') };
+  return narrow(parent, 'mapAsync', {
+    operator: { kind: 'mapAsync', concurrency: options.concurrency ?? 8 },
+    closures,
+  });
 }
 
 export function mapPartitions(
@@ -52,11 +55,11 @@ export function mapPartitions(
 ): Dataset {
   const method = withIndex ? 'mapPartitionsWithIndex' : 'mapPartitions';
   checkOptions(`${method}()`, options, { preservesPartitioning: isBoolean });
-  const parcels = { fn: packFunction(parent.scheduler, fn, method) };
+  const closures = { fn: packFunction(parent.scheduler, fn, method) };
   return narrow(
     parent,
     method,
-    { operator: { kind: 'mapPartitions', withIndex }, parcels, barrier },
+    { operator: { kind: 'mapPartitions', withIndex }, closures, barrier },
     options?.preservesPartitioning,
   );
 }
@@ -64,10 +67,10 @@ export function mapPartitions(
 export function mapBatches(parent: Dataset, fn: unknown, options: MapBatchesOptions = {}): Dataset {
   checkOptions('mapBatches()', options, { size: isPositiveInteger });
   const { size } = options;
-  const parcels = { fn: packFunction(parent.scheduler, fn, 'mapBatches') };
+  const closures = { fn: packFunction(parent.scheduler, fn, 'mapBatches') };
   return narrow(parent, 'mapBatches', {
     operator: { kind: 'mapBatches', size },
-    parcels,
+    closures,
     orderSensitive: size !== undefined,
   });
 }
@@ -180,11 +183,11 @@ export function zip(left: Dataset, right: Dataset): Dataset {
 export function zipPartitions(inputs: readonly Dataset[], fn: unknown, options?: MapPartitionsOptions): Dataset {
   checkOptions('zipPartitions()', options, { preservesPartitioning: isBoolean });
   const { scheduler, node } = inputs[0]!;
-  const parcels = { fn: packFunction(scheduler, fn, 'zipPartitions') };
+  const closures = { fn: packFunction(scheduler, fn, 'zipPartitions') };
   const keepsKeys = options?.preservesPartitioning;
   return derive(scheduler, 'zipPartitions', inputs, () => ({
     ...zippedLayout('zipPartitions', inputs),
-    parcels,
+    closures,
     partitioning: keepsKeys ? node.layout.partitioning : undefined,
   }));
 }

@@ -4,7 +4,7 @@ import type { Action } from '../protocol/plan.ts';
 import { rollbackFailure } from './failures.ts';
 import type { JobHandle } from './jobs.ts';
 import { lineageOf } from './plan.ts';
-import type { ParcelMap, PlanNode } from './plan.ts';
+import type { ClosureMap, PlanNode } from './plan.ts';
 import { ResultDecoder } from './result-decoder.ts';
 import type { SlotQuota } from './slot-quota.ts';
 import type { JobRequest } from './stage.ts';
@@ -19,7 +19,7 @@ export interface ActionDescription {
 
 export interface JobSpec {
   readonly action: Action;
-  readonly parcels?: ParcelMap;
+  readonly closures?: ClosureMap;
   /** By default, all. */
   readonly partitions?: readonly number[];
   readonly local?: boolean;
@@ -106,7 +106,7 @@ export class ActionRun {
   /** As `runOnly`, but it gives each partition's batches as bytes, for a caller that needs only one at a time. */
   async runEncoded(
     node: PlanNode,
-    { action, parcels = {}, partitions, local = false, hasEffects = false, beginUpload }: JobSpec,
+    { action, closures = {}, partitions, local = false, hasEffects = false, beginUpload }: JobSpec,
   ): Promise<(readonly Uint8Array[])[]> {
     const count = await this.prepare(node);
     this.check();
@@ -115,7 +115,7 @@ export class ActionRun {
       ...this.description,
       node,
       action,
-      parcels,
+      closures,
       partitions: asked,
       local,
       hasEffects,

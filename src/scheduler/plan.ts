@@ -1,16 +1,16 @@
-import type { Parcel } from '../closure/executor-side.ts';
+import type { SerializedClosure } from '../closure/executor-side.ts';
 import type { Combining, Operator, ParentPartition, Routing } from '../protocol/plan.ts';
 import type { Partitioner } from '../shuffle/partitioner.ts';
 import type { ActionRun } from './action-run.ts';
 import type { CacheEntry } from './caches.ts';
 
-export type ParcelMap = Readonly<Record<string, Parcel>>;
+export type ClosureMap = Readonly<Record<string, SerializedClosure>>;
 
 /** How keys are spread over partitions. */
 export interface Partitioning {
   readonly partitionCount: number;
   readonly routing: Routing;
-  readonly parcels?: ParcelMap;
+  readonly closures?: ClosureMap;
   /** The user's own, for a `custom` routing. */
   readonly partitioner?: Partitioner;
 }
@@ -30,13 +30,13 @@ export interface Shuffle {
   readonly method: string;
   readonly callSite: string;
   readonly combining?: Combining;
-  readonly parcels?: ParcelMap;
+  readonly closures?: ClosureMap;
 }
 
 /** How an RDD's partitions are computed. */
 export interface Layout {
   readonly operator: Operator;
-  readonly parcels?: ParcelMap;
+  readonly closures?: ClosureMap;
   readonly partitionCount: number;
   /** Narrow dependencies. */
   readonly parents?: readonly PlanNode[];

@@ -1,12 +1,14 @@
-import type { IdentityTest, Parcel, Versions } from '../closure/executor-side.ts';
+import type { IdentityTest, SerializedClosure, Versions } from '../closure/executor-side.ts';
 import { lineageOf, reachableFrom } from './plan.ts';
-import type { ParcelMap, PlanNode } from './plan.ts';
+import type { ClosureMap, PlanNode } from './plan.ts';
 
 // The functions of one attempt share their copy of a captured object. Records that come from elsewhere hold other copies.
 
-/** Gives, for each of a stage's parcels, those of its objects that another of them has too. */
-export function sharedAmong(parcels: readonly Parcel[]): (parcel: Parcel) => Versions | undefined {
-  const all = parcels.flatMap(({ identities }) => identities?.versions ?? []);
+/** Gives, for each of a stage's closures, those of its objects that another of them has too. */
+export function sharedAmong(
+  closures: readonly SerializedClosure[],
+): (closure: SerializedClosure) => Versions | undefined {
+  const all = closures.flatMap(({ identities }) => identities?.versions ?? []);
   const holders = new Map<number, number>();
   for (const versions of all.length > 1 ? all : []) {
     for (const version of versions.values()) holders.set(version, (holders.get(version) ?? 0) + 1);
@@ -18,16 +20,18 @@ export function sharedAmong(parcels: readonly Parcel[]): (parcel: Parcel) => Ver
   };
 }
 
-const parcelsOf = ({ layout }: PlanNode): Parcel[] =>
-  [layout.parcels, ...(layout.shuffles ?? []).map(({ parcels }) => parcels)].flatMap((map) => Object.values(map ?? {}));
+const closuresOf = ({ layout }: PlanNode): SerializedClosure[] =>
+  [layout.closures, ...(layout.shuffles ?? []).map(({ closures }) => closures)].flatMap((map) =>
+    Object.values(map ?? {}),
+  );
 
 /**
  * Warnings for the tests of identity in these functions that records would fail, though the same code passes them on the
  * driver. `inputs` are the RDDs whose records the functions get in the same attempt, and `node` is any that they belong to.
  */
-export function brokenIdentities(own: ParcelMap = {}, inputs: readonly PlanNode[], node?: PlanNode): string[] {
+export function brokenIdentities(own: ClosureMap = {}, inputs: readonly PlanNode[], node?: PlanNode): string[] {
   const tests = Object.values(own).flatMap(
-    (parcel) => parcel.identities?.comparisons.map((test) => ({ parcel, test })) ?? [],
+    (closure) => closure.identities?.comparisons.map((test) => ({ closure, test })) ?? [],
   );
   if (tests.length === 0) return [];
   const isComputedHere = ({ cache }: PlanNode): boolean => !cache;
@@ -37,18 +41,19 @@ export function brokenIdentities(own: ParcelMap = {}, inputs: readonly PlanNode[
       .flatMap((input) => reachableFrom(input, ({ layout }) => layout.parents?.filter(isComputedHere) ?? [])),
   );
   const upstream = [...new Set((node?.inputs ?? inputs).flatMap(lineageOf))].filter(({ isLaidOut }) => isLaidOut);
-  return tests.flatMap(({ parcel, test }) => {
+  return tests.flatMap(({ closure, test }) => {
     const [id] = test.objectIds as [number];
-    const version = parcel.identities!.objects.get(id);
-    const holds = ({ identities }: Parcel): boolean => test.objectIds.some((it) => identities?.objects.has(it));
-    const sources = upstream.filter((source) => parcelsOf(source).some(holds));
+    const version = closure.identities!.objects.get(id);
+    const holds = ({ identities }: SerializedClosure): boolean =>
+      test.objectIds.some((it) => identities?.objects.has(it));
+    const sources = upstream.filter((source) => closuresOf(source).some(holds));
     if (sources.some((source) => !near.has(source))) return warning(test, 'pass through a shuffle or a cache');
-    const isSame = ({ identities }: Parcel): boolean =>
+    const isSame = ({ identities }: SerializedClosure): boolean =>
       version !== undefined && identities!.objects.get(id) === version;
-    if (!sources.flatMap(parcelsOf).filter(holds).every(isSame)) {
+    if (!sources.flatMap(closuresOf).filter(holds).every(isSame)) {
       return warning(test, 'come from a function with a copy of its own, as the object is large, or changes');
     }
-    const hasNoSource = sources.length === 0 && !Object.values(own).some((other) => other !== parcel && holds(other));
+    const hasNoSource = sources.length === 0 && !Object.values(own).some((other) => other !== closure && holds(other));
     return test.isWithArgument && hasNoSource ? warning(test, 'were made elsewhere') : [];
   });
 }

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { checkOptions, isBoolean, isFunction, isString } from '../check/index.ts';
 import { TRAVEL } from '../closure/executor-side.ts';
-import type { Parcel } from '../closure/executor-side.ts';
+import type { SerializedClosure } from '../closure/executor-side.ts';
 import { cloneRecord } from '../codec/index.ts';
 import { addNumbers, fold } from '../executor/ledger.ts';
 import type { AccumulatorRecipe } from '../executor/ledger.ts';
@@ -16,12 +16,12 @@ export interface Broadcast<T> {
 
 export class BroadcastHandle<T> implements Broadcast<T> {
   readonly id: string;
-  #held: { value: T; parcel: Parcel; blob: Blob } | undefined;
+  #held: { value: T; closure: SerializedClosure; blob: Blob } | undefined;
   readonly #recall: (blobId: string) => void;
 
-  constructor(id: string, value: T, parcel: Parcel, recall: (blobId: string) => void) {
+  constructor(id: string, value: T, closure: SerializedClosure, recall: (blobId: string) => void) {
     this.id = id;
-    this.#held = { value, parcel, blob: { id, bytes: parcel.bytes } };
+    this.#held = { value, closure, blob: { id, bytes: closure.bytes } };
     this.#recall = recall;
   }
 
@@ -29,7 +29,7 @@ export class BroadcastHandle<T> implements Broadcast<T> {
     return this.contents.value;
   }
 
-  get contents(): { value: T; parcel: Parcel; blob: Blob } {
+  get contents(): { value: T; closure: SerializedClosure; blob: Blob } {
     if (!this.#held)
       throw new Error(`Broadcast ${this.id} has been destroyed. Destroy it only after the last job that uses it.`);
     return this.#held;

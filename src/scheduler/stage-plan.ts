@@ -1,24 +1,24 @@
-import type { Parcel } from '../closure/executor-side.ts';
+import type { SerializedClosure } from '../closure/executor-side.ts';
 import type { SettingsWatch } from '../closure/index.ts';
 import { serialize } from '../ports/serialization.ts';
 import { partitionKey } from '../protocol/plan.ts';
-import type { Action, ParcelBytes, SetupSpec, ShuffleWrite, TaskBinary } from '../protocol/plan.ts';
+import type { Action, ClosureBytes, SetupSpec, ShuffleWrite, TaskBinary } from '../protocol/plan.ts';
 import type { Caches } from './caches.ts';
 import { reachableFrom } from './plan.ts';
-import type { Layout, ParcelMap, PlanNode } from './plan.ts';
+import type { Layout, ClosureMap, PlanNode } from './plan.ts';
 import { brokenIdentities, sharedAmong } from './shared-objects.ts';
 import { AccumulatorHandle, BroadcastHandle } from './shared-values.ts';
 import type { Blob } from './shipper.ts';
 
 export interface StageBody {
   readonly body: ShuffleWrite | Action;
-  readonly parcels: ParcelMap;
+  readonly closures: ClosureMap;
 }
 
 /** What the options `importOnExecutors` and `setup` ask of each executor. */
 export interface Preparation {
   readonly modules: SetupSpec['modules'];
-  readonly parcel: Parcel | undefined;
+  readonly closure: SerializedClosure | undefined;
   readonly settingsWatch: SettingsWatch;
   /** Makes the modules the program's own again, when the context stops. */
   release(): void;
@@ -57,7 +57,7 @@ export class StagePlan {
   constructor(
     binaryId: string,
     root: PlanNode,
-    { body, parcels }: StageBody,
+    { body, closures }: StageBody,
     caches: Caches,
     preparation?: Preparation,
   ) {
@@ -69,32 +69,34 @@ export class StagePlan {
     this.isBarrier = nodes.some(({ layout }) => layout.barrier);
     this.hasPreferences = nodes.some(({ layout, cache }) => cache ?? layout.preferredLocations);
     this.warnings = [
-      ...nodes.flatMap((node) => brokenIdentities(node.layout.parcels, node.layout.parents ?? [], node)),
-      ...brokenIdentities(parcels, [root]),
+      ...nodes.flatMap((node) => brokenIdentities(node.layout.closures, node.layout.parents ?? [], node)),
+      ...brokenIdentities(closures, [root]),
     ];
-    const sharedIn = sharedAmong([parcels, ...nodes.map(({ layout }) => layout.parcels ?? {})].flatMap(Object.values));
-    const pack = (map: ParcelMap = {}): ParcelBytes => {
-      for (const parcel of Object.values(map)) this.#include(parcel);
+    const sharedIn = sharedAmong(
+      [closures, ...nodes.map(({ layout }) => layout.closures ?? {})].flatMap(Object.values),
+    );
+    const pack = (map: ClosureMap = {}): ClosureBytes => {
+      for (const closure of Object.values(map)) this.#include(closure);
       return Object.fromEntries(
-        Object.entries(map).map(([name, parcel]) => [name, { bytes: parcel.bytes, shared: sharedIn(parcel) }]),
+        Object.entries(map).map(([name, closure]) => [name, { bytes: closure.bytes, shared: sharedIn(closure) }]),
       );
     };
-    const { modules = [], parcel: setup } = preparation ?? {};
+    const { modules = [], closure: setup } = preparation ?? {};
     if (setup) this.#include(setup);
     const binary: TaskBinary = {
       rddId: root.rddId,
       body,
-      parcels: pack(parcels),
+      closures: pack(closures),
       nodes: nodes.map(({ rddId, layout, cache, determinism }) => ({
         rddId,
         operator: layout.operator,
-        parcels: pack(layout.parcels),
+        closures: pack(layout.closures),
         parents: (layout.parents ?? []).map((parent) => parent.rddId),
         cache: cache?.spec,
         determinate: determinism === 'determinate',
       })),
       broadcastIds: [...this.#broadcastIds],
-      setup: setup || modules.length > 0 ? { modules, parcel: setup?.bytes } : undefined,
+      setup: setup || modules.length > 0 ? { modules, closure: setup?.bytes } : undefined,
     };
     this.binary = { id: binaryId, bytes: serialize(binary) };
   }
@@ -167,12 +169,12 @@ export class StagePlan {
     }
   }
 
-  #include({ parts, handles }: Parcel): void {
+  #include({ parts, handles }: SerializedClosure): void {
     for (const part of parts) this.blobs.add(part);
     for (const handle of handles) {
       if (handle instanceof AccumulatorHandle) this.accumulators.set(handle.id, handle);
       if (handle instanceof BroadcastHandle && !this.#broadcastIds.has(handle.id)) {
-        this.#include(handle.contents.parcel);
+        this.#include(handle.contents.closure);
         this.blobs.add(handle.contents.blob);
         this.#broadcastIds.add(handle.id);
       }

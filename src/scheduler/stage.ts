@@ -2,7 +2,7 @@ import type { Upload } from '../ports/index.ts';
 import type { Action } from '../protocol/plan.ts';
 import type { JobStartEvent } from './events.ts';
 import type { ShuffleOutput } from './map-output-tracker.ts';
-import type { ParcelMap, PlanNode } from './plan.ts';
+import type { ClosureMap, PlanNode } from './plan.ts';
 import type { SlotQuota } from './slot-quota.ts';
 import type { StageBody } from './stage-plan.ts';
 import type { TaskSet } from './task-set.ts';
@@ -10,7 +10,7 @@ import type { TaskSet } from './task-set.ts';
 export interface JobRequest {
   readonly node: PlanNode;
   readonly action: Action;
-  readonly parcels: ParcelMap;
+  readonly closures: ClosureMap;
   /** Without duplicates. Results come in this order. */
   readonly partitions: readonly number[];
   readonly local: boolean;

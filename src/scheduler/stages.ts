@@ -43,11 +43,11 @@ export class Stages {
   }
 
   /** Earlier stages get their ids first, so that ids follow the order in which stages run. */
-  resultStageOf({ node, name, action, parcels }: JobRequest): Stage {
+  resultStageOf({ node, name, action, closures }: JobRequest): Stage {
     for (const { layout } of reachableFrom(node, ({ inputs }) => inputs)) {
       for (const shuffle of layout.shuffles ?? []) this.#mapStageOf(shuffle);
     }
-    return new Stage(this.#nextStageId++, node, name, { body: action, parcels });
+    return new Stage(this.#nextStageId++, node, name, { body: action, closures });
   }
 
   /** The stages whose output this one reads, whether or not they have to run. */
@@ -124,7 +124,7 @@ export class Stages {
         method,
         callSite,
         combining,
-        partitioning: { partitionCount, routing, parcels },
+        partitioning: { partitionCount, routing, closures },
       } = shuffle;
       const body = { kind: 'shuffle', shuffleId, partitionCount, routing, method, combining } as const;
       const output = this.#host.tracker.outputOf(shuffle);
@@ -132,7 +132,7 @@ export class Stages {
         this.#nextStageId++,
         parent,
         `${method} at ${callSite}`,
-        { body, parcels: { ...parcels, ...shuffle.parcels } },
+        { body, closures: { ...closures, ...shuffle.closures } },
         output,
       );
       this.#mapStages.set(shuffle, stage);

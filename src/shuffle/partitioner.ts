@@ -28,10 +28,10 @@ export class HashPartitioner implements Partitioner {
   }
 }
 
-/** The function from a key to its bucket. `parcel` gives the shuffle's values by name. */
+/** The function from a key to its bucket. `closure` gives the shuffle's values by name. */
 export function routerOf(
   { routing, partitionCount }: ShuffleWrite,
-  parcel: (name: string) => unknown,
+  closure: (name: string) => unknown,
 ): (key: unknown) => number {
   switch (routing.kind) {
     case 'hash':
@@ -39,11 +39,11 @@ export function routerOf(
     case 'direct':
       return (key) => key as number;
     case 'range': {
-      const bounds = new RangeBounds(parcel('bounds') as unknown[]);
+      const bounds = new RangeBounds(closure('bounds') as unknown[]);
       return routing.ascending ? (key) => bounds.indexOf(key) : (key) => partitionCount - 1 - bounds.indexOf(key);
     }
     case 'custom': {
-      const partitioner = parcel('partitioner') as Partitioner;
+      const partitioner = closure('partitioner') as Partitioner;
       return (key) => {
         const partition = partitioner.getPartition(key);
         if (Number.isInteger(partition) && partition >= 0 && partition < partitionCount) return partition;

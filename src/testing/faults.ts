@@ -1,7 +1,7 @@
 import { basename, dirname } from 'node:path';
 import type { Instantiate } from '../closure/executor-side.ts';
 import type { Context } from '../context/context.ts';
-import type { Parcels, StageCode } from '../executor/code-store.ts';
+import type { Closures, StageCode } from '../executor/code-store.ts';
 import { currentAmbient } from '../executor/current.ts';
 import type { Cancel } from '../ports/index.ts';
 import { isWithin } from '../ports/paths.ts';
@@ -107,10 +107,10 @@ export class Faults implements DiskWatcher {
         const value = instantiate(revive, common);
         return typeof value === 'function' ? new Proxy(value as () => unknown, { apply }) : value;
       };
-    const trapAll = (parcels: Parcels): Parcels =>
-      Object.fromEntries(Object.entries(parcels).map(([name, instantiate]) => [name, trap(instantiate)]));
-    const nodes = new Map([...code.nodes].map(([id, node]) => [id, { ...node, parcels: trapAll(node.parcels) }]));
-    return { ...code, nodes, parcels: trapAll(code.parcels) };
+    const trapAll = (closures: Closures): Closures =>
+      Object.fromEntries(Object.entries(closures).map(([name, instantiate]) => [name, trap(instantiate)]));
+    const nodes = new Map([...code.nodes].map(([id, node]) => [id, { ...node, closures: trapAll(node.closures) }]));
+    return { ...code, nodes, closures: trapAll(code.closures) };
   }
 
   onSent({ place }: Host, message: ToDriver): void {

@@ -21,5 +21,5 @@ export function shared<T extends object>(value: T): T {
   return Object.defineProperty(value, TRAVEL, { value: () => ({ kind: 'shared', data: id }) });
 }
 
-/** The parcel that names a shared value keeps it alive. */
+/** The closure that names a shared value keeps it alive. */
 export const SHARED_HANDLES = { shared: (id: unknown): unknown => values.get(id as number)!.deref() };

@@ -9,9 +9,9 @@ import { load, pack, ship, thrownBy } from './ship.js';
 
 test('each copy has its own state, as it was at the capture', async () => {
   const seen = [1];
-  const parcel = pack((x) => seen.push(x));
+  const closure = pack((x) => seen.push(x));
   seen.push(2);
-  const instantiate = await load(parcel);
+  const instantiate = await load(closure);
   const first = instantiate();
   expect([first(0), first(0), instantiate()(0)]).toEqual([2, 3, 2]);
 });
@@ -114,7 +114,7 @@ test('constructor functions and subclasses of built-ins travel', async () => {
   expect(fn()).toEqual(['dog', true, 'dog', 2]);
 });
 
-test('a constant class is one object for all parcels, and one with state is one type', async () => {
+test('a constant class is one object for all closures, and one with state is one type', async () => {
   class Constant {}
   class Stateful {
     static made = [];
@@ -150,16 +150,16 @@ test('an arrow function keeps its object wherever it is found', async () => {
   const { scale } = new Scaler(2);
   const operations = { scale };
   const [inner] = new Scaler(3).after((x) => operations.scale(x));
-  const [, parcel] = new Scaler(5).after(inner);
-  expect((await load(parcel))()(1)).toBe(30);
+  const [, closure] = new Scaler(5).after(inner);
+  expect((await load(closure))()(1)).toBe(30);
 });
 
 test('a global that the program set travels', async () => {
   globalThis.taxRate = 2;
   // eslint-disable-next-line no-undef
-  const parcel = pack(() => [taxRate, globalThis.taxRate, globalThis.Math.abs(-1)]);
+  const closure = pack(() => [taxRate, globalThis.taxRate, globalThis.Math.abs(-1)]);
   delete globalThis.taxRate;
-  expect((await load(parcel))()()).toEqual([2, 2, 1]);
+  expect((await load(closure))()()).toEqual([2, 2, 1]);
 });
 
 test("parts of Node's modules travel by reference", async () => {
@@ -188,12 +188,12 @@ test('a global travels when it replaces a standard one, or is taken from globalT
   onTestFinished(() => vi.unstubAllGlobals());
   vi.stubGlobal('fetch', () => 'fake');
   vi.stubGlobal('settings', { rate: 2 });
-  const parcel = pack(() => {
+  const closure = pack(() => {
     const { settings } = globalThis;
     return [settings, fetch.name === globalThis.fetch.name, String(fetch).includes('fake')];
   });
   vi.unstubAllGlobals();
-  expect((await load(parcel))()()).toEqual([{ rate: 2 }, true, true]);
+  expect((await load(closure))()()).toEqual([{ rate: 2 }, true, true]);
 });
 
 test('a large value is one part, whichever function holds it', async () => {
@@ -209,10 +209,10 @@ test('a large value is one part, whichever function holds it', async () => {
 test('a handle is revived once in each copy', async () => {
   const handle = { [TRAVEL]: () => ({ kind: 'sum', data: { add: (a, b) => a + b } }) };
   const holder = { handle };
-  const parcel = pack(() => [handle, holder.handle]);
+  const closure = pack(() => [handle, holder.handle]);
   const revive = vi.fn((kind, { add }) => ({ kind, add }));
-  const [first, second] = (await load(parcel))(revive)();
-  expect(parcel.handles).toEqual([handle]);
+  const [first, second] = (await load(closure))(revive)();
+  expect(closure.handles).toEqual([handle]);
   expect(revive).toHaveBeenCalledOnce();
   expect([first.kind, first.add(1, 2), first === second]).toEqual(['sum', 3, true]);
 });
@@ -261,8 +261,8 @@ test('an instance travels while an unrelated variable beside its class is not in
   }
   const unit = 1;
   const point = new Point();
-  const parcel = pack(() => point.double());
-  const copy = () => load(parcel);
+  const closure = pack(() => point.double());
+  const copy = () => load(closure);
   expect((await copy())()()).toBe(2);
 });
 

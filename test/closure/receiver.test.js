@@ -34,8 +34,8 @@ test.for([
   '(x, y = effect()) => { z => z, effect(); return this.k; }',
 ])('%s keeps its this, without running and without a heap snapshot', async (source) => {
   const log = { count: 0 };
-  const parcel = pack(arrowOf(source, { k: 7 }, log));
-  expect(await (await load(parcel))()({})).toBe(7);
+  const closure = pack(arrowOf(source, { k: 7 }, log));
+  expect(await (await load(closure))()({})).toBe(7);
   expect(log.count).toBe(0);
   expect(getHeapSnapshot).not.toHaveBeenCalled();
 });
@@ -49,9 +49,9 @@ const UNSTOPPABLE = [
 test.for(UNSTOPPABLE)('%s cannot be stopped in time, so its this comes from a heap snapshot', async (source) => {
   const log = { count: 0 };
   const warn = vi.fn();
-  const parcel = pack(arrowOf(source, { k: 7 }, log), { warn });
+  const closure = pack(arrowOf(source, { k: 7 }, log), { warn });
   expect(warn).toHaveBeenCalledWith(expect.stringMatching(/^The function passed to map\(\) .*heap snapshot.*const { factor } = this/));
-  expect((await load(parcel))()({})).toBe(7);
+  expect((await load(closure))()({})).toBe(7);
   expect(log.count).toBe(0);
   expect(getHeapSnapshot).toHaveBeenCalled();
 });
@@ -173,8 +173,8 @@ test('look-alike variables that only classes and generators use are told apart b
   };
   const [[Ticket, issued], [, issuedElsewhere]] = [tickets(), tickets()];
   const warn = vi.fn();
-  const parcel = pack(() => [new Ticket().number, ...issued(), ...issuedElsewhere(), add(), new Reader().seen, ...each()], { warn });
-  expect((await load(parcel))()()).toEqual([1, 1, 0, 1, 0, 0]);
+  const closure = pack(() => [new Ticket().number, ...issued(), ...issuedElsewhere(), add(), new Reader().seen, ...each()], { warn });
+  expect((await load(closure))()()).toEqual([1, 1, 0, 1, 0, 0]);
   expect(warn).toHaveBeenCalledWith(expect.stringMatching(/heap snapshot.*`state\.count`/));
   expect(getHeapSnapshot).toHaveBeenCalled();
 });

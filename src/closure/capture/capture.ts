@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { installDescriber } from '../describer.ts';
 import { isNativeCode, sourceOf } from '../natives.ts';
-import type { Parcel, Part } from '../parcel.ts';
+import type { SerializedClosure, Part } from '../serialized-closure.ts';
 import { Recent } from '../recent.ts';
 import { toBytes } from '../tape.ts';
 import { HEAVY } from '../writer.ts';
@@ -37,8 +37,8 @@ function partFor(bytes: Uint8Array): Part {
   return part;
 }
 
-/** Functions that capture nothing, by name and text: the last parcel, and how many times in a row it came out so. */
-const selfContained = new Recent<{ parcel?: Parcel; streak: number }>(1024);
+/** Functions that capture nothing, by name and text: the last closure, and how many times in a row it came out so. */
+const selfContained = new Recent<{ closure?: SerializedClosure; streak: number }>(1024);
 
 /** Only its line in a stack trace could tell one such function from another, so a loop stops asking where it is. */
 const TRUSTED_STREAK = 100;
@@ -54,37 +54,37 @@ function isSelfContained(value: unknown): value is () => unknown {
   }
 }
 
-function captureValue(value: unknown, options: CaptureOptions): Parcel {
+function captureValue(value: unknown, options: CaptureOptions): SerializedClosure {
   if (!isSelfContained(value)) return captureAfresh(value, options);
   const entry = selfContained.get(`${value.name}:${sourceOf(value)}`, () => ({ streak: 0 }));
   if (entry.streak < TRUSTED_STREAK) {
-    const parcel = captureAfresh(value, options);
-    entry.streak = entry.parcel && Buffer.compare(entry.parcel.bytes, parcel.bytes) === 0 ? entry.streak + 1 : 0;
-    entry.parcel = parcel;
+    const closure = captureAfresh(value, options);
+    entry.streak = entry.closure && Buffer.compare(entry.closure.bytes, closure.bytes) === 0 ? entry.streak + 1 : 0;
+    entry.closure = closure;
   } else if (options.warn) {
     options.settings?.check(undefined, options.name, options.warn);
   }
-  return { ...entry.parcel! };
+  return { ...entry.closure! };
 }
 
-function captureAfresh(value: unknown, { name, warn, settings, isInline }: CaptureOptions): Parcel {
+function captureAfresh(value: unknown, { name, warn, settings, isInline }: CaptureOptions): SerializedClosure {
   return asOneInspection(() => {
     const packer = pack(value, { subject: name, warn });
     if (!isInline) refuseMocks(packer, name, warn);
     if (warn) settings?.check(packer, name, warn);
     const identities = typeof value === 'function' ? identitiesIn(packer, value, name) : undefined;
-    return { ...parcelOf(packer), identities };
+    return { ...closureOf(packer), identities };
   });
 }
 
 /** Packs the `setup` function of a context. What it sets in packages is then no cause for a warning. */
-export function captureSetup(setup: () => unknown, settings: SettingsWatch): Parcel {
+export function captureSetup(setup: () => unknown, settings: SettingsWatch): SerializedClosure {
   const packer = pack(setup, { subject: "the function given as 'setup'" });
   settings.adopt(packer);
-  return parcelOf(packer);
+  return closureOf(packer);
 }
 
-function parcelOf(packer: Packer): Parcel {
+function closureOf(packer: Packer): SerializedClosure {
   const { runs, handles } = packer;
   if (runs.length === 1) return { bytes: toBytes(packer.message()), parts: [], handles };
   const held = new Set<Part>();

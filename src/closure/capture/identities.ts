@@ -1,7 +1,7 @@
 import { types } from 'node:util';
 import { Name } from '../compile.ts';
 import { chainOf, isNativeCode } from '../natives.ts';
-import type { Identities, IdentityTest } from '../parcel.ts';
+import type { Identities, IdentityTest } from '../serialized-closure.ts';
 import { stepTo } from '../trail.ts';
 import { analysisOf, Detached, StandIn } from './narrowing.ts';
 import { isUsers } from './origin.ts';

@@ -1,6 +1,6 @@
 import { types } from 'node:util';
 import { intrinsicPath } from '../intrinsics.ts';
-import { STAYS, TRAVEL } from '../parcel.ts';
+import { STAYS, TRAVEL } from '../serialized-closure.ts';
 import { revived } from '../reader.ts';
 import { madeFrom } from '../recipes.ts';
 import { Op, USUAL } from '../tape.ts';

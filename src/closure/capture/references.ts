@@ -4,7 +4,7 @@ import { types } from 'node:util';
 import { importedModuleAt } from '../imported-modules.ts';
 import { type CompilingModule, workingFile } from '../modules.ts';
 import { constructorOf, isNativeCode, isWeakCollection, kindOfPrototype } from '../natives.ts';
-import { STAYS, TRAVEL } from '../parcel.ts';
+import { STAYS, TRAVEL } from '../serialized-closure.ts';
 import { isSandboxed } from '../realm.ts';
 import { createRequire } from '../require.ts';
 import type { ModuleName, Step } from '../tape.ts';

@@ -1,5 +1,5 @@
 import { constructorOf, kindOfPrototype } from '../natives.ts';
-import { type Handle, TRAVEL } from '../parcel.ts';
+import { type Handle, TRAVEL } from '../serialized-closure.ts';
 import { type Frame, INTO, pathTo } from '../trail.ts';
 import { bundledPackage, isMinified, markExternal } from './bundles.ts';
 import { StandIn } from './narrowing.ts';

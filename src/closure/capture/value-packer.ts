@@ -2,7 +2,7 @@ import { types } from 'node:util';
 import { ClosureError } from '../errors.ts';
 import { intrinsicPath } from '../intrinsics.ts';
 import { constructorOf, isWeakCollection, kindOfPrototype } from '../natives.ts';
-import { type Handle, TRAVEL } from '../parcel.ts';
+import { type Handle, TRAVEL } from '../serialized-closure.ts';
 import { revived } from '../reader.ts';
 import { idOfMock, madeFrom, type RecipeName } from '../recipes.ts';
 import { idOfSymbol } from '../symbols.ts';

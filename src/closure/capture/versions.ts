@@ -1,6 +1,6 @@
 import { types } from 'node:util';
 import { chainOf, kindOfPrototype, NATIVES } from '../natives.ts';
-import { TRAVEL } from '../parcel.ts';
+import { TRAVEL } from '../serialized-closure.ts';
 import { isSimpleArray } from '../writer.ts';
 import { Detached, StandIn } from './narrowing.ts';
 import type { Packer } from './packer.ts';

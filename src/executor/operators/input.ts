@@ -2,7 +2,7 @@ import type { Flow } from '../../pipeline/flow.ts';
 import type { Attempt } from '../attempt.ts';
 
 /** A fresh copy of one of the user's functions or values, or `undefined` if there is none by that name. */
-export type Parcel = <T>(name: string) => T;
+export type ClosureLookup = <T>(name: string) => T;
 
 /** What an operator has to work with, for one partition. */
 export interface OperatorInput {
@@ -11,7 +11,7 @@ export interface OperatorInput {
   readonly partition: number;
   /** What the driver sent for this partition. */
   readonly split: unknown;
-  readonly parcel: Parcel;
+  readonly closure: ClosureLookup;
   /** A partition of a narrow parent. By default, the same partition of the first. */
   parent(index?: number, partition?: number): Promise<Flow>;
 }

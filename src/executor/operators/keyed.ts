@@ -6,7 +6,7 @@ import type { Combining, KeyedInput, OperatorOf } from '../../protocol/plan.ts';
 import { aggregate, group } from '../../shuffle/aggregate.ts';
 import type { Filling } from '../../shuffle/combining-buffer.ts';
 import { sortByKey } from '../../shuffle/sort.ts';
-import type { OperatorInput, Parcel } from './input.ts';
+import type { OperatorInput, ClosureLookup } from './input.ts';
 
 type Fold = (total: unknown, value: unknown) => unknown;
 
@@ -21,15 +21,16 @@ const MARK_MERGES: Partial<Record<Combining, (a: number, b: number) => number>> 
   joinMarks: (a, b) => a | b,
 };
 
-const mergeOf = (combining: Combining, parcel: Parcel): RecordFunction => MARK_MERGES[combining] ?? parcel('merge');
+const mergeOf = (combining: Combining, closure: ClosureLookup): RecordFunction =>
+  MARK_MERGES[combining] ?? closure('merge');
 
 /** How values, rather than combiners, go into a table. */
-export function fillingOf(combining: Combining, method: string, parcel: Parcel): Filling {
+export function fillingOf(combining: Combining, method: string, closure: ClosureLookup): Filling {
   if (combining !== 'combine' && combining !== 'aggregate')
-    return { kind: 'combine', method, fns: [(value: unknown) => value, mergeOf(combining, parcel)] };
-  const add = parcel<Fold>('add');
-  if (combining === 'combine') return { kind: 'combine', method, fns: [parcel<Fold>('create'), add] };
-  const zero = parcel('zero');
+    return { kind: 'combine', method, fns: [(value: unknown) => value, mergeOf(combining, closure)] };
+  const add = closure<Fold>('add');
+  if (combining === 'combine') return { kind: 'combine', method, fns: [closure<Fold>('create'), add] };
+  const zero = closure('zero');
   return { kind: 'combine', method, fns: [(value: unknown) => add(cloneRecord(zero), value), add] };
 }
 
@@ -45,10 +46,10 @@ export async function* combine(
   { input: keyed, method, combining }: OperatorOf<'combine'>,
   input: OperatorInput,
 ): AsyncGenerator<Columns> {
-  const merge = mergeOf(combining, input.parcel);
+  const merge = mergeOf(combining, input.closure);
   // What comes through a shuffle was combined on the map side.
   const filling: Filling =
-    'parent' in keyed ? fillingOf(combining, method, input.parcel) : { kind: 'merge', method, fns: [merge] };
+    'parent' in keyed ? fillingOf(combining, method, input.closure) : { kind: 'merge', method, fns: [merge] };
   yield* aggregate(input.attempt, { flow: await open(keyed, input), filling, merge });
 }
 

@@ -25,7 +25,7 @@ export async function* mapAsync(
   input: OperatorInput,
 ): AsyncGenerator<unknown[]> {
   const { attempt } = input;
-  const fn = input.parcel<(record: unknown) => unknown>('fn');
+  const fn = input.closure<(record: unknown) => unknown>('fn');
   const calls: Call[] = [];
   let running = 0;
   let failure: { error: unknown; origin: Origin | undefined } | undefined;

@@ -10,8 +10,8 @@ type UserFunction = (...args: unknown[]) => unknown;
 type Returned = AsyncGenerator<unknown[] | Pulled>;
 
 export async function* mapPartitions({ withIndex }: OperatorOf<'mapPartitions'>, input: OperatorInput): Returned {
-  const { attempt, parcel, partition } = input;
-  const fn = parcel<UserFunction>('fn');
+  const { attempt, closure, partition } = input;
+  const fn = closure<UserFunction>('fn');
   const records = new RecordReader(attempt, batchesOf(attempt, await input.parent()));
   try {
     const returned = await (withIndex ? fn(partition, records) : fn(records));
@@ -22,12 +22,12 @@ export async function* mapPartitions({ withIndex }: OperatorOf<'mapPartitions'>,
 }
 
 export async function* zipPartitions(input: OperatorInput): Returned {
-  const { attempt, parcel, split } = input;
+  const { attempt, closure, split } = input;
   const readers: RecordReader<unknown>[] = [];
   try {
     for (const read of split as ParentPartition[])
       readers.push(new RecordReader(attempt, batchesOf(attempt, await input.parent(...read))));
-    yield* sourceIn(await parcel<UserFunction>('fn')(...readers), 'zipPartitions');
+    yield* sourceIn(await closure<UserFunction>('fn')(...readers), 'zipPartitions');
   } finally {
     for (const reader of readers) await reader.close();
   }
@@ -51,7 +51,7 @@ async function* rebatched(batches: AsyncIterable<unknown[]>, size: number | unde
 
 export async function* mapBatches({ size }: OperatorOf<'mapBatches'>, input: OperatorInput): Returned {
   const { attempt } = input;
-  const fn = input.parcel<UserFunction>('fn');
+  const fn = input.closure<UserFunction>('fn');
   for await (const batch of rebatched(batchesOf(attempt, await input.parent()), size)) {
     yield* sourceIn(await fn(batch), 'mapBatches');
     await attempt.pace();

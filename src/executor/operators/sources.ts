@@ -52,8 +52,8 @@ function inputFor(attempt: Attempt, local: ReadEnvironment['input'], onCluster: 
   };
 }
 
-function environmentFor({ skipBadRecords, onCluster }: Reading, { attempt, parcel }: OperatorInput): ReadEnvironment {
-  const tellUser = parcel<((record: BadRecord) => unknown) | undefined>('onBadRecord');
+function environmentFor({ skipBadRecords, onCluster }: Reading, { attempt, closure }: OperatorInput): ReadEnvironment {
+  const tellUser = closure<((record: BadRecord) => unknown) | undefined>('onBadRecord');
   const onBadRecord = async (record: BadRecord): Promise<void> => {
     attempt.metrics.badRecords++;
     await tellUser?.(record);

@@ -10,10 +10,10 @@ type StepBuilders = {
   [Kind in StepOperator['kind']]: (operator: StepOperator & { kind: Kind }, input: OperatorInput) => Step;
 };
 
-const userStep = ({ kind, method }: Pick<Step, 'kind' | 'method'>, { parcel }: OperatorInput): Step => ({
+const userStep = ({ kind, method }: Pick<Step, 'kind' | 'method'>, { closure }: OperatorInput): Step => ({
   kind,
   method,
-  fn: parcel<RecordFunction | undefined>('fn'),
+  fn: closure<RecordFunction | undefined>('fn'),
 });
 
 const NO_MATCH = [undefined];
@@ -96,9 +96,9 @@ const BUILDERS: StepBuilders = {
     };
     return { kind: 'filter', method: 'randomSplit', fn };
   },
-  sample({ seed, withReplacement, fraction }, { partition, parcel }) {
+  sample({ seed, withReplacement, fraction }, { partition, closure }) {
     const random = seededRandom(seed, partition);
-    const fractionOf = fraction === undefined ? fractionsByKey(parcel('fractions')) : (): number => fraction;
+    const fractionOf = fraction === undefined ? fractionsByKey(closure('fractions')) : (): number => fraction;
     const method = 'sample';
     return withReplacement
       ? { kind: 'flatMap', method, fn: (record: unknown) => repeated(record, poisson(random, fractionOf(record))) }

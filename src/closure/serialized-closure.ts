@@ -1,8 +1,8 @@
 /** A value, usually a function, packed with everything it refers to. */
-export interface Parcel {
+export interface SerializedClosure {
   /** Self-contained but for its parts. */
   readonly bytes: Uint8Array;
-  /** The large values in it, kept apart so that each is sent once however many parcels hold it. */
+  /** The large values in it, kept apart so that each is sent once however many closures hold it. */
   readonly parts: readonly Part[];
   /** The handles met while packing. They stay on the driver, where holding them keeps their owners alive. */
   readonly handles: readonly Handle[];
@@ -10,13 +10,13 @@ export interface Parcel {
   readonly identities?: Identities;
 }
 
-/** For the number of an object in a parcel, a number that is equal wherever the same object was copied, unchanged. */
+/** For the number of an object in a closure, a number that is equal wherever the same object was copied, unchanged. */
 export type Versions = ReadonlyMap<number, number>;
 
 /** The objects that the functions of one attempt have in common, by version. */
 export type CommonObjects = Map<number, unknown>;
 
-/** Objects are named by ids, so that a parcel keeps none of them alive. */
+/** Objects are named by ids, so that a closure keeps none of them alive. */
 export interface Identities {
   /** Of the objects that other functions of the same attempt may share. */
   readonly versions: Versions;
@@ -51,10 +51,10 @@ export interface Handle {
   [TRAVEL](): { readonly kind: string; readonly data: unknown };
 }
 
-/** Turns what a handle sent into its counterpart. Called once per handle in each copy of a parcel. */
+/** Turns what a handle sent into its counterpart. Called once per handle in each copy of a closure. */
 export type Revive = (kind: string, data: unknown) => unknown;
 
-/** Builds a fresh copy of a parcel's value. Copies share compiled code, and the objects in `common`. */
+/** Builds a fresh copy of a closure's value. Copies share compiled code, and the objects in `common`. */
 export type Instantiate = (revive: Revive, common?: CommonObjects) => unknown;
 
 /**
