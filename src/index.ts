@@ -60,7 +60,7 @@ export type {
   StageEndEvent,
   StageStartEvent,
 } from './scheduler/events.ts';
-export type { Accumulator, AccumulatorOptions, Broadcast } from './scheduler/shared-values.ts';
+export type { Accumulator, AccumulatorOptions, Broadcast } from './scheduler/data/shared-values.ts';
 export { HashPartitioner } from './shuffle/partitioner.ts';
 export type { Partitioner } from './shuffle/partitioner.ts';
 export { RangePartitioner } from './shuffle/range-partitioner.ts';

@@ -1,9 +1,9 @@
 import { checkOptions, isPositiveInteger, isString, recordOf } from '../check/index.ts';
 import type { Check } from '../check/index.ts';
 import { AbortError, JobFailedError, messageOf } from '../protocol/errors.ts';
-import type { ActionRun } from '../scheduler/action-run.ts';
+import type { ActionRun } from '../scheduler/jobs/action-run.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
-import { SlotQuota } from '../scheduler/slot-quota.ts';
+import { SlotQuota } from '../scheduler/slots/slot-quota.ts';
 import { callSite, userFrames } from './dataset.ts';
 import type { ActionOptions } from './types.ts';
 

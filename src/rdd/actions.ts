@@ -1,9 +1,9 @@
 import { checkOptions, checkValue, isBoolean, isCount, isObject, listOf } from '../check/index.ts';
 import { cloneRecord, hashKey } from '../codec/index.ts';
 import { BestRecords } from '../pipeline/best.ts';
-import type { JobSpec } from '../scheduler/action-run.ts';
+import type { JobSpec } from '../scheduler/jobs/action-run.ts';
 import type { ClosureMap } from '../scheduler/plan.ts';
-import { ResultDecoder } from '../scheduler/result-decoder.ts';
+import { ResultDecoder } from '../scheduler/data/result-decoder.ts';
 import { joined } from '../shuffle/arrays.ts';
 import { act, ACTION_CHECKS } from './act.ts';
 import { checkKeyFunction, packFunction, packValue } from './dataset.ts';

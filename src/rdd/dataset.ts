@@ -3,7 +3,7 @@ import { fileURLToPath } from 'node:url';
 import { checkValue, isFunction } from '../check/index.ts';
 import { capture } from '../closure/index.ts';
 import type { SerializedClosure } from '../closure/index.ts';
-import type { ActionRun } from '../scheduler/action-run.ts';
+import type { ActionRun } from '../scheduler/jobs/action-run.ts';
 import { PlanNode } from '../scheduler/plan.ts';
 import type { Layout } from '../scheduler/plan.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';

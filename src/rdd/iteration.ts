@@ -1,7 +1,7 @@
 import { checkOptions } from '../check/index.ts';
 import { AbortError } from '../protocol/errors.ts';
 import { reachableFrom } from '../scheduler/plan.ts';
-import { ResultDecoder } from '../scheduler/result-decoder.ts';
+import { ResultDecoder } from '../scheduler/data/result-decoder.ts';
 import { ACTION_CHECKS, openAction } from './act.ts';
 import type { Dataset } from './dataset.ts';
 import { defaultPartitions } from './sources.ts';

@@ -1,7 +1,7 @@
 import { checkValue, either } from '../check/index.ts';
 import type { Check } from '../check/index.ts';
 import { keysEqual, sortedOrder } from '../codec/index.ts';
-import type { ActionRun } from '../scheduler/action-run.ts';
+import type { ActionRun } from '../scheduler/jobs/action-run.ts';
 import type { Partitioning, PlanNode } from '../scheduler/plan.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import { HashPartitioner, isPartitionCount } from '../shuffle/partitioner.ts';

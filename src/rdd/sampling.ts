@@ -3,7 +3,7 @@ import type { Check } from '../check/index.ts';
 import { hashKey } from '../codec/index.ts';
 import { seededRandom } from '../executor/operators/random.ts';
 import type { Random } from '../executor/operators/random.ts';
-import { ResultDecoder } from '../scheduler/result-decoder.ts';
+import { ResultDecoder } from '../scheduler/data/result-decoder.ts';
 import { act } from './act.ts';
 import { narrow, packValue } from './dataset.ts';
 import type { Dataset } from './dataset.ts';

@@ -3,7 +3,7 @@ import { absentFields, checkSinkOptions, loadSink } from '../io/index.ts';
 import type { SinkName } from '../io/index.ts';
 import { isS3, isWithin, resolveLocation } from '../ports/paths.ts';
 import type { SavedPart } from '../protocol/plan.ts';
-import type { ActionRun } from '../scheduler/action-run.ts';
+import type { ActionRun } from '../scheduler/jobs/action-run.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import { act, ACTION_CHECKS } from './act.ts';
 import { narrow } from './dataset.ts';

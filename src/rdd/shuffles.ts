@@ -1,6 +1,6 @@
 import { checkOptions, checkValue, isBoolean } from '../check/index.ts';
 import type { Combining, KeyedInput } from '../protocol/plan.ts';
-import type { ActionRun } from '../scheduler/action-run.ts';
+import type { ActionRun } from '../scheduler/jobs/action-run.ts';
 import { isSamePartitioning } from '../scheduler/plan.ts';
 import type { Layout, ClosureMap, Partitioning, PlanNode, Shuffle } from '../scheduler/plan.ts';
 import { isPartitionCount } from '../shuffle/partitioner.ts';

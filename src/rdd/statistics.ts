@@ -2,7 +2,7 @@ import { checkValue, either, isIntegerBetween } from '../check/index.ts';
 import type { Check } from '../check/index.ts';
 import { estimateDistinct, mergeMoments, noMoments } from '../executor/operators/summaries.ts';
 import type { Moments } from '../executor/operators/summaries.ts';
-import type { ActionRun } from '../scheduler/action-run.ts';
+import type { ActionRun } from '../scheduler/jobs/action-run.ts';
 import type { PlanNode } from '../scheduler/plan.ts';
 import { act } from './act.ts';
 import { oneJob, refuseEmpty } from './actions.ts';

@@ -1,8 +1,8 @@
 import type { SerializedClosure } from '../closure/executor-side.ts';
 import type { Combining, Operator, ParentPartition, Routing } from '../protocol/plan.ts';
 import type { Partitioner } from '../shuffle/partitioner.ts';
-import type { ActionRun } from './action-run.ts';
-import type { CacheEntry } from './caches.ts';
+import type { ActionRun } from './jobs/action-run.ts';
+import type { CacheEntry } from './data/caches.ts';
 
 export type ClosureMap = Readonly<Record<string, SerializedClosure>>;
 

@@ -3,12 +3,12 @@ import type { SettingsWatch } from '../closure/index.ts';
 import { serialize } from '../ports/serialization.ts';
 import { partitionKey } from '../protocol/plan.ts';
 import type { Action, ClosureBytes, SetupSpec, ShuffleWrite, TaskBinary } from '../protocol/plan.ts';
-import type { Caches } from './caches.ts';
+import type { Caches } from './data/caches.ts';
 import { reachableFrom } from './plan.ts';
 import type { Layout, ClosureMap, PlanNode } from './plan.ts';
-import { brokenIdentities, sharedAmong } from './shared-objects.ts';
-import { AccumulatorHandle, BroadcastHandle } from './shared-values.ts';
-import type { Blob } from './shipper.ts';
+import { brokenIdentities, sharedAmong } from './data/shared-objects.ts';
+import { AccumulatorHandle, BroadcastHandle } from './data/shared-values.ts';
+import type { Blob } from './data/shipper.ts';
 
 export interface StageBody {
   readonly body: ShuffleWrite | Action;

@@ -7,7 +7,7 @@ import type { Cancel } from '../ports/index.ts';
 import { isWithin } from '../ports/paths.ts';
 import type { ToDriver, ToExecutor } from '../protocol/messages.ts';
 import type { Settings } from '../protocol/settings.ts';
-import type { AttemptRecord } from '../scheduler/attempts.ts';
+import type { AttemptRecord } from '../scheduler/tasks/attempts.ts';
 import type { Cluster, Host } from './cluster.ts';
 import type { Lane } from './event-loop.ts';
 import { diskError } from './memory-disk.ts';

@@ -1,7 +1,7 @@
 import { reachableFrom } from '../scheduler/plan.ts';
 import type { PlanNode } from '../scheduler/plan.ts';
-import type { Job, Stage } from '../scheduler/stage.ts';
-import type { Stages } from '../scheduler/stages.ts';
+import type { Job, Stage } from '../scheduler/jobs/stage.ts';
+import type { Stages } from '../scheduler/jobs/stages.ts';
 import type { LoggedRdd, LoggedStage } from './log.ts';
 
 /** Each round of an iterative program has all the earlier ones behind it, so whole lineages would cost N². */

@@ -1,7 +1,7 @@
 import { expect, it } from 'vitest';
 import { encodeBatch } from '../../src/codec/index.ts';
 import { mapOf } from '../../src/rdd/result-map.ts';
-import { ResultDecoder } from '../../src/scheduler/result-decoder.ts';
+import { ResultDecoder } from '../../src/scheduler/data/result-decoder.ts';
 import { launch, project } from '../support/index.js';
 
 const PROGRAM = `

@@ -39,20 +39,20 @@ export const BUGS = {
     ['src/executor/computation.ts', 'ledger.replay(updates)', 'undefined'],
   ],
   'SPARK-23207: only the lost part of a round-robin repartition runs again': [
-    ['src/scheduler/jobs.ts', 'stage.output?.hasLoss && stage.isIndeterminate', 'false'],
+    ['src/scheduler/jobs/jobs.ts', 'stage.output?.hasLoss && stage.isIndeterminate', 'false'],
   ],
   'SPARK-19263: a late success that is discarded still marks its partition as done': [
-    ['src/scheduler/jobs.ts', 'isUsed ? [...stage.sets] : [set]', '[...stage.sets]'],
+    ['src/scheduler/jobs/jobs.ts', 'isUsed ? [...stage.sets] : [set]', '[...stage.sets]'],
   ],
   'SPARK-23433: the current stage attempt is not told of a late success': [
-    ['src/scheduler/jobs.ts', 'isUsed ? [...stage.sets] : [set]', '[set]'],
+    ['src/scheduler/jobs/jobs.ts', 'isUsed ? [...stage.sets] : [set]', '[set]'],
   ],
   'SPARK-8029: two attempts of one map task write the same file': [
     ['src/shuffle/map-outputs.ts', '-unfinished`', '-${task.description.partitionId}-unfinished`'],
     ['src/storage/scratch.ts', 'newPath(stem: string): string {', "newPath(stem: string): string { if (stem.includes('unfinished')) return this.pathOf(stem.replace(/unfinished.*/, 'unfinished'));"],
   ],
   'SPARK-24589: commits are told apart by attempt number, which two stage attempts share': [
-    ['src/scheduler/attempts.ts', '(stage.committers.get(task.partition) ?? attemptId) !== attemptId',
+    ['src/scheduler/tasks/attempts.ts', '(stage.committers.get(task.partition) ?? attemptId) !== attemptId',
       '(this.running.get(stage.committers.get(task.partition) ?? attemptId)?.event.attemptNumber !== this.running.get(attemptId).event.attemptNumber)'],
   ],
   'a failed loader does not hand over to a waiter': [
@@ -85,7 +85,7 @@ export const BUGS = {
       'const file = await task.files.open(status.path).catch(() => undefined); if (!file) return;'],
   ],
   'tasks are sent ahead beyond maxSlots': [
-    ['src/scheduler/slots.ts', 'const job = ownerOn(executor, set, 1);', 'const [job] = set.stage.jobs;'],
+    ['src/scheduler/slots/slots.ts', 'const job = ownerOn(executor, set, 1);', 'const [job] = set.stage.jobs;'],
   ],
   'keys that were spilled come bucket by bucket, not as they arrived': [
     ['src/shuffle/overflow.ts', '(a as number) - (b as number)', '0'],
@@ -100,12 +100,12 @@ export const BUGS = {
     ['src/executor/executor.ts', 'this.#slotsInUse < settings.slots', 'true'],
   ],
   'the held attempts of a lost executor are taken for running ones': [
-    ['src/scheduler/attempts.ts', 'this.onReturned(attemptId, mayHaveRun);', ';'],
+    ['src/scheduler/tasks/attempts.ts', 'this.onReturned(attemptId, mayHaveRun);', ';'],
   ],
   'a task that its executor gave back is forgotten': [
     ['machines/task.ts', "actions: ['dropAttempt', 'enqueue']", "actions: 'dropAttempt'"],
   ],
   'the attempts of a lost executor that had not started are forgotten': [
-    ['src/scheduler/attempts.ts', 'for (const record of records) {', 'for (const record of records.filter(({ started }) => started)) {'],
+    ['src/scheduler/tasks/attempts.ts', 'for (const record of records) {', 'for (const record of records.filter(({ started }) => started)) {'],
   ],
 };

@@ -1,5 +1,5 @@
 import type { Receipt, Staging } from '../../protocol/plan.ts';
-import type { ActionRun, JobSpec } from '../../scheduler/action-run.ts';
+import type { ActionRun, JobSpec } from '../../scheduler/jobs/action-run.ts';
 import type { Scheduler } from '../../scheduler/scheduler.ts';
 
 export interface Destination {

@@ -1,8 +1,8 @@
 import type { ToDriver, ToExecutor } from '../../protocol/messages.ts';
-import type { AttemptRecord } from '../../scheduler/attempts.ts';
+import type { AttemptRecord } from '../../scheduler/tasks/attempts.ts';
 import type { Scheduler } from '../../scheduler/scheduler.ts';
-import type { SlotQuota } from '../../scheduler/slot-quota.ts';
-import type { TaskSet } from '../../scheduler/task-set.ts';
+import type { SlotQuota } from '../../scheduler/slots/slot-quota.ts';
+import type { TaskSet } from '../../scheduler/tasks/task-set.ts';
 import type { LogLine } from '../../ui/log.ts';
 import type { Report } from '../failure.ts';
 

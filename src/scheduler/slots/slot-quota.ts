@@ -1,4 +1,4 @@
-import type { ExecutorHandle } from './executor-pool.ts';
+import type { ExecutorHandle } from '../executors/executor-pool.ts';
 
 /**
  * The slots that one action with `maxSlots` uses, over all its jobs. An attempt that was sent ahead counts as a slot

@@ -1,17 +1,17 @@
-import type { Ports } from '../ports/index.ts';
-import type { Caches } from './caches.ts';
-import type { Emit, StageEndEvent } from './events.ts';
-import type { MapOutputTracker } from './map-output-tracker.ts';
-import { reachableFrom } from './plan.ts';
-import type { PlanNode, Shuffle } from './plan.ts';
-import type { Shipper } from './shipper.ts';
-import type { Slots } from './slots.ts';
+import type { Ports } from '../../ports/index.ts';
+import type { Caches } from '../data/caches.ts';
+import type { Emit, StageEndEvent } from '../events.ts';
+import type { MapOutputTracker } from '../data/map-output-tracker.ts';
+import { reachableFrom } from '../plan.ts';
+import type { PlanNode, Shuffle } from '../plan.ts';
+import type { Shipper } from '../data/shipper.ts';
+import type { Slots } from '../slots/slots.ts';
 import { Stage } from './stage.ts';
 import type { Job, JobRequest } from './stage.ts';
-import { StagePlan } from './stage-plan.ts';
-import type { Preparation } from './stage-plan.ts';
-import { TaskSet } from './task-set.ts';
-import type { TaskSetHost } from './task-set.ts';
+import { StagePlan } from '../stage-plan.ts';
+import type { Preparation } from '../stage-plan.ts';
+import { TaskSet } from '../tasks/task-set.ts';
+import type { TaskSetHost } from '../tasks/task-set.ts';
 
 export interface StagesHost extends Omit<TaskSetHost, 'onDrained'> {
   readonly ports: Ports;

@@ -1,14 +1,14 @@
-import type { Cancel } from '../ports/index.ts';
-import type { Cluster, WorkerInfo } from '../protocol/backend.ts';
-import { messageOf } from '../protocol/errors.ts';
-import type { AttemptRecord } from './attempts.ts';
-import type { ExecutorHandle, ExecutorPool } from './executor-pool.ts';
-import { isLocalFault } from './local-faults.ts';
-import type { MapOutputTracker } from './map-output-tracker.ts';
-import type { Stage } from './stage.ts';
-import type { Task, TaskSet } from './task-set.ts';
-import { WorkerHealth } from './worker-health.ts';
-import type { WorkerHealthHost } from './worker-health.ts';
+import type { Cancel } from '../../ports/index.ts';
+import type { Cluster, WorkerInfo } from '../../protocol/backend.ts';
+import { messageOf } from '../../protocol/errors.ts';
+import type { AttemptRecord } from '../tasks/attempts.ts';
+import type { ExecutorHandle, ExecutorPool } from '../executors/executor-pool.ts';
+import { isLocalFault } from '../executors/local-faults.ts';
+import type { MapOutputTracker } from '../data/map-output-tracker.ts';
+import type { Stage } from '../jobs/stage.ts';
+import type { Task, TaskSet } from '../tasks/task-set.ts';
+import { WorkerHealth } from '../executors/worker-health.ts';
+import type { WorkerHealthHost } from '../executors/worker-health.ts';
 
 export interface PlacementHost extends WorkerHealthHost {
   readonly pool: ExecutorPool;

@@ -1,5 +1,5 @@
-import { BODY_SCOPE } from '../protocol/plan.ts';
-import type { AttemptRecord } from './attempts.ts';
+import { BODY_SCOPE } from '../../protocol/plan.ts';
+import type { AttemptRecord } from '../tasks/attempts.ts';
 
 /** Merges the accumulators that count every attempt, whatever became of it. */
 export function mergeEveryAttempt({ task, ending }: AttemptRecord): void {

@@ -1,11 +1,11 @@
-import type { Collector } from '../ports/index.ts';
-import type { AttemptRecord } from './attempts.ts';
-import type { Caches } from './caches.ts';
-import type { ExecutorPool } from './executor-pool.ts';
-import { isFullDisk } from './local-faults.ts';
-import type { MapOutputTracker } from './map-output-tracker.ts';
-import { lineageOf } from './plan.ts';
-import type { PlanNode } from './plan.ts';
+import type { Collector } from '../../ports/index.ts';
+import type { AttemptRecord } from '../tasks/attempts.ts';
+import type { Caches } from '../data/caches.ts';
+import type { ExecutorPool } from '../executors/executor-pool.ts';
+import { isFullDisk } from '../executors/local-faults.ts';
+import type { MapOutputTracker } from '../data/map-output-tracker.ts';
+import { lineageOf } from '../plan.ts';
+import type { PlanNode } from '../plan.ts';
 import type { Job } from './stage.ts';
 
 export interface DiskReliefHost {

@@ -1,4 +1,4 @@
-import { isError } from '../protocol/errors.ts';
+import { isError } from '../../protocol/errors.ts';
 
 const MAX_CAUSES = 8;
 

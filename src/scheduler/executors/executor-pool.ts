@@ -1,12 +1,12 @@
-import type { Cancel, Ports } from '../ports/index.ts';
-import type { Backend, ExecutorLink, ExecutorListener } from '../protocol/backend.ts';
-import { messageOf } from '../protocol/errors.ts';
-import type { DriverService, ExecutorService, ToDriver, ToExecutor } from '../protocol/messages.ts';
-import { Outbox } from '../protocol/outbox.ts';
-import { Rpc } from '../protocol/rpc.ts';
-import type { Handlers, RpcMessage } from '../protocol/rpc.ts';
-import type { Settings } from '../protocol/settings.ts';
-import { scratchFolderOf } from '../storage/scratch.ts';
+import type { Cancel, Ports } from '../../ports/index.ts';
+import type { Backend, ExecutorLink, ExecutorListener } from '../../protocol/backend.ts';
+import { messageOf } from '../../protocol/errors.ts';
+import type { DriverService, ExecutorService, ToDriver, ToExecutor } from '../../protocol/messages.ts';
+import { Outbox } from '../../protocol/outbox.ts';
+import { Rpc } from '../../protocol/rpc.ts';
+import type { Handlers, RpcMessage } from '../../protocol/rpc.ts';
+import type { Settings } from '../../protocol/settings.ts';
+import { scratchFolderOf } from '../../storage/scratch.ts';
 
 /** The id of the executor inside the driver, which serves local runs. */
 export const LOCAL_EXECUTOR_ID = 'driver';

@@ -1,18 +1,18 @@
 import type { Actor } from 'xstate';
-import { taskMachine } from '../../machines/index.ts';
-import type { TaskEvent, TaskInstruction } from '../../machines/index.ts';
-import type { ActorHost } from '../actors/actor-host.ts';
-import type { Cancel, Clock } from '../ports/index.ts';
-import type { Settings } from '../protocol/settings.ts';
+import { taskMachine } from '../../../machines/index.ts';
+import type { TaskEvent, TaskInstruction } from '../../../machines/index.ts';
+import type { ActorHost } from '../../actors/actor-host.ts';
+import type { Cancel, Clock } from '../../ports/index.ts';
+import type { Settings } from '../../protocol/settings.ts';
 import { Barrier } from './barrier.ts';
-import type { StageStartEvent } from './events.ts';
-import type { ExecutorHandle } from './executor-pool.ts';
+import type { StageStartEvent } from '../events.ts';
+import type { ExecutorHandle } from '../executors/executor-pool.ts';
 import { PendingTasks } from './pending-tasks.ts';
 import type { Offer } from './pending-tasks.ts';
-import type { Placement } from './placement.ts';
-import type { Job, Stage } from './stage.ts';
-import { ANYWHERE } from './stage-plan.ts';
-import type { Preference, StagePlan } from './stage-plan.ts';
+import type { Placement } from '../slots/placement.ts';
+import type { Job, Stage } from '../jobs/stage.ts';
+import { ANYWHERE } from '../stage-plan.ts';
+import type { Preference, StagePlan } from '../stage-plan.ts';
 
 /** One partition of one stage attempt. What becomes of it is for its actor to decide. */
 export interface Task {

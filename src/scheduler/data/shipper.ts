@@ -1,5 +1,5 @@
-import type { Collector } from '../ports/index.ts';
-import type { ExecutorHandle, ExecutorPool } from './executor-pool.ts';
+import type { Collector } from '../../ports/index.ts';
+import type { ExecutorHandle, ExecutorPool } from '../executors/executor-pool.ts';
 
 /** Bytes that tasks need on their executor: a task binary, a broadcast, or a large captured value. */
 export interface Blob {

@@ -1,6 +1,6 @@
-import type { IdentityTest, SerializedClosure, Versions } from '../closure/executor-side.ts';
-import { lineageOf, reachableFrom } from './plan.ts';
-import type { ClosureMap, PlanNode } from './plan.ts';
+import type { IdentityTest, SerializedClosure, Versions } from '../../closure/executor-side.ts';
+import { lineageOf, reachableFrom } from '../plan.ts';
+import type { ClosureMap, PlanNode } from '../plan.ts';
 
 // The functions of one attempt share their copy of a captured object. Records that come from elsewhere hold other copies.
 

@@ -1,10 +1,10 @@
 import type { Actor } from 'xstate';
-import { workerHealthMachine } from '../../machines/index.ts';
-import type { WorkerFailure } from '../../machines/index.ts';
-import type { ActorHost } from '../actors/actor-host.ts';
-import type { Cancel, Ports } from '../ports/index.ts';
-import type { WorkerInfo } from '../protocol/backend.ts';
-import type { Settings } from '../protocol/settings.ts';
+import { workerHealthMachine } from '../../../machines/index.ts';
+import type { WorkerFailure } from '../../../machines/index.ts';
+import type { ActorHost } from '../../actors/actor-host.ts';
+import type { Cancel, Ports } from '../../ports/index.ts';
+import type { WorkerInfo } from '../../protocol/backend.ts';
+import type { Settings } from '../../protocol/settings.ts';
 
 export interface WorkerHealthHost {
   readonly settings: Settings;

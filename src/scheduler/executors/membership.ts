@@ -1,11 +1,11 @@
-import type { Cancel, Ports } from '../ports/index.ts';
-import type { Cluster } from '../protocol/backend.ts';
-import type { Settings } from '../protocol/settings.ts';
-import type { Attempts } from './attempts.ts';
+import type { Cancel, Ports } from '../../ports/index.ts';
+import type { Cluster } from '../../protocol/backend.ts';
+import type { Settings } from '../../protocol/settings.ts';
+import type { Attempts } from '../tasks/attempts.ts';
 import type { ExecutorHandle, ExecutorPool } from './executor-pool.ts';
-import type { MapOutputTracker } from './map-output-tracker.ts';
-import type { Job } from './stage.ts';
-import type { TaskSet } from './task-set.ts';
+import type { MapOutputTracker } from '../data/map-output-tracker.ts';
+import type { Job } from '../jobs/stage.ts';
+import type { TaskSet } from '../tasks/task-set.ts';
 
 /** Long enough for workers to answer, or to be replaced, before a job speaks of waiting or gives up on a lasting cause. */
 const QUIET_WAIT_MS = 1500;

@@ -1,11 +1,11 @@
-import type { Upload } from '../ports/index.ts';
-import type { Action } from '../protocol/plan.ts';
-import type { JobStartEvent } from './events.ts';
-import type { ShuffleOutput } from './map-output-tracker.ts';
-import type { ClosureMap, PlanNode } from './plan.ts';
-import type { SlotQuota } from './slot-quota.ts';
-import type { StageBody } from './stage-plan.ts';
-import type { TaskSet } from './task-set.ts';
+import type { Upload } from '../../ports/index.ts';
+import type { Action } from '../../protocol/plan.ts';
+import type { JobStartEvent } from '../events.ts';
+import type { ShuffleOutput } from '../data/map-output-tracker.ts';
+import type { ClosureMap, PlanNode } from '../plan.ts';
+import type { SlotQuota } from '../slots/slot-quota.ts';
+import type { StageBody } from '../stage-plan.ts';
+import type { TaskSet } from '../tasks/task-set.ts';
 
 export interface JobRequest {
   readonly node: PlanNode;

@@ -1,5 +1,5 @@
-import type { ExecutorHandle } from './executor-pool.ts';
-import type { Preference } from './stage-plan.ts';
+import type { ExecutorHandle } from '../executors/executor-pool.ts';
+import type { Preference } from '../stage-plan.ts';
 
 /** A slot on one executor. */
 export interface Offer {

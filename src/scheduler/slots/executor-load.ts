@@ -1,7 +1,7 @@
-import type { TaskEvent } from '../../machines/index.ts';
-import type { Cancel, Clock } from '../ports/index.ts';
-import type { Settings } from '../protocol/settings.ts';
-import type { AttemptRecord } from './attempts.ts';
+import type { TaskEvent } from '../../../machines/index.ts';
+import type { Cancel, Clock } from '../../ports/index.ts';
+import type { Settings } from '../../protocol/settings.ts';
+import type { AttemptRecord } from '../tasks/attempts.ts';
 
 /** One period of silence outlasts every lease. The others are for news that is still on its way. */
 const SILENT_PERIODS = 3;

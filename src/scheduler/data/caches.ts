@@ -1,7 +1,7 @@
-import type { Collector } from '../ports/index.ts';
-import type { BlockStatus, CacheSpec, StorageLevel } from '../protocol/storage-level.ts';
-import type { Emit } from './events.ts';
-import type { ExecutorHandle, ExecutorPool } from './executor-pool.ts';
+import type { Collector } from '../../ports/index.ts';
+import type { BlockStatus, CacheSpec, StorageLevel } from '../../protocol/storage-level.ts';
+import type { Emit } from '../events.ts';
+import type { ExecutorHandle, ExecutorPool } from '../executors/executor-pool.ts';
 
 /** A persisted RDD's blocks. It does not refer to the RDD, which must be free to become unreachable. */
 export interface CacheEntry {

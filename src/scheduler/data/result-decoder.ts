@@ -1,8 +1,8 @@
-import { unpackData, unpackDataWithin } from '../closure/executor-side.ts';
-import { decodeBatch, lengthOfBatch, OverBudgetError } from '../codec/index.ts';
-import type { HeapBudget } from '../codec/index.ts';
-import type { Collector } from '../ports/index.ts';
-import { joined } from '../shuffle/arrays.ts';
+import { unpackData, unpackDataWithin } from '../../closure/executor-side.ts';
+import { decodeBatch, lengthOfBatch, OverBudgetError } from '../../codec/index.ts';
+import type { HeapBudget } from '../../codec/index.ts';
+import type { Collector } from '../../ports/index.ts';
+import { joined } from '../../shuffle/arrays.ts';
 
 const MiB = 1024 * 1024;
 /** A result this small is never refused, however full the program's own data has made the heap. */

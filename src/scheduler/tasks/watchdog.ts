@@ -1,8 +1,8 @@
-import type { Ports } from '../ports/index.ts';
-import type { Settings } from '../protocol/settings.ts';
+import type { Ports } from '../../ports/index.ts';
+import type { Settings } from '../../protocol/settings.ts';
 import type { AttemptRecord, Attempts } from './attempts.ts';
-import type { ExecutorHandle, ExecutorPool } from './executor-pool.ts';
-import type { Job } from './stage.ts';
+import type { ExecutorHandle, ExecutorPool } from '../executors/executor-pool.ts';
+import type { Job } from '../jobs/stage.ts';
 
 const TICK_MS = 1000;
 /** A shorter pause, as while a profiler takes a sample, is not worth a word. */

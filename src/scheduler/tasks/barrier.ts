@@ -1,4 +1,4 @@
-import type { Cancel, Clock } from '../ports/index.ts';
+import type { Cancel, Clock } from '../../ports/index.ts';
 
 interface Round {
   readonly call: string;

@@ -1,9 +1,9 @@
-import type { Cancel, Clock } from '../ports/index.ts';
-import type { Settings } from '../protocol/settings.ts';
-import type { AttemptRecord, Attempts } from './attempts.ts';
-import type { ExecutorHandle, ExecutorPool } from './executor-pool.ts';
-import type { Job } from './stage.ts';
-import type { Task, TaskSet } from './task-set.ts';
+import type { Cancel, Clock } from '../../ports/index.ts';
+import type { Settings } from '../../protocol/settings.ts';
+import type { AttemptRecord, Attempts } from '../tasks/attempts.ts';
+import type { ExecutorHandle, ExecutorPool } from '../executors/executor-pool.ts';
+import type { Job } from '../jobs/stage.ts';
+import type { Task, TaskSet } from '../tasks/task-set.ts';
 
 /** Hands out executors' slots and resource addresses, fairly among jobs. */
 export class Slots {

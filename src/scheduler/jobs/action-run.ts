@@ -1,12 +1,12 @@
-import type { Collector } from '../ports/index.ts';
-import { AbortError, JobFailedError } from '../protocol/errors.ts';
-import type { Action } from '../protocol/plan.ts';
+import type { Collector } from '../../ports/index.ts';
+import { AbortError, JobFailedError } from '../../protocol/errors.ts';
+import type { Action } from '../../protocol/plan.ts';
 import { rollbackFailure } from './failures.ts';
 import type { JobHandle } from './jobs.ts';
-import { lineageOf } from './plan.ts';
-import type { ClosureMap, PlanNode } from './plan.ts';
-import { ResultDecoder } from './result-decoder.ts';
-import type { SlotQuota } from './slot-quota.ts';
+import { lineageOf } from '../plan.ts';
+import type { ClosureMap, PlanNode } from '../plan.ts';
+import { ResultDecoder } from '../data/result-decoder.ts';
+import type { SlotQuota } from '../slots/slot-quota.ts';
 import type { JobRequest } from './stage.ts';
 
 export interface ActionDescription {
