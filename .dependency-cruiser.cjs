@@ -1,7 +1,7 @@
 /** The folders of src, lowest first. Each may import only from those before it. */
 const LAYERS = [
   'ports', 'check', 'closure', 'codec', 'io', 'actors', 'protocol', 'pipeline', 'storage', 'shuffle', 'executor',
-  'backends', 'cluster', 'scheduler', 'rdd', 'ui', 'context', 'testing', 'cli',
+  'backends', 'cluster', 'scheduler', 'output', 'rdd', 'ui', 'context', 'testing', 'cli',
 ];
 
 module.exports = {
@@ -23,7 +23,7 @@ module.exports = {
       name: 'engine-uses-ports',
       comment: 'Time, chance, messages and disk come through the ports, so that the simulator can replace them.',
       severity: 'error',
-      from: { path: '^src/(actors|protocol|pipeline|storage|shuffle|executor|scheduler|rdd)/', pathNot: '^src/executor/operators/command\\.ts$' },
+      from: { path: '^src/(actors|protocol|pipeline|storage|shuffle|executor|scheduler|output|rdd)/', pathNot: '^src/executor/operators/command\\.ts$' },
       to: { path: '^(node:)?(fs|timers|net|child_process|worker_threads|crypto)|node_modules/nanoid/' },
     },
     {

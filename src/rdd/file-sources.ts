@@ -7,7 +7,7 @@ import type { Scheduler } from '../scheduler/scheduler.ts';
 import { isPartitionCount } from '../shuffle/partitioner.ts';
 import { derive, packFunction } from './dataset.ts';
 import type { Dataset } from './dataset.ts';
-import { watchSaves } from './output/history.ts';
+import { watchSaves } from '../output/history.ts';
 import { defaultPartitions } from './sources.ts';
 
 /** A file, a folder or a glob, or a list of them. */

@@ -8,10 +8,10 @@ import type { Scheduler } from '../scheduler/scheduler.ts';
 import { act, ACTION_CHECKS } from './act.ts';
 import { narrow } from './dataset.ts';
 import type { Dataset } from './dataset.ts';
-import type { Destination } from './output/contract.ts';
-import { noteSave } from './output/history.ts';
-import { prepareLocalOutput } from './output/local.ts';
-import { prepareS3Output } from './output/s3.ts';
+import type { Destination } from '../output/contract.ts';
+import { noteSave } from '../output/history.ts';
+import { prepareLocalOutput } from '../output/local.ts';
+import { prepareS3Output } from '../output/s3.ts';
 import type { SaveOptions } from './types.ts';
 
 interface Output extends Destination {

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer, request as forward } from 'node:http';
 import { GetObjectCommand, ListMultipartUploadsCommand, ListObjectsV2Command, PutObjectCommand } from '@aws-sdk/client-s3';
 import { afterAll, beforeAll, beforeEach, onTestFinished, vi } from 'vitest';
-import { inParallel } from '../../src/rdd/output/uploads.ts';
+import { inParallel } from '../../src/output/uploads.ts';
 import { environmentFor, startS3 } from './server.js';
 
 /** Points this process, and the executors of its next job, at an endpoint. */

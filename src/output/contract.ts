@@ -1,6 +1,6 @@
-import type { Receipt, Staging } from '../../protocol/plan.ts';
-import type { ActionRun, JobSpec } from '../../scheduler/jobs/action-run.ts';
-import type { Scheduler } from '../../scheduler/scheduler.ts';
+import type { Receipt, Staging } from '../protocol/plan.ts';
+import type { ActionRun, JobSpec } from '../scheduler/jobs/action-run.ts';
+import type { Scheduler } from '../scheduler/scheduler.ts';
 
 export interface Destination {
   readonly path: string;

@@ -1,5 +1,5 @@
-import type { ObjectStore, Upload } from '../../ports/index.ts';
-import type { Receipt } from '../../protocol/plan.ts';
+import type { ObjectStore, Upload } from '../ports/index.ts';
+import type { Receipt } from '../protocol/plan.ts';
 
 const REQUESTS_AT_ONCE = 16;
 

@@ -1,5 +1,5 @@
 import { dirname } from 'node:path';
-import type { Scheduler } from '../../scheduler/scheduler.ts';
+import type { Scheduler } from '../scheduler/scheduler.ts';
 
 // A new part file may have the name and the size of the one that it replaced. Only the driver can tell them apart.
 

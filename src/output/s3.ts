@@ -1,9 +1,9 @@
-import type { ObjectStore, Ports } from '../../ports/index.ts';
-import { COMMIT_MARKER, SUCCESS_MARKER } from '../../ports/store.ts';
-import { messageOf } from '../../protocol/errors.ts';
-import { partFileName } from '../../protocol/plan.ts';
-import type { Receipt } from '../../protocol/plan.ts';
-import type { ActionRun } from '../../scheduler/jobs/action-run.ts';
+import type { ObjectStore, Ports } from '../ports/index.ts';
+import { COMMIT_MARKER, SUCCESS_MARKER } from '../ports/store.ts';
+import { messageOf } from '../protocol/errors.ts';
+import { partFileName } from '../protocol/plan.ts';
+import type { Receipt } from '../protocol/plan.ts';
+import type { ActionRun } from '../scheduler/jobs/action-run.ts';
 import { refuseExisting } from './contract.ts';
 import type { Destination, PrepareOutput, StageParts } from './contract.ts';
 import { inParallel, Uploads } from './uploads.ts';

@@ -1,10 +1,10 @@
 import { basename, dirname, join, resolve } from 'node:path';
 import { crc32 } from 'node:zlib';
-import type { Disk } from '../../ports/index.ts';
-import { isWithin } from '../../ports/paths.ts';
-import { SUCCESS_MARKER } from '../../ports/store.ts';
-import { explainingDisk, messageOf } from '../../protocol/errors.ts';
-import { partFileName } from '../../protocol/plan.ts';
+import type { Disk } from '../ports/index.ts';
+import { isWithin } from '../ports/paths.ts';
+import { SUCCESS_MARKER } from '../ports/store.ts';
+import { explainingDisk, messageOf } from '../protocol/errors.ts';
+import { partFileName } from '../protocol/plan.ts';
 import { refuseExisting } from './contract.ts';
 import type { PrepareOutput } from './contract.ts';
 
