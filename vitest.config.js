@@ -4,6 +4,7 @@ import { defineConfig } from 'vitest/config';
 export default defineConfig({
   test: {
     include: ['test/**/*.test.{js,ts}'],
+    setupFiles: ['test/support/check-titles.js'],
     // Each test file starts executors of its own, so more workers than this only slow one another down.
     maxWorkers: Math.min(4, availableParallelism()),
     testTimeout: 60_000,

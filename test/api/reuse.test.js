@@ -40,12 +40,12 @@ const USES = {
 const onePartition = () => start({ backend: 'inline', executors: 1 }).sc.range(0, 1, 1, 1);
 
 describe('an iterator that yields one object again and again', () => {
-  it.each(Object.keys(SOURCES))('gives each record as it was yielded, from %s', async (source) => {
+  it.each(Object.keys(SOURCES))('R2: gives each record as it was yielded, from %s', async (source) => {
     const one = onePartition();
     for (const [name, use] of Object.entries(USES)) expect(await use(SOURCES[source](one)), name).toEqual(NUMBERS);
   });
 
-  it('gives parallelize() each record as it was yielded', async () => {
+  it('R2: gives parallelize() each record as it was yielded', async () => {
     const { sc } = start({ backend: 'inline' });
     for (const count of [1, 2, COUNT]) expect(await numbersOf(sc.parallelize(rows(count)))).toEqual(NUMBERS.slice(0, count));
   });
@@ -66,7 +66,7 @@ describe('an iterator that yields one object again and again', () => {
     expect(await one.mapPartitions(() => rows(Infinity)).filter(({ n }) => n === 2).first()).toEqual({ n: 2 });
   });
 
-  it('is right through per-record steps when the reuse starts late, and is refused where a batch would be wrong', async () => {
+  it('R2: is right through per-record steps when the reuse starts late, and is refused where a batch would be wrong', async () => {
     const late = onePartition().mapPartitions(function* () {
       for (let n = -50; n < 0; n++) yield { n };
       yield* rows();

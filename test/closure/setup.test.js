@@ -17,7 +17,7 @@ async function run(files, { main = 'main.mjs', flags = [], env } = {}) {
 }
 
 describe('setup', () => {
-  test.for(BACKENDS)('runs once on each executor, and is over before the first task, on %s', async (backend) => {
+  test.for(BACKENDS)('E1: runs once on each executor, and is over before the first task, on %s', async (backend) => {
     const log = join(folder({ log: '' }), 'log');
     const setup = async () => {
       await new Promise((resolve) => setTimeout(resolve, 50));
@@ -28,7 +28,7 @@ describe('setup', () => {
     expect([...(await seen.collect()), ...(await seen.collect())]).toEqual(Array(12).fill('s'));
   });
 
-  test('runs on a replacement, and may use a perExecutor value', async () => {
+  test('E1: runs on a replacement, and may use a perExecutor value', async () => {
     const state = perExecutor(() => ({ isSet: false }));
     const { sc, events } = start({ executors: 1, setup: () => (state.get().isSet = true) });
     const look = () => sc.range(0, 1).map(() => [state.get().isSet, process.pid]).first();
@@ -38,7 +38,7 @@ describe('setup', () => {
     expect([before, after, newPid === pid, events.executorLost.length]).toEqual([true, true, false, 1]);
   });
 
-  test('fails jobs with its error, having run once for each, until it succeeds', async () => {
+  test('E1: fails jobs with its error, having run once for each, until it succeeds', async () => {
     const log = join(folder({ log: '' }), 'log');
     const setup = async () => {
       (await import('node:fs')).appendFileSync(log, 's');

@@ -21,7 +21,7 @@ const groups = (sc) => sc.range(0, 120, 1, 12).map((x) => [x % 7, x]).groupByKey
 const failedOn = (events) => events.attemptEnd.filter(({ outcome }) => outcome === 'failed').map(({ executorId }) => workerOf(events, executorId));
 
 natsServer.describe('one bad worker', () => {
-  test('T3: with a full disk, it fails no job, is set aside, and fails jobs only when it is alone', async () => {
+  test('T3, W1, W3: with a full disk, it fails no job, is set aside, and fails jobs only when it is alone', async () => {
     const cluster = await startCluster(['sound']);
     await cluster.startWorker('full', { env: fullDisk() });
     const said = warnings();
@@ -35,7 +35,7 @@ natsServer.describe('one bad worker', () => {
     expect((await rejection(groups(sc))).message).toMatch(/on worker 'full', after 1 attempt: .*the disk is full/);
   });
 
-  test('T3: a task is retried on another worker, even one of the same name, and a task at fault blames none', async () => {
+  test('T3, W2, W3: a task is retried on another worker, even one of the same name, and a task at fault blames none', async () => {
     const cluster = await startCluster(['twin']);
     await cluster.startWorker('twin', { env: { BROKEN: '1' } });
     const said = warnings();

@@ -47,19 +47,19 @@ async function run(workers, body, files = installed('driver')) {
 }
 
 natsServer.describe("a worker's packages", () => {
-  test("come from its own folder, and only those with the driver's versions are used, however a task imports them", async () => {
+  test("W5: come from its own folder, and only those with the driver's versions are used, however a task imports them", async () => {
     const { answers, stderr } = await run({ same: installed('same'), newer: installed('newer', '2.0.0'), deep: installed('deep', '1.0.0', '1.1.0') }, WAYS);
     expect(answers, stderr).toEqual(Array(4).fill(['same 1.0.0 1.0.0']));
     expect(stderr).toMatch(/Worker 'newer' is set aside.*The package 'stamp' is version 2.0.0 on this worker, but 1.0.0 on the driver/);
     expect(stderr).toMatch(/Worker 'deep' is set aside.*'helper', which 'stamp' needs, is version 1.1.0 on this worker, but 1.0.0 on the driver/);
   });
 
-  test('fail a job, with both versions and the remedy, if no worker has the right one', async () => {
+  test('W5: fail a job, with both versions and the remedy, if no worker has the right one', async () => {
     const { answers } = await run({ newer: installed('newer', '2.0.0') }, 'await answers(() => stamp());');
     expect(answers).toEqual([expect.stringMatching(/on worker 'newer'.*version 2.0.0 on this worker, but 1.0.0 on the driver. Run 'npm ci'/)]);
   });
 
-  test("are missing if they are not in its folder, though the driver's are in reach, and that fails no job", async () => {
+  test("W5: are missing if they are not in its folder, though the driver's are in reach, and that fails no job", async () => {
     const { answers, stderr } = await run({ bare: {}, same: installed('same') }, 'await answers(() => stamp(), { maxFailures: 1 });');
     expect(answers).toEqual([['same 1.0.0 1.0.0']]);
     expect(stderr).toMatch(/Worker 'bare' is set aside.*Cannot import the package 'stamp'/);

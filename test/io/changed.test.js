@@ -30,7 +30,7 @@ const REPLACEMENTS = {
 describe.each([
   ['text', 'text'], ['wholeText', 'text'], ['binary', 'text'], ['jsonLines', 'jsonLines'], ['csv', 'csv'], ['parquet', 'parquet'], ['object', 'object'],
 ])('an input of the %s reader', (source, sink) => {
-  test.each(Object.keys(REPLACEMENTS))('is refused once %s has put as many other bytes in its place', async (how) => {
+  test.each(Object.keys(REPLACEMENTS))('F1: is refused once %s has put as many other bytes in its place', async (how) => {
     const [before, after] = await Promise.all(['old', 'new'].map(async (word) => readFileSync(await write(sink, [[{ word }]]))));
     expect(after.length).toBe(before.length);
     const path = fileOf(before);
@@ -41,7 +41,7 @@ describe.each([
   });
 });
 
-test('a file that is open is refused after a write, but read to its listed end after a rename or an append', async () => {
+test('F1: a file that is open is refused after a write, but read to its listed end after a rename or an append', async () => {
   async function linesAfter(replace) {
     const path = fileOf('a\n'.repeat(100_000));
     const [[split]] = await plan('text', path);
@@ -61,7 +61,7 @@ test('a file that is open is refused after a write, but read to its listed end a
 test.each([
   ['mode', (path) => chmodSync(path, 0o400)],
   ['link', (path) => linkSync(path, `${path}.backup`)],
-])('a new %s is no change of content', async (_, change) => {
+])('F1: a new %s is no change of content', async (_, change) => {
   const path = fileOf('a');
   const planned = await plan('text', path);
   await setTimeout(20);
@@ -84,7 +84,7 @@ async function expectNoMix(options) {
   expect(events.attemptEnd.map(({ outcome }) => outcome)).toEqual(['succeeded', 'failed']);
 }
 
-test('a job whose input is replaced between two tasks fails at once', () => expectNoMix());
+test('F1: a job whose input is replaced between two tasks fails at once', () => expectNoMix());
 
 natsServer.describe('on a cluster that shares a file system', () => {
   test('a replacement is not taken for a copy', async () => expectNoMix({ backend: (await startCluster(['near'])).url }));

@@ -19,7 +19,7 @@ function threeFiles(sc) {
   return { rdd: sc.textFile(path, 1), file: join(path, 'b.txt'), path };
 }
 
-test('T3: one bad file among 1,500 is named, with the line, after the retries', async () => {
+test('T3, F2: one bad file among 1,500 is named, with the line, after the retries', async () => {
   const { sc } = start();
   const path = folder(Object.fromEntries(Array.from({ length: 1500 }, (_, n) => [`${n}.txt`, n === 1234 ? 'a\nb\nBAD\n' : 'a\n'])));
   const error = await rejection(sc.textFile(path).map(check).count());
@@ -69,7 +69,7 @@ test.for(
   expect(await rejection(before(rdd).mapAsync(async (line) => check(line)).count())).toMatchObject({ file, line: undefined });
 });
 
-test('a function that takes many records gets no more than is certain', async () => {
+test('F2: a function that takes many records gets no more than is certain', async () => {
   const { sc } = use();
   const { rdd, file, path } = threeFiles(sc);
   const streaming = rdd.mapPartitions(async function* (lines) {
@@ -105,7 +105,7 @@ const READERS = {
   },
 };
 
-test.for(Object.keys(READERS))('%s gives the right line, however the file is split, packed or ended', async (reader) => {
+test.for(Object.keys(READERS))('F2: %s gives the right line, however the file is split, packed or ended', async (reader) => {
   const { sc } = use();
   const { head, record, gaps, options } = READERS[reader];
   const files = fc.record({

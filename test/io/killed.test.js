@@ -24,7 +24,7 @@ test.each([
   ['exit', 'between the two renames', 'renameSync', 'parts', 'old\n'],
   ['SIGKILL', 'while it removes the old output', 'rmSync', '.old', 'new\n'],
   ['exit', 'while it removes the old output', 'rmSync', '.old', 'new\n'],
-])('a driver that ends by %s %s leaves one whole output and nothing else', async (how, _, call, ending, content) => {
+])('F3: a driver that ends by %s %s leaves one whole output and nothing else', async (how, _, call, ending, content) => {
   const cwd = project({ 'main.mjs': PROGRAM, 'data/out/part-00000': 'old\n' });
   const { code, signal } = await launch(process.execPath, ['main.mjs', how, call, ending], { cwd }).ended;
   expect(signal ?? code).toBe(how === 'exit' ? 3 : how);

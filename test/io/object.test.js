@@ -38,7 +38,7 @@ test('a newer format asks for an upgrade', async () => {
   await expect(read('object', fileOf('STAGELET\x02\x00'))).rejects.toThrow(/format 2.*Upgrade/);
 });
 
-test('records that were saved with an object in common each get their own, unless it is huge', async () => {
+test('R3: records that were saved with an object in common each get their own, unless it is huge', async () => {
   const saved = (common) => write('object', [Array.from({ length: 50 }, (_, id) => ({ id, common, again: common }))]);
   const warnings = [];
   const options = { warn: (message) => warnings.push(message) };

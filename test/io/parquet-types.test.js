@@ -167,7 +167,7 @@ describe('pages', () => {
   });
 });
 
-test('no two records share an object, even where the file stores a value once', async () => {
+test('R3: no two records share an object, even where the file stores a value once', async () => {
   const objectsIn = (value) => (typeof value !== 'object' ? [] : [value, ...Object.values(value).flatMap(objectsIn)]);
   const rows = await rowsOf('duckdb/repeats');
   const objects = objectsIn(rows);

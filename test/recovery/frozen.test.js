@@ -39,7 +39,7 @@ const leftAlone = { code: 0, stdout: '7\n', stderr: '' };
 
 // These mostly wait, so a test runs its programs side by side.
 describe.skipIf(process.platform === 'win32')('an executor that does not answer', () => {
-  test('T5: is replaced if it is frozen, but not if it is blocked, or was suspended with the whole program', async () => {
+  test('T5, E2: is replaced if it is frozen, but not if it is blocked, or was suspended with the whole program', async () => {
     const [frozen, blocked, suspended] = [program(FREEZE), program(`block(${LONG_MS})`), program('while (!existsSync(go)) block(20)')];
     await expect.poll(() => existsSync(join(suspended.cwd, 'started')), PATIENCE).toBe(true);
     process.kill(-suspended.child.pid, 'SIGSTOP');
@@ -54,7 +54,7 @@ describe.skipIf(process.platform === 'win32')('an executor that does not answer'
   });
 
   natsServer.describe('on a worker', () => {
-    test('T5: is replaced if it is frozen', async () => {
+    test('T5, E2: is replaced if it is frozen', async () => {
       const { url } = await startCluster(['a']);
       expect(await program(FREEZE, { STAGELET_BACKEND: url }).ended).toMatchObject(replaced);
     });

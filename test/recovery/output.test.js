@@ -33,17 +33,17 @@ function tally(text) {
 }
 
 describe.skipIf(process.platform === 'win32').each(BACKENDS)('what tasks print on the %s backend', (backend) => {
-  test.each(['await sc.stop();', '', 'process.exit();'])('reaches slow readers whole, when the program ends with "%s"', async (ending) => {
+  test.each(['await sc.stop();', '', 'process.exit();'])('E3: reaches slow readers whole, when the program ends with "%s"', async (ending) => {
     const { code, stdout, stderr } = await run(backend, PRINT + ending, `{ MAIN 2>&1 >&3 | ${LATE_READER} >&2; } 3>&1 | ${LATE_READER}`);
     expect([code, tally(stdout), tally(stderr)]).toEqual([0, [COUNT, COUNT], [COUNT, COUNT]]);
   });
 
-  test('stays whole when both streams go to one pipe', async () => {
+  test('E3: stays whole when both streams go to one pipe', async () => {
     const { stdout } = await run(backend, `${PRINT} process.exit();`, `MAIN 2>&1 | ${LATE_READER}`);
     expect(tally(stdout)).toEqual([2 * COUNT, COUNT]);
   });
 
-  test('comes before what the driver prints next, with or without a newline, and also from dispose', async () => {
+  test('E3: comes before what the driver prints next, with or without a newline, and also from dispose', async () => {
     const body = `const held = perExecutor(() => 1, () => console.log('disposed'));
       await sc.range(0, 1, 1, 1).forEach(async () => process.stdout.write(await held.get() + ' then '));
       console.log('2');
@@ -52,7 +52,7 @@ describe.skipIf(process.platform === 'win32').each(BACKENDS)('what tasks print o
     expect(await run(backend, body, 'MAIN | cat')).toMatchObject({ stdout: '1 then 2\ndisposed\n', stderr: '' });
   });
 
-  test('harms nothing when the reader has gone', async () => {
+  test('E3: harms nothing when the reader has gone', async () => {
     const body = `${PRINT} writeFileSync('sum', String(await sc.range(0, 4).map((x) => (console.log(x), x)).sum()));`;
     const { code, stdout, read } = await run(backend, body, 'MAIN 2> >(head -c 1 >/dev/null) | head -1');
     expect([code, tally(stdout), read('sum')]).toEqual([0, [1, 1], '6']);

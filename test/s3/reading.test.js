@@ -115,7 +115,7 @@ seaweed.describe('reading from S3', () => {
     ['fewer bytes', 'old\n', 'x'],
     ['no bytes', 'old\n', ''],
     ['bytes where there were none', '', 'new\n'],
-  ])('an object that has %s since it was listed is an error at the first attempt', async (_, before, after) => {
+  ])('F1: an object that has %s since it was listed is an error at the first attempt', async (_, before, after) => {
     await s3.put({ a: before });
     const { sc, events } = inline();
     const files = sc.wholeTextFiles(`${s3.root}/a`);

@@ -43,7 +43,7 @@ it('keeps no large string alive through the few short slices of it that a shuffl
   expect(await firsts.reduceByKey((first) => first).count()).toBe(8000);
 });
 
-it('M14: the views of one keyed RDD line up, though a cache makes each read spill differently', async () => {
+it('M14, R1: the views of one keyed RDD line up, though a cache makes each read spill differently', async () => {
   const { sc, events } = start({ executors: 1, memory: '2MB', maxFailures: 1 });
   const pairs = sc.range(0, 40_000, 1, 4).map((x) => [`k${x % 25_000}`, x]);
   const keyed = {

@@ -107,7 +107,7 @@ const JOBS = {
 };
 
 describe('spilling', () => {
-  it.each(Object.keys(JOBS))('M14: %s gives the answer of plain arrays in any memory, and leaves nothing', async (name) => {
+  it.each(Object.keys(JOBS))('M14, R1: %s gives the answer of plain arrays in any memory, and leaves nothing', async (name) => {
     const spilled = new Set();
     await fc.assert(fc.asyncProperty(tunings, fc.array(datasets, { minLength: 1, maxLength: 3 }), async (tuning, slots) => {
       const node = nodeOf({ ...tuning, minSpillBytes: 2000 });

@@ -32,7 +32,7 @@ export const CORNERS = {
     expected: 'after 32 attempts',
   },
   'full-disk-on-one-worker': {
-    rules: 'T3, T5',
+    rules: 'T3, T5, W1, W3',
     about: `A failure that points at its worker is not charged while another could do better, so even one failure is not too many.
       That worker is set aside, and the next job leaves it out.`,
     schedule: { executors: 2, workers: 2, faults: [{ kind: 'badWorker', attempt: 0, after: 0, how: 'fullDisk' }] },
@@ -41,7 +41,7 @@ export const CORNERS = {
     expected: [3, 1],
   },
   'bad-worker-beside-a-busy-one': {
-    rules: 'T3',
+    rules: 'T3, W2, W3',
     about: `While the sound worker is busy, tasks go back to the bad one after a wait, but each keeps its last attempt.
       The bad one is held back, is let in again when its time is up, and is set aside once the other has done its tasks.`,
     schedule: {
@@ -53,7 +53,7 @@ export const CORNERS = {
     expected: 6,
   },
   'worker-on-probation': {
-    rules: 'T3',
+    rules: 'T3, W3',
     about: 'A worker that was set aside gets work again after a while, and is trusted once it succeeds.',
     schedule: {
       executors: 2,
@@ -64,14 +64,14 @@ export const CORNERS = {
     expected: [1, 3],
   },
   'unreadable-worker': {
-    rules: 'S8, S9',
+    rules: 'S8, S9, W4',
     about: 'A worker whose map output twice cannot be read makes no more, so the third stage attempt succeeds.',
     schedule: { executors: 2, workers: 2, faults: [{ kind: 'badWorker', attempt: 0, after: 0, how: 'badReads' }] },
     program: (sc) => sc.range(0, 4, 1, 2).map((x) => [x, x]).groupByKey(1).count(),
     expected: 4,
   },
   'frozen-executor': {
-    rules: 'T5, S13',
+    rules: 'T5, S13, E2',
     about: 'An executor that is frozen is replaced, and its task is not charged.',
     schedule: { faults: [{ kind: 'freeze', attempt: 0, after: 2 }] },
     options: { maxFailures: 1 },
@@ -157,7 +157,7 @@ export const CORNERS = {
     expected: { sum: 6, runs: 4, counted: 4 },
   },
   'recalled-task-runs-twice': {
-    rules: 'T2, C5',
+    rules: 'T2, C5, T17',
     about: `The driver takes back two tasks that have in fact started, and another executor runs them too. Each counts once.`,
     schedule: { executors: 2, hold: 200, faults: [{ kind: 'slow', attempt: 4, after: 0, what: 'toDriver', ms: 1500 }] },
     program: (sc) => runsOf(sc, 10),

@@ -5,7 +5,7 @@ import { RACES } from './races.js';
 import { play } from './stories.js';
 
 for (const [name, scenario] of Object.entries({ ...RACES, ...CORNERS })) {
-  test(`${name} (${scenario.rules})`, async () => {
+  test(`${scenario.rules}: ${name}`, async () => {
     const { result, text } = await play(scenario);
     expect(result).toEqual(scenario.expected);
     await expect(text).toMatchFileSnapshot(`golden/${name}.txt`);

@@ -45,14 +45,14 @@ describe('maxSlots', () => {
       saveAsParquet: (rdd, options) => rdd.map((x) => ({ x })).saveAsParquet(out(), options),
       saveAsObjectFile: (rdd, options) => rdd.saveAsObjectFile(out(), options),
     }),
-  )('holds for %s', async ([, action]) => {
+  )('T16: holds for %s', async ([, action]) => {
     const { sc } = use();
     const peak = peakOf(sc);
     await action(each(sc, 8), { maxSlots: 3 });
     expect(peak()).toBe(3);
   });
 
-  test('T3: it holds with retries', async () => {
+  test('T16, T3: it holds with retries', async () => {
     const { sc } = use();
     const peak = peakOf(sc);
     const flaky = (task) => (task.attemptNumber < 2 ? null.field : task.partitionId);
@@ -69,7 +69,7 @@ describe('maxSlots', () => {
     expect(await long).toBe(8);
   });
 
-  test('S4: a stage that two actions need runs on the slots of both, and holds back neither', async () => {
+  test('T16, S4: a stage that two actions need runs on the slots of both, and holds back neither', async () => {
     const { sc, events, board } = use();
     const sums = each(sc, 8).mapAsync(async (x) => (await board.until('go'), [x % 2, x])).reduceByKey(add, 2);
     const peaks = [0, 1].map((job) => peakOf(sc, ({ jobId }) => jobId === events.jobStart[job]?.jobId));
@@ -108,7 +108,7 @@ describe('maxSlots, on processes', () => {
     expect(peak()).toBe(3);
   });
 
-  test.for([[1, []], [2, [true]]])('T9: under a limit of %i, speculative copies are %j', async ([maxSlots, copies]) => {
+  test.for([[1, []], [2, [true]]])('T16, T9: under a limit of %i, speculative copies are %j', async ([maxSlots, copies]) => {
     const { sc, events } = use();
     const straggling = each(sc, 2).mapAsync(async (x) => {
       const { attemptNumber, signal } = TaskContext.get();

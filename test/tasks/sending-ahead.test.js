@@ -15,7 +15,7 @@ describe.each([
 ])('short tasks on the %s backend, with %i slots', (backend, slots) => {
   const use = sharedContext({ backend, slots });
 
-  test('T1, C5: they are sent ahead, yet each runs once, in a slot, with one start and one end', async () => {
+  test('T1, T17, C5: they are sent ahead, yet each runs once, in a slot, with one start and one end', async () => {
     const { sc, events } = use();
     const [load, runs] = [perExecutor(() => ({ running: 0 })), sc.accumulator(0, { countFailedValues: true })];
     const seen = await each(sc, COUNT)
@@ -50,7 +50,7 @@ describe.each([
 describe('among short tasks', () => {
   const use = sharedContext();
 
-  test('T4, C5, A3: one that crashes its executor is the only one to be charged', async () => {
+  test('T4, T17, C5, A3: one that crashes its executor is the only one to be charged', async () => {
     const { sc, events } = use();
     const counted = sc.accumulator(0);
     const crashing = each(sc, COUNT).map((x) => {
@@ -64,7 +64,7 @@ describe('among short tasks', () => {
     expect(events.attemptStart.filter(({ attemptNumber }) => attemptNumber > 0)).toMatchObject([{ partitionId: 200 }]);
   });
 
-  test('T1, A3: one that blocks its executor keeps no other task waiting, and none runs twice', async () => {
+  test('T1, T17, A3: one that blocks its executor keeps no other task waiting, and none runs twice', async () => {
     const { sc, events, board } = use();
     sc.on('attemptEnd', () => events.attemptEnd.length === COUNT - 1 && board.raise('the rest are done'));
     await each(sc, COUNT).forEach((x) => {
