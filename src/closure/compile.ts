@@ -1,8 +1,8 @@
 import { compileFunction } from 'node:vm';
-import { privateHook } from './privates.ts';
+import { privateHook } from '../serializer/privates.ts';
 import { isSandboxed } from './realm.ts';
 import { Recent } from './recent.ts';
-import type { Code } from './tape.ts';
+import type { Code } from '../serializer/format.ts';
 
 /** The names that rewritten code uses, spelled so that no program has them already. */
 export const Name = {

@@ -1,4 +1,4 @@
-import type { TypeDescription } from './tape.ts';
+import type { TypeDescription } from '../serializer/format.ts';
 
 /** What it takes to look into a class: a parser and the inspector, which most executors never need to load. */
 export interface Describer {

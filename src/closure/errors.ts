@@ -9,15 +9,3 @@ export class ClosureError extends Error {
     this.path = path;
   }
 }
-
-/** A record holds something that cannot be stored or sent to another process. */
-export class RecordError extends Error {
-  override readonly name = 'RecordError';
-  /** The way from the packed value to the offending one, such as `[3].owner.callback`. */
-  readonly path: string;
-
-  constructor(message: string, path = '') {
-    super(message);
-    this.path = path;
-  }
-}

@@ -1,13 +1,13 @@
 // All that an executor needs. It loads neither the parser nor the inspector.
 export { mapStack } from './capture/stack.ts';
-export { ClosureError, RecordError } from './errors.ts';
+export { ClosureError } from './errors.ts';
 export { addImportedModules, fileOfImported, type ImportedModule } from './imported-modules.ts';
-export { registerIntrinsics } from './intrinsics.ts';
+export { registerIntrinsics } from '../serializer/intrinsics.ts';
 export { loadModule, useWorkerPackages } from './modules.ts';
 export { type PackageQuery, PackageVersions } from './package-versions.ts';
 export * from './serialized-closure.ts';
 export { isSandboxed } from './realm.ts';
-export { prepare, unpackData, unpackDataWithin } from './rebuild.ts';
-export { cloneData, packData } from './records.ts';
+export { prepare } from './rebuild.ts';
+export { STAYS, type StaysReason } from '../serializer/graph-writer.ts';
 export { createRequire } from './require.ts';
 export { adoptVitestRoot, vitestRoot } from './vitest.ts';

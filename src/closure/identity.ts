@@ -1,4 +1,4 @@
-import { constructorOf } from './natives.ts';
+import { constructorOf } from '../serializer/natives.ts';
 
 /** Every copy of a class has the id of the class that it was copied from. */
 const ids = new WeakMap<object, string>();

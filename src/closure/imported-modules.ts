@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import type { ModuleName } from './tape.ts';
+import type { ModuleName } from '../serializer/format.ts';
 
 // The program's own modules that count as packages, because `importOnExecutors` lists them. Their ids are paths from
 // the working folder that start with `./`, so that a worker finds them in its own.

@@ -7,7 +7,7 @@ import { ownCopyOf } from './package-versions.ts';
 import { counterpartsOf, packageNameIn, parsePackagePath } from './packages.ts';
 import { isSandboxed } from './realm.ts';
 import { createRequire } from './require.ts';
-import type { Code, ModuleName } from './tape.ts';
+import type { Code, ModuleName } from '../serializer/format.ts';
 import { importWithVite, isProjectFile } from './vitest.ts';
 import { PackageVersionError, WorkerPackages, type WorkerPackagesHost } from './worker-packages.ts';
 

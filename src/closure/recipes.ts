@@ -4,7 +4,7 @@ import { dirname, isAbsolute, join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 import { fromFile, importerFor, requireFor, resolverFor } from './modules.ts';
-import { privateView } from './privates.ts';
+import { privateView } from '../serializer/privates.ts';
 import { importWithVite } from './vitest.ts';
 
 type Callable = (...args: unknown[]) => unknown;

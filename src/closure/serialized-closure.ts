@@ -56,16 +56,3 @@ export type Revive = (kind: string, data: unknown) => unknown;
 
 /** Builds a fresh copy of a closure's value. Copies share compiled code, and the objects in `common`. */
 export type Instantiate = (revive: Revive, common?: CommonObjects) => unknown;
-
-/**
- * The property of an object that must never travel, such as an RDD or the context. Its value says what the object is
- * and what to do instead.
- */
-export const STAYS: unique symbol = Symbol.for('stagelet.stays');
-
-export interface StaysReason {
-  /** A noun phrase, such as `an RDD`. */
-  readonly what: string;
-  /** A sentence. */
-  readonly advice: string;
-}

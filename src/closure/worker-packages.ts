@@ -3,7 +3,7 @@ import { dirname, join, relative } from 'node:path';
 import type { PackageQuery } from './package-versions.ts';
 import { counterpartsOf, findPackage, packageNameIn, type PackagePath, parsePackagePath, treeOf } from './packages.ts';
 import { createRequire } from './require.ts';
-import type { Code } from './tape.ts';
+import type { Code } from '../serializer/format.ts';
 
 export interface WorkerPackagesHost {
   /** Asks the driver. Gives why the package must not be used, if it must not. */

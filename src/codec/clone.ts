@@ -1,5 +1,5 @@
 import { types } from 'node:util';
-import { cloneData } from '../closure/executor-side.ts';
+import { cloneData } from './records.ts';
 import { naming } from './encode.ts';
 import { type Fields, hasOddKeys, isPlainArray, isPlainObject, setField } from './plain.ts';
 

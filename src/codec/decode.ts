@@ -1,4 +1,4 @@
-import { unpackData, unpackDataWithin } from '../closure/executor-side.ts';
+import { unpackData, unpackDataWithin } from './records.ts';
 import * as format from './format.ts';
 import { type Fields, setField } from './plain.ts';
 import { damaged, type HeapBudget, Reader } from './reader.ts';

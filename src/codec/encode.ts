@@ -1,4 +1,4 @@
-import { packData, RecordError } from '../closure/executor-side.ts';
+import { packData, RecordError } from './records.ts';
 import { type Column, toColumns } from './columns.ts';
 import * as format from './format.ts';
 import { brief } from './plain.ts';

@@ -9,6 +9,7 @@ export { KeyTable } from './key-table.ts';
 export { compareKeys, keysEqual } from './order.ts';
 export { RangeBounds } from './range-bounds.ts';
 export { type HeapBudget, OverBudgetError } from './reader.ts';
+export { packData, RecordError, unpackData, unpackDataWithin } from './records.ts';
 export { estimateBatchSize, estimateSize, roughSize } from './size.ts';
 export { sortedOrder } from './sort.ts';
 export { ValueMap } from './value-map.ts';

@@ -1,4 +1,4 @@
-import { registerIntrinsics } from '../closure/executor-side.ts';
+import { registerIntrinsics } from '../serializer/intrinsics.ts';
 import { hashKey } from './hash.ts';
 import { keysEqual } from './order.ts';
 

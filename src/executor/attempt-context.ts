@@ -1,4 +1,5 @@
-import { packData, STAYS, unpackData } from '../closure/executor-side.ts';
+import { STAYS } from '../closure/executor-side.ts';
+import { packData, unpackData } from '../codec/index.ts';
 import type { StaysReason } from '../closure/executor-side.ts';
 import type { TaskMetrics } from '../protocol/metrics.ts';
 import type { Attempt } from './attempt.ts';

@@ -1,5 +1,5 @@
-import { packData, TRAVEL } from '../closure/executor-side.ts';
-import { cloneRecord } from '../codec/index.ts';
+import { TRAVEL } from '../closure/executor-side.ts';
+import { cloneRecord, packData } from '../codec/index.ts';
 import { isThenable, refusePromise } from '../pipeline/misuse.ts';
 import type { ScopeUpdates } from '../protocol/messages.ts';
 import { BODY_SCOPE } from '../protocol/plan.ts';

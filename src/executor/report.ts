@@ -1,5 +1,5 @@
 import type { Outcome } from '../../machines/index.ts';
-import { RecordError } from '../closure/executor-side.ts';
+import { RecordError } from '../codec/index.ts';
 import { DataError } from '../io/index.ts';
 import { StoreError } from '../ports/store.ts';
 import { FatalError, packError } from '../protocol/errors.ts';

@@ -1,6 +1,7 @@
 import { types } from 'node:util';
 import { show } from '../check/index.ts';
-import { mapStack, packData, unpackData } from '../closure/executor-side.ts';
+import { mapStack } from '../closure/executor-side.ts';
+import { packData, unpackData } from '../codec/index.ts';
 
 /** A failure that no retry can mend. */
 export class FatalError extends Error {}

@@ -4,7 +4,7 @@ import { createRequire } from 'node:module';
 import { Socket } from 'node:net';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { prepare, STAYS, TRAVEL } from '../../src/closure/index.ts';
-import { toBytes } from '../../src/closure/tape.ts';
+import { toBytes } from '../../src/serializer/format.ts';
 import { load, pack, ship, thrownBy } from './ship.js';
 
 test('each copy has its own state, as it was at the capture', async () => {

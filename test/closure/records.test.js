@@ -2,7 +2,8 @@ import { readFileSync } from 'node:fs';
 import { Socket } from 'node:net';
 import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { cloneData, packData, TRAVEL, unpackData } from '../../src/closure/index.ts';
+import { TRAVEL } from '../../src/closure/index.ts';
+import { cloneData, packData, unpackData } from '../../src/codec/records.ts';
 import { thrownBy } from './ship.js';
 
 class Point {

@@ -53,8 +53,11 @@ beforeAll(async () => {
   for (const name of ['acorn', 'eslint-scope', 'vitest']) {
     symlinkSync(realpathSync(join(root, 'node_modules', name)), at('node_modules', name), 'junction');
   }
+  const exportAll = (file) => `export * from ${JSON.stringify(join(root, 'src', file))};`;
+  const entries = ['index', 'executor-side'];
+  for (const name of entries) write(`entries/${name}.js`, exportAll(`closure/${name}.ts`) + exportAll('codec/records.ts'));
   await build({
-    entryPoints: ['index', 'executor-side'].map((name) => join(root, `src/closure/${name}.ts`)),
+    entryPoints: entries.map((name) => at(`entries/${name}.js`)),
     outdir: at('node_modules/closure'),
     ...{ bundle: true, splitting: true, format: 'esm', platform: 'node', packages: 'external' },
   });

@@ -31,7 +31,7 @@ test("an object file from a Node that writes V8's format 16 opens in this one", 
 });
 
 test('data in a format that this Node cannot read is refused with the remedy', async () => {
-  const { fromBytes, toBytes } = await import('../../src/closure/tape.ts');
+  const { fromBytes, toBytes } = await import('../../src/serializer/format.ts');
   expect(() => fromBytes(toBytes([1]).fill(99, 2, 3))).toThrow(/V8's format 99.*Use a Node as new as the one that wrote it/);
 });
 

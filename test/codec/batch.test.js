@@ -1,6 +1,8 @@
 import * as fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { RecordError } from '../../src/closure/index.ts';
+// As in a driver, this lets records hold instances of classes.
+import '../../src/closure/index.ts';
+import { RecordError } from '../../src/codec/records.ts';
 import { cloneRecord, CODEC_VERSION, decodeBatch, encodeBatch } from '../../src/codec/index.ts';
 import { lists, portrait, settings, values } from './arbitraries.js';
 

@@ -1,10 +1,10 @@
 import { createHash } from 'node:crypto';
 import { installDescriber } from '../describer.ts';
-import { isNativeCode, sourceOf } from '../natives.ts';
+import { isNativeCode, sourceOf } from '../../serializer/natives.ts';
 import type { SerializedClosure, Part } from '../serialized-closure.ts';
 import { Recent } from '../recent.ts';
-import { toBytes } from '../tape.ts';
-import { HEAVY } from '../writer.ts';
+import { toBytes } from '../../serializer/format.ts';
+import { HEAVY } from '../../serializer/graph-writer.ts';
 import { analyse } from './analyse.ts';
 import { classDescriber } from './describe.ts';
 import { identitiesIn } from './identities.ts';

@@ -1,4 +1,4 @@
-import type { Code } from '../tape.ts';
+import type { Code } from '../../serializer/format.ts';
 import type { Analysis } from './analyse.ts';
 import type { Edit } from './classes.ts';
 import type { Location } from './inspector.ts';

@@ -1,6 +1,6 @@
 import type { Describer } from '../describer.ts';
-import { constructorOf, isWeakCollection } from '../natives.ts';
-import { toBytes, type TypeDescription } from '../tape.ts';
+import { constructorOf, isWeakCollection } from '../../serializer/natives.ts';
+import { toBytes, type TypeDescription } from '../../serializer/format.ts';
 import { variableSeenBy } from './module-scope.ts';
 import { isForeign, hiddenState, isPackagesOwn, weakEntriesOf } from './instances.ts';
 import { behaviourOf, idForType, isInternal, isSettled, referenceTo } from './origin.ts';

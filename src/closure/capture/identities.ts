@@ -1,8 +1,8 @@
 import { types } from 'node:util';
 import { Name } from '../compile.ts';
-import { chainOf, isNativeCode } from '../natives.ts';
+import { chainOf, isNativeCode } from '../../serializer/natives.ts';
 import type { Identities, IdentityTest } from '../serialized-closure.ts';
-import { stepTo } from '../trail.ts';
+import { stepTo } from '../../serializer/path.ts';
 import { analysisOf, Detached, StandIn } from './narrowing.ts';
 import { isUsers } from './origin.ts';
 import type { Packer } from './packer.ts';

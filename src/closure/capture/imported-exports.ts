@@ -1,6 +1,6 @@
 import { types } from 'node:util';
 import { importedModules } from '../imported-modules.ts';
-import { constructorOf } from '../natives.ts';
+import { constructorOf } from '../../serializer/natives.ts';
 import { isFilled } from './module-state.ts';
 import { dataMembersOf, moduleAt, type Reference } from './references.ts';
 import { refreshScripts, scriptOfFile } from './scripts.ts';

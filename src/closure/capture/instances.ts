@@ -1,6 +1,13 @@
 import { types } from 'node:util';
-import { intrinsicPath } from '../intrinsics.ts';
-import { chainOf, constructorOf, isWeakCollection, kindOfPrototype, nounFor, sourceOf } from '../natives.ts';
+import { intrinsicPath } from '../../serializer/intrinsics.ts';
+import {
+  chainOf,
+  constructorOf,
+  isWeakCollection,
+  kindOfPrototype,
+  nounFor,
+  sourceOf,
+} from '../../serializer/natives.ts';
 import { analyse } from './analyse.ts';
 import { internalsOf, type Scope } from './inspector.ts';
 import { keptByModule } from './module-scope.ts';

@@ -1,4 +1,4 @@
-import { sourceOf } from '../natives.ts';
+import { sourceOf } from '../../serializer/natives.ts';
 import { type Internals, internalsOf, readAhead } from './inspector.ts';
 import { addedProperties } from './members.ts';
 import { filledLate } from './references.ts';

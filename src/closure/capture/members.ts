@@ -1,7 +1,7 @@
 import { isBrandCheck } from '../identity.ts';
-import { sourceOf } from '../natives.ts';
-import { Flag } from '../tape.ts';
-import type { Property } from '../writer.ts';
+import { sourceOf } from '../../serializer/natives.ts';
+import { Flag } from '../../serializer/format.ts';
+import type { Property } from '../../serializer/graph-writer.ts';
 import { type ComputedKey, STOP_FIELD } from './classes.ts';
 import type { Internals } from './inspector.ts';
 

@@ -1,4 +1,4 @@
-import { chainOf } from '../natives.ts';
+import { chainOf } from '../../serializer/natives.ts';
 import type { Site } from './code.ts';
 import type { Variable } from './variables.ts';
 

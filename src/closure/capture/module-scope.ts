@@ -1,6 +1,6 @@
 import { types } from 'node:util';
 import type { Variable } from 'eslint-scope';
-import { constructorOf, isNativeCode, isWeakCollection, sourceOf } from '../natives.ts';
+import { constructorOf, isNativeCode, isWeakCollection, sourceOf } from '../../serializer/natives.ts';
 import { analyse } from './analyse.ts';
 import { internalsOf, type Location, type Scope, UNINITIALISED } from './inspector.ts';
 import {

@@ -1,9 +1,10 @@
 import { types } from 'node:util';
-import { intrinsicPath } from '../intrinsics.ts';
-import { STAYS, TRAVEL } from '../serialized-closure.ts';
-import { revived } from '../reader.ts';
+import { intrinsicPath } from '../../serializer/intrinsics.ts';
+import { STAYS } from '../../serializer/graph-writer.ts';
+import { TRAVEL } from '../serialized-closure.ts';
+import { revived } from '../closure-reader.ts';
 import { madeFrom } from '../recipes.ts';
-import { Op, USUAL } from '../tape.ts';
+import { Op, USUAL } from '../../serializer/format.ts';
 import { importedExport } from './imported-exports.ts';
 import { type Member, Narrowed, type Narrowing, propertiesOf, StandIn } from './narrowing.ts';
 import { referenceTo } from './origin.ts';

@@ -1,6 +1,6 @@
 import { types } from 'node:util';
-import { chainOf, isNativeCode, kindOfPrototype, sourceOf } from '../natives.ts';
-import type { Property } from '../writer.ts';
+import { chainOf, isNativeCode, kindOfPrototype, sourceOf } from '../../serializer/natives.ts';
+import type { Property } from '../../serializer/graph-writer.ts';
 import { analyse, type Analysis } from './analyse.ts';
 import { internalsOf } from './inspector.ts';
 import { isUsers } from './origin.ts';

@@ -3,7 +3,7 @@ import { types } from 'node:util';
 import { registerOriginal, typeIdOf } from '../identity.ts';
 import { importedModuleAt } from '../imported-modules.ts';
 import { packageNameOf } from '../modules.ts';
-import { chainOf, constructorOf, isNativeCode, kindOfPrototype, sourceOf } from '../natives.ts';
+import { chainOf, constructorOf, isNativeCode, kindOfPrototype, sourceOf } from '../../serializer/natives.ts';
 import { analyse } from './analyse.ts';
 import { importedExport } from './imported-exports.ts';
 import { importHeldBy, packageIn } from './imports.ts';

@@ -1,8 +1,15 @@
 import { Name } from '../compile.ts';
 import { ClosureError } from '../errors.ts';
-import { constructorOf, isNativeCode, kindOfPrototype, sourceOf } from '../natives.ts';
-import { type Code, type Message, type ModuleName, Op, toBytes, type TypeDescription } from '../tape.ts';
-import { INTO, type Steps } from '../trail.ts';
+import { constructorOf, isNativeCode, kindOfPrototype, sourceOf } from '../../serializer/natives.ts';
+import {
+  type Code,
+  type Message,
+  type ModuleName,
+  Op,
+  toBytes,
+  type TypeDescription,
+} from '../../serializer/format.ts';
+import { INTO, type Steps } from '../../serializer/path.ts';
 import { type Analysis, analyse } from './analyse.ts';
 import { bundledPackage } from './bundles.ts';
 import { applyEdits, codeFor, type Site } from './code.ts';
@@ -81,14 +88,14 @@ export class Packer extends NarrowingPacker {
     return this.#types.some(({ variables }) => variables.some((read) => assigned.some((it) => looksSame(it, read))));
   }
 
-  /** The runs of the tape between heavy values, and the heavy values. */
+  /** The runs of the token stream between heavy values, and the heavy values. */
   get runs(): unknown[][] {
-    if (this.cuts.length === 0) return [this.tape];
-    const bounds = [...new Set([0, ...this.cuts, this.tape.length])].sort((a, b) => a - b);
-    return bounds.slice(1).map((end, i) => this.tape.slice(bounds[i], end));
+    if (this.cuts.length === 0) return [this.tokens];
+    const bounds = [...new Set([0, ...this.cuts, this.tokens.length])].sort((a, b) => a - b);
+    return bounds.slice(1).map((end, i) => this.tokens.slice(bounds[i], end));
   }
 
-  message(pieces: Message['pieces'] = [this.tape]): Message {
+  message(pieces: Message['pieces'] = [this.tokens]): Message {
     const types = this.#types.map(({ description }) => description);
     return { pieces, types, modules: this.modules, functions: this.#code(), makesTypes: this.makesTypes };
   }
@@ -157,7 +164,7 @@ export class Packer extends NarrowingPacker {
     return constant;
   }
 
-  /** `written` is what stands for the function on the tape. */
+  /** `written` is what stands for the function in the stream. */
   protected function(fn: object, written: object = fn): boolean {
     const internals = (): Internals => internalsOf(fn);
     const location = locationOf(fn);
@@ -273,7 +280,7 @@ export class Packer extends NarrowingPacker {
       );
     }
     this.#readAhead(variables.map(({ value }) => value));
-    this.tape.push(null, Op.bind, index, variables.length);
+    this.tokens.push(null, Op.bind, index, variables.length);
     for (const variable of variables) {
       const { name, use, value } = variable;
       // What a package's closure sees is mostly needed whole by another of its closures.
@@ -303,7 +310,7 @@ export class Packer extends NarrowingPacker {
         this.need(prototype);
         if (isOwn) this.patch(prototype!, members, inherits ? parent : undefined);
         const id = idForType(prototype!, fn);
-        this.tape.push(null, Op.brand, this.distanceTo(prototype), id, this.distanceTo(fn));
+        this.tokens.push(null, Op.brand, this.distanceTo(prototype), id, this.distanceTo(fn));
       });
     }
     const base = Object.getPrototypeOf(fn) as object | null;

@@ -1,7 +1,7 @@
 import type { Debugger } from 'node:inspector';
 import { isDeepStrictEqual } from 'node:util';
 import type { AnyNode, Function as FunctionNode, Property } from 'acorn';
-import { sourceOf } from '../natives.ts';
+import { sourceOf } from '../../serializer/natives.ts';
 import { mainGlobal } from '../realm.ts';
 import { Recent } from '../recent.ts';
 import {

@@ -1,6 +1,6 @@
-import { constructorOf, kindOfPrototype } from '../natives.ts';
+import { constructorOf, kindOfPrototype } from '../../serializer/natives.ts';
 import { type Handle, TRAVEL } from '../serialized-closure.ts';
-import { type Frame, INTO, pathTo } from '../trail.ts';
+import { type Frame, INTO, pathTo } from '../../serializer/path.ts';
 import { bundledPackage, isMinified, markExternal } from './bundles.ts';
 import { StandIn } from './narrowing.ts';
 import { behaviourOf, isUsers } from './origin.ts';

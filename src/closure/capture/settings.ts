@@ -1,7 +1,7 @@
 import { basename, dirname } from 'node:path';
 import { fileOfImported, importedModules, isImportedId } from '../imported-modules.ts';
 import { packageNameOf } from '../modules.ts';
-import type { ModuleName } from '../tape.ts';
+import type { ModuleName } from '../../serializer/format.ts';
 import type { Site } from './code.ts';
 import { namesFile } from './imports.ts';
 import type { Packer } from './packer.ts';

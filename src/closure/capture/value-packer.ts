@@ -1,14 +1,14 @@
 import { types } from 'node:util';
 import { ClosureError } from '../errors.ts';
-import { intrinsicPath } from '../intrinsics.ts';
-import { constructorOf, isWeakCollection, kindOfPrototype } from '../natives.ts';
+import { intrinsicPath } from '../../serializer/intrinsics.ts';
+import { constructorOf, isWeakCollection, kindOfPrototype } from '../../serializer/natives.ts';
 import { type Handle, TRAVEL } from '../serialized-closure.ts';
-import { revived } from '../reader.ts';
+import { revived } from '../closure-reader.ts';
 import { idOfMock, madeFrom, type RecipeName } from '../recipes.ts';
-import { idOfSymbol } from '../symbols.ts';
-import { GLOBAL, INTRINSIC, type ModuleName, Op, USUAL } from '../tape.ts';
-import { type Frame, INTO } from '../trail.ts';
-import { type Property, Writer } from '../writer.ts';
+import { idOfSymbol } from '../../serializer/symbols.ts';
+import { GLOBAL, INTRINSIC, type ModuleName, Op, USUAL } from '../../serializer/format.ts';
+import { type Frame, INTO } from '../../serializer/path.ts';
+import { type Property, GraphWriter } from '../../serializer/graph-writer.ts';
 import { bundledMonolith } from './bundles.ts';
 import { importedExport } from './imported-exports.ts';
 import { internalsOf } from './inspector.ts';
@@ -30,7 +30,7 @@ const NAMESPACE_HELPER = /^_interop(?:RequireWildcard|_require_wildcard)$/;
 class Spare {}
 
 /** Writes captured objects: data by value, what belongs to Node or a package by reference, handles as stand-ins. */
-export abstract class ValuePacker extends Writer {
+export abstract class ValuePacker extends GraphWriter {
   protected readonly keepsIntegrity = true;
   readonly handles: Handle[] = [];
   readonly modules: ModuleName[] = [];
@@ -223,7 +223,7 @@ export abstract class ValuePacker extends Writer {
   #supply(reference: Reference, source: object): void {
     const target = new Pointer(reference);
     this.need(target);
-    this.tape.push(null, Op.supply, this.distanceTo(target), this.distanceTo(source));
+    this.tokens.push(null, Op.supply, this.distanceTo(target), this.distanceTo(source));
   }
 
   protected recipe(value: object, name: RecipeName, inputs: unknown[]): true {
@@ -248,7 +248,7 @@ export abstract class ValuePacker extends Writer {
   protected patch(target: object, properties: Property[], prototype?: object | null): void {
     if (properties.length === 0 && prototype === undefined && Object.isExtensible(target)) return;
     this.need(prototype);
-    this.tape.push(null, Op.patch, this.distanceTo(target), this.distanceTo(prototype));
+    this.tokens.push(null, Op.patch, this.distanceTo(target), this.distanceTo(prototype));
     this.whole(() => this.body(target, properties, 'Object'));
   }
 
@@ -282,7 +282,7 @@ export abstract class ValuePacker extends Writer {
     for (const [collection, ...entry] of entries) {
       this.need(collection);
       this.needList(entry, () => 'what a package keeps in a WeakMap');
-      this.tape.push(null, Op.entry, this.distanceTo(collection), this.distanceTo(entry));
+      this.tokens.push(null, Op.entry, this.distanceTo(collection), this.distanceTo(entry));
     }
     return entries.length > 0;
   }

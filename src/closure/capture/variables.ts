@@ -1,7 +1,7 @@
 import { Name } from '../compile.ts';
 import { importedModuleAt, importedModules } from '../imported-modules.ts';
 import { workingFile } from '../modules.ts';
-import { chainOf, isNativeCode } from '../natives.ts';
+import { chainOf, isNativeCode } from '../../serializer/natives.ts';
 import { madeFrom, type RecipeName } from '../recipes.ts';
 import type { VariableUse } from './analyse.ts';
 import type { Site } from './code.ts';

@@ -1,7 +1,7 @@
 import { types } from 'node:util';
-import { chainOf, kindOfPrototype, NATIVES } from '../natives.ts';
+import { chainOf, kindOfPrototype, NATIVES } from '../../serializer/natives.ts';
 import { TRAVEL } from '../serialized-closure.ts';
-import { isSimpleArray } from '../writer.ts';
+import { isSimpleArray } from '../../serializer/graph-writer.ts';
 import { Detached, StandIn } from './narrowing.ts';
 import type { Packer } from './packer.ts';
 

@@ -1,5 +1,4 @@
-import { unpackData, unpackDataWithin } from '../../closure/executor-side.ts';
-import { decodeBatch, lengthOfBatch, OverBudgetError } from '../../codec/index.ts';
+import { decodeBatch, lengthOfBatch, OverBudgetError, unpackData, unpackDataWithin } from '../../codec/index.ts';
 import type { HeapBudget } from '../../codec/index.ts';
 import type { Collector } from '../../ports/index.ts';
 import { joined } from '../../shuffle/arrays.ts';

@@ -12,6 +12,10 @@ export function registerIntrinsics(added: Record<string, object>): void {
   }
 }
 
-export const intrinsics = (): object => values;
+export function intrinsicAt([name, key]: readonly string[]): unknown {
+  const value: unknown = key === undefined ? values[name!] : Reflect.get(values[name!] ?? {}, key);
+  if (value === undefined) throw new Error(`'stagelet' has no ${name} here. Use the same version everywhere.`);
+  return value;
+}
 
 export const intrinsicPath = (value: unknown): readonly string[] | undefined => paths.get(value);

@@ -1,11 +1,23 @@
 import { inspect, types } from 'node:util';
 import { tracksLength } from './buffers.ts';
 import { chainOf, hasSlots, isViewKind, kindOfPrototype, NATIVES, nounFor } from './natives.ts';
-import { STAYS, type StaysReason } from './serialized-closure.ts';
-import { Flag, Integrity, NONE, Op, type Tape, USUAL } from './tape.ts';
-import { type Frame, pathTo, stepTo, type Steps } from './trail.ts';
+import { Flag, Integrity, NONE, Op, type Tokens, USUAL } from './format.ts';
+import { type Frame, pathTo, stepTo, type Steps } from './path.ts';
 
-/** A value that weighs this many bytes is marked, so that it can be cut out of the tape. */
+/**
+ * The property of an object that must never travel, such as an RDD or the context. Its value says what the object is
+ * and what to do instead.
+ */
+export const STAYS: unique symbol = Symbol.for('stagelet.stays');
+
+export interface StaysReason {
+  /** A noun phrase, such as `an RDD`. */
+  readonly what: string;
+  /** A sentence. */
+  readonly advice: string;
+}
+
+/** A value that weighs this many bytes is marked, so that it can be cut out of the token stream. */
 export const HEAVY = 64 * 1024;
 
 export type Property = readonly [key: string | symbol, descriptor: PropertyDescriptor, flag?: number];
@@ -25,9 +37,9 @@ export function isSimpleArray(array: unknown[]): boolean {
   return /^\[ \.\.\. \d+ more items \]$/.test(inspect(array, { maxArrayLength: 0, depth: 0, colors: false }));
 }
 
-/** Flattens data onto a tape. What is more than data is up to the subclass. */
-export abstract class Writer {
-  readonly tape: Tape = [];
+/** Flattens data into a token stream. What is more than data is up to the subclass. */
+export abstract class GraphWriter {
+  readonly tokens: Tokens = [];
   /** Where heavy values start and end. */
   protected readonly cuts: number[] = [];
   protected frame: Frame | undefined;
@@ -52,7 +64,7 @@ export abstract class Writer {
     return pathTo(this.frame);
   }
 
-  /** The number of each object on the tape. */
+  /** The number of each object in the stream. */
   get written(): ReadonlyMap<unknown, number> {
     return this.#numbers;
   }
@@ -68,28 +80,28 @@ export abstract class Writer {
 
   /** Writes the operation that makes `value`. */
   protected emit(value: unknown, ...operation: unknown[]): true {
-    this.tape.push(null, ...operation);
+    this.tokens.push(null, ...operation);
     this.#numbers.set(value, this.#numbers.size);
     return true;
   }
 
-  /** Writes a reference to the value if it is on the tape already. Ask again after `need`, which may lead to it. */
+  /** Writes a reference to the value if it is in the stream already. Ask again after `need`, which may lead to it. */
   protected repeat(value: unknown): boolean {
     const number = this.#numbers.get(value);
-    if (number !== undefined) this.tape.push(null, Op.again, this.#numbers.size - number);
+    if (number !== undefined) this.tokens.push(null, Op.again, this.#numbers.size - number);
     return number !== undefined;
   }
 
-  /** Puts on the tape what the next operation is made from. A list is passed over in paths. */
+  /** Puts in the stream what the next operation is made from. A list is passed over in paths. */
   protected need(value: unknown, steps: Steps = NO_STEPS): void {
     if (value === undefined || value === null || this.has(value)) return;
-    this.tape.push(null, Op.aside);
+    this.tokens.push(null, Op.aside);
     this.whole(() => this.open([value], steps));
   }
 
   /** Like `need`, for a list made for the occasion, whose items have steps of their own. */
   protected needList(list: unknown[], steps: Steps = NO_STEPS, holder?: object): void {
-    this.tape.push(null, Op.aside);
+    this.tokens.push(null, Op.aside);
     this.emit(list, Op.array, list.length);
     this.whole(() => this.open(list, steps, holder));
   }
@@ -114,28 +126,28 @@ export abstract class Writer {
 
   protected open(values: readonly unknown[], steps: Steps, holder?: object): void {
     const parent = this.frame;
-    const [start, weight] = [this.tape.length, this.#weight];
+    const [start, weight] = [this.tokens.length, this.#weight];
     this.frame = { parent, parentIndex: parent?.index ?? 0, holder, values, steps, index: 0, start, weight };
   }
 
   #weigh(start: number, weightBefore: number): void {
     if (this.#weight - weightBefore < HEAVY) return;
-    this.cuts.push(start, this.tape.length);
+    this.cuts.push(start, this.tokens.length);
     this.#weight = weightBefore;
   }
 
   #addWeight(bytes: number): void {
     this.#weight += bytes;
-    if (bytes >= HEAVY) this.#weigh(this.tape.length - 1, this.#weight - bytes);
+    if (bytes >= HEAVY) this.#weigh(this.tokens.length - 1, this.#weight - bytes);
   }
 
   protected visit(value: unknown): void {
     if (typeof value === 'object' || typeof value === 'function' || typeof value === 'symbol') {
       this.#weight += 4;
-      if (value === null) this.tape.push(null, Op.null);
+      if (value === null) this.tokens.push(null, Op.null);
       else if (!this.repeat(value) && !this.special(value)) this.#copy(value as object);
     } else {
-      this.tape.push(value);
+      this.tokens.push(value);
       this.#addWeight(typeof value === 'string' ? value.length + 2 : 6);
     }
   }
@@ -158,7 +170,7 @@ export abstract class Writer {
     if (actual === Object.prototype && this.#simpleObject(value, undefined)) return;
     if (actual === Array.prototype && Array.isArray(value) && this.#isOpen(value) && isSimpleArray(value)) {
       this.#numbers.set(value, this.#numbers.size);
-      this.tape.push(null, Op.array, value.length);
+      this.tokens.push(null, Op.array, value.length);
       return this.open(value, undefined);
     }
 
@@ -218,7 +230,7 @@ export abstract class Writer {
       if (!descriptor.writable || !descriptor.enumerable || !descriptor.configurable) return false;
       values.push(descriptor.value);
     }
-    this.tape.push(null, Op.object, this.shape(keys), this.distanceTo(prototype));
+    this.tokens.push(null, Op.object, this.shape(keys), this.distanceTo(prototype));
     this.#numbers.set(value, this.#numbers.size);
     this.open(values, keys, value);
     if (keys.length > 1024) {
@@ -255,7 +267,7 @@ export abstract class Writer {
     }
     this.need(buffer, () => '.buffer');
     const length = kind === 'DataView' ? value.byteLength : (value as Uint8Array).length;
-    if (prototype) this.tape.push(null, Op.aside);
+    if (prototype) this.tokens.push(null, Op.aside);
     this.emit(
       value,
       Op.view,
@@ -268,7 +280,7 @@ export abstract class Writer {
     // Only a subclass is searched for further properties, since listing the keys takes as long as the view is.
     if (!prototype) return;
     const keys = Reflect.ownKeys(value).slice(kind === 'DataView' ? 0 : length);
-    this.tape.push(null, Op.aside, null, Op.patch, this.distanceTo(value), USUAL);
+    this.tokens.push(null, Op.aside, null, Op.patch, this.distanceTo(value), USUAL);
     this.whole(() => this.body(value, this.properties(value, keys), 'Object'));
     this.repeat(value);
   }
@@ -290,7 +302,7 @@ export abstract class Writer {
       while (owners.length < values.length - items) owners.push(shown);
       return flag;
     });
-    this.tape.push(items, flags, this.#isOpen(holder) ? Integrity.open : Integrity.closed);
+    this.tokens.push(items, flags, this.#isOpen(holder) ? Integrity.open : Integrity.closed);
     const steps = (i: number): string => {
       if (i >= items) return stepTo(owners[i - items]!);
       if (kind === 'Set') return `.values()[${i}]`;

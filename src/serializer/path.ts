@@ -10,7 +10,7 @@ export interface Frame {
   readonly steps: Steps;
   /** One past the value that is being written. */
   index: number;
-  /** The length and the weight of the tape when the frame opened. */
+  /** The length and the weight of the token stream when the frame opened. */
   start: number;
   readonly weight: number;
 }

@@ -1,18 +1,32 @@
 import { types } from 'node:util';
-import { describer, knownTypes } from './describer.ts';
-import { RecordError } from './errors.ts';
-import { originalOf, typeIdOf } from './identity.ts';
-import { intrinsicPath } from './intrinsics.ts';
-import { kindOfPrototype, nounFor } from './natives.ts';
-import { TRAVEL } from './serialized-closure.ts';
-import { Reader, revived } from './reader.ts';
-import { INTRINSIC, Op, toBytes, type TypeDescription } from './tape.ts';
-import { type Property, Writer } from './writer.ts';
+import { describer, knownTypes } from '../closure/describer.ts';
+import { loadProgram, loadType } from '../closure/rebuild.ts';
+import { originalOf, typeIdOf } from '../closure/identity.ts';
+import { intrinsicPath } from '../serializer/intrinsics.ts';
+import { kindOfPrototype, nounFor } from '../serializer/natives.ts';
+import { TRAVEL } from '../closure/serialized-closure.ts';
+import { type Program, revived } from '../closure/closure-reader.ts';
+import { GraphReader } from '../serializer/graph-reader.ts';
+import { INTRINSIC, Op, toBytes, type TypeDescription } from '../serializer/format.ts';
+import { type Property, GraphWriter } from '../serializer/graph-writer.ts';
+import { heapBytesToLoad, heapBytesToRead } from './unpacked-size.ts';
+
+/** A record holds something that cannot be stored or sent to another process. */
+export class RecordError extends Error {
+  override readonly name = 'RecordError';
+  /** The way from the packed value to the offending one, such as `[3].owner.callback`. */
+  readonly path: string;
+
+  constructor(message: string, path = '') {
+    super(message);
+    this.path = path;
+  }
+}
 
 /** A view on a buffer larger than this leaves the rest behind, or every batch of rows would hold the whole matrix. */
 const LARGE_BUFFER = 64 * 1024;
 
-class RecordWriter extends Writer {
+class RecordWriter extends GraphWriter {
   protected readonly keepsIntegrity = false;
   /** What needs a description: prototypes, and the functions and symbols of packages. */
   readonly described: WeakKey[] = [];
@@ -27,7 +41,7 @@ class RecordWriter extends Writer {
     for (const [collection, ...entry] of this.#entries) {
       if (!this.has(collection)) this.#describe(collection);
       this.needList(entry, () => 'what its package keeps in a WeakMap');
-      this.tape.push(null, Op.entry, this.distanceTo(collection), this.distanceTo(entry));
+      this.tokens.push(null, Op.entry, this.distanceTo(collection), this.distanceTo(entry));
     }
   }
 
@@ -68,7 +82,7 @@ class RecordWriter extends Writer {
       this.#entries.push(...describer!.weakEntriesOf(value, prototype));
     }
     if (this.has(prototype)) return;
-    this.tape.push(null, Op.aside);
+    this.tokens.push(null, Op.aside);
     if (path) this.emit(prototype, Op.reference, INTRINSIC, path);
     else this.#describe(prototype);
   }
@@ -80,7 +94,7 @@ class RecordWriter extends Writer {
       const { enumerable, get, configurable } = Object.getOwnPropertyDescriptor(value, key)!;
       if (!enumerable && (plain || get)) return [];
       if (typeof key === 'symbol' && !this.has(key)) {
-        this.tape.push(null, Op.aside);
+        this.tokens.push(null, Op.aside);
         const travels = this.sharedSymbol(key) || (describer?.isPackagesOwn(key, value) && this.#describe(key));
         if (!travels) this.refuse(`an object with the key ${key.toString()}, unique to one process`);
       }
@@ -114,14 +128,30 @@ const describe = (value: WeakKey): TypeDescription => knownTypes.get(value)?.des
 
 /** Packs data, with a description of each class in it, so that any process can read it. Throws `RecordError`. */
 export function packData(value: unknown): Uint8Array {
-  const { tape, described } = new RecordWriter(value);
-  return toBytes({ pieces: [tape], types: described.map(describe) });
+  const { tokens, described } = new RecordWriter(value);
+  return toBytes({ pieces: [tokens], types: described.map(describe) });
+}
+
+const loadData = (bytes: Uint8Array): Promise<Program> =>
+  loadProgram(bytes, (type) => originalOf(type.id) ?? loadType(type));
+
+/** Reads what `packData` wrote. Where the program's own class is at hand, instances belong to it. */
+export async function unpackData(bytes: Uint8Array): Promise<unknown> {
+  return new GraphReader(await loadData(bytes)).read();
+}
+
+/** Like `unpackData`, but `spend` is told roughly how much heap each step will take, and may throw to prevent it. */
+export async function unpackDataWithin(bytes: Uint8Array, spend: (heapBytes: number) => void): Promise<unknown> {
+  spend(heapBytesToLoad(bytes));
+  const program = await loadData(bytes);
+  spend(heapBytesToRead(program.tokens));
+  return new GraphReader(program).read();
 }
 
 /** Gives what packing and unpacking would, without the bytes. */
 export function cloneData<T>(value: T): T {
   if (Object(value) !== value && typeof value !== 'symbol') return value;
-  const { tape, described } = new RecordWriter(value);
+  const { tokens, described } = new RecordWriter(value);
   const types = described.map((type) => originalOf(typeIdOf(type as object)) ?? type);
-  return new Reader({ tape, types, modules: [], functions: [] }).read() as T;
+  return new GraphReader({ tokens, types }).read() as T;
 }

@@ -4,11 +4,11 @@ import { checkReadable, markPortable } from '../ports/serialization.ts';
 /**
  * A graph of values, flattened depth first so that no depth overflows the stack. A primitive stands for itself, and
  * `null` announces an operation and its operands. Objects are numbered as they appear, and named by how many objects
- * ago that was, so a value looks the same wherever it lies on a tape and can be cut out and recognised by its hash.
+ * ago that was, so a value looks the same wherever it lies in a token stream and can be cut out and recognised by its hash.
  *
- * Object files and checkpoints hold tapes: add operations, but never change one.
+ * Object files and checkpoints hold token streams: add operations, but never change one.
  */
-export type Tape = unknown[];
+export type Tokens = unknown[];
 
 export const Op = {
   null: 0,
@@ -97,8 +97,8 @@ export interface TypeDescription {
 }
 
 export interface Message {
-  /** The tape: runs of it, runs already serialised, and ids of the parts that hold the rest. */
-  readonly pieces: readonly (Tape | Uint8Array | string)[];
+  /** The token stream: runs of it, runs already serialised, and ids of the parts that hold the rest. */
+  readonly pieces: readonly (Tokens | Uint8Array | string)[];
   readonly types?: readonly TypeDescription[];
   readonly modules?: readonly ModuleName[];
   readonly functions?: readonly Code[];
@@ -109,7 +109,7 @@ export interface Message {
 const VERSION = 1;
 
 /** V8 promises to read what its older versions wrote. Node's additions to that format are left out. */
-export function toBytes(value: Message | Tape): Uint8Array {
+export function toBytes(value: Message | Tokens): Uint8Array {
   const serializer = new Serializer();
   serializer.writeRawBytes(Uint8Array.of(VERSION));
   serializer.writeHeader();
@@ -117,7 +117,7 @@ export function toBytes(value: Message | Tape): Uint8Array {
   return markPortable(serializer.releaseBuffer(), 1);
 }
 
-export function fromBytes<T extends Message | Tape>(bytes: Uint8Array): T {
+export function fromBytes<T extends Message | Tokens>(bytes: Uint8Array): T {
   if (bytes[0] !== VERSION) {
     throw new Error(
       `Cannot read data in format ${bytes[0]}: it is damaged, or a newer stagelet wrote it. This one reads ${VERSION}.`,
