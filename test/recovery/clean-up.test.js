@@ -1,7 +1,7 @@
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { expect, test } from 'vitest';
-import { cluster, errorOf, matching, shuffled, until } from './cluster.js';
+import { cluster, errorOf, matching, shuffled, until } from '../support/rig/index.js';
 import { filesIn } from './processes.js';
 
 setFlagsFromString('--expose-gc');

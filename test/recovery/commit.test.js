@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { expect, test } from 'vitest';
-import { cluster, matching, shuffled, sorted, until, upTo } from './cluster.js';
+import { cluster, matching, shuffled, sorted, until, upTo } from '../support/rig/index.js';
 
 /** A cluster that is about to save the numbers below 100. */
 async function saving(settings) {

@@ -1,7 +1,7 @@
 import { existsSync, statSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { expect, test } from 'vitest';
-import { cluster, errorOf, shuffled } from './cluster.js';
+import { cluster, errorOf, shuffled } from '../support/rig/index.js';
 import { filesIn } from './processes.js';
 
 const LOCAL_DIR = /the disk is full \(ENOSPC\)\. Free some space, or choose another folder with the option 'localDir'/;

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { RDD } from '../../src/rdd/rdd.ts';
-import { cluster, errorOf, matching, shuffled, sorted, until, upTo } from './cluster.js';
+import { cluster, errorOf, matching, shuffled, sorted, until, upTo } from '../support/rig/index.js';
 
 const ADVICE = /indeterminate stage.*checkpoint\(\) on the RDD before the repartition/;
 

@@ -1,7 +1,7 @@
 import { readdirSync, rmSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { cluster, errorOf, matching, shuffled, sorted, until, upTo } from './cluster.js';
+import { cluster, errorOf, matching, shuffled, sorted, until, upTo } from '../support/rig/index.js';
 
 describe('map output', () => {
   test('S5, SPARK-8029: output is published by a rename, and of two attempts with one map id the first stays', async () => {

@@ -3,7 +3,7 @@ import { TaskContext } from 'stagelet';
 import { expect, test } from 'vitest';
 import { s3Store } from '../../src/ports/s3/index.ts';
 import { natsServer, startCluster, workerOf } from '../cluster/support.js';
-import { cluster, until } from '../recovery/cluster.js';
+import { cluster, until } from '../support/rig/index.js';
 import { rejection, start } from '../support/index.js';
 import { environmentFor, READER, seaweed, WRITER } from './server.js';
 import { bucketForSuite, intercept, refuse, use } from './support.js';

@@ -6,7 +6,7 @@ import { aggregate, group } from '../../src/shuffle/aggregate.ts';
 import { GroupSizes } from '../../src/shuffle/huge-keys.ts';
 import { sortByKey } from '../../src/shuffle/sort.ts';
 import { SortedRuns } from '../../src/shuffle/sorted-runs.ts';
-import { clusterOf, latch, nodeOf, settle, times } from '../storage/cluster.js';
+import { clusterOf, latch, nodeOf, settle, times } from '../support/rig/index.js';
 
 const KEYS = { int: (n) => n, text: (n) => `key number ${n}`, short: (n) => `k${n}`, tuple: (n) => [n % 7, `k${n}`] };
 const byKey = (pairs) => new Map(pairs.map(([key, value]) => [JSON.stringify(key), value]));

@@ -2,7 +2,7 @@ import { readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { decodeBatch } from '../../src/codec/index.ts';
 import { STORAGE_LEVELS } from '../../src/protocol/storage-level.ts';
-import { cachedOnly, cacheOf, clusterOf, gather, KB, latch, nodeOf, recordsOf, settle, sourceOf } from './cluster.js';
+import { cachedOnly, cacheOf, clusterOf, gather, KB, latch, nodeOf, recordsOf, settle, sourceOf } from '../support/rig/index.js';
 
 const ID = 'rdd_1_0';
 const LEVELS = STORAGE_LEVELS.filter((level) => !level.endsWith('_2'));

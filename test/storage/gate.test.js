@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { cachedOnly, cacheOf, clusterOf, gather, latch, nodeOf, recordsOf, settle, sourceOf, times } from './cluster.js';
+import { cachedOnly, cacheOf, clusterOf, gather, latch, nodeOf, recordsOf, settle, sourceOf, times } from '../support/rig/index.js';
 
 const cache = cacheOf(1);
 const records = recordsOf(6);

@@ -3,7 +3,7 @@ import { describe, expect, it, vi } from 'vitest';
 import { batchesOf, columnsOf, recordFlow, returnedFlow, withStep } from '../../src/pipeline/flow.ts';
 import { sourceIn } from '../../src/pipeline/records.ts';
 import { STORAGE_LEVELS } from '../../src/protocol/storage-level.ts';
-import { cachedOnly, cacheOf, clusterOf, gather, KB, latch, nodeOf, recordsOf, settle, sourceOf, times } from './cluster.js';
+import { cachedOnly, cacheOf, clusterOf, gather, KB, latch, nodeOf, recordsOf, settle, sourceOf, times } from '../support/rig/index.js';
 
 const MB = 1024 * KB;
 

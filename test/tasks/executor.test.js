@@ -1,7 +1,7 @@
 import { existsSync, rmSync } from 'node:fs';
 import { describe, expect, test, vi } from 'vitest';
 import { nodePorts } from '../../src/ports/node.ts';
-import { each, endings, rig, until } from './rig.js';
+import { each, endings, rig, until } from '../support/rig/index.js';
 
 const sent = ({ received }, type) => received.filter((message) => message.type === type);
 const pairs = (sc, count = 4) => sc.range(0, count, 1, 1).map((n) => [n, n]);

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { RDD } from '../../src/rdd/rdd.ts';
-import { each, endings, rig, until } from './rig.js';
+import { each, endings, rig, until } from '../support/rig/index.js';
 
 /** Starts a job whose tasks all wait for the test. It may be left unfinished. */
 function heldJob({ sc, stop }, rdd, options) {

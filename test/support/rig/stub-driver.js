@@ -1,21 +1,19 @@
-// Real executors and attempts, around a driver, a clock and a disk that a test controls.
+// Real executors behind a stub of the driver. The test starts their attempts itself.
 import { existsSync, mkdtempSync, readdirSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
 import { createActor } from 'xstate';
-import { taskAttemptMachine } from '../../machines/index.ts';
-import { Attempt } from '../../src/executor/attempt.ts';
-import { Executor } from '../../src/executor/executor.ts';
-import { nodePorts } from '../../src/ports/node.ts';
-import { Rpc } from '../../src/protocol/rpc.ts';
-import { defaultTuning } from '../../src/protocol/settings.ts';
+import { taskAttemptMachine } from '../../../machines/index.ts';
+import { Attempt } from '../../../src/executor/attempt.ts';
+import { Executor } from '../../../src/executor/executor.ts';
+import { nodePorts } from '../../../src/ports/node.ts';
+import { Rpc } from '../../../src/protocol/rpc.ts';
+import { defaultTuning } from '../../../src/protocol/settings.ts';
+import { manualClock, settle, watchedDisk } from './ports.js';
 
 export const KB = 1024;
 export const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
-
-/** Everything here runs on promises, so after one turn of the event loop all that can move has moved. */
-export const settle = () => new Promise((resolve) => setImmediate(resolve));
 
 /** A promise that the test resolves with `open()`. */
 export function latch() {
@@ -63,7 +61,6 @@ class Node {
   beforeRead;
   /** Stands between this executor and a peer's request: `(method, request, answer) => reply`. */
   intercept = (_method, _request, answer) => answer();
-  openFiles = new Set();
   reports = [];
   warnings = [];
   #cluster;
@@ -72,12 +69,10 @@ class Node {
     this.#cluster = cluster;
     this.id = id;
     this.folder = join(settings.scratchDir, id);
-    const ports = {
-      ...nodePorts,
-      clock: { ...nodePorts.clock, now: () => 0, after: () => () => {} },
-      chance: { ...nodePorts.chance, random: () => cluster.random() },
-      disk: this.#disk(),
-    };
+    const disk = watchedDisk({ before: (method, path) => (method === 'read' ? this.beforeRead : this.beforeWrite)?.(path) });
+    this.openFiles = disk.openFiles;
+    const chance = { ...nodePorts.chance, random: () => cluster.random() };
+    const ports = { ...nodePorts, clock: manualClock().port, chance, disk: disk.port };
     this.rpc = new Rpc((message) => queueMicrotask(() => executor.receive([message])), {
       blockLocations: ({ cacheId, partition }) => cluster.holdersOf(`${cacheId}_${partition}`),
       peers: () => cluster.nodes.filter((node) => node !== this).map((node) => node.id),
@@ -186,24 +181,6 @@ class Node {
     if (message.type === 'blockUpdated') this.reports.push(message.status);
     else if (message.type === 'warning') this.warnings.push(message.message);
     else if (message.type === 'request' || message.type === 'reply') this.rpc.receive(message);
-  }
-
-  #disk() {
-    const tracked = (path, file, method, hook) => {
-      const entry = { path };
-      this.openFiles.add(entry);
-      return {
-        size: file.size,
-        [method]: async (...args) => (await this[hook]?.(path), file[method](...args)),
-        close: () => (this.openFiles.delete(entry), file.close()),
-      };
-    };
-    const { disk } = nodePorts;
-    return {
-      ...disk,
-      open: async (path) => tracked(path, await disk.open(path), 'read', 'beforeRead'),
-      create: async (path) => tracked(path, await disk.create(path), 'write', 'beforeWrite'),
-    };
   }
 }
 
