@@ -1,9 +1,9 @@
-// Redraws the statecharts in architecture.md from the machines' definitions. Usage: npm run draw
+// Redraws the statecharts in the README and architecture.md from the machines' definitions. Usage: npm run draw
 import { readFileSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import * as machines from 'stagelet/machines';
 
-export const PAGE = fileURLToPath(new URL('architecture.md', import.meta.url));
+export const PAGES = ['../README.md', 'architecture.md'].map((path) => fileURLToPath(new URL(path, import.meta.url)));
 
 const nameOf = (state) => state.path.join('_');
 const typeOf = (implementation) => implementation.type ?? implementation;
@@ -25,7 +25,7 @@ function nest(parent, indent) {
   return lines.map((line) => indent + line);
 }
 
-function draw({ root }) {
+function draw({ root }, chartOnly) {
   const transitions = [root, ...statesIn(root)].flatMap(transitionsOf);
   const arrows = transitions.filter(({ target }) => target).map((transition) => {
     const label = labelOf(transition);
@@ -38,12 +38,18 @@ function draw({ root }) {
     return cell ? [`| ${state === root ? 'any' : `\`${state.path.join('.')}\``} | ${cell} |`] : [];
   });
   const chart = ['```mermaid', 'stateDiagram-v2', ...nest(root, '  '), ...arrows, '```'];
+  if (chartOnly) return chart.join('\n');
   return [...chart, '', '| state | without leaving it |', '| --- | --- |', ...rows].join('\n');
 }
 
-/** The page, with each `<!-- name -->` … `<!-- end -->` section drawn afresh. */
+/** The page, with each `<!-- name -->` … `<!-- end -->` section drawn afresh. `<!-- name chart -->` leaves out the table. */
 export function redrawn(page) {
-  return page.replace(/<!-- (\w+Machine) -->[^]*?<!-- end -->/g, (_, name) => `<!-- ${name} -->\n\n${draw(machines[name])}\n\n<!-- end -->`);
+  return page.replace(
+    /(<!-- (\w+Machine)( chart)? -->)[^]*?<!-- end -->/g,
+    (_, start, name, chartOnly) => `${start}\n\n${draw(machines[name], chartOnly)}\n\n<!-- end -->`,
+  );
 }
 
-if (process.argv[1] === fileURLToPath(import.meta.url)) writeFileSync(PAGE, redrawn(readFileSync(PAGE, 'utf8')));
+if (process.argv[1] === fileURLToPath(import.meta.url)) {
+  for (const path of PAGES) writeFileSync(path, redrawn(readFileSync(path, 'utf8')));
+}

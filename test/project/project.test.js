@@ -1,15 +1,15 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { PAGE, redrawn } from '../../docs/draw-machines.mjs';
+import { PAGES, redrawn } from '../../docs/draw-machines.mjs';
 import { BACKENDS, folder, launch, project, ROOT } from '../support/index.js';
 
 const wordcount = (...args) => launch(process.execPath, [join(ROOT, 'examples/wordcount.mjs'), ...args]).ended;
 
 test('the statecharts in the manual are those of the machines (npm run draw mends them)', () => {
-  const page = readFileSync(PAGE, 'utf8');
-  expect(page.match(/```mermaid/g)).toHaveLength(5);
-  expect(page).toBe(redrawn(page));
+  const pages = PAGES.map((path) => readFileSync(path, 'utf8'));
+  expect(pages.map((page) => page.match(/```mermaid/g).length)).toEqual([1, 5]);
+  expect(pages).toEqual(pages.map(redrawn));
 });
 
 test('the word count reads the files named', async () => {
