@@ -1,5 +1,5 @@
 // Compares two one-executor workers on this machine with the process backend and with Spark, and measures what a task
-// costs each party. It needs Linux, nats-server, and for Spark micromamba and Java 17.
+// costs each process. It needs Linux, nats-server, and for Spark micromamba and Java 17.
 // Usage: node bench/cluster.mjs [--data FOLDER] [--runs 3]
 import { readFileSync } from 'node:fs';
 import { parseArgs } from 'node:util';
@@ -39,19 +39,19 @@ async function costOfATask({ url, server, workers }) {
   sc.on('executorAdded', ({ pid }) => executors.push(pid));
   const job = () => sc.range(0, TASKS, 1, TASKS).count();
   await job();
-  const parties = {
+  const processes = {
     driver: [process.pid],
     'NATS server': [server.child.pid],
     workers: workers.map(({ child }) => child.pid),
     executors,
   };
-  const read = () => Object.values(parties).map((pids) => pids.reduce((sum, pid) => sum + cpuMs(pid), 0));
+  const read = () => Object.values(processes).map((pids) => pids.reduce((sum, pid) => sum + cpuMs(pid), 0));
   const before = read();
   await job();
   const costs = read().map((ms, at) => `${Math.round((1000 * (ms - before[at])) / TASKS)} µs`);
   await sc.stop();
   console.log(`\nCPU time for each of ${TASKS} empty tasks:\n`);
-  for (const cells of [Object.keys(parties), costs.map(() => '---'), costs]) printRow(...cells);
+  for (const cells of [Object.keys(processes), costs.map(() => '---'), costs]) printRow(...cells);
 }
 
 const cluster = new TestCluster(process.env.NATS_SERVER || 'nats-server');

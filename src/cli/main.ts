@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+// The `stagelet` command. Each subcommand is declared here, and its code is loaded only when it runs.
 import { program } from 'commander';
 import { checkValue, isIntegerBetween } from '../check/index.ts';
 import { messageOf } from '../protocol/errors.ts';

@@ -1,22 +1,22 @@
 import { headers } from '@nats-io/transport-node';
 import type { Msg } from '@nats-io/transport-node';
 import { REQUEST_TIMEOUT_MS } from './connection.ts';
-import type { Connection, Patience } from './connection.ts';
+import type { Connection, RetryPolicy } from './connection.ts';
 import { SUBJECTS } from './contract.ts';
 import { Window } from './window.ts';
 
-/** Stands in a message for bytes that are too many for it. */
-export interface Ticket {
+/** Goes in a message in place of bytes that are too many for it, and says where to pull them from. */
+export interface BulkHandle {
   readonly ownerId: string;
   readonly id: string;
   readonly size: number;
 }
 
-/** More goes as a ticket, so that its reader sets the pace, and the server stores only small letters. */
+/** A larger payload goes as a handle, so that its reader sets the pace, and the server stores only small envelopes. */
 export const MAX_INLINE_BYTES = 32 * 1024;
-/** What a party has in flight each way, over all its transfers. Heartbeats wait behind it, so it must drain quickly. */
+/** What an endpoint has in flight each way, over all its transfers. Heartbeats wait behind it, so it must drain quickly. */
 const WINDOW_BYTES = 2 * 1024 * 1024;
-/** Less is not worth the round trip that tells when it has arrived. */
+/** A smaller reply skips the window, which costs a round trip to the server. */
 const MAX_UNPACED_BYTES = 4096;
 /** The chunks that one transfer asks for at once. */
 const LANES = 8;
@@ -24,12 +24,12 @@ const LANES = 8;
 const MAX_TURN_WAIT_MS = 500;
 const BUSY_HEADER = 'Stagelet-Busy';
 
-/** Without a range, it says that the reader is done. */
+/** A request without a range says that the reader is done. */
 type Request = [id: string, start?: number, end?: number];
 
 interface Offer {
   readonly bytes: Uint8Array;
-  /** Absent for one that is shared. */
+  /** Aborted when the offer's session ends. A shared offer has none. */
   readonly scope?: AbortSignal;
   readonly expiry?: NodeJS.Timeout;
 }
@@ -41,7 +41,7 @@ export class Bulk {
   readonly #offers = new Map<string, Offer>();
   readonly #sending = new Window(WINDOW_BYTES);
   /** A session's messages have a window of their own, so that they do not wait for all of a shuffle. */
-  readonly #receiving = { mail: new Window(WINDOW_BYTES), data: new Window(WINDOW_BYTES) };
+  readonly #receiving = { session: new Window(WINDOW_BYTES), data: new Window(WINDOW_BYTES) };
   #serial = 0;
 
   constructor(connection: Connection, ownerId: string) {
@@ -56,15 +56,15 @@ export class Bulk {
     });
   }
 
-  /** For one reader. The bytes are held until it is done, `sweep` finds their scope aborted, or it is silent for `keepMs`. */
-  offer(bytes: Uint8Array, scope: AbortSignal, keepMs?: number): Ticket {
+  /** Holds bytes for one reader, until it is done, `sweep` finds their scope aborted, or it is silent for `keepMs`. */
+  offer(bytes: Uint8Array, scope: AbortSignal, keepMs?: number): BulkHandle {
     const id = `#${this.#serial++}`;
     const expiry = keepMs === undefined ? undefined : setTimeout(() => this.withdraw(id), keepMs).unref();
     this.#offers.set(id, { bytes, scope, expiry });
     return { ownerId: this.#ownerId, id, size: bytes.length };
   }
 
-  /** For any number of readers, until withdrawn. */
+  /** Holds bytes for any number of readers, until withdrawn. */
   share(id: string, bytes: Uint8Array): void {
     this.#offers.set(id, { bytes });
   }
@@ -80,9 +80,9 @@ export class Bulk {
 
   /** Gives nothing if the owner has withdrawn the bytes. */
   async pull(
-    { ownerId, id, size }: Ticket,
-    kind: 'mail' | 'data',
-    patience: Patience,
+    { ownerId, id, size }: BulkHandle,
+    kind: 'session' | 'data',
+    retries: RetryPolicy,
   ): Promise<Uint8Array | undefined> {
     const connection = this.#connection;
     const subject = SUBJECTS.bulk(ownerId);
@@ -91,16 +91,17 @@ export class Bulk {
     let isWhole = true;
     const ask = (start: number, end: number): Promise<Msg> =>
       this.#receiving[kind].pass(end - start, () => {
-        patience.signal.throwIfAborted();
+        retries.signal.throwIfAborted();
         const request = JSON.stringify([id, start, end] satisfies Request);
         return connection.nats.request(subject, request, { timeout: REQUEST_TIMEOUT_MS });
       });
     const lane = async (): Promise<void> => {
       while (isWhole && next < size) {
         const start = next;
-        const end = (next = Math.min(size, start + connection.chunkBytes));
+        const end = Math.min(size, start + connection.chunkBytes);
+        next = end;
         let reply: Msg;
-        do reply = await connection.insist(() => ask(start, end), patience);
+        do reply = await connection.retry(() => ask(start, end), retries);
         while (reply.headers?.has(BUSY_HEADER));
         if (reply.data.length === end - start) bytes.set(reply.data, start);
         else isWhole = false;

@@ -28,7 +28,7 @@ export class ServerProblem extends Error {
   }
 }
 
-export interface Patience {
+export interface RetryPolicy {
   readonly signal: AbortSignal;
   /** How long to keep trying after the first failure, not counting the time for which the server is out of reach. Default: until aborted. */
   readonly limitMs?: number;
@@ -85,15 +85,15 @@ export class Connection extends EventEmitter<{ up: []; down: []; problem: [messa
     });
   }
 
-  /** For a request that is safe to repeat. */
-  async request(subject: string, data: Uint8Array, { signal, limitMs = Infinity }: Patience): Promise<Uint8Array> {
+  /** Repeats the request until it is answered, so it must be safe to repeat. */
+  async request(subject: string, data: Uint8Array, { signal, limitMs = Infinity }: RetryPolicy): Promise<Uint8Array> {
     const timeout = Math.max(1, Math.min(REQUEST_TIMEOUT_MS, limitMs / 2));
     const call = (): Promise<Msg> => this.nats.request(subject, data, { timeout });
-    return (await this.insist(call, { signal, limitMs: limitMs - timeout })).data;
+    return (await this.retry(call, { signal, limitMs: limitMs - timeout })).data;
   }
 
   /** Repeats a call until it succeeds. */
-  async insist<T>(call: () => Promise<T>, { signal, limitMs = Infinity }: Patience): Promise<T> {
+  async retry<T>(call: () => Promise<T>, { signal, limitMs = Infinity }: RetryPolicy): Promise<T> {
     for (let since: number | undefined; ; await sleep(RETRY_MS)) {
       signal.throwIfAborted();
       try {
@@ -109,8 +109,10 @@ export class Connection extends EventEmitter<{ up: []; down: []; problem: [messa
   async #watch(): Promise<void> {
     for await (const status of this.nats.status()) {
       // A server that turns us away does so again at every try.
-      if (status.type === 'error' && status.error.message !== this.complaint)
-        this.emit('problem', `The NATS server says: ${(this.complaint = status.error.message)}`);
+      if (status.type === 'error' && status.error.message !== this.complaint) {
+        this.complaint = status.error.message;
+        this.emit('problem', `The NATS server says: ${this.complaint}`);
+      }
       if (status.type !== (this.isUp ? 'disconnect' : 'reconnect')) continue;
       this.isUp = !this.isUp;
       if (this.isUp) this.complaint = undefined;

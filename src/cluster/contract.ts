@@ -1,19 +1,22 @@
 import type { ExecutorSetup } from '../protocol/backend.ts';
 import type { ToDriver, ToExecutor } from '../protocol/messages.ts';
 
-// What drivers and workers say to each other. Announcements and applications to join are JSON and keep their shape in
-// every version, so that two versions can tell that they differ. The rest passes only between equal versions.
+// This folder runs executors on other machines, with a NATS server between them. Start with the messages below, then read
+// session.ts, which delivers them. driver/backend.ts and worker/worker.ts are the two ends.
+//
+// Announcements and join requests are JSON and keep their shape in every version, so that two versions can tell that they
+// differ. The other messages pass only between equal versions.
 
 export const STREAM = 'STAGELET';
 
 export const SUBJECTS = {
-  /** Every worker, each second and when called. */
+  /** Each worker announces itself here every second, and whenever a driver publishes to `discover`. */
   announcements: 'stagelet.workers',
-  rollCall: 'stagelet.roll-call',
+  discover: 'stagelet.roll-call',
   join: (workerId: string): string => `stagelet.join.${workerId}`,
-  /** The only subjects that the stream keeps. A party is a worker or an application. */
-  mail: (partyId: string): string => `stagelet.mail.${partyId}`,
-  bulk: (partyId: string): string => `stagelet.bulk.${partyId}`,
+  /** The only subjects that the stream keeps. An endpoint is a worker or an application. */
+  queue: (endpointId: string): string => `stagelet.mail.${endpointId}`,
+  bulk: (endpointId: string): string => `stagelet.bulk.${endpointId}`,
   executor: (appId: string, executorId: string): string => `stagelet.executor.${appId}.${executorId}`,
 };
 
@@ -42,22 +45,20 @@ export interface Allowance {
   readonly memoryBytes: number;
 }
 
-/** A refusal follows the worker's name in a sentence. */
+/** A refusal is worded to follow the worker's name in a sentence, as in `is shutting down`. */
 export type JoinReply = Allowance | { readonly refusal: string };
 
 /** A large blob goes to a worker once, however many of its executors need it. */
 export type Relayed = ToExecutor | { type: 'pullBlob'; blobId: string; size: number };
 
 export type ToWorker =
-  /** The first message. Its answer shows that mail gets through both ways. */
-  | { type: 'hello' }
   | { type: 'start'; setup: ExecutorSetup }
   | { type: 'relay'; executorId: string; messages: readonly Relayed[] }
   | { type: 'kill'; executorId: string }
   /** Asks whether the executor is frozen. */
   | { type: 'probe'; executorId: string }
   | Echo
-  /** An executor of any worker. Nobody need wait for its data any longer. */
+  /** An executor of any worker has gone, so requests for its data can fail at once. */
   | { type: 'lost'; executorId: string };
 
 export type FromWorker =
@@ -68,11 +69,7 @@ export type FromWorker =
   | Echo
   | { type: 'leaving' };
 
-/** The worker sends it back, once it has passed on all that came before. */
+/** The worker sends it back once it has passed on all that came before. The first shows that the session works both ways. */
 interface Echo {
   readonly type: 'echo';
-}
-
-export interface Welcome {
-  readonly type: 'welcome';
 }

@@ -2,16 +2,16 @@ import { deserialize } from 'node:v8';
 import { serialize } from '../ports/serialization.ts';
 import { messageOf } from '../protocol/errors.ts';
 import { MAX_INLINE_BYTES } from './bulk.ts';
-import type { Bulk, Ticket } from './bulk.ts';
-import type { Patience } from './connection.ts';
-import type { Mailbox } from './mailbox.ts';
+import type { Bulk, BulkHandle } from './bulk.ts';
+import type { RetryPolicy } from './connection.ts';
+import type { DurableQueue } from './durable-queue.ts';
 
 const MAX_HEARTBEAT_MS = 1000;
-const FAREWELL_MS = 1000;
+const CLOSE_TIMEOUT_MS = 1000;
 
-/** One without a body is a heartbeat. A farewell says why its sender has ended the session. */
-export type Letter =
-  { sessionId: string; serial: number; body?: Uint8Array | Ticket } | { sessionId: string; farewell: string };
+/** Carries a batch of messages, or none as a heartbeat. A session's last envelope says why its sender closed it. */
+export type Envelope =
+  { sessionId: string; serial: number; body?: Uint8Array | BulkHandle } | { sessionId: string; closeReason: string };
 
 export interface SessionTerms {
   readonly sessionId: string;
@@ -31,7 +31,7 @@ export class Session<Outgoing, Incoming> {
   readonly terms: SessionTerms;
   /** How long nothing has come, counted only while the server is in reach. */
   silentMs = 0;
-  readonly #mailbox: Mailbox;
+  readonly #durableQueue: DurableQueue;
   readonly #bulk: Bulk;
   readonly #ending = new AbortController();
   #listener: SessionListener<Incoming> | undefined;
@@ -43,9 +43,9 @@ export class Session<Outgoing, Incoming> {
   #sent = 0;
   #received = 0;
 
-  constructor(terms: SessionTerms, mailbox: Mailbox, bulk: Bulk) {
+  constructor(terms: SessionTerms, durableQueue: DurableQueue, bulk: Bulk) {
     this.terms = terms;
-    this.#mailbox = mailbox;
+    this.#durableQueue = durableQueue;
     this.#bulk = bulk;
   }
 
@@ -55,7 +55,7 @@ export class Session<Outgoing, Incoming> {
   }
 
   /** For a request that should outlast any gap that the session does. */
-  get patience(): Patience {
+  get retries(): RetryPolicy {
     return { signal: this.signal, limitMs: 2 * this.terms.timeoutMs };
   }
 
@@ -71,7 +71,7 @@ export class Session<Outgoing, Incoming> {
     void this.#pump();
   }
 
-  /** Heartbeats go by mail too, so that one check covers a dead peer, a stuck consumer and a lost last letter. */
+  /** Heartbeats go through the stream too, so one check covers a dead peer, a stuck consumer and a lost envelope. */
   tick(elapsedMs: number): void {
     if (!this.#listener) return;
     this.silentMs += elapsedMs;
@@ -79,12 +79,13 @@ export class Session<Outgoing, Incoming> {
     if (this.#idleMs >= Math.min(MAX_HEARTBEAT_MS, this.terms.timeoutMs / 4)) void this.#pump();
   }
 
-  receive(letter: Letter): void {
-    if ('farewell' in letter) return this.#end(letter.farewell);
-    if (letter.serial < this.#received) return;
-    if (letter.serial > this.#received++) return void this.close('the NATS server lost messages');
+  receive(envelope: Envelope): void {
+    if ('closeReason' in envelope) return this.#end(envelope.closeReason);
+    if (envelope.serial < this.#received) return;
+    if (envelope.serial > this.#received) return void this.close('the NATS server lost messages');
+    this.#received++;
     this.silentMs = 0;
-    const { body } = letter;
+    const { body } = envelope;
     if (body) this.#reading = this.#reading.then(() => this.#read(body)).catch(this.#fail);
   }
 
@@ -93,19 +94,19 @@ export class Session<Outgoing, Incoming> {
     if (this.signal.aborted) return;
     this.#end(why);
     const { sessionId, peerId } = this.terms;
-    const farewell = serialize({ sessionId, farewell: why } satisfies Letter);
-    // A peer that gets no farewell finds out by the silence.
-    await this.#mailbox.send(peerId, farewell, { signal: AbortSignal.timeout(FAREWELL_MS) }).catch(() => {});
+    const last = serialize({ sessionId, closeReason: why } satisfies Envelope);
+    // A peer that does not get this finds out by the silence.
+    await this.#durableQueue.send(peerId, last, { signal: AbortSignal.timeout(CLOSE_TIMEOUT_MS) }).catch(() => {});
   }
 
-  async #read(body: Uint8Array | Ticket): Promise<void> {
+  async #read(body: Uint8Array | BulkHandle): Promise<void> {
     const { signal } = this;
-    const bytes = body instanceof Uint8Array ? body : await this.#bulk.pull(body, 'mail', this.patience);
+    const bytes = body instanceof Uint8Array ? body : await this.#bulk.pull(body, 'session', this.retries);
     if (!bytes) throw new Error('its sender has ended the session');
     if (!signal.aborted) await this.#listener!.onMessages(deserialize(bytes) as Incoming[]);
   }
 
-  /** One letter is in flight at a time, which keeps the order through retries, and makes batches grow with the load. */
+  /** One envelope is in flight at a time, which keeps the order through retries, and makes batches grow with the load. */
   async #pump(): Promise<void> {
     if (this.#isSending) return;
     this.#isSending = true;
@@ -116,8 +117,8 @@ export class Session<Outgoing, Incoming> {
         this.#idleMs = 0;
         const bytes = this.#queue.length > 0 ? serialize(this.#queue.splice(0)) : undefined;
         const body = bytes && bytes.length > MAX_INLINE_BYTES ? this.#bulk.offer(bytes, this.signal) : bytes;
-        const letter = serialize({ sessionId, serial: this.#sent++, body } satisfies Letter);
-        await this.#mailbox.send(peerId, letter, { signal: this.signal });
+        const envelope = serialize({ sessionId, serial: this.#sent++, body } satisfies Envelope);
+        await this.#durableQueue.send(peerId, envelope, { signal: this.signal });
       } while (this.#queue.length > 0);
     } catch (error) {
       this.#fail(error);

@@ -22,7 +22,8 @@ export class Window {
   }
 
   #admit(): void {
-    for (let next; (next = this.#waiting[0]); this.#waiting.shift()) {
+    for (; this.#waiting.length > 0; this.#waiting.shift()) {
+      const next = this.#waiting[0]!;
       if (this.#usedBytes > 0 && this.#usedBytes + next.bytes > this.#limitBytes) return;
       this.#usedBytes += next.bytes;
       next.begin();

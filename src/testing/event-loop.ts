@@ -19,7 +19,7 @@ interface PendingEvent {
 
 interface Timer {
   readonly time: number;
-  /** An alarm has none: it is the simulator's own, and rings on time whatever the order. */
+  /** The simulator's own timers have no lane, and fire on time whatever the schedule's order. */
   readonly lane: Lane | undefined;
   run: (() => void) | undefined;
 }
@@ -132,7 +132,7 @@ export class EventLoop {
   }
 
   /** Waits in real time for something outside the simulation to call in. Says whether it did. */
-  async nap(ms: number): Promise<boolean> {
+  async sleep(ms: number): Promise<boolean> {
     const woken = await new Promise<boolean>((resolve) => {
       const timer = setTimeout(resolve, ms, false);
       this.#wake = () => {

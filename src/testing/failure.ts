@@ -25,7 +25,7 @@ type Entry = { readonly time: number } & (
 const MAX_STORY_LINES = 60;
 
 /** What every actor did and which faults happened. Unlike the trace, it has the last steps of an executor that died. */
-export class Chronicle {
+export class RunHistory {
   readonly #entries: Entry[] = [];
   /** The task of each attempt. */
   readonly #tasks = new Map<string, string>();
@@ -59,7 +59,7 @@ export class Chronicle {
   }
 }
 
-export function epilogue(schedule: Schedule, story: string, hasOptions: boolean): string {
+export function storyAndReplay(schedule: Schedule, story: string, hasOptions: boolean): string {
   const replay = `await simulate(${JSON.stringify(schedule)}, program${hasOptions ? ', options' : ''});`;
   return `${story && `\n\nStory:\n${story}`}\n\nReplay:\n  ${replay}\n`;
 }

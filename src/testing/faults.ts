@@ -8,20 +8,20 @@ import { isWithin } from '../ports/paths.ts';
 import type { ToDriver, ToExecutor } from '../protocol/messages.ts';
 import type { Settings } from '../protocol/settings.ts';
 import type { AttemptRecord } from '../scheduler/tasks/attempts.ts';
-import type { Cluster, Host } from './cluster.ts';
+import type { SimulatedBackend, ExecutorProcess } from './backend.ts';
 import type { Lane } from './event-loop.ts';
 import { diskError } from './memory-disk.ts';
 import type { DiskWatcher } from './memory-disk.ts';
-import type { World } from './place.ts';
+import type { World } from './process.ts';
 import type { Fault, FileKind } from './schedule.ts';
 
 type FaultOf<Kind> = Fault & { kind: Kind };
 
-export interface FaultsHost {
+export interface SimulatedRun {
   readonly world: World;
   readonly settings: Settings;
   readonly context: Context;
-  readonly cluster: Cluster;
+  readonly backend: SimulatedBackend;
   /** Records a fault that has happened, and the attempt that it happened to. */
   note(text: string, attemptId?: string): void;
 }
@@ -33,21 +33,21 @@ const FILE_NAMES = { any: /^/, cache: /^rdd_/, shuffle: /^shuffle/ };
 
 /** Makes a schedule's faults happen, each at most once. */
 export class Faults implements DiskWatcher {
-  readonly #host: FaultsHost;
+  readonly #run: SimulatedRun;
   #faults: readonly Fault[];
   #launches = 0;
-  readonly #alarms: Cancel[] = [];
-  /** Those that wait for an operation to fail. */
+  readonly #timers: Cancel[] = [];
+  /** Faults that are due, and wait for an operation that they can fail. */
   #armed: Fault[] = [];
   /** By attempt, the calls that it may make before it throws. */
   readonly #throwing = new Map<string, number>();
   /** Requests whose replies become failures, by executor and request id. */
-  readonly #doomed = new Set<string>();
+  readonly #toFail = new Set<string>();
   #badWorker: { readonly workerId: string; readonly how: FaultOf<'badWorker'>['how'] } | undefined;
   readonly #zombies = new Set<{ readonly stageId: number; readonly lane: Lane; readonly ms: number }>();
 
-  constructor(host: FaultsHost, faults: readonly Fault[]) {
-    this.#host = host;
+  constructor(run: SimulatedRun, faults: readonly Fault[]) {
+    this.#run = run;
     this.#faults = faults;
   }
 
@@ -57,8 +57,8 @@ export class Faults implements DiskWatcher {
     this.#throwing.clear();
     this.#badWorker = undefined;
     // The engine replaces a frozen executor only while the program waits, so one may still be there.
-    for (const host of this.#host.cluster.hosts.values()) if (host.isSuspended) host.die('was frozen to the end');
-    for (const cancel of this.#alarms) cancel();
+    for (const host of this.#run.backend.hosts.values()) if (host.isSuspended) host.die('was frozen to the end');
+    for (const cancel of this.#timers) cancel();
   }
 
   onLaunch(attempt: AttemptRecord): void {
@@ -68,14 +68,14 @@ export class Faults implements DiskWatcher {
     this.#faults = this.#faults.filter((fault) => !due.includes(fault));
     for (const fault of due) {
       if (fault.kind === 'throw') this.#throwing.set(attempt.attemptId, fault.after);
-      else this.#alarms.push(this.#host.world.loop.after(fault.after, undefined, () => this.#strike(fault, attempt)));
+      else this.#timers.push(this.#run.world.loop.after(fault.after, undefined, () => this.#inject(fault, attempt)));
     }
   }
 
   onStageStart(stageId: number): void {
     for (const zombie of this.#zombies) {
       if (zombie.stageId !== stageId) continue;
-      zombie.lane.pausedUntil = Math.min(zombie.lane.pausedUntil, this.#host.world.loop.now + zombie.ms);
+      zombie.lane.pausedUntil = Math.min(zombie.lane.pausedUntil, this.#run.world.loop.now + zombie.ms);
       this.#zombies.delete(zombie);
     }
   }
@@ -92,13 +92,14 @@ export class Faults implements DiskWatcher {
     if (calls === undefined) return code;
     const fail = (when: string): void => {
       if (!this.#throwing.delete(attemptId)) return;
-      this.#host.note(`Attempt ${attemptId} throws ${when}.`, attemptId);
+      this.#run.note(`Attempt ${attemptId} throws ${when}.`, attemptId);
       throw new Error('The simulator made this attempt throw.');
     };
     if (calls === 0) fail('before its body starts');
     context.onCompletion(() => fail('after its body has ended'));
     const apply: ProxyHandler<() => unknown>['apply'] = (fn, self, args) => {
-      if (--calls! === 0) fail("at a call of one of the program's functions");
+      calls!--;
+      if (calls === 0) fail("at a call of one of the program's functions");
       return Reflect.apply(fn, self, args);
     };
     const trap =
@@ -113,26 +114,26 @@ export class Faults implements DiskWatcher {
     return { ...code, nodes, closures: trapAll(code.closures) };
   }
 
-  onSent({ place }: Host, message: ToDriver): void {
+  onSent({ process }: ExecutorProcess, message: ToDriver): void {
     if (message.type !== 'request' || message.method !== 'askPeer' || !this.#disarm('failFetch')) return;
-    this.#doomed.add(`${place.name} ${message.requestId}`);
-    this.#host.note(`A request from executor ${place.name} to a peer fails.`);
+    this.#toFail.add(`${process.name} ${message.requestId}`);
+    this.#run.note(`A request from executor ${process.name} to a peer fails.`);
   }
 
-  onArriving({ place }: Host, message: ToExecutor): ToExecutor {
-    if (message.type !== 'reply' || !this.#doomed.delete(`${place.name} ${message.requestId}`)) return message;
+  onArriving({ process }: ExecutorProcess, message: ToExecutor): ToExecutor {
+    if (message.type !== 'reply' || !this.#toFail.delete(`${process.name} ${message.requestId}`)) return message;
     return { type: 'reply', requestId: message.requestId, failure: 'The simulator made this request fail.' };
   }
 
   beforeRead(path: string): void {
     if (this.#defectAt(path) !== 'badReads' && !this.#disarm('failRead', path)) return;
-    this.#host.note(`A read of ${basename(path)} fails.`, currentAmbient()?.context.attemptId);
+    this.#run.note(`A read of ${basename(path)} fails.`, currentAmbient()?.context.attemptId);
     throw diskError('EIO', 'i/o error', path);
   }
 
   beforeWrite(path: string): void {
     if (this.#defectAt(path) !== 'fullDisk' && !this.#disarm('failWrite', path)) return;
-    this.#host.note(`A write to ${basename(path)} fails.`, currentAmbient()?.context.attemptId);
+    this.#run.note(`A write to ${basename(path)} fails.`, currentAmbient()?.context.attemptId);
     throw diskError('ENOSPC', 'no space left on device', path);
   }
 
@@ -141,9 +142,9 @@ export class Faults implements DiskWatcher {
     if (fault) this.#damage(fault, path);
   }
 
-  #strike(fault: Fault, { attemptId, executor: { executorId }, task }: AttemptRecord): void {
-    const { world, context, cluster, note } = this.#host;
-    const host = cluster.hosts.get(executorId)!;
+  #inject(fault: Fault, { attemptId, executor: { executorId }, task }: AttemptRecord): void {
+    const { world, context, backend, note } = this.#run;
+    const host = backend.hosts.get(executorId)!;
     if (fault.kind === 'kill') {
       if (!context.killAttempt(attemptId, { reason: 'the simulator killed it', interrupt: fault.interrupt })) return;
       note(
@@ -152,31 +153,26 @@ export class Faults implements DiskWatcher {
       );
       if (fault.after === 0) world.loop.after(0, undefined, () => host.hurryKill(attemptId));
     } else if (fault.kind === 'crash') {
-      if (host.isLocal || host.place.frozen) return;
+      if (host.isLocal || host.process.frozen) return;
       note(`Executor ${executorId} crashes${fault.cut ? ', and its last messages are lost' : ''}.`, attemptId);
       host.die('was crashed by the simulator', fault.cut);
     } else if (fault.kind === 'freeze') {
-      if (host.isLocal || host.place.frozen) return;
+      if (host.isLocal || host.process.frozen) return;
       note(`Executor ${executorId} freezes.`, attemptId);
       host.suspend();
     } else if (fault.kind === 'badWorker') {
       const { workerId } = host.worker ?? {};
-      const hasOther = cluster.alive.some(({ worker }) => worker && worker.workerId !== workerId);
+      const hasOther = backend.alive.some(({ worker }) => worker && worker.workerId !== workerId);
       if (workerId === undefined || !hasOther || this.#badWorker) return;
       this.#badWorker = { workerId, how: fault.how };
       note(`Worker ${workerId} has the defect '${fault.how}' from now on.`, attemptId);
     } else if (fault.kind === 'slow') {
-      const [lane, subject] = (
-        {
-          attempt: [host.place.laneOf(attemptId), `Attempt ${attemptId} stands`],
-          toDriver: [host.toDriver, `Messages from executor ${executorId} stand`],
-          toExecutor: [host.toExecutor, `Messages to executor ${executorId} stand`],
-        } as const
-      )[fault.what];
-      note(`${subject} still for ${fault.ms} ms.`, attemptId);
-      world.loop.pause(lane, fault.ms);
+      const { what, ms } = fault;
+      const messages = `Messages ${what === 'toDriver' ? 'from' : 'to'} executor ${executorId} stand`;
+      note(`${what === 'attempt' ? `Attempt ${attemptId} stands` : messages} still for ${ms} ms.`, attemptId);
+      world.loop.pause(what === 'attempt' ? host.process.laneOf(attemptId) : host[what], ms);
     } else if (fault.kind === 'zombie') {
-      const lane = host.place.laneOf(attemptId);
+      const lane = host.process.laneOf(attemptId);
       note(`Attempt ${attemptId} stands still until its stage starts again.`, attemptId);
       world.loop.pause(lane, MAX_ZOMBIE_MS);
       this.#zombies.add({ stageId: task.set.event.stageId, lane, ms: fault.ms });
@@ -189,7 +185,7 @@ export class Faults implements DiskWatcher {
   }
 
   #defectOf(executorId: string): FaultOf<'badWorker'>['how'] | undefined {
-    const worker = this.#host.cluster.hosts.get(executorId)?.worker;
+    const worker = this.#run.backend.hosts.get(executorId)?.worker;
     return worker?.workerId === this.#badWorker?.workerId ? this.#badWorker?.how : undefined;
   }
 
@@ -199,7 +195,7 @@ export class Faults implements DiskWatcher {
   }
 
   #damage({ how, index }: FaultOf<'damage'>, path: string): void {
-    const { files } = this.#host.world.disk;
+    const { files } = this.#run.world.disk;
     const file = files.get(path);
     if (!file) return;
     const position = Math.floor((file.bytes.length * ((index * 7) % 16)) / 16);
@@ -207,7 +203,7 @@ export class Faults implements DiskWatcher {
     else if (how === 'truncate') file.bytes = file.bytes.subarray(0, position);
     else file.bytes[position]! ^= 0x10;
     const done = { delete: 'deleted', truncate: 'cut short', corrupt: 'corrupted' }[how];
-    this.#host.note(`The file ${basename(path)} is ${done}.`);
+    this.#run.note(`The file ${basename(path)} is ${done}.`);
   }
 
   #disarm<Kind extends Fault['kind']>(kind: Kind, path?: string): FaultOf<Kind> | undefined {
@@ -218,7 +214,7 @@ export class Faults implements DiskWatcher {
   }
 
   #is(kind: FileKind, path: string): boolean {
-    const { scratchDir, checkpointDir } = this.#host.settings;
+    const { scratchDir, checkpointDir } = this.#run.settings;
     if (kind === 'checkpoint') return isWithin(path, checkpointDir!);
     return isWithin(path, scratchDir) && FILE_NAMES[kind].test(basename(path));
   }

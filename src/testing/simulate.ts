@@ -6,7 +6,7 @@ import { checkContextOptions, settingsOf } from '../context/options.ts';
 import type { ContextOptions } from '../context/options.ts';
 import { loadSink, loadSource } from '../io/index.ts';
 import { isError, messageOf } from '../protocol/errors.ts';
-import { epilogue, lastStories, SimulationError } from './failure.ts';
+import { storyAndReplay, lastStories, SimulationError } from './failure.ts';
 import { checkSchedule, tuningOf } from './schedule.ts';
 import type { Schedule } from './schedule.ts';
 import { Simulator } from './simulator.ts';
@@ -89,18 +89,18 @@ export async function simulate<Result>(
   const simulator = new Simulator(schedule, settings, { patience, maxSteps }, inspect);
   const ending = await simulator.run(program);
 
-  const { violation, chronicle, lines, world, warnings } = simulator;
+  const { violation, history, lines, world, warnings } = simulator;
   const hasOptions = Object.keys(options).length > 0;
   lastStories.delete(schedule);
   if (violation) {
     const failed = ending && 'error' in ending ? ending : undefined;
     const { problem, subjects, cause = failed?.error } = violation;
     const earlier = failed ? `\nBefore that, the program failed: ${messageOf(failed.error)}` : '';
-    const message = problem + earlier + epilogue(schedule, chronicle.tell(subjects), hasOptions);
+    const message = problem + earlier + storyAndReplay(schedule, history.tell(subjects), hasOptions);
     throw withTrace(new SimulationError(message, cause === undefined ? {} : { cause }), lines, false);
   }
-  const story = chronicle.tell(chronicle.troubled, (machineId) => machineId === 'task');
-  lastStories.set(schedule, epilogue(schedule, story, hasOptions));
+  const story = history.tell(history.troubled, (machineId) => machineId === 'task');
+  lastStories.set(schedule, storyAndReplay(schedule, story, hasOptions));
   if ('error' in ending!) {
     const { error } = ending;
     throw isError(error) && Object.isExtensible(error) && !('trace' in error) ? withTrace(error, lines, false) : error;

@@ -9,15 +9,15 @@ import { ActorChecks } from './checks/actors.ts';
 import { deadlockAmong, isWaitingInside } from './checks/deadlock.ts';
 import { checkAtRest, checkHealthAtRest, checkMemory } from './checks/resources.ts';
 import { SchedulingChecks } from './checks/scheduling.ts';
-import { Cluster } from './cluster.ts';
-import type { ClusterWatcher } from './cluster.ts';
+import { SimulatedBackend } from './backend.ts';
+import type { BackendWatcher } from './backend.ts';
 import { EventLoop } from './event-loop.ts';
-import { Chronicle } from './failure.ts';
+import { RunHistory } from './failure.ts';
 import type { Report, Violation } from './failure.ts';
 import { Faults } from './faults.ts';
 import { MemoryDisk } from './memory-disk.ts';
-import { Place, seededChance } from './place.ts';
-import type { World } from './place.ts';
+import { SimulatedProcess, seededChance } from './process.ts';
+import type { World } from './process.ts';
 import type { Schedule } from './schedule.ts';
 
 export interface Limits {
@@ -37,36 +37,36 @@ export class Simulator {
   readonly lines: LogLine[] = [];
   /** Kept out of the trace, since some are given only once in a process. */
   readonly warnings: string[] = [];
-  readonly chronicle = new Chronicle();
+  readonly history = new RunHistory();
   readonly world: World;
   /** The first thing that went wrong. The run ends with the step in which it did. */
   violation: Violation | undefined;
   readonly #settings: Settings;
   readonly #limits: Limits;
-  readonly #driver: Place;
-  readonly #cluster: Cluster;
+  readonly #driver: SimulatedProcess;
+  readonly #backend: SimulatedBackend;
   readonly #context: Context;
   readonly #faults: Faults;
   readonly #actors: ActorChecks;
   readonly #scheduling: SchedulingChecks;
   /** Attempts that are waiting for something real, and have been given their brief time. */
-  readonly #away = new Set<string>();
+  readonly #inRealWait = new Set<string>();
 
   constructor(schedule: Schedule, settings: Settings, limits: Limits, inspect?: (event: InspectionEvent) => void) {
     this.#settings = settings;
     this.#limits = limits;
     const loop = new EventLoop(schedule.order);
-    const world: World = (this.world = {
+    const world: World = {
       loop,
       disk: new MemoryDisk(this.#report),
       chance: seededChance(schedule.seed),
       warn: (message) => void this.warnings.push(message),
-      inspect: (place, event) => {
-        if (place.frozen || event.type === '@xstate.action') return;
-        this.#actors.inspect(place, event);
+      inspect: (process, event) => {
+        if (process.frozen || event.type === '@xstate.action') return;
+        this.#actors.inspect(process, event);
         if (event.type === '@xstate.snapshot') {
           const [{ id }, { value }] = [event.actorRef as AnyActorRef, event.snapshot as AnyMachineSnapshot];
-          this.chronicle.add({ time: loop.now, actorId: id, event: event.event.type, state: value });
+          this.history.add({ time: loop.now, actorId: id, event: event.event.type, state: value });
         }
         try {
           inspect?.(event);
@@ -74,17 +74,20 @@ export class Simulator {
           this.violation ??= { problem: `The function 'inspect' threw: ${messageOf(cause)}`, subjects: [], cause };
         }
       },
-    });
-    this.#driver = new Place('the driver', world);
-    const cluster = (this.#cluster = new Cluster(world, this.#clusterWatcher(), schedule.workers));
+    };
+    this.world = world;
+    this.#driver = new SimulatedProcess('the driver', world);
+    const backend = new SimulatedBackend(world, this.#backendWatcher(), schedule.workers);
+    this.#backend = backend;
     this.#actors = new ActorChecks(
-      ({ name }, blockId) => cluster.hosts.get(name)!.executor.services.blocks.store.blocks.get(blockId),
+      ({ name }, blockId) => backend.hosts.get(name)!.executor.services.blocks.store.blocks.get(blockId),
       this.#report,
     );
     this.#scheduling = new SchedulingChecks(() => Context.schedulerOf(context), this.#report);
     const record = (line: LogLine): void => this.#record(line);
-    const context = (this.#context = new Context({ settings, ports: this.#driver.ports, backend: cluster, record }));
-    this.#faults = new Faults({ world, settings, context, cluster, note: this.#note }, schedule.faults);
+    const context = new Context({ settings, ports: this.#driver.ports, backend, record });
+    this.#context = context;
+    this.#faults = new Faults({ world, settings, context, backend, note: this.#note }, schedule.faults);
     world.disk.watcher = this.#faults;
   }
 
@@ -105,13 +108,10 @@ export class Simulator {
       await this.#runUntil('Stopping the context', () => !loop.isBusy);
       this.#checkStopped();
     } catch (cause) {
-      this.violation ??= {
-        problem: `The engine threw: ${messageOf(cause)}`,
-        subjects: this.#scheduling.running,
-        cause,
-      };
+      const problem = `The engine threw: ${messageOf(cause)}`;
+      this.violation ??= { problem, subjects: this.#scheduling.running, cause };
     }
-    for (const { place } of this.#cluster.alive) place.freeze();
+    for (const { process } of this.#backend.alive) process.freeze();
     this.#driver.freeze();
     return ending;
   }
@@ -132,10 +132,11 @@ export class Simulator {
   async #runUntil(what: string, isDone: () => boolean): Promise<void> {
     const { loop } = this.world;
     const { patience, maxSteps } = this.#limits;
+    const { activeJobs } = this.#scheduling;
     let [waitedMs, posts] = [0, loop.posts];
     await loop.drain();
     while (!this.violation && !isDone()) {
-      if (patience > 0 && this.#hasNewAbsentee() && (await loop.nap(Math.min(patience, BRIEF_REAL_MS)))) continue;
+      if (patience > 0 && this.#noteRealWaits() && (await loop.sleep(Math.min(patience, BRIEF_REAL_MS)))) continue;
       if (posts !== loop.posts) [waitedMs, posts] = [0, loop.posts];
       const step = loop.steps < maxSteps && loop.step();
       if (step) {
@@ -147,11 +148,12 @@ export class Simulator {
       if (step === false) {
         const heading = `${what} is not done after ${maxSteps} steps. If it is merely large, raise 'maxSteps'.`;
         this.violation = deadlockAmong(this.#actors.live, heading);
-      } else if (!loop.isBusy && waitedMs < patience && this.#mayWakeFromOutside()) {
+      } else if (!loop.isBusy && waitedMs < patience && (this.#inRealWait.size > 0 || activeJobs.size === 0)) {
         // The clock must not run ahead of real work, or every timeout would strike it.
         const ms = Math.min(nextTime - loop.now, patience - waitedMs);
-        if (await loop.nap(ms)) waitedMs = 0;
-        else if ((waitedMs += ms) < patience) loop.now = nextTime;
+        const wasWoken = await loop.sleep(ms);
+        waitedMs = wasWoken ? 0 : waitedMs + ms;
+        if (!wasWoken && waitedMs < patience) loop.now = nextTime;
       } else if (nextTime === Infinity || loop.idleTimers > MAX_IDLE_TIMERS) {
         const advice =
           waitedMs > 0 ? ` If it waits for real work that takes over ${patience} ms, raise 'patience'.` : '';
@@ -160,29 +162,25 @@ export class Simulator {
     }
   }
 
-  /** Whether an attempt has just begun to wait for something that is no part of the simulation. */
-  #hasNewAbsentee(): boolean {
-    let found = false;
+  /** Notes which attempts wait for something outside the simulation. Says whether one has just begun to. */
+  #noteRealWaits(): boolean {
+    const known = new Set(this.#inRealWait);
     for (const watched of this.#actors.live) {
-      const { machineId, subject, place, actor } = watched;
+      const { machineId, subject, process, actor } = watched;
       if (machineId !== 'taskAttempt') continue;
       const isLive = (actor.getSnapshot() as AnyMachineSnapshot).hasTag('live');
-      if (!isLive || place.laneOf(subject).pending > 0 || isWaitingInside(watched)) this.#away.delete(subject);
-      else if (this.#away.size < this.#away.add(subject).size) found = true;
+      if (!isLive || process.laneOf(subject).pending > 0 || isWaitingInside(watched)) this.#inRealWait.delete(subject);
+      else this.#inRealWait.add(subject);
     }
-    return found;
-  }
-
-  #mayWakeFromOutside(): boolean {
-    return this.#away.size > 0 || this.#scheduling.activeJobs.size === 0;
+    return [...this.#inRealWait].some((attemptId) => !known.has(attemptId));
   }
 
   #afterStep(): void {
     this.#actors.afterStep(this.#settings.slots);
     this.#scheduling.afterStep();
-    for (const host of this.#cluster.hosts.values()) {
-      if (!host.place.frozen) checkMemory(host, this.#hasEnded, this.#report);
-      else for (const attemptId of host.executor.attempts.keys()) this.#away.delete(attemptId);
+    for (const host of this.#backend.hosts.values()) {
+      if (!host.process.frozen) checkMemory(host, this.#hasEnded, this.#report);
+      else for (const attemptId of host.executor.attempts.keys()) this.#inRealWait.delete(attemptId);
     }
   }
 
@@ -194,21 +192,21 @@ export class Simulator {
     const isAtRest = (): boolean =>
       !this.world.loop.isBusy && activeJobs.size === 0 && this.#scheduling.running.length === 0;
     await this.#runUntil('A job that the program left running', isAtRest);
-    for (const { actor, machineId, subject, ledger } of this.#actors.live) {
-      const [holder] = ledger?.holders ?? [];
+    for (const { actor, machineId, subject, checker } of this.#actors.live) {
+      const [holder] = checker?.holders ?? [];
       if (machineId === 'workerHealth') checkHealthAtRest(actor, this.#report);
       else if (machineId !== 'blockInfo') this.#report(`${actor.id} lives on after every job has ended.`, subject);
       else if (holder)
         this.#report(`Block ${subject} is still locked by ${holder} after every job has ended.`, subject);
     }
-    for (const host of this.#cluster.alive) checkAtRest(host, advertised, this.#report);
+    for (const host of this.#backend.alive) checkAtRest(host, advertised, this.#report);
   }
 
   #checkNothingIsStored(): void {
     const when = 'after every RDD has been dropped';
-    for (const { subject, place, machineId } of this.#actors.live) {
+    for (const { subject, process, machineId } of this.#actors.live) {
       if (machineId === 'blockInfo')
-        this.#report(`Block ${subject} remains on executor ${place.name} ${when}.`, subject);
+        this.#report(`Block ${subject} remains on executor ${process.name} ${when}.`, subject);
     }
     for (const path of this.world.disk.files.keys()) {
       if (isWithin(path, this.#settings.scratchDir)) this.#report(`The file ${path} remains ${when}.`);
@@ -217,11 +215,11 @@ export class Simulator {
 
   #checkStopped(): void {
     const when = 'after the context has stopped';
-    for (const { place } of this.#cluster.alive) this.#report(`Executor ${place.name} is running ${when}.`);
-    for (const path of this.#cluster.temporaryPaths)
+    for (const { process } of this.#backend.alive) this.#report(`Executor ${process.name} is running ${when}.`);
+    for (const path of this.#backend.temporaryPaths)
       if (this.world.disk.has(path)) this.#report(`${path} remains ${when}.`);
     for (const { path } of this.#driver.handles) this.#report(`The file ${path} is open ${when}.`);
-    if (this.#driver.keepAlives > 0) this.#report(`The driver keeps its process alive ${when}.`);
+    if (this.#driver.keepAlives.size > 0) this.#report(`The driver keeps its process alive ${when}.`);
   }
 
   #record(line: LogLine): void {
@@ -230,8 +228,8 @@ export class Simulator {
     if (line.type === 'stageStart') this.#faults.onStageStart(line.stageId);
     else if (line.type === 'message' && line.actorId.startsWith('task:')) this.#onTaskEvent(line.event as TaskEvent);
     else if (line.type === 'attemptEnd') {
-      this.#away.delete(line.attemptId);
-      if (line.outcome !== 'succeeded') this.chronicle.troubled.add(line.attemptId);
+      this.#inRealWait.delete(line.attemptId);
+      if (line.outcome !== 'succeeded') this.history.troubled.add(line.attemptId);
     }
   }
 
@@ -240,20 +238,20 @@ export class Simulator {
     if (event.type !== 'launch' && event.type !== 'sendAhead') return;
     const record = Context.schedulerOf(this.#context).attempts.running.get(event.attemptId)!;
     this.#scheduling.onLaunch(record, event.type === 'sendAhead');
-    this.chronicle.link(record.attemptId, record.task.taskId);
+    this.history.link(record.attemptId, record.task.taskId);
     this.#faults.onLaunch(record);
   }
 
-  #clusterWatcher(): ClusterWatcher {
+  #backendWatcher(): BackendWatcher {
     return {
       onSent: (host, message) => {
         if (message.type === 'started') this.#actors.historyOf(message.attemptId).onStarted();
         if (message.type === 'returned') this.#actors.historyOf(message.attemptId).onReported();
         if (message.type === 'ended') this.#actors.historyOf(message.report.attemptId).onReported();
-        this.#scheduling.onSent(host.place.name, message);
+        this.#scheduling.onSent(host.process.name, message);
         this.#faults.onSent(host, message);
       },
-      onSending: (host, message) => this.#scheduling.onSending(host.place.name, message),
+      onSending: (host, message) => this.#scheduling.onSending(host.process.name, message),
       onArriving: (host, message) => {
         if (message.type === 'kill') this.#actors.historyOf(message.attemptId).onKillArrived();
         return this.#faults.onArriving(host, message);
@@ -265,8 +263,8 @@ export class Simulator {
   readonly #note = (text: string, attemptId?: string): void => {
     const time = this.world.loop.now;
     this.lines.push({ type: 'note', time, text });
-    this.chronicle.add({ time, text });
-    if (attemptId !== undefined) this.chronicle.troubled.add(attemptId);
+    this.history.add({ time, text });
+    if (attemptId !== undefined) this.history.troubled.add(attemptId);
   };
 
   readonly #report: Report = (problem, ...subjects) => void (this.violation ??= { problem, subjects });

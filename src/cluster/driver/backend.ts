@@ -24,14 +24,14 @@ import type { FromRelay, RelaySetup, ToRelay } from './thread-messages.ts';
 
 /** A worker that has not confirmed a kill by then may be cut off. Nothing that the executor does is heard any more. */
 const KILL_WAIT_MS = 2000;
-/** Jobs go on with the other workers, so nothing else would tell of this one. */
+/** After this many executors in a row fail to start on a worker, the user is warned, since jobs go on with the others. */
 const SUSPICIOUS_START_FAILURES = 2;
 const LEAVE_WAIT_MS = 2000;
 const EXIT_WAIT_MS = 500;
 
-/** What a program that ends without `stop()` does last, so that workers need not wait for the silence. */
-const farewells = new Set<() => void>();
-const sayFarewells = (): void => farewells.forEach((say) => say());
+/** Closes the sessions of a program that exits without `stop()`, so that workers need not wait for the timeout. */
+const exitHooks = new Set<() => void>();
+const runExitHooks = (): void => exitHooks.forEach((hook) => hook());
 
 interface RemoteExecutor {
   readonly listener: ExecutorListener;
@@ -88,8 +88,8 @@ export class NatsBackend implements Backend, Cluster {
       this.#endSurvey();
     });
     this.#thread.unref();
-    if (farewells.size === 0) process.on('exit', sayFarewells);
-    farewells.add(this.#leaveNow);
+    if (exitHooks.size === 0) process.on('exit', runExitHooks);
+    exitHooks.add(this.#leaveNow);
   }
 
   get places(): number {
@@ -141,7 +141,7 @@ export class NatsBackend implements Backend, Cluster {
       },
       kill: () => {
         this.#send(member, { type: 'kill', executorId });
-        setTimeout(() => this.#bury(member, executorId, 'was stopped', false), KILL_WAIT_MS).unref();
+        setTimeout(() => this.#onExecutorExit(member, executorId, 'was stopped', false), KILL_WAIT_MS).unref();
       },
     };
   }
@@ -152,8 +152,8 @@ export class NatsBackend implements Backend, Cluster {
 
   async close(): Promise<void> {
     this.#listener = undefined;
-    farewells.delete(this.#leaveNow);
-    if (farewells.size === 0) process.off('exit', sayFarewells);
+    exitHooks.delete(this.#leaveNow);
+    if (exitHooks.size === 0) process.off('exit', runExitHooks);
     this.#tell({ type: 'leave' });
     const timer = setTimeout(() => void this.#thread.terminate(), LEAVE_WAIT_MS);
     await Promise.all([this.#threadEnded, this.#janitor.close()]);
@@ -178,7 +178,7 @@ export class NatsBackend implements Backend, Cluster {
   #receive(message: FromRelay): void {
     switch (message.type) {
       case 'received':
-        return message.messages.forEach((each) => this.#hear(this.#members.get(message.sessionId)!, each));
+        return message.messages.forEach((each) => this.#onWorkerMessage(this.#members.get(message.sessionId)!, each));
       case 'warning':
         return this.#listener?.onWarning(message.message);
       case 'surveyed':
@@ -188,29 +188,21 @@ export class NatsBackend implements Backend, Cluster {
         break;
       case 'joined': {
         const { sessionId, name, allowance } = message;
-        const member = {
-          sessionId,
-          name,
-          allowance,
-          executors: new Map(),
-          echoes: [],
-          isLeaving: false,
-          startFailures: 0,
-        };
-        this.#members.set(sessionId, member);
+        const unused = { executors: new Map(), echoes: [], isLeaving: false, startFailures: 0 };
+        this.#members.set(sessionId, { sessionId, name, allowance, ...unused });
         break;
       }
       case 'ended': {
         const member = this.#members.get(message.sessionId)!;
         this.#members.delete(message.sessionId);
         const reason = `was lost with worker '${member.name}': ${message.why}`;
-        for (const executorId of member.executors.keys()) this.#bury(member, executorId, reason, true);
+        for (const executorId of member.executors.keys()) this.#onExecutorExit(member, executorId, reason, true);
       }
     }
     this.#listener?.onChange();
   }
 
-  #hear(member: Member, message: FromWorker): void {
+  #onWorkerMessage(member: Member, message: FromWorker): void {
     if (message.type === 'echo') return member.echoes.shift()!();
     if (message.type === 'leaving') {
       member.isLeaving = true;
@@ -225,14 +217,14 @@ export class NatsBackend implements Backend, Cluster {
       member.startFailures = executor.hasSpoken ? 0 : member.startFailures + 1;
       if (member.startFailures === SUSPICIOUS_START_FAILURES)
         this.#listener?.onWarning(`Executors do not start on worker '${member.name}'. The last ${message.reason}.`);
-      this.#bury(member, message.executorId, `on worker '${member.name}' ${message.reason}`, false);
+      this.#onExecutorExit(member, message.executorId, `on worker '${member.name}' ${message.reason}`, false);
     } else {
       executor.hasSpoken = true;
       executor.listener.onMessages(message.messages);
     }
   }
 
-  #bury(member: Member, executorId: string, reason: string, isBlameless: boolean): void {
+  #onExecutorExit(member: Member, executorId: string, reason: string, isBlameless: boolean): void {
     const executor = member.executors.get(executorId);
     if (!executor) return;
     member.executors.delete(executorId);

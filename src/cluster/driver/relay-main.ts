@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parentPort, workerData } from 'node:worker_threads';
 import { ServerProblem } from '../connection.ts';
-import { Party } from '../party.ts';
-import { Recruiter } from './recruiter.ts';
+import { Endpoint } from '../endpoint.ts';
+import { Discovery } from './discovery.ts';
 import type { FromRelay, RelaySetup, ToRelay } from './thread-messages.ts';
 
 // The thread that holds the driver's connection. On the program's own thread, a long loop would silence the heartbeats,
@@ -10,17 +10,17 @@ import type { FromRelay, RelaySetup, ToRelay } from './thread-messages.ts';
 
 const RETRY_MS = 500;
 const RETRY_LASTING_MS = 5000;
-/** For workers to answer the roll call, beyond the round trips. */
-const ROLL_CALL_MS = 50;
+/** The time that workers get to announce themselves at the start, beyond the round trips. */
+const DISCOVERY_MS = 50;
 
 const port = parentPort!;
 const setup = workerData as RelaySetup;
 const tell = (message: FromRelay): void => port.postMessage(message);
 
-async function arrive(): Promise<Party> {
+async function connect(): Promise<Endpoint> {
   for (;;) {
     try {
-      return await Party.arrive(setup.access, setup.appId, 'driver');
+      return await Endpoint.connect(setup.access, setup.appId, 'driver');
     } catch (error) {
       if (!(error instanceof ServerProblem)) throw error;
       tell({ type: 'absence', absence: { reason: error.message, isLasting: error.isLasting } });
@@ -36,22 +36,22 @@ function exit(): void {
   process.exit();
 }
 
-let present: { party: Party; recruiter: Recruiter } | undefined = undefined;
+let present: { endpoint: Endpoint; discovery: Discovery } | undefined = undefined;
 
 port.on('message', (messages: ToRelay[]) => {
   for (const message of messages) {
-    if (message.type === 'send') present!.recruiter.sessions.get(message.sessionId)?.send(message.message);
-    else if (message.type === 'share') present!.party.bulk.share(message.blobId, message.bytes);
-    else if (message.type === 'withdraw') present!.party.bulk.withdraw(message.blobId);
-    else void Promise.resolve(present?.recruiter.leave()).finally(exit);
+    if (message.type === 'send') present!.discovery.sessions.get(message.sessionId)?.send(message.message);
+    else if (message.type === 'share') present!.endpoint.bulk.share(message.blobId, message.bytes);
+    else if (message.type === 'withdraw') present!.endpoint.bulk.withdraw(message.blobId);
+    else void Promise.resolve(present?.discovery.leave()).finally(exit);
   }
 });
 
-const party = await arrive();
-party.connection.on('problem', (message) => tell({ type: 'warning', message }));
-const recruiter = new Recruiter(party, setup, tell);
-present = { party, recruiter };
-recruiter.callRoll();
-await sleep(ROLL_CALL_MS + 2 * (await party.connection.nats.rtt().catch(() => 0)));
-await recruiter.answered();
+const endpoint = await connect();
+endpoint.connection.on('problem', (message) => tell({ type: 'warning', message }));
+const discovery = new Discovery(endpoint, setup, tell);
+present = { endpoint, discovery };
+discovery.discover();
+await sleep(DISCOVERY_MS + 2 * (await endpoint.connection.nats.rtt().catch(() => 0)));
+await discovery.answered();
 tell({ type: 'surveyed' });

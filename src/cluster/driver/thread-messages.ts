@@ -9,7 +9,7 @@ export interface RelaySetup {
   readonly appId: string;
   readonly appName: string;
   readonly timeoutMs: number;
-  /** Shared memory, set to 1 after the farewells. A process that is exiting can wait for nothing else. */
+  /** Shared memory, set to 1 once the sessions are closed. A process that is exiting can wait for nothing else. */
   readonly hasLeft: Int32Array;
 }
 

@@ -4,38 +4,38 @@ import { nanoid } from 'nanoid';
 import { serialize } from '../../ports/serialization.ts';
 import { messageOf } from '../../protocol/errors.ts';
 import { MAX_INLINE_BYTES } from '../bulk.ts';
-import type { Ticket } from '../bulk.ts';
-import type { Patience } from '../connection.ts';
+import type { BulkHandle } from '../bulk.ts';
+import type { RetryPolicy } from '../connection.ts';
 import { SUBJECTS } from '../contract.ts';
-import type { Party } from '../party.ts';
+import type { Endpoint } from '../endpoint.ts';
 
 /** A reply whose reader has died, or has given up, is dropped after this long. */
 const KEEP_REPLY_MS = 300_000;
 
-/** It has the same id each time that it is repeated. */
+/** A request keeps its id when it is repeated. */
 type Request = [id: string, method: string, request: unknown];
-type Reply = { value: unknown } | { failure: string } | { ticket: Ticket };
+type Reply = { value: unknown } | { failure: string } | { handle: BulkHandle };
 
 export type Answerer = (method: string, request: unknown) => Promise<unknown>;
 
 /** Requests for one application's blocks and map output. They go from worker to worker, past the driver. */
 export class Exchange {
-  readonly #party: Party;
+  readonly #endpoint: Endpoint;
   readonly #appId: string;
-  readonly #patience: Patience;
+  readonly #retries: RetryPolicy;
   readonly #open = new Set<{ executorId: string; controller: AbortController }>();
   readonly #lost = new Set<string>();
 
-  constructor(party: Party, appId: string, patience: Patience) {
-    this.#party = party;
+  constructor(endpoint: Endpoint, appId: string, retries: RetryPolicy) {
+    this.#endpoint = endpoint;
     this.#appId = appId;
-    this.#patience = patience;
-    patience.signal.addEventListener('abort', () => this.#open.forEach(({ controller }) => controller.abort()));
+    this.#retries = retries;
+    retries.signal.addEventListener('abort', () => this.#open.forEach(({ controller }) => controller.abort()));
   }
 
   /** Answers for one of this worker's executors. */
   serve(executorId: string, answer: Answerer): Subscription {
-    const { connection, bulk } = this.#party;
+    const { connection, bulk } = this.#endpoint;
     // A request that is repeated while it waits for a busy executor or a busy link is answered once, to its last copy.
     const latest = new Map<string, Msg>();
     return connection.serve(SUBJECTS.executor(this.#appId, executorId), async (message) => {
@@ -48,10 +48,10 @@ export class Exchange {
         (error: unknown): Reply => ({ failure: messageOf(error) }),
       );
       const bytes = serialize(reply);
-      const { signal } = this.#patience;
+      const { signal } = this.#retries;
       if (signal.aborted) return;
-      const ticket = bytes.length > MAX_INLINE_BYTES && bulk.offer(bytes, signal, KEEP_REPLY_MS);
-      const sent = ticket ? serialize({ ticket }) : bytes;
+      const handle = bytes.length > MAX_INLINE_BYTES && bulk.offer(bytes, signal, KEEP_REPLY_MS);
+      const sent = handle ? serialize({ handle }) : bytes;
       await bulk.pace(sent.length, () => {
         const last = latest.get(id)!;
         latest.delete(id);
@@ -61,23 +61,23 @@ export class Exchange {
   }
 
   /** An executor that does not answer may be only out of reach, so this keeps asking until the driver says it is lost. */
-  async ask(executorId: string, method: string, request: unknown, limitMs = this.#patience.limitMs): Promise<unknown> {
-    const { connection, bulk } = this.#party;
+  async ask(executorId: string, method: string, request: unknown, limitMs = this.#retries.limitMs): Promise<unknown> {
+    const { connection, bulk } = this.#endpoint;
     const asking = { executorId, controller: new AbortController() };
-    const patience = { signal: asking.controller.signal, limitMs };
+    const retries = { signal: asking.controller.signal, limitMs };
     this.#open.add(asking);
     if (this.#lost.has(executorId)) this.giveUpOn(executorId);
     let reply: Reply;
     try {
       const subject = SUBJECTS.executor(this.#appId, executorId);
       const asked = serialize([nanoid(), method, request] satisfies Request);
-      reply = deserialize(await connection.request(subject, asked, patience)) as Reply;
-      if ('ticket' in reply) {
-        const bytes = await bulk.pull(reply.ticket, 'data', { ...this.#patience, signal: patience.signal });
+      reply = deserialize(await connection.request(subject, asked, retries)) as Reply;
+      if ('handle' in reply) {
+        const bytes = await bulk.pull(reply.handle, 'data', { ...this.#retries, signal: retries.signal });
         reply = bytes ? (deserialize(bytes) as Reply) : { failure: `executor ${executorId} has withdrawn its reply` };
       }
     } catch (cause) {
-      throw new Error(`executor ${executorId} ${patience.signal.aborted ? 'has gone' : 'does not answer'}`, { cause });
+      throw new Error(`executor ${executorId} ${retries.signal.aborted ? 'has gone' : 'does not answer'}`, { cause });
     } finally {
       this.#open.delete(asking);
     }

@@ -7,12 +7,12 @@ import { messageOf } from '../../protocol/errors.ts';
 import { ServerProblem } from '../connection.ts';
 import { SUBJECTS } from '../contract.ts';
 import type { Allowance, Announcement, JoinReply, JoinRequest } from '../contract.ts';
-import { Party } from '../party.ts';
+import { Endpoint } from '../endpoint.ts';
 import { RUNTIME, VERSION } from '../version.ts';
 import { checkCredentials, checkExposure } from './exposure.ts';
 import type { ExposurePolicy } from './exposure.ts';
-import { Tenant } from './tenant.ts';
-import type { Premises } from './tenant.ts';
+import { HostedApplication } from './hosted-application.ts';
+import type { WorkerResources } from './hosted-application.ts';
 
 const ANNOUNCE_MS = 1000;
 const RETRY_MS = 500;
@@ -29,25 +29,26 @@ export class Worker {
   /** Settles when it has left the server, and rejects if that was because the server had become unsafe. */
   readonly ended: Promise<void>;
   readonly #settings: WorkerSettings;
-  readonly #premises: Premises;
-  /** Each until its executors and files are gone. */
-  readonly #tenants = new Set<Tenant>();
+  readonly #resources: WorkerResources;
+  /** An application stays here until its executors and files are gone. */
+  readonly #applications = new Set<HostedApplication>();
   readonly #announcing: NodeJS.Timeout;
   /** Settles when the server has been checked since the connection last came back. */
   #checked: Promise<void> = Promise.resolve();
   #isLeaving = false;
   #end!: (error?: Error) => void;
 
-  private constructor(settings: WorkerSettings, party: Party, workerId: string) {
-    const { access, name, localDir, log } = (this.#settings = settings);
-    this.#premises = { party, janitor: new Janitor(), localDir, log };
+  private constructor(settings: WorkerSettings, endpoint: Endpoint, workerId: string) {
+    this.#settings = settings;
+    const { access, name, localDir, log } = settings;
+    this.#resources = { endpoint, janitor: new Janitor(), localDir, log };
     this.ended = new Promise<Error | undefined>((resolve) => (this.#end = resolve)).then((error) => this.#leave(error));
-    const { connection } = party;
+    const { connection } = endpoint;
     const announcement = JSON.stringify({ workerId, name, ...RUNTIME } satisfies Announcement);
     const announce = (): void => {
       if (connection.isUp && !this.#isLeaving) connection.nats.publish(SUBJECTS.announcements, announcement);
     };
-    connection.serve(SUBJECTS.rollCall, announce);
+    connection.serve(SUBJECTS.discover, announce);
     connection.serve(SUBJECTS.join(workerId), async (message) => {
       await this.#checked;
       message.respond(JSON.stringify(this.#admit(message.json())));
@@ -55,8 +56,8 @@ export class Worker {
     connection.on('problem', log);
     connection.on('down', () => log(`The NATS server at ${access.address} is out of reach. Trying again.`));
     connection.on('up', () => {
-      // It may have come back with another configuration.
-      this.#checked = patiently(log, async () => {
+      // The server may have come back with another configuration.
+      this.#checked = untilServerIsUsable(log, async () => {
         if (!this.#isLeaving) await checkExposure(settings, connection);
       }).then(
         () => {
@@ -77,23 +78,23 @@ export class Worker {
     const fault = faultOf(settings.localDir);
     if (fault) throw new Error(`This worker ${fault}.`);
     const workerId = nanoid();
-    return patiently(log, async () => {
-      const party = await Party.arrive(access, workerId, 'worker');
+    return untilServerIsUsable(log, async () => {
+      const endpoint = await Endpoint.connect(access, workerId, 'worker');
       try {
-        await checkExposure(settings, party.connection);
+        await checkExposure(settings, endpoint.connection);
       } catch (error) {
-        await party.leave('');
+        await endpoint.close('');
         throw error;
       }
-      return new Worker(settings, party, workerId);
+      return new Worker(settings, endpoint, workerId);
     });
   }
 
   /** Takes no new work, and ends once every driver has let go of its executors. */
   drain(): void {
     this.#isLeaving = true;
-    for (const tenant of this.#tenants) tenant.drain();
-    void Promise.all([...this.#tenants].map(({ ended }) => ended)).then(() => this.#end());
+    for (const application of this.#applications) application.drain();
+    void Promise.all([...this.#applications].map(({ ended }) => ended)).then(() => this.#end());
   }
 
   /** Ends at once. What was running runs again elsewhere. */
@@ -107,31 +108,31 @@ export class Worker {
     if (request.version !== VERSION) return { refusal: `runs stagelet ${VERSION}` };
     if (this.#isLeaving) return { refusal: 'is shutting down' };
     // A driver that joins again has written off its last session, and all that it held.
-    for (const { session } of this.#tenants)
+    for (const { session } of this.#applications)
       if (session.terms.peerId === request.appId) void session.close('the driver had written this worker off');
-    if ([...this.#tenants].filter(({ session }) => !session.signal.aborted).length >= maxApplications)
+    if ([...this.#applications].filter(({ session }) => !session.signal.aborted).length >= maxApplications)
       return { refusal: `is at its limit of --applications ${maxApplications}` };
     const fault = faultOf(localDir);
     if (fault) return { refusal: fault };
-    const tenant = new Tenant(request, this.#premises);
-    this.#tenants.add(tenant);
-    void tenant.ended.then(() => this.#tenants.delete(tenant));
+    const application = new HostedApplication(request, this.#resources);
+    this.#applications.add(application);
+    void application.ended.then(() => this.#applications.delete(application));
     return allowance;
   }
 
   async #leave(error: Error | undefined): Promise<void> {
-    const { party, janitor } = this.#premises;
+    const { endpoint, janitor } = this.#resources;
     clearInterval(this.#announcing);
-    const tenants = [...this.#tenants];
-    await Promise.all(tenants.flatMap(({ session, ended }) => [session.close('the worker was shut down'), ended]));
-    await party.leave('the worker was shut down');
+    const applications = [...this.#applications];
+    await Promise.all(applications.flatMap(({ session, ended }) => [session.close('the worker was shut down'), ended]));
+    await endpoint.close('the worker was shut down');
     await janitor.close();
     if (error) throw error;
   }
 }
 
 /** Repeats some work for as long as it meets a problem with the server that may pass. */
-async function patiently<T>(log: WorkerSettings['log'], work: () => Promise<T>): Promise<T> {
+async function untilServerIsUsable<T>(log: WorkerSettings['log'], work: () => Promise<T>): Promise<T> {
   for (let said = ''; ; await sleep(RETRY_MS)) {
     try {
       return await work();

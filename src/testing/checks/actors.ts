@@ -5,17 +5,17 @@ import type { MachineId } from '../../actors/observation.ts';
 import { messageOf } from '../../protocol/errors.ts';
 import type { Block } from '../../storage/block-store.ts';
 import type { Report } from '../failure.ts';
-import type { Place } from '../place.ts';
+import type { SimulatedProcess } from '../process.ts';
 import { AttemptHistory } from './attempt.ts';
-import { GateLedger, LockLedger } from './locks.ts';
-import type { Ledger } from './locks.ts';
+import { GateChecker, LockChecker } from './locks.ts';
+import type { BlockChecker } from './locks.ts';
 
 export interface Watched {
   readonly actor: AnyActorRef;
-  readonly place: Place;
+  readonly process: SimulatedProcess;
   readonly machineId: MachineId;
   readonly subject: string;
-  readonly ledger?: Ledger;
+  readonly checker?: BlockChecker;
   /** One event can take many microsteps, and only the first is its own. */
   isHandling: boolean;
 }
@@ -24,10 +24,10 @@ export interface Watched {
 export class ActorChecks {
   readonly #live = new Map<unknown, Watched>();
   readonly #histories = new Map<string, AttemptHistory>();
-  readonly #blockOf: (place: Place, blockId: string) => Block | undefined;
+  readonly #blockOf: (process: SimulatedProcess, blockId: string) => Block | undefined;
   readonly #report: Report;
 
-  constructor(blockOf: (place: Place, blockId: string) => Block | undefined, report: Report) {
+  constructor(blockOf: (process: SimulatedProcess, blockId: string) => Block | undefined, report: Report) {
     this.#blockOf = blockOf;
     this.#report = report;
   }
@@ -38,19 +38,19 @@ export class ActorChecks {
   }
 
   historyOf(attemptId: string): AttemptHistory {
-    let history = this.#histories.get(attemptId);
-    if (!history) this.#histories.set(attemptId, (history = new AttemptHistory(attemptId, this.#report)));
+    const history = this.#histories.get(attemptId) ?? new AttemptHistory(attemptId, this.#report);
+    this.#histories.set(attemptId, history);
     return history;
   }
 
-  inspect(place: Place, inspected: InspectionEvent): void {
+  inspect(process: SimulatedProcess, inspected: InspectionEvent): void {
     const actor = inspected.actorRef as AnyActorRef;
     const watched = this.#live.get(actor);
     switch (inspected.type) {
       case '@xstate.actor':
-        return this.#watch(place, actor);
+        return this.#watch(process, actor);
       case '@xstate.event':
-        this.#live.get(inspected.sourceRef)?.ledger?.onReply(inspected.event as never);
+        this.#live.get(inspected.sourceRef)?.checker?.onReply(inspected.event as never);
         if (!watched && actor.getSnapshot().status !== 'active') {
           this.#report(`${actor.id} was sent '${inspected.event.type}' after it had ended.`, subjectOf(actor));
         }
@@ -64,7 +64,7 @@ export class ActorChecks {
           this.#report(`${actor.id} dropped '${event.type}', which ${state} does not handle.`, watched.subject);
         }
         if (watched.machineId === 'taskAttempt') this.historyOf(watched.subject).onHandled(event as TaskAttemptEvent);
-        return event.type === 'xstate.init' ? undefined : watched.ledger?.onHandled(event as never);
+        return event.type === 'xstate.init' ? undefined : watched.checker?.onHandled(event as never);
       }
       case '@xstate.snapshot':
         if (watched) watched.isHandling = false;
@@ -72,17 +72,17 @@ export class ActorChecks {
   }
 
   afterStep(slots: number): void {
-    const running: Place[] = [];
-    for (const { actor, place, ledger, machineId, subject } of this.#live.values()) {
-      if (place.frozen) this.#live.delete(actor);
+    const running: SimulatedProcess[] = [];
+    for (const { actor, process, checker, machineId, subject } of this.#live.values()) {
+      if (process.frozen) this.#live.delete(actor);
       else if (machineId === 'taskAttempt' && this.historyOf(subject).isLaunched) {
-        if (running.filter((other) => other === place).length >= slots)
-          this.#report(`Attempt ${subject} runs on executor ${place.name}, which has no slot for it.`, subject);
-        running.push(place);
+        if (running.filter((other) => other === process).length >= slots)
+          this.#report(`Attempt ${subject} runs on executor ${process.name}, which has no slot for it.`, subject);
+        running.push(process);
       }
-      if (place.frozen || !ledger) continue;
-      ledger.afterStep();
-      for (const owner of ledger.holders) {
+      if (process.frozen || !checker) continue;
+      checker.afterStep();
+      for (const owner of checker.holders) {
         if (!this.#histories.get(owner)?.hasEnded) continue;
         const what = machineId === 'blockInfo' ? 'a lock on' : 'the gate of';
         this.#report(`Attempt ${owner} has ended, but still holds ${what} block ${subject}.`, owner, subject);
@@ -90,18 +90,18 @@ export class ActorChecks {
     }
   }
 
-  #watch(place: Place, actor: AnyActorRef): void {
+  #watch(process: SimulatedProcess, actor: AnyActorRef): void {
     const { machineId, subject } = parseActorId(actor.id);
     const isTwin = (other: Watched): boolean =>
-      other.place === place && other.machineId === machineId && other.subject === subject;
+      other.process === process && other.machineId === machineId && other.subject === subject;
     if ([...this.#live.values()].some(isTwin)) this.#report(`${actor.id} is a second actor for ${subject}.`, subject);
-    const ledger =
+    const checker =
       machineId === 'blockInfo'
-        ? new LockLedger(subject, actor, () => this.#blockOf(place, subject), this.#report)
+        ? new LockChecker(subject, actor, () => this.#blockOf(process, subject), this.#report)
         : machineId === 'loadingGate'
-          ? new GateLedger(subject, this.#report)
+          ? new GateChecker(subject, this.#report)
           : undefined;
-    this.#live.set(actor, { actor, place, machineId, subject, ledger, isHandling: false });
+    this.#live.set(actor, { actor, process, machineId, subject, checker, isHandling: false });
     const error = (thrown: unknown): void => this.#report(`${actor.id} threw: ${messageOf(thrown)}`, subject);
     // This subscriber is the first, so it hears of the end before the engine can start another actor for the subject.
     actor.subscribe({ error, complete: () => this.#live.delete(actor) });

@@ -14,23 +14,23 @@ export const isWaitingInside = (attempt: Watched): boolean =>
   contextOf<TaskAttemptContext>(attempt).claims.some(({ held }) => !held);
 
 function waitsOf(watched: Watched): string[] {
-  const { machineId, subject, place, ledger, actor } = watched;
-  const heldBy = `held by ${ledger?.holders.join(' and ') || 'nobody'}`;
+  const { machineId, subject, process, checker, actor } = watched;
+  const heldBy = `held by ${checker?.holders.join(' and ') || 'nobody'}`;
   switch (machineId) {
     case 'task':
       return contextOf<TaskMachineContext>(watched).attempts.length > 0 ? [] : [`Task ${subject} waits for a slot.`];
     case 'blockInfo':
       return contextOf<BlockInfoContext>(watched).queue.map(
-        ({ owner, mode }) => `${owner} waits to ${mode} block ${subject} on executor ${place.name}, ${heldBy}.`,
+        ({ owner, mode }) => `${owner} waits to ${mode} block ${subject} on executor ${process.name}, ${heldBy}.`,
       );
     case 'loadingGate':
       return contextOf<LoadingGateContext>(watched).waiters.map(
-        ({ owner }) => `${owner} waits at the gate of block ${subject} on executor ${place.name}, ${heldBy}.`,
+        ({ owner }) => `${owner} waits at the gate of block ${subject} on executor ${process.name}, ${heldBy}.`,
       );
     case 'workerHealth':
       return [`Worker ${subject} is ${stateName(actor.getSnapshot().value)}.`];
     case 'taskAttempt': {
-      const who = `Attempt ${subject} on executor ${place.name}`;
+      const who = `Attempt ${subject} on executor ${process.name}`;
       const state = stateName(actor.getSnapshot().value);
       if (!isWaitingInside(watched)) return [`${who} is ${state}, and waits for a promise of its own.`];
       return contextOf<TaskAttemptContext>(watched)

@@ -11,8 +11,7 @@ import type { Block } from '../../storage/block-store.ts';
 import type { Report } from '../failure.ts';
 
 /** Follows one block's lock or gate by the messages alone, without trusting what its actor believes. */
-export interface Ledger {
-  readonly blockId: string;
+export interface BlockChecker {
   /** The owners of the requests that were granted and not given back. */
   readonly holders: readonly string[];
   onHandled(event: never): void;
@@ -27,8 +26,8 @@ interface Hold {
   pinsMemory?: boolean;
 }
 
-export class LockLedger implements Ledger {
-  readonly blockId: string;
+export class LockChecker implements BlockChecker {
+  readonly #blockId: string;
   readonly #actor: AnyActorRef;
   readonly #block: () => Block | undefined;
   readonly #report: Report;
@@ -37,7 +36,7 @@ export class LockLedger implements Ledger {
   #cached: { readonly pieces: unknown; readonly copy: unknown } | undefined;
 
   constructor(blockId: string, actor: AnyActorRef, block: () => Block | undefined, report: Report) {
-    this.blockId = blockId;
+    this.#blockId = blockId;
     this.#actor = actor;
     this.#block = block;
     this.#report = report;
@@ -93,7 +92,7 @@ export class LockLedger implements Ledger {
   }
 
   #fail(problem: string, ...others: string[]): void {
-    this.#report(`Block ${this.blockId} ${problem}.`, this.blockId, ...this.holders, ...others);
+    this.#report(`Block ${this.#blockId} ${problem}.`, this.#blockId, ...this.holders, ...others);
   }
 }
 
@@ -112,15 +111,15 @@ const whole = (value: unknown): string =>
 /** To Node 20, no invalid Date equals another, so what differs must print differently too. */
 const isSame = (a: unknown, b: unknown): boolean => isDeepStrictEqual(a, b) || whole(a) === whole(b);
 
-export class GateLedger implements Ledger {
-  readonly blockId: string;
+export class GateChecker implements BlockChecker {
+  readonly #blockId: string;
   readonly #report: Report;
   /** Owners by request, oldest first. */
   readonly #inside = new Map<string, string>();
   #loader: string | undefined;
 
   constructor(blockId: string, report: Report) {
-    this.blockId = blockId;
+    this.#blockId = blockId;
     this.#report = report;
   }
 
@@ -147,6 +146,6 @@ export class GateLedger implements Ledger {
   }
 
   #fail(problem: string): void {
-    this.#report(`The gate of block ${this.blockId} ${problem}.`, this.blockId, ...this.#inside.values());
+    this.#report(`The gate of block ${this.#blockId} ${problem}.`, this.#blockId, ...this.#inside.values());
   }
 }

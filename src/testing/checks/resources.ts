@@ -1,17 +1,17 @@
 import type { AnyActorRef } from 'xstate';
 import type { WorkerHealthContext } from '../../../machines/index.ts';
 import type { MemoryPool } from '../../storage/memory-pool.ts';
-import type { Host } from '../cluster.ts';
+import type { ExecutorProcess } from '../backend.ts';
 import type { Report } from '../failure.ts';
 
-const poolsOf = ({ executor }: Host): MemoryPool[] => {
+const poolsOf = ({ executor }: ExecutorProcess): MemoryPool[] => {
   const { heap, offHeap } = executor.services.blocks.store.pools;
   return [heap, offHeap];
 };
 
 /** Reserved bytes are the sum of the reservations, fit the budget, and belong to blocks or to work under way. */
-export function checkMemory(host: Host, hasEnded: (attemptId: string) => boolean, report: Report): void {
-  const where = (): string => `on executor ${host.place.name}`;
+export function checkMemory(host: ExecutorProcess, hasEnded: (attemptId: string) => boolean, report: Report): void {
+  const where = (): string => `on executor ${host.process.name}`;
   for (const pool of poolsOf(host)) {
     let [storage, execution] = [0, 0];
     for (const { kind, owner, bytes } of pool.reservations) {
@@ -34,11 +34,11 @@ export function checkMemory(host: Host, hasEnded: (attemptId: string) => boolean
 }
 
 /** With no job running, an executor holds its blocks and nothing else, and the driver knows just those. */
-export function checkAtRest(host: Host, advertised: ReadonlySet<string>, report: Report): void {
-  const { place, executor } = host;
+export function checkAtRest(host: ExecutorProcess, advertised: ReadonlySet<string>, report: Report): void {
+  const { process, executor } = host;
   const { blocks } = executor.services.blocks.store;
-  const where = `on executor ${place.name}`;
-  for (const { path } of place.handles) report(`The file ${path} is still open ${where}.`);
+  const where = `on executor ${process.name}`;
+  for (const { path } of process.handles) report(`The file ${path} is still open ${where}.`);
   for (const { reservations } of poolsOf(host)) {
     for (const reservation of reservations) {
       const { kind, owner, bytes } = reservation;
@@ -47,12 +47,12 @@ export function checkAtRest(host: Host, advertised: ReadonlySet<string>, report:
     }
   }
   for (const blockId of blocks.keys()) {
-    if (!advertised.has(`${place.name} ${blockId}`))
+    if (!advertised.has(`${process.name} ${blockId}`))
       report(`Block ${blockId} ${where} is unknown to the driver.`, blockId);
   }
   for (const location of advertised) {
     const [executorId, blockId] = location.split(' ') as [string, string];
-    if (executorId === place.name && !blocks.has(blockId))
+    if (executorId === process.name && !blocks.has(blockId))
       report(`The driver believes that block ${blockId} is ${where}, but it is gone.`, blockId);
   }
 }

@@ -4,22 +4,22 @@ import { messageOf } from '../protocol/errors.ts';
 import type { Access } from './access.ts';
 import { Bulk } from './bulk.ts';
 import { Connection, ServerProblem } from './connection.ts';
-import { Mailbox } from './mailbox.ts';
+import { DurableQueue } from './durable-queue.ts';
 import { Session } from './session.ts';
-import type { Letter, SessionTerms } from './session.ts';
+import type { Envelope, SessionTerms } from './session.ts';
 
 const TICK_MS = 250;
 /** How long sessions outlive a server that is out of reach. */
 const MAX_OUTAGE_MS = 60_000;
-/** When no peer has been heard for this long, the fault may lie with our own mailbox. */
+/** When no peer has been heard for this long, the fault may lie with our own consumer. */
 const SUSPICIOUS_SILENCE_MS = 2500;
 const MIN_PAYLOAD_BYTES = 64 * 1024;
 
-/** A driver's or a worker's presence on a NATS server, and the watch over its sessions. */
-export class Party {
+/** A driver's or a worker's end of the cluster: its connection, its queue, and its sessions with their heartbeats. */
+export class Endpoint {
   readonly connection: Connection;
   readonly bulk: Bulk;
-  readonly #mailbox: Mailbox;
+  readonly #durableQueue: DurableQueue;
   /** What to call the other end of a session. */
   readonly #peer: 'driver' | 'worker';
   readonly #sessions = new Map<string, Session<unknown, unknown>>();
@@ -28,11 +28,11 @@ export class Party {
   #sinceOpenedMs = 0;
   #needsOpening = false;
 
-  private constructor(connection: Connection, partyId: string, role: 'driver' | 'worker') {
+  private constructor(connection: Connection, endpointId: string, role: 'driver' | 'worker') {
     this.connection = connection;
     this.#peer = role === 'driver' ? 'worker' : 'driver';
-    this.bulk = new Bulk(connection, partyId);
-    this.#mailbox = new Mailbox(connection, partyId, (bytes) => this.#sort(bytes));
+    this.bulk = new Bulk(connection, endpointId);
+    this.#durableQueue = new DurableQueue(connection, endpointId, (bytes) => this.#dispatch(bytes));
     connection.on('up', () => {
       for (const session of this.#sessions.values()) session.silentMs = 0;
       this.#downMs = 0;
@@ -41,41 +41,41 @@ export class Party {
   }
 
   /** Rejects with a `ServerProblem`. */
-  static async arrive(access: Access, partyId: string, role: 'driver' | 'worker'): Promise<Party> {
-    const party = new Party(await Connection.open(access, `stagelet ${role} ${partyId}`), partyId, role);
+  static async connect(access: Access, endpointId: string, role: 'driver' | 'worker'): Promise<Endpoint> {
+    const endpoint = new Endpoint(await Connection.open(access, `stagelet ${role} ${endpointId}`), endpointId, role);
     try {
-      const { jetstream, max_payload: maxPayload = 0 } = party.connection.nats.info ?? {};
+      const { jetstream, max_payload: maxPayload = 0 } = endpoint.connection.nats.info ?? {};
       if (!jetstream) throw new ServerProblem(access, 'has JetStream switched off. Start it with -js', true);
       if (maxPayload < MIN_PAYLOAD_BYTES) throw new ServerProblem(access, 'needs a max_payload of 64KB or more', true);
-      await party.#mailbox.open().catch((error: unknown) => {
+      await endpoint.#durableQueue.open().catch((error: unknown) => {
         const isLasting = error instanceof JetStreamApiError || /permission|not enabled/i.test(messageOf(error));
         throw new ServerProblem(access, `does not let stagelet use JetStream (${messageOf(error)})`, isLasting);
       });
-      return party;
+      return endpoint;
     } catch (error) {
-      await party.leave('');
+      await endpoint.close('');
       throw error;
     }
   }
 
   open<Outgoing, Incoming>(terms: SessionTerms): Session<Outgoing, Incoming> {
-    const session = new Session<Outgoing, Incoming>(terms, this.#mailbox, this.bulk);
+    const session = new Session<Outgoing, Incoming>(terms, this.#durableQueue, this.bulk);
     this.#sessions.set(terms.sessionId, session as Session<unknown, unknown>);
     session.signal.addEventListener('abort', () => this.#sessions.delete(terms.sessionId));
     return session;
   }
 
-  async leave(why: string): Promise<void> {
+  async close(why: string): Promise<void> {
     clearInterval(this.#timer);
-    const farewells = [...this.#sessions.values()].map((session) => session.close(why));
-    if (this.connection.isUp) await Promise.all([...farewells, this.#mailbox.close()]);
+    const closing = [...this.#sessions.values()].map((session) => session.close(why));
+    if (this.connection.isUp) await Promise.all([...closing, this.#durableQueue.close()]);
     await this.connection.nats.close();
   }
 
-  #sort(bytes: Uint8Array): void {
+  #dispatch(bytes: Uint8Array): void {
     try {
-      const letter = deserialize(bytes) as Letter;
-      this.#sessions.get(letter.sessionId)?.receive(letter);
+      const envelope = deserialize(bytes) as Envelope;
+      this.#sessions.get(envelope.sessionId)?.receive(envelope);
     } catch (error) {
       this.connection.emit('problem', `A message cannot be read: ${messageOf(error)}`);
     }
@@ -85,7 +85,8 @@ export class Party {
   #tick(): void {
     const sessions = [...this.#sessions.values()];
     if (!this.connection.isUp) {
-      if ((this.#downMs += TICK_MS) < MAX_OUTAGE_MS) return;
+      this.#downMs += TICK_MS;
+      if (this.#downMs < MAX_OUTAGE_MS) return;
       for (const session of sessions) void session.close(`the NATS server was out of reach for ${MAX_OUTAGE_MS} ms`);
       return;
     }
@@ -106,6 +107,6 @@ export class Party {
   #reopen(): void {
     this.#needsOpening = false;
     this.#sinceOpenedMs = 0;
-    this.#mailbox.open().catch(() => (this.#needsOpening = true));
+    this.#durableQueue.open().catch(() => (this.#needsOpening = true));
   }
 }

@@ -15,7 +15,7 @@ export interface World {
   readonly disk: MemoryDisk;
   readonly chance: Chance;
   warn(message: string): void;
-  inspect(place: Place, event: InspectionEvent): void;
+  inspect(process: SimulatedProcess, event: InspectionEvent): void;
 }
 
 /** Ids count up, so that they are short and stay the same while a schedule shrinks. */
@@ -33,15 +33,15 @@ export function seededChance(seed: number): Chance {
 }
 
 /** One simulated process: the driver or an executor. It reaches the world only through its ports. */
-export class Place {
+export class SimulatedProcess {
   readonly name: string;
   readonly ports: Ports;
   readonly handles = new Set<{ readonly path: string }>();
   /** What the garbage collector would call. Until the program is over, it collects nothing. */
   readonly finalizers: (() => void)[] = [];
-  keepAlives = 0;
+  readonly keepAlives = new Set<() => void>();
   frozen = false;
-  readonly #loop: EventLoop;
+  readonly loop: EventLoop;
   /** By attempt. Work outside attempts has the lane named ''. */
   readonly #lanes = new Map<string, Lane>();
   readonly #timers = new Lane();
@@ -49,7 +49,7 @@ export class Place {
   constructor(name: string, world: World) {
     const { loop, chance, warn } = world;
     this.name = name;
-    this.#loop = loop;
+    this.loop = loop;
     const disk = world.disk.portFor({ handles: this.handles, defer: (work) => loop.defer(this.currentLane, work) });
     this.ports = {
       clock: {
@@ -58,11 +58,9 @@ export class Place {
         after: (delayMs, callback) => loop.after(delayMs, this.#timers, callback),
         soon: (callback) => loop.post(this.currentLane, () => void callback()),
         keepAlive: () => {
-          let held = ++this.keepAlives > 0;
-          return () => {
-            if (held) this.keepAlives--;
-            held = false;
-          };
+          const release = (): void => void this.keepAlives.delete(release);
+          this.keepAlives.add(release);
+          return release;
         },
       },
       chance,
@@ -81,20 +79,20 @@ export class Place {
   }
 
   laneOf(attemptId: string): Lane {
-    let lane = this.#lanes.get(attemptId);
-    if (!lane) this.#lanes.set(attemptId, (lane = Object.assign(new Lane(), { closed: this.frozen })));
+    const lane = this.#lanes.get(attemptId) ?? Object.assign(new Lane(), { closed: this.frozen });
+    this.#lanes.set(attemptId, lane);
     return lane;
   }
 
   /** Nothing that it waits for ever comes, so it runs no callback and cleans nothing up, like a process that died. */
   freeze(): void {
     this.frozen = true;
-    for (const lane of [this.#timers, ...this.#lanes.values()]) this.#loop.close(lane);
+    for (const lane of [this.#timers, ...this.#lanes.values()]) this.loop.close(lane);
   }
 
   /** The real disk, and on top of it whatever the program has saved. */
   #input(saved: MemoryDisk, openSaved: InputFiles['open']): InputFiles {
-    const real = <T>(work: () => Promise<T>): Promise<T> => this.#loop.deferReal(this.currentLane, work);
+    const real = <T>(work: () => Promise<T>): Promise<T> => this.loop.deferReal(this.currentLane, work);
     return {
       async list(patterns) {
         const lists = [];

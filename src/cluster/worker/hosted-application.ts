@@ -4,8 +4,8 @@ import { nodePorts } from '../../ports/node.ts';
 import type { ExecutorSetup } from '../../protocol/backend.ts';
 import { messageOf } from '../../protocol/errors.ts';
 import type { ToExecutor } from '../../protocol/messages.ts';
-import type { FromWorker, JoinRequest, Relayed, ToWorker, Welcome } from '../contract.ts';
-import type { Party } from '../party.ts';
+import type { FromWorker, JoinRequest, Relayed, ToWorker } from '../contract.ts';
+import type { Endpoint } from '../endpoint.ts';
 import type { Session } from '../session.ts';
 import { Exchange } from './exchange.ts';
 import { HostedExecutor } from './hosted-executor.ts';
@@ -13,35 +13,36 @@ import { HostedExecutor } from './hosted-executor.ts';
 /** A large blob is kept this long for the worker's other executors, which mostly need it at the same moment. */
 const KEEP_BLOB_MS = 10_000;
 
-export interface Premises {
-  readonly party: Party;
+export interface WorkerResources {
+  readonly endpoint: Endpoint;
   readonly janitor: Janitor;
   readonly localDir: string;
   log(message: string): void;
 }
 
 /** One application on a worker: executors and a folder of its own, which go when its session ends. */
-export class Tenant {
-  readonly session: Session<FromWorker | Welcome, ToWorker>;
-  /** Settles when nothing of it is left. */
+export class HostedApplication {
+  readonly session: Session<FromWorker, ToWorker>;
+  /** Settles when its executors and files are gone. */
   readonly ended: Promise<void>;
-  readonly #premises: Premises;
+  readonly #resources: WorkerResources;
   readonly #exchange: Exchange;
   readonly #folder: string;
   readonly #executors = new Map<string, HostedExecutor>();
   readonly #blobs = new Map<string, Uint8Array>();
   #isLeaving = false;
 
-  constructor({ sessionId, appId, appName, timeoutMs }: JoinRequest, premises: Premises) {
-    const { party, janitor, localDir, log } = (this.#premises = premises);
+  constructor({ sessionId, appId, appName, timeoutMs }: JoinRequest, resources: WorkerResources) {
+    this.#resources = resources;
+    const { endpoint, janitor, localDir, log } = resources;
     const title = `Application ${JSON.stringify(appName)} (${appId})`;
     this.#folder = join(localDir, `stagelet-${nodePorts.chance.id()}`);
     const forget = janitor.watch({ path: this.#folder });
-    this.session = party.open({ sessionId, peerId: appId, timeoutMs });
-    this.#exchange = new Exchange(party, appId, this.session.patience);
+    this.session = endpoint.open({ sessionId, peerId: appId, timeoutMs });
+    this.#exchange = new Exchange(endpoint, appId, this.session.retries);
     log(`${title} has joined.`);
     this.ended = new Promise<string>((onEnd) => {
-      this.session.start({ onMessages: (messages) => this.#obey(messages), onEnd });
+      this.session.start({ onMessages: (messages) => this.#handle(messages), onEnd });
     }).then(async (why) => {
       const executors = [...this.#executors.values()];
       for (const { link } of executors) link.kill();
@@ -58,11 +59,10 @@ export class Tenant {
     this.#endIfDrained();
   }
 
-  async #obey(messages: readonly ToWorker[]): Promise<void> {
+  async #handle(messages: readonly ToWorker[]): Promise<void> {
     for (const message of messages) {
       if (this.session.signal.aborted) return;
-      if (message.type === 'hello') this.session.send({ type: 'welcome' });
-      else if (message.type === 'echo') this.session.send(message);
+      if (message.type === 'echo') this.session.send(message);
       else if (message.type === 'start') this.#start(message.setup);
       else if (message.type === 'lost') this.#exchange.giveUpOn(message.executorId);
       else if (message.type === 'probe') void this.#probe(message.executorId);
@@ -76,7 +76,7 @@ export class Tenant {
 
   #start({ executorId, settings }: ExecutorSetup): void {
     const setup = { executorId, settings: { ...settings, scratchDir: this.#folder, isOnWorker: true } };
-    const executor = new HostedExecutor(setup, this.#exchange, this.#premises.janitor, (message) =>
+    const executor = new HostedExecutor(setup, this.#exchange, this.#resources.janitor, (message) =>
       this.session.send(message),
     );
     this.#executors.set(executorId, executor);
@@ -98,21 +98,23 @@ export class Tenant {
   async #withBlobs(messages: readonly Relayed[]): Promise<ToExecutor[]> {
     const whole: ToExecutor[] = [];
     for (const message of messages) {
-      if (message.type !== 'pullBlob') {
-        whole.push(message);
-        continue;
-      }
-      const { blobId, size } = message;
-      const bytes = this.#blobs.get(blobId) ?? (await this.#pull(blobId, size));
-      // One that the driver has withdrawn is about to be dropped anyway.
-      if (bytes) whole.push({ type: 'putBlob', blobId, bytes });
+      if (message.type === 'pullBlob') {
+        const { blobId, size } = message;
+        const bytes = this.#blobs.get(blobId) ?? (await this.#pull(blobId, size));
+        // A blob that the driver has withdrawn is about to be dropped anyway.
+        if (bytes) whole.push({ type: 'putBlob', blobId, bytes });
+      } else whole.push(message);
     }
     return whole;
   }
 
   async #pull(blobId: string, size: number): Promise<Uint8Array | undefined> {
-    const { terms, patience } = this.session;
-    const bytes = await this.#premises.party.bulk.pull({ ownerId: terms.peerId, id: blobId, size }, 'mail', patience);
+    const { terms, retries } = this.session;
+    const bytes = await this.#resources.endpoint.bulk.pull(
+      { ownerId: terms.peerId, id: blobId, size },
+      'session',
+      retries,
+    );
     if (bytes) this.#blobs.set(blobId, bytes);
     setTimeout(() => this.#blobs.delete(blobId), KEEP_BLOB_MS).unref();
     return bytes;
