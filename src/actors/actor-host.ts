@@ -28,7 +28,12 @@ function toPlain(value: unknown, name?: string): unknown {
   return copy;
 }
 
-/** Starts the actors of one process and reports what they do. Each is a root, since xstate's children cost N². */
+/**
+ * Starts the actors of one process and reports what they do, as the plain data of `observation.ts`. On the driver,
+ * `stories.ts` keeps the latest reports and `inspection.ts` turns them back into xstate's inspection events.
+ *
+ * Every actor is a root, since the cost of N children of one xstate actor grows as N².
+ */
 export class ActorHost {
   readonly #ports: Ports;
   readonly #inDetail: boolean;
@@ -67,7 +72,7 @@ export class ActorHost {
     actor.send(event);
   }
 
-  /** The same machine, but it reports its transitions. Inspection would make an event of every action and microstep. */
+  /** Wraps a machine so that it reports its transitions. That is cheaper than inspection, which reports every action. */
   #withReports(machine: AnyStateMachine): AnyStateMachine {
     const known = this.#reporting.get(machine);
     if (known) return known;

@@ -4,18 +4,20 @@ import { parseActorId } from './observation.ts';
 import type { Observation } from './observation.ts';
 
 /** Stands for an actor that may live in another process. It can be looked at, but not sent to. */
-class Likeness {
+class ActorStub {
   readonly id: string;
   /** xstate's own session ids count from zero in every process, so the actor's id serves instead. */
   readonly sessionId: string;
   readonly logic: AnyStateMachine | undefined;
   readonly src: AnyStateMachine | undefined;
-  readonly _parent: Likeness | undefined;
+  readonly _parent: ActorStub | undefined;
   snapshot: AnyMachineSnapshot | undefined;
 
-  constructor(id: string, parent?: Likeness) {
-    this.id = this.sessionId = id;
-    this.logic = this.src = MACHINES[parseActorId(id).machineId];
+  constructor(id: string, parent?: ActorStub) {
+    this.id = id;
+    this.sessionId = id;
+    this.logic = MACHINES[parseActorId(id).machineId];
+    this.src = this.logic;
     this._parent = parent;
   }
 
@@ -32,8 +34,8 @@ class Likeness {
 export class Inspection {
   readonly #next: (event: InspectionEvent) => void;
   readonly #rootId: string;
-  /** By executor, or `driver`. */
-  readonly #actors = new Map<string, Map<string, Likeness>>();
+  /** The live actors of each process, by its executor's id. The driver's own are under the empty string. */
+  readonly #actors = new Map<string, Map<string, ActorStub>>();
 
   constructor(rootId: string, next: (event: InspectionEvent) => void) {
     this.#rootId = rootId;
@@ -41,12 +43,12 @@ export class Inspection {
   }
 
   replay(place: string, observation: Observation): void {
-    const local = this.#actors.get(place) ?? new Map<string, Likeness>();
+    const local = this.#actors.get(place) ?? new Map<string, ActorStub>();
     this.#actors.set(place, local);
     const { actorId } = observation;
     if (observation.kind === 'created') {
       const { parentId } = observation;
-      local.set(actorId, new Likeness(actorId, parentId === undefined ? undefined : this.#find(parentId)));
+      local.set(actorId, new ActorStub(actorId, parentId === undefined ? undefined : this.#find(parentId)));
     }
     const actor = local.get(actorId);
     if (!actor) return;
@@ -68,11 +70,11 @@ export class Inspection {
     this.#actors.delete(place);
   }
 
-  #find(actorId: string): Likeness {
+  #find(actorId: string): ActorStub {
     for (const actors of this.#actors.values()) {
       const actor = actors.get(actorId);
       if (actor) return actor;
     }
-    return new Likeness(actorId);
+    return new ActorStub(actorId);
   }
 }

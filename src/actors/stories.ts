@@ -21,8 +21,13 @@ export class Stories {
   #count = 0;
 
   record(seen: Observation | Steps): void {
-    if (typeof seen === 'string') for (const step of seen.split('\n')) this.#ring[this.#count++ % CAPACITY] = step;
-    else if (seen.kind === 'transition') this.record(stepOf(seen.actorId, seen.time, seen.eventType, seen.state));
+    if (typeof seen === 'string') for (const step of seen.split('\n')) this.#add(step);
+    else if (seen.kind === 'transition') this.#add(stepOf(seen.actorId, seen.time, seen.eventType, seen.state));
+  }
+
+  #add(step: Steps): void {
+    this.#ring[this.#count % CAPACITY] = step;
+    this.#count++;
   }
 
   of(id: string): StoryEntry[] {

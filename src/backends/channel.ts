@@ -17,11 +17,11 @@ export type Outbound = 'listening' | readonly ToDriver[];
 
 export const wrap = (body: Inbound | Outbound): object => ({ stagelet: body });
 
-/** Gives nothing for a message that is somebody else's. */
+/** The body of a message of ours, or `undefined` for somebody else's. */
 export const unwrap = <Body extends Inbound | Outbound>(message: unknown): Body | undefined =>
   (message as { stagelet?: Body } | null | undefined)?.stagelet;
 
-/** The driver's end. */
+/** The driver's end of the channel to one executor. */
 export class Channel {
   readonly #post: (message: object) => void;
   readonly #onMessages: (messages: readonly ToDriver[]) => void;

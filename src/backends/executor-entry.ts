@@ -55,7 +55,7 @@ export function outOfMemory({ memoryBytes }: Settings): string {
   );
 }
 
-/** `wasReady` says whether it ever spoke. If not, no task is to blame. */
+/** Words an executor's exit. `wasReady` says whether it ever sent a message: if not, no task is to blame. */
 export function exited(code: number | null, wasReady: boolean): string {
   if (!wasReady)
     return `exited with code ${code} while starting. Check NODE_OPTIONS and what Node's flags preload, and that stagelet is installed whole`;

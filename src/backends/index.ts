@@ -5,6 +5,10 @@ import { OutputRelay } from './output.ts';
 import { startProcess } from './process.ts';
 import { startThread } from './thread.ts';
 
+// Runs executors on the driver's machine: as child processes, as threads, or inline. Start with `process.ts`, the
+// default. The child runs `executor-main.ts`, and the two talk through `channel.ts`. `output.ts` passes on what tasks
+// print, and `janitor.ts` cleans up after a driver that is killed.
+
 const STARTERS = { process: startProcess, thread: startThread, inline: startInline };
 
 export type BackendName = keyof typeof STARTERS;

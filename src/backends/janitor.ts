@@ -8,9 +8,9 @@ import type { Cancel } from '../ports/index.ts';
 type Leftover = { pid: number } | { threadId: number } | { path: string; restoreTo?: string };
 
 /**
- * Its stdin ends when the driver does, even by SIGKILL. Each line lists all that there is to clear up then. It is a
- * process of its own because an executor in an endless loop cannot notice anything, and because handling signals in
- * the driver would change what Ctrl-C does to the user's program.
+ * The janitor's program. Its stdin ends when the driver does, even by SIGKILL, and the last line lists what to clear up.
+ * It is a process of its own because an executor in an endless loop cannot notice anything, and because handling
+ * signals in the driver would change what Ctrl-C does to the user's program.
  */
 const SCRIPT = `
 let text = '';
@@ -26,7 +26,7 @@ process.stdin.setEncoding('utf8').on('data', (more) => { text = (text + more).sp
   setTimeout(sweep, 50);
 });`;
 
-/** The script has a copy of this, since it can import nothing of the package. */
+/** `SCRIPT` has a copy of this function, since it can import nothing of the package. */
 function clear({ path, restoreTo }: Extract<Leftover, { path: string }>): void {
   if (restoreTo !== undefined && !existsSync(restoreTo)) renameSync(path, restoreTo);
   else rmSync(path, { recursive: true, force: true });
@@ -46,10 +46,13 @@ export class Janitor {
     this.#leftovers.add(leftover);
     this.#child ??= start();
     this.#tell();
-    return () => void (this.#leftovers.delete(leftover) && this.#tell());
+    return () => {
+      this.#leftovers.delete(leftover);
+      this.#tell();
+    };
   }
 
-  /** For an exit that runs JavaScript, so that all is gone by the time that the driver is. */
+  /** Clears up from the driver's `exit` event, so that nothing is left by the time that the driver has gone. */
   sweep(): void {
     try {
       for (const leftover of this.#leftovers) if ('pid' in leftover) process.kill(leftover.pid, 'SIGKILL');

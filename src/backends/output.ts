@@ -24,7 +24,7 @@ export function canShareStdout(): boolean {
   return stats.isFile() || stats.isCharacterDevice();
 }
 
-/** As after `2>&1 |`. Each stream keeps its own queue, so on one pipe they would cut into each other's lines. */
+/** Whether stdout and stderr are one pipe, as after `2>&1 |`. Their two queues would then mix up each other's lines. */
 function sharesOnePipe(): boolean {
   const [out, err] = [fstatSync(1), fstatSync(2)];
   return (out.isFIFO() || out.isSocket()) && out.ino !== 0 && out.ino === err.ino && out.dev === err.dev;
@@ -55,7 +55,7 @@ function noteOutput(name: StreamName): void {
   if (!isListening) process[name].on('error', ignoreClosedPipe);
 }
 
-/** For tasks that run in the driver's own thread, and so write to its streams themselves. Gives a call for after they ran. */
+/** Prepares the driver's streams for inline tasks, which write to them directly. Call the result after such tasks ran. */
 export function allowDirectOutput(): () => void {
   if (sharesOnePipe()) STREAM_NAMES.forEach(blockOnOutput);
   return () => STREAM_NAMES.forEach(noteOutput);
@@ -66,7 +66,7 @@ export function blockOnOutput(name: StreamName): void {
   (process[name] as { _handle?: { setBlocking(isBlocking: boolean): void } })._handle?.setBlocking(true);
 }
 
-/** Gives a promise if the stream is behind. */
+/** Writes to one of the driver's streams. If the data has to wait, it gives a promise for when it has been written. */
 function write(name: StreamName, data: Uint8Array | string): Promise<unknown> | undefined {
   noteOutput(name);
   const done = new Promise<void>((resolve) =>
@@ -106,7 +106,7 @@ export class OutputRelay {
   static async flush(isIdle: boolean): Promise<void> {
     const relays = [...OutputRelay.#open];
     for (const relay of relays) relay.hurry();
-    // An executor's writes are synchronous, so they are there to be read. The second turn is the first whole one.
+    // An executor's writes are synchronous, so one whole turn of the event loop reads them. That takes two waits.
     for (let turn = 0; turn < 2 && relays.length > 0; turn++) await nextTurn();
     for (const relay of relays) {
       relay.#hurries--;

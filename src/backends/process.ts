@@ -15,7 +15,7 @@ import { watchSurroundings } from './surroundings.ts';
 
 const STDERR_TAIL_CHARACTERS = 8192;
 const QUOTED_CHARACTERS = 800;
-/** A process that the executor started may hold its pipes open, so the last words get only this long to arrive. */
+/** A process that the executor started may hold its pipes open, so its last output gets only this long to arrive. */
 const LAST_WORDS_MS = 250;
 
 export function startProcess(setup: ExecutorSetup, listener: ExecutorListener, janitor: Janitor): ExecutorLink {
@@ -41,14 +41,20 @@ export function startProcess(setup: ExecutorSetup, listener: ExecutorListener, j
   // The end of stderr is the only place where V8 says why it aborted.
   let tail = '';
   const decoder = new StringDecoder();
-  child.stderr?.on('data', (chunk: Buffer) => (tail = (tail + decoder.write(chunk)).slice(-STDERR_TAIL_CHARACTERS)));
+  child.stderr?.on('data', (chunk: Buffer) => {
+    tail = (tail + decoder.write(chunk)).slice(-STDERR_TAIL_CHARACTERS);
+  });
 
   let ended = false;
   const channel = new Channel(
     setup,
-    // A send fails only when the executor has gone, and then its exit is reported.
-    (message) => piecesOf(message).forEach((piece) => child.connected && child.send(piece, () => {})),
-    (messages) => ended || listener.onMessages(messages),
+    (message) => {
+      // A send fails only when the executor has gone, and then its exit is reported.
+      for (const piece of piecesOf(message)) if (child.connected) child.send(piece, () => {});
+    },
+    (messages) => {
+      if (!ended) listener.onMessages(messages);
+    },
     watchSurroundings(),
   );
   const end = (reason: string): void => {
@@ -72,7 +78,9 @@ export function startProcess(setup: ExecutorSetup, listener: ExecutorListener, j
     'message',
     joiningPieces((message) => channel.receive(message)),
   );
-  child.on('error', (error) => child.pid === undefined && end(`could not be spawned: ${error.message}`));
+  child.on('error', (error) => {
+    if (child.pid === undefined) end(`could not be spawned: ${error.message}`);
+  });
   child.on('close', (code, signal) => end(explain(code, signal)));
   child.on('exit', (code, signal) => {
     forget?.();

@@ -15,7 +15,7 @@ export interface ThreadOutlet {
   readonly unread: Int32Array;
 }
 
-/** In a thread. */
+/** Called in a thread: sends what it writes to one of its streams through an outlet. */
 export function printTo({ port, unread }: ThreadOutlet, name: StreamName): void {
   process[name]._writev = (writes, done) => {
     for (const { chunk, encoding } of writes) {

@@ -85,7 +85,9 @@ export class Context extends EventEmitter<ContextEvents> implements AsyncDisposa
     const warned = new Set<string>();
     const warn = (message: string): void => {
       if (warned.size >= MAX_REMEMBERED_WARNINGS) warned.clear();
-      if (warned.size < warned.add(message).size) ports.warn(message);
+      if (warned.has(message)) return;
+      warned.add(message);
+      ports.warn(message);
     };
     this.#scheduler = new Scheduler(
       settings,
@@ -139,7 +141,7 @@ export class Context extends EventEmitter<ContextEvents> implements AsyncDisposa
     return new RDD(fromSplits(this.#scheduler, 'emptyRDD', []));
   }
 
-  /** The records of all, duplicates included. */
+  /** The records of all these RDDs, duplicates included. */
   union<T>(rdds: readonly RDD<T>[]): RDD<T> {
     checkValue('The argument of union()', rdds, listOf({ expected: 'an RDD', test: (value) => value instanceof RDD }));
     return new RDD(
@@ -255,7 +257,8 @@ export class Context extends EventEmitter<ContextEvents> implements AsyncDisposa
 
   /** Cancels what is running, ends the executors and removes the temporary files. Calling it again is harmless. */
   stop(): Promise<void> {
-    return (this.#stopped ??= this.#scheduler.stop().finally(() => this.#recorder?.end()));
+    this.#stopped ??= this.#scheduler.stop().finally(() => this.#recorder?.end());
+    return this.#stopped;
   }
 
   [Symbol.asyncDispose](): Promise<void> {

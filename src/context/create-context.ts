@@ -10,6 +10,9 @@ import type { ContextOptions } from './options.ts';
 import { preparationOf } from './preparation.ts';
 import { showProgress } from './progress.ts';
 
+// Where a program begins. This folder turns the user's options (`options.ts`) into settings, a backend and log outlets,
+// and gives them to a `Context` (`context.ts`), which is the public face of the scheduler.
+
 /** Returns at once, while the executors start. An idle context does not keep the process alive. */
 export function createContext(options: ContextOptions = {}): Context {
   checkRuntime();

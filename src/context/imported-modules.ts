@@ -8,7 +8,7 @@ const MODULE_FILE = /(?<!\.d)\.[cm]?[jt]sx?$|\.json$/;
 /** The modules that the option `importOnExecutors` names, in the order of its patterns. */
 export function findImportedModules(patterns: readonly string[]): ImportedModule[] {
   if (patterns.length === 0) return [];
-  // Most programs never need it, and `createContext` cannot await an import.
+  // Most programs never need tinyglobby, so it is loaded late, and by `require` since `createContext` cannot await.
   const require = createRequire(executorEntry());
   const { escapePath, globSync } = require('tinyglobby') as typeof import('tinyglobby');
   const exclusions = patterns.filter((pattern) => pattern.startsWith('!'));

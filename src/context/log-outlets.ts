@@ -28,7 +28,7 @@ export function logOutlets(
   };
 }
 
-/** The server's code is loaded only now, so the first lines wait for it. */
+/** Starts the live page. Its server is imported on demand, so the first lines of the log are kept until it is up. */
 function openPage(port: number, commands: Commands): { write: Outlet; url: Promise<string> } {
   const early: Parameters<Outlet>[] = [];
   let write: Outlet = (...written) => void early.push(written);

@@ -4,7 +4,7 @@ import { heapBytesOf } from '../storage/heap-size.ts';
 
 const MiB = 1024 * 1024;
 const MIN_DEFAULT_BYTES = 64 * MiB;
-/** What is left for the driver or the worker. */
+/** The memory that is kept for the driver or the worker itself. */
 const HOST_BYTES = 128 * MiB;
 /** What an executor needs beside its heap: Node itself, and V8's young generation. */
 const RUNTIME_BYTES = 64 * MiB;
@@ -23,12 +23,12 @@ export const isSize = (least: string): Check => ({
 
 export const isMemory = isSize('64KB');
 
-/** Half of what there is, shared out. */
+/** Each executor's memory by default: an equal share of half the machine's. */
 export function defaultMemory(executors: number, totalBytes = usableMemoryBytes()): number {
   return Math.max(MIN_DEFAULT_BYTES, Math.floor(totalBytes / 2 / executors));
 }
 
-/** One for each core, or as many as fit in memory with their heaps full. `memoryBytes` is the option, if it was given. */
+/** One executor for each core, or as many as fit in memory with full heaps. `memoryBytes` is the option, if given. */
 export function defaultExecutors(memoryBytes: number | undefined): number {
   const totalBytes = usableMemoryBytes();
   const neededBytes = (executors: number): number => {

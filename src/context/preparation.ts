@@ -8,7 +8,7 @@ let hasCreatedContext = false;
 
 /** Finds the modules and captures the function with which each executor is set up. */
 export function preparationOf({ setup, importOnExecutors = [] }: ContextOptions, isOnCluster: boolean): Preparation {
-  // An executor has created no context before, while a driver that runs one inline has.
+  // A driver may create a context while its inline executor imports. Unlike an executor, it has created one before.
   if (isImportingForExecutor() && !hasCreatedContext) {
     throw new Error(
       "A module that 'importOnExecutors' lists calls createContext(), or imports one that does. Move what executors " +
@@ -21,7 +21,7 @@ export function preparationOf({ setup, importOnExecutors = [] }: ContextOptions,
   const settingsWatch = new SettingsWatch();
   try {
     return {
-      // A worker finds them from its own folder.
+      // The driver's paths are left out, since a worker finds the modules from its own working folder.
       modules: isOnCluster ? modules.map(({ id, esm }) => ({ id, esm })) : modules,
       closure: setup && captureSetup(setup, settingsWatch),
       settingsWatch,

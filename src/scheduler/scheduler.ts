@@ -42,7 +42,11 @@ const describe = ({ executorId, link: { pid, worker } }: ExecutorHandle): Execut
   ...(worker && { worker: worker.name }),
 });
 
-/** The driver. It owns the parts of the scheduler and passes on what each has to tell another. */
+/**
+ * The driver's side of a run. This class owns the parts in the folders beside it, and passes on what each has to tell
+ * another. To follow a job, read `jobs/jobs.ts` (which stages to run), `slots/slots.ts` (which task gets a slot) and
+ * `tasks/attempts.ts` (its attempts). `executors/` keeps executors running, and `data/` knows what each of them holds.
+ */
 export class Scheduler {
   readonly settings: Settings;
   readonly ports: Ports;
@@ -65,7 +69,7 @@ export class Scheduler {
   readonly #packageVersions = new PackageVersions();
   readonly #serials = { rdd: 0, shuffle: 0 };
   #bytesSinceCleanUp = 0;
-  /** Calls of `holding` that have not ended. */
+  /** How many calls of `holding` have not ended. */
   #holds = 0;
   #isAwake = false;
   #stopped: Promise<void> | undefined;
@@ -87,30 +91,27 @@ export class Scheduler {
     const { clock, collector } = ports;
     const wake = this.#wake;
     const actors = new ActorHost(ports, settings.observeInDetail, (observation) => observer.observe(observation));
-    const pool = (this.pool = new ExecutorPool(settings, ports, backend, {
+    this.pool = new ExecutorPool(settings, ports, backend, {
       handlersFor: (executorId) => this.#handlersFor(executorId),
       onReady: (executor) => emit('executorAdded', describe(executor)),
       onReport: (executor, report) => this.#onReport(executor, report),
       onLost: (executor, reason, crashed) => this.#onLost(executor, reason, crashed),
       onChange: wake,
-    }));
-    const shipper = (this.shipper = new Shipper(pool, collector));
-    const caches = (this.caches = new Caches(pool, collector, emit));
-    const tracker = (this.#tracker = new MapOutputTracker(pool, collector));
-    const placement = (this.#placement = new Placement(
-      { settings, ports, actors, pool, tracker, wake },
-      backend.cluster,
-    ));
-    const parts = { settings, ports, clock, actors, pool, shipper, caches, tracker, placement, emit };
-    this.attempts = new Attempts(parts);
-    const slots = (this.#slots = new Slots(settings, clock, pool, this.attempts, wake));
-    const stages = (this.stages = new Stages({ ...parts, slots, preparation, perform: this.#perform.bind(this) }));
-    this.jobs = new Jobs({ ...parts, stages, wake, rollBackCaches: (shuffleId) => caches.rollBack(shuffleId) });
-    this.#membership =
-      backend.cluster &&
-      new Membership({ ...parts, attempts: this.attempts, activeJobs: this.jobs.active, wake }, backend.cluster);
+    });
+    this.shipper = new Shipper(this.pool, collector);
+    this.caches = new Caches(this.pool, collector, emit);
+    this.#tracker = new MapOutputTracker(this.pool, collector);
+    const { pool, shipper, caches } = this;
+    const base = { settings, ports, clock, actors, pool, shipper, caches, tracker: this.#tracker, emit, wake };
+    this.#placement = new Placement(base, backend.cluster);
+    this.attempts = new Attempts({ ...base, placement: this.#placement });
+    const parts = { ...base, placement: this.#placement, attempts: this.attempts };
+    this.#slots = new Slots(parts);
+    this.stages = new Stages({ ...parts, slots: this.#slots, preparation, perform: this.#perform.bind(this) });
+    this.jobs = new Jobs({ ...parts, stages: this.stages });
+    this.#membership = backend.cluster && new Membership({ ...parts, activeJobs: this.jobs.active }, backend.cluster);
     const isWaiting = (): boolean => this.jobs.active.size > 0 || this.#holds > 0;
-    this.#watchdog = new Watchdog({ ...parts, attempts: this.attempts, isWaiting });
+    this.#watchdog = new Watchdog({ ...parts, isWaiting });
     pool.fill();
     backend.removeOnExit(settings.scratchDir);
   }
@@ -152,7 +153,7 @@ export class Scheduler {
   }
 
   stop(): Promise<void> {
-    return (this.#stopped ??= this.holding(async () => {
+    this.#stopped ??= this.holding(async () => {
       const { ports, settings, pool } = this;
       this.preparation?.release();
       pool.closeToNewcomers();
@@ -171,7 +172,8 @@ export class Scheduler {
           .catch((error: unknown) => ports.warn(`Cannot remove ${scratchDir}: ${messageOf(error)}`));
       }
       await this.backend.close();
-    }));
+    });
+    return this.#stopped;
   }
 
   /** Plans and launches once the present burst of work is over, and so never from inside an actor's turn. */

@@ -1,6 +1,16 @@
+import type { TaskMetrics } from '../protocol/metrics.ts';
+import type { Settings } from '../protocol/settings.ts';
 import type { MemoryKind } from '../protocol/storage-level.ts';
 import type { MemoryPool, Reservation } from './memory-pool.ts';
-import type { RunningTask } from './running-task.ts';
+
+/** What the accounts need of the attempt whose memory they count. */
+interface MemoryOwner {
+  readonly attemptId: string;
+  readonly settings: Settings;
+  readonly metrics: TaskMetrics;
+  check(): void;
+  wait(kind: 'memory', subject: string, change: Promise<void>): Promise<void>;
+}
 
 export type MemoryPools = Readonly<Record<MemoryKind, MemoryPool>>;
 
@@ -67,14 +77,14 @@ export class BufferAccount {
 
 /** One attempt's memory: its buffers and its unrolling. */
 export class TaskMemory {
-  readonly #task: RunningTask;
+  readonly #task: MemoryOwner;
   readonly #pools: MemoryPools;
   readonly #accounts = new Set<BufferAccount>();
   readonly #unrolls: [MemoryPool, Reservation][] = [];
   #execution: Reservation | undefined;
   #released = false;
 
-  constructor(task: RunningTask, pools: MemoryPools) {
+  constructor(task: MemoryOwner, pools: MemoryPools) {
     this.#task = task;
     this.#pools = pools;
   }

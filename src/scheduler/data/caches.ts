@@ -72,7 +72,8 @@ export class Caches {
   expectLoad(cacheId: string, partition: number, attemptId: string, executorId: string): () => void {
     const all = this.#entries.get(cacheId)?.loaders;
     const loaders = all?.get(partition) ?? new Map<string, string>();
-    all?.set(partition, loaders.set(attemptId, executorId));
+    loaders.set(attemptId, executorId);
+    all?.set(partition, loaders);
     return () => {
       loaders.delete(attemptId);
       if (loaders.size === 0) all?.delete(partition);
@@ -84,7 +85,8 @@ export class Caches {
     this.#emit('blockUpdated', { ...status, executorId });
     const locations = this.#entries.get(cacheId)?.locations;
     // An attempt that was already running may store a block after its RDD was unpersisted.
-    if (!locations) return void (status.stored && remove(executor, cacheId));
+    if (!locations && status.stored) void remove(executor, cacheId);
+    if (!locations) return;
     const holders = locations.get(status.partitionId) ?? new Map<string, BlockStatus>();
     if (status.stored) holders.set(executorId, status);
     else holders.delete(executorId);

@@ -73,7 +73,7 @@ export class MapOutputTracker {
     if (!executor || !isNews) return;
     this.#failedAt.set(executorId, this.epoch);
     this.#dropWhere((status) => status.executorId === executorId);
-    // Or a rerun with the same map id would find the bad file and keep it.
+    // The bad file is removed, since a rerun with the same map id would otherwise find it and keep it.
     executor.send({ type: 'dropShuffle', shuffleId, mapId });
   }
 

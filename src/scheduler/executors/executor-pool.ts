@@ -22,7 +22,7 @@ export interface ExecutorHandle {
   /** Its worker is draining, so it gets no new attempts. */
   isLeaving: boolean;
   send(message: ToExecutor): void;
-  /** Calls back when a slow link can no longer be the reason for its silence. Mostly that is at once. */
+  /** Calls back once a slow link can no longer explain the executor's silence. On one machine that is at once. */
   whenCaughtUp(callback: () => void): void;
 }
 
@@ -42,7 +42,7 @@ export interface PoolListener {
 /** So that a job's first tasks are spread out, they wait this long for the other executors once one is ready. */
 const GATHERING_MS = 1000;
 
-/** Keeps an executor in every place that there is, and carries messages to and from them in order. */
+/** Keeps as many executors running as the settings and the workers allow, and carries their messages in order. */
 export class ExecutorPool {
   /** Why the last executor that failed to start did so. */
   startFailure: string | undefined;
@@ -193,7 +193,9 @@ export class ExecutorPool {
       onLeaving: () => void (executor.isLeaving = true),
     };
     const link = this.#link(executorId, listener);
-    const { send, flush } = new Outbox<ToExecutor>((messages) => executor.state !== 'gone' && link.send(messages));
+    const { send, flush } = new Outbox<ToExecutor>((messages) => {
+      if (executor.state !== 'gone') link.send(messages);
+    });
     const rpc = new Rpc<ExecutorService, DriverService>(send, this.#listener.handlersFor(executorId));
     const executor: ExecutorHandle = {
       executorId,

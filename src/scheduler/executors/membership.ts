@@ -25,7 +25,7 @@ export class Membership {
   readonly #host: MembershipHost;
   readonly #cluster: Cluster;
   readonly #waits = new Map<TaskSet, { stage: 'quiet' | 'spoken' | 'over'; timers: Cancel[] }>();
-  /** The jobs that were running when each began to leave. */
+  /** For each executor that is leaving, the jobs that were running when it began to. */
   readonly #leaving = new WeakMap<ExecutorHandle, Job[] | 'retired'>();
 
   constructor(host: MembershipHost, cluster: Cluster) {
@@ -73,7 +73,7 @@ export class Membership {
       const earlier = this.#leaving.get(executor) ?? [...activeJobs];
       this.#leaving.set(executor, earlier);
       if (earlier === 'retired') continue;
-      if ([...attempts.running.values()].some((record) => record.executor === executor)) continue;
+      if (!attempts.loadOf(executor).isIdle) continue;
       const isRead = pool.size > 0 && earlier.some((job) => activeJobs.has(job));
       if (isRead && tracker.holdsOutput(executor.executorId)) continue;
       this.#leaving.set(executor, 'retired');

@@ -1,11 +1,12 @@
 import type { Collector } from '../../ports/index.ts';
-import type { AttemptRecord } from '../tasks/attempts.ts';
+import type { AttemptRecord } from '../tasks/attempt-record.ts';
 import type { Caches } from '../data/caches.ts';
 import type { ExecutorPool } from '../executors/executor-pool.ts';
 import { isFullDisk } from '../executors/local-faults.ts';
 import type { MapOutputTracker } from '../data/map-output-tracker.ts';
 import { lineageOf } from '../plan.ts';
 import type { PlanNode } from '../plan.ts';
+import { getOrInsert } from '../get-or-insert.ts';
 import type { Job } from './stage.ts';
 
 export interface DiskReliefHost {
@@ -61,9 +62,7 @@ export class DiskRelief {
   }
 
   #useOf(job: Job): DiskUse {
-    const use = this.#uses.get(job) ?? { storedRddIds: new Set(), fullWorkerIds: new Set() };
-    this.#uses.set(job, use);
-    return use;
+    return getOrInsert(this.#uses, job, (): DiskUse => ({ storedRddIds: new Set(), fullWorkerIds: new Set() }));
   }
 
   #neededNodes(): Set<PlanNode> {

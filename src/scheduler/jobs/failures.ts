@@ -1,6 +1,6 @@
 import type { TaskFailure } from '../../../machines/index.ts';
 import { JobFailedError, messageOf } from '../../protocol/errors.ts';
-import type { AttemptRecord } from '../tasks/attempts.ts';
+import type { AttemptRecord } from '../tasks/attempt-record.ts';
 import type { Stage } from './stage.ts';
 
 // The words for each way in which a job fails.

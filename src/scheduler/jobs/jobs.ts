@@ -4,7 +4,7 @@ import { AbortError, JobFailedError, messageOf, resultTooLarge } from '../../pro
 import { sendsResults } from '../../protocol/plan.ts';
 import type { Settings } from '../../protocol/settings.ts';
 import { exactMergeOf, mergeEveryAttempt } from './accumulation.ts';
-import type { AttemptRecord } from '../tasks/attempts.ts';
+import type { AttemptRecord } from '../tasks/attempt-record.ts';
 import { DiskRelief } from './disk-relief.ts';
 import type { DiskReliefHost } from './disk-relief.ts';
 import type { Emit } from '../events.ts';
@@ -17,8 +17,6 @@ export interface JobsHost extends DiskReliefHost {
   readonly ports: Ports;
   readonly stages: Stages;
   readonly emit: Emit;
-  /** Drops the cached blocks that came from a shuffle's last run. */
-  rollBackCaches(shuffleId: number): void;
   /** Asks for `advance` to be called. */
   wake(): void;
 }
@@ -45,12 +43,8 @@ export class Jobs {
   }
 
   submit(request: JobRequest): JobHandle {
-    const {
-      ports: { clock },
-      stages,
-      emit,
-      wake,
-    } = this.#host;
+    const { stages, emit, wake } = this.#host;
+    const { clock } = this.#host.ports;
     const resultStage = stages.resultStageOf(request);
     const event = {
       jobId: this.#nextJobId++,
@@ -100,7 +94,8 @@ export class Jobs {
 
   /** Settles a job, once, and stops the stages that no other job needs. */
   end(job: Job, error?: Error): void {
-    if (!this.active.delete(job)) return;
+    if (!this.active.has(job)) return;
+    this.active.delete(job);
     this.#stale.delete(job);
     for (const stage of new Set([...job.submissions.keys(), ...job.stages])) {
       const merges = stage.deferredMerges.splice(0);
@@ -144,7 +139,6 @@ export class Jobs {
   onTaskSucceeded(record: AttemptRecord): void {
     const { set, partition } = record.task;
     const { stage } = set;
-    const { stages } = this.#host;
     // What an earlier attempt at an indeterminate map stage writes need not fit with what the present one does.
     if (set.cancelledFor !== undefined || (set !== stage.active && stage.output && stage.isIndeterminate)) return;
     const isUsed = stage.output
@@ -163,7 +157,7 @@ export class Jobs {
       : set.job.results.size === set.job.partitions.length;
     if (isComplete) stage.failures = 0;
     if (!isComplete && stage.active?.undecided.size !== 0) return;
-    stages.endActive(stage, isComplete ? 'succeeded' : 'failed');
+    stage.active?.end(isComplete ? 'succeeded' : 'failed');
     for (const job of stage.jobs) this.#stale.add(job);
   }
 
@@ -176,14 +170,15 @@ export class Jobs {
   onStageAttemptFailed(record: AttemptRecord): void {
     const { set } = record.task;
     const { stage } = set;
-    const { tracker, stages, settings } = this.#host;
+    const { tracker, settings } = this.#host;
     if (set !== stage.active) return;
     const { fetchFailure } = record.ending!;
     if (fetchFailure) tracker.fetchFailed(fetchFailure, record.epoch);
     if (set.barrier && !stage.output) return this.failStage(stage, taskFailure(record, 'barrier'));
     if (set.barrier) set.cancel(`partition ${record.task.partition} of its barrier stage did not succeed`);
-    stages.endActive(stage, 'failed');
-    if (++stage.failures >= settings.maxStageFailures)
+    set.end('failed');
+    stage.failures++;
+    if (stage.failures >= settings.maxStageFailures)
       return this.failStage(stage, repeatedStageFailure(record, this.#lastLoss));
     for (const job of stage.jobs) this.#stale.add(job);
   }
@@ -228,7 +223,7 @@ export class Jobs {
 
   /** Starts an indeterminate stage and everything computed from it afresh, so that no job mixes two runs of it. */
   #rollBack(lost: Stage, cause: Job): void {
-    const { settings, tracker, stages } = this.#host;
+    const { settings, tracker } = this.#host;
     const { shuffleId } = lost.output!;
     if (settings.mapIdIsPartitionId) {
       return this.end(
@@ -237,13 +232,13 @@ export class Jobs {
       );
     }
     tracker.rollBack(shuffleId);
-    this.#host.rollBackCaches(shuffleId);
+    this.#host.caches.rollBack(shuffleId);
     for (const job of [...this.active]) {
       this.#stale.add(job);
       for (const stage of new Set([lost, ...job.submissions.keys(), ...job.stages])) {
         if (stage !== lost && !stage.node.taints.has(shuffleId)) continue;
         stage.deferredMerges = [];
-        stages.cancel(stage, 'its input was rolled back', 'cancelled');
+        stage.cancel('its input was rolled back', 'cancelled');
       }
       if (!job.node.taints.has(shuffleId)) continue;
       if (job.hasEffects && (job.results.size > 0 || job.resultStage.hasCommitted)) {
@@ -257,12 +252,13 @@ export class Jobs {
     }
   }
 
+  /** Sets the stages that a job needs, and cancels those of its former stages that no job needs any more. */
   #retarget(job: Job, needed: Set<Stage>, reason: string, outcome: 'failed' | 'cancelled'): void {
     for (const stage of needed) stage.jobs.add(job);
     for (const stage of job.stages) {
       if (needed.has(stage)) continue;
       stage.jobs.delete(job);
-      if (stage.jobs.size === 0) this.#host.stages.cancel(stage, reason, outcome);
+      if (stage.jobs.size === 0) stage.cancel(reason, outcome);
     }
     job.stages = needed;
   }
@@ -271,9 +267,10 @@ export class Jobs {
     if (job.results.has(partition)) return false;
     const { maxResultBytes } = this.#host.settings;
     if (sendsResults(job.action)) job.resultBytes += result.reduce((sum, { length }) => sum + length, 0);
-    if (job.resultBytes <= maxResultBytes) return Boolean(job.results.set(partition, result));
-    this.end(job, stageFailure(job.resultStage, resultTooLarge(maxResultBytes)));
-    return false;
+    const fits = job.resultBytes <= maxResultBytes;
+    if (fits) job.results.set(partition, result);
+    else this.end(job, stageFailure(job.resultStage, resultTooLarge(maxResultBytes)));
+    return fits;
   }
 
   #merge(stage: Stage, merge: () => void): void {
@@ -285,7 +282,8 @@ export class Jobs {
 /** Merging runs the user's functions, which may throw. */
 function merging(stage: Stage, merge: () => void): JobFailedError | undefined {
   try {
-    return void merge();
+    merge();
+    return undefined;
   } catch (error) {
     return stageFailure(stage, `an accumulator's updates cannot be merged: ${messageOf(error)}`, error);
   }

@@ -1,17 +1,16 @@
 import type { Upload } from '../../ports/index.ts';
 import type { Action } from '../../protocol/plan.ts';
-import type { JobStartEvent } from '../events.ts';
+import type { JobStartEvent, StageEndEvent } from '../events.ts';
 import type { ShuffleOutput } from '../data/map-output-tracker.ts';
 import type { ClosureMap, PlanNode } from '../plan.ts';
 import type { SlotQuota } from '../slots/slot-quota.ts';
 import type { StageBody } from '../stage-plan.ts';
-import type { TaskSet } from '../tasks/task-set.ts';
 
 export interface JobRequest {
   readonly node: PlanNode;
   readonly action: Action;
   readonly closures: ClosureMap;
-  /** Without duplicates. Results come in this order. */
+  /** The partitions to compute, without duplicates. Results come in this order. */
   readonly partitions: readonly number[];
   readonly local: boolean;
   /** Its tasks change the world, so a finished one cannot be taken back. */
@@ -32,7 +31,7 @@ export interface Job extends JobRequest {
   /** By partition: its encoded batches. */
   readonly results: Map<number, readonly Uint8Array[]>;
   resultBytes: number;
-  /** By stage and partition, for the tasks that met any. */
+  /** How many bad records each task passed over, by stage and partition. */
   readonly badRecords: Map<string, number>;
   /** The stages that it is running or waiting for. */
   stages: Set<Stage>;
@@ -42,6 +41,14 @@ export interface Job extends JobRequest {
   /** When it last got a slot, as a count of launches. */
   servedAt: number;
   settle(error?: Error): void;
+}
+
+/** What a stage needs of each of its attempts. */
+export interface StageAttempt {
+  readonly undecided: ReadonlySet<number>;
+  decide(partition: number): void;
+  cancel(reason: string): void;
+  end(outcome: StageEndEvent['outcome']): void;
 }
 
 /** The tasks that compute one RDD up to a shuffle or an action. A map stage is shared by all the jobs that need it. */
@@ -54,9 +61,9 @@ export class Stage {
   readonly output: ShuffleOutput | undefined;
   readonly jobs = new Set<Job>();
   /** The one stage attempt that may launch tasks. */
-  active: TaskSet | undefined;
+  active: StageAttempt | undefined;
   /** Every stage attempt that still has a task. */
-  readonly sets = new Set<TaskSet>();
+  readonly sets = new Set<StageAttempt>();
   attemptCount = 0;
   /** Stage attempts that have failed in a row. */
   failures = 0;
@@ -78,6 +85,12 @@ export class Stage {
 
   get isIndeterminate(): boolean {
     return this.node.determinism === 'indeterminate';
+  }
+
+  /** Kills the running attempts of all its stage attempts, and ends the active one. */
+  cancel(reason: string, outcome: StageEndEvent['outcome']): void {
+    for (const set of [...this.sets]) set.cancel(reason);
+    this.active?.end(outcome);
   }
 
   toString(): string {

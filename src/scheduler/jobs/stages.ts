@@ -1,6 +1,6 @@
 import type { Ports } from '../../ports/index.ts';
 import type { Caches } from '../data/caches.ts';
-import type { Emit, StageEndEvent } from '../events.ts';
+import type { Emit } from '../events.ts';
 import type { MapOutputTracker } from '../data/map-output-tracker.ts';
 import { reachableFrom } from '../plan.ts';
 import type { PlanNode, Shuffle } from '../plan.ts';
@@ -13,7 +13,7 @@ import type { Preparation } from '../stage-plan.ts';
 import { TaskSet } from '../tasks/task-set.ts';
 import type { TaskSetHost } from '../tasks/task-set.ts';
 
-export interface StagesHost extends Omit<TaskSetHost, 'onDrained'> {
+export interface StagesHost extends Omit<TaskSetHost, 'onEnded' | 'onDrained'> {
   readonly ports: Ports;
   readonly tracker: MapOutputTracker;
   readonly caches: Caches;
@@ -36,6 +36,11 @@ export class Stages {
     this.#host = host;
     this.#setHost = {
       ...host,
+      onEnded(set, outcome) {
+        set.stage.active = undefined;
+        host.slots.sets.delete(set);
+        host.emit('stageEnd', { ...set.event, outcome, durationMs: host.clock.now() - set.startedAt });
+      },
       onDrained(set) {
         if (set.stage.sets.delete(set)) host.shipper.recall(set.plan.binary.id);
       },
@@ -86,26 +91,11 @@ export class Stages {
       parentStageIds: this.parentsOf(stage).map(({ stageId }) => stageId),
     };
     for (const blob of plan.blobs) shipper.recallWhenUnreachable(blob);
-    const set = (stage.active = new TaskSet(this.#setHost, stage, job, plan, partitions, event));
+    const set = new TaskSet(this.#setHost, stage, job, plan, partitions, event);
+    stage.active = set;
     stage.sets.add(set);
     slots.sets.add(set);
     emit('stageStart', event);
-  }
-
-  /** The active stage attempt launches nothing more. Its running attempts may finish. */
-  endActive(stage: Stage, outcome: StageEndEvent['outcome']): void {
-    const set = stage.active;
-    if (!set) return;
-    stage.active = undefined;
-    this.#host.slots.sets.delete(set);
-    this.#host.emit('stageEnd', { ...set.event, outcome, durationMs: this.#host.clock.now() - set.startedAt });
-    if (set.cancelledFor === undefined) set.supersede();
-  }
-
-  /** Kills the attempts of all its stage attempts. */
-  cancel(stage: Stage, reason: string, outcome: StageEndEvent['outcome']): void {
-    for (const set of [...stage.sets]) set.cancel(reason);
-    this.endActive(stage, outcome);
   }
 
   #parentsOf(stage: Stage, isHidden: (node: PlanNode) => boolean): Stage[] {

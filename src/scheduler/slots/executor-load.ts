@@ -1,9 +1,9 @@
 import type { TaskEvent } from '../../../machines/index.ts';
 import type { Cancel, Clock } from '../../ports/index.ts';
 import type { Settings } from '../../protocol/settings.ts';
-import type { AttemptRecord } from '../tasks/attempts.ts';
+import type { AttemptRecord } from '../tasks/attempt-record.ts';
 
-/** One period of silence outlasts every lease. The others are for news that is still on its way. */
+/** Held attempts are recalled after this many periods of `holdMs`: one outlasts every lease, the rest allow for delay. */
 const SILENT_PERIODS = 3;
 
 /**
@@ -18,9 +18,9 @@ export class ExecutorLoad {
   readonly held = new Set<AttemptRecord>();
   readonly #settings: Settings;
   readonly #clock: Clock;
-  /** By the executor's clock. */
+  /** When an attempt last began there, by the executor's clock. */
   #lastStartAt = -Infinity;
-  /** By the driver's. */
+  /** When the driver heard of that, by its own clock. */
   #lastStartHeardAt = -Infinity;
   #silentPeriods = 0;
   #cancelWatch: Cancel | undefined;
@@ -35,7 +35,11 @@ export class ExecutorLoad {
     return this.#lastStartAt + this.#settings.holdMs;
   }
 
-  /** Whether it is getting through short tasks, so that one sent ahead would not wait long. */
+  get isIdle(): boolean {
+    return this.active.size + this.held.size === 0;
+  }
+
+  /** Whether the executor is getting through short tasks, so that one sent ahead would not wait long. */
   isBrisk(now: number): boolean {
     if (now - this.#lastStartHeardAt > this.#settings.holdMs / 2) return false;
     let isBrisk = this.held.size > 0;
@@ -76,7 +80,8 @@ export class ExecutorLoad {
   #watch(): void {
     this.#cancelWatch ??= this.#clock.after(this.#settings.holdMs, () => {
       this.#cancelWatch = undefined;
-      const beyond = this.#silentPeriods++ - SILENT_PERIODS;
+      const beyond = this.#silentPeriods - SILENT_PERIODS;
+      this.#silentPeriods++;
       if (beyond < 0) return this.#watch();
       this.#tellHeld(() => ({ type: 'recall' }));
       // An attempt with a slot explains the silence, and has its own timeout and grace period.
@@ -87,7 +92,7 @@ export class ExecutorLoad {
     });
   }
 
-  /** Nothing is told if it turns out that the link was slow, and not the executor silent. */
+  /** Sends an event to the task of each held attempt, unless the silence turns out to come from a slow link. */
   #tellHeld(eventOf: (attemptId: string) => TaskEvent): void {
     const [first] = this.held;
     first?.executor.whenCaughtUp(() => {

@@ -1,10 +1,11 @@
 import type { Cancel } from '../../ports/index.ts';
 import type { Cluster, WorkerInfo } from '../../protocol/backend.ts';
 import { messageOf } from '../../protocol/errors.ts';
-import type { AttemptRecord } from '../tasks/attempts.ts';
+import type { AttemptRecord } from '../tasks/attempt-record.ts';
 import type { ExecutorHandle, ExecutorPool } from '../executors/executor-pool.ts';
 import { isLocalFault } from '../executors/local-faults.ts';
 import type { MapOutputTracker } from '../data/map-output-tracker.ts';
+import { getOrInsert } from '../get-or-insert.ts';
 import type { Stage } from '../jobs/stage.ts';
 import type { Task, TaskSet } from '../tasks/task-set.ts';
 import { WorkerHealth } from '../executors/worker-health.ts';
@@ -37,7 +38,7 @@ const PENALTY = { failure: 1, avoided: 1.5, localFailure: 2.5 };
 /** A task waits this much longer for another worker after each failure. */
 const WAIT_GROWTH = 10;
 const MAX_WAIT_MS = 30_000;
-/** One damaged file can happen anywhere. */
+/** A worker is avoided once its map output has failed this many stage attempts. One damaged file proves nothing. */
 const BAD_SOURCE_COUNT = 2;
 
 const keyOf = ({ stageId }: Stage, partition: number): string => `${stageId}.${partition}`;
@@ -95,8 +96,7 @@ export class Placement {
     const { set, partition } = task;
     if (!worker || set.cancelledFor !== undefined || !set.undecided.has(partition)) return;
     const { tasks } = this.#historyOf(set.stage);
-    const history = tasks.get(partition) ?? { failures: [], hasWaited: false };
-    tasks.set(partition, history);
+    const history = getOrInsert(tasks, partition, () => ({ failures: [], hasWaited: false }));
     const isLocal = isLocalFault(ending!.error);
     history.failures.push({ workerId: worker.workerId, isLocal });
     this.#healthOf(worker).onFailed({ task: keyOf(set.stage, partition), isLocal }, messageOf(ending!.error));
@@ -160,16 +160,14 @@ export class Placement {
   }
 
   #historyOf(stage: Stage): StageHistory {
-    if (!this.#histories.has(stage)) this.#histories.set(stage, { tasks: new Map(), badSources: [] });
-    return this.#histories.get(stage)!;
+    return getOrInsert(this.#histories, stage, () => ({ tasks: new Map(), badSources: [] }));
   }
 
   #healthOf(worker: WorkerInfo): WorkerHealth {
-    if (!this.#health.has(worker.workerId)) this.#health.set(worker.workerId, new WorkerHealth(this.#host, worker));
-    return this.#health.get(worker.workerId)!;
+    return getOrInsert(this.#health, worker.workerId, () => new WorkerHealth(this.#host, worker));
   }
 
-  /** The other workers may be busy for long, and the failure a passing one. Only a last attempt waits however long. */
+  /** Limits a failed task's wait for another worker, which may be busy for long. A last attempt waits without limit. */
   #beginWait({ actor, set, partition }: Task, history: TaskHistory): void {
     const { settings, ports, wake } = this.#host;
     const isLast = actor.getSnapshot().context.failures + 1 >= settings.maxFailures;

@@ -1,43 +1,49 @@
 import type { Cancel, Clock } from '../../ports/index.ts';
 import type { Settings } from '../../protocol/settings.ts';
-import type { AttemptRecord, Attempts } from '../tasks/attempts.ts';
+import type { AttemptRecord } from '../tasks/attempt-record.ts';
+import type { Attempts } from '../tasks/attempts.ts';
 import type { ExecutorHandle, ExecutorPool } from '../executors/executor-pool.ts';
 import type { Job } from '../jobs/stage.ts';
 import type { Task, TaskSet } from '../tasks/task-set.ts';
+import type { Placement } from './placement.ts';
+
+export interface SlotsHost {
+  readonly settings: Settings;
+  readonly clock: Clock;
+  readonly pool: ExecutorPool;
+  readonly attempts: Attempts;
+  readonly placement: Placement;
+  /** Asks for `fill` to be called again. */
+  wake(): void;
+}
 
 /** Hands out executors' slots and resource addresses, fairly among jobs. */
 export class Slots {
   /** The stage attempts that may launch tasks. */
   readonly sets = new Set<TaskSet>();
-  readonly #settings: Settings;
-  readonly #clock: Clock;
-  readonly #pool: ExecutorPool;
-  readonly #attempts: Attempts;
-  readonly #wake: () => void;
-  /** An attempt that was sent ahead counts too, so that nothing overtakes it. */
+  readonly #host: SlotsHost;
+  /** By executor, the slots in use. An attempt that was sent ahead counts too, so that nothing overtakes it. */
   readonly #used = new Map<ExecutorHandle, number>();
   readonly #freeAddresses: [name: string, addresses: string[]][];
   #launches = 0;
   #alarm: { time: number; cancel: Cancel } | undefined;
 
-  /** `wake` asks for `fill` to be called again. */
-  constructor(settings: Settings, clock: Clock, pool: ExecutorPool, attempts: Attempts, wake: () => void) {
-    this.#settings = settings;
-    this.#clock = clock;
-    this.#pool = pool;
-    this.#attempts = attempts;
-    this.#wake = wake;
-    this.#freeAddresses = Object.entries(settings.resources).map(([name, addresses]) => [name, [...addresses]]);
+  constructor(host: SlotsHost) {
+    this.#host = host;
+    this.#freeAddresses = Object.entries(host.settings.resources).map(([name, addresses]) => [name, [...addresses]]);
   }
 
   /** The most attempts of a stage attempt that could ever run at once. */
   capacityFor({ job }: TaskSet): number {
-    const { slots, resources } = this.#settings;
-    return Math.min((job.local ? 1 : this.#pool.size) * slots, ...Object.values(resources).map(({ length }) => length));
+    const { slots, resources } = this.#host.settings;
+    return Math.min(
+      (job.local ? 1 : this.#host.pool.size) * slots,
+      ...Object.values(resources).map(({ length }) => length),
+    );
   }
 
   release({ executor, job, alone, resources }: AttemptRecord): void {
-    const slots = alone ? this.#settings.slots : 1;
+    const slots = alone ? this.#host.settings.slots : 1;
     const used = this.#usedOn(executor) - slots;
     if (used > 0) this.#used.set(executor, used);
     else this.#used.delete(executor);
@@ -49,17 +55,19 @@ export class Slots {
   /** Launches tasks until no slot is free or no task will take one. Each goes to the job that has the fewest running. */
   fill(): void {
     const wanting = new Set([...this.sets].filter((set) => set.wantsSlots));
-    const { available } = this.#pool;
+    const { available } = this.#host.pool;
     // Executors that are being left to empty, for a task that needs one to itself or a stage that needs many slots.
     const reserved = new Set<ExecutorHandle>();
     while (wanting.size > 0 && this.#freeAddresses.every(([, addresses]) => addresses.length > 0)) {
       const set = neediest(wanting);
-      const executors = set.job.local ? [this.#pool.local()].filter((executor) => executor !== undefined) : available;
+      const executors = set.job.local
+        ? [this.#host.pool.local()].filter((executor) => executor !== undefined)
+        : available;
       const open = executors
         .filter((executor) => !reserved.has(executor))
         .sort((a, b) => this.#usedOn(a) - this.#usedOn(b));
       const launched = set.barrier
-        ? this.#launchAll(set, set.barrierPlacesAmong(open), reserved)
+        ? this.#launchAll(set, this.#host.placement.narrowForBarrier(open, set), reserved)
         : this.#launchOne(set, open, executors, reserved);
       if (!launched || !set.wantsSlots) wanting.delete(set);
       if (available.every((executor) => !this.#hasRoom(executor)))
@@ -78,14 +86,14 @@ export class Slots {
       (set) => set.wantsSlots && !set.job.local && (set.spareTasks > 0 || ownerOf(set, 1)),
     );
     if (sets.length === 0 || sets.some((set) => set.spareTasks === 0)) return;
-    const now = this.#clock.now();
-    const depth = this.#settings.slots * Math.min(...sets.map((set) => set.depthAhead));
-    // Towards the end, none takes more than its share of what is left.
+    const now = this.#host.clock.now();
+    const depth = this.#host.settings.slots * Math.min(...sets.map((set) => set.depthAhead));
+    // Towards the end of a stage, no executor takes more than its share of the tasks that are left.
     const share = Math.ceil(sets.reduce((sum, set) => sum + set.spareTasks, 0) / executors.length);
     const wanted = Math.min(depth, share);
     for (const executor of executors) {
-      const load = this.#attempts.loadOf(executor);
-      // Only when half have gone, so that one message carries many.
+      const load = this.#host.attempts.loadOf(executor);
+      // An executor is topped up only when half its held attempts have gone, so that one message carries many.
       if (load.held.size > wanted / 2 || this.#hasRoom(executor) || !load.isBrisk(now)) continue;
       const offer = { executor, executors, now, wakeAt: this.#wakeAt, isAhead: true };
       for (const willing = new Set(sets); willing.size > 0 && load.held.size < wanted;) {
@@ -104,11 +112,14 @@ export class Slots {
     executors: readonly ExecutorHandle[],
     reserved: Set<ExecutorHandle>,
   ): boolean {
-    const now = this.#clock.now();
+    const now = this.#host.clock.now();
     const [loner, place] = set.lonerFor(open, now) ?? [];
-    const lonerOwner = place && ownerOn(place, set, this.#settings.slots);
+    const lonerOwner = place && ownerOn(place, set, this.#host.settings.slots);
     if (loner && lonerOwner) {
-      if (this.#usedOn(place) === 0) return this.#launch(loner, lonerOwner, place);
+      if (this.#usedOn(place) === 0) {
+        this.#launch(loner, lonerOwner, place);
+        return true;
+      }
       reserved.add(place);
       open.splice(open.indexOf(place), 1);
     }
@@ -117,7 +128,9 @@ export class Slots {
     const offerToAll = (isAhead: boolean): boolean => {
       for (const executor of open) {
         const task = this.#hasRoom(executor) && set.take({ executor, executors, now, wakeAt: this.#wakeAt, isAhead });
-        if (task) return this.#launch(task, job, executor);
+        if (!task) continue;
+        this.#launch(task, job, executor);
+        return true;
       }
       return false;
     };
@@ -129,7 +142,7 @@ export class Slots {
   #launchAll(set: TaskSet, open: readonly ExecutorHandle[], reserved: Set<ExecutorHandle>): boolean {
     const job = ownerOf(set, set.event.taskCount);
     if (!job) return false;
-    const { slots } = this.#settings;
+    const { slots } = this.#host.settings;
     const places = Array.from({ length: slots }, (_, slot) =>
       open.filter((executor) => this.#usedOn(executor) <= slot),
     ).flat();
@@ -137,20 +150,20 @@ export class Slots {
       for (const executor of open) reserved.add(executor);
       return false;
     }
-    return set.takeAll().every((task, index) => this.#launch(task, job, places[index]!));
+    set.takeAll().forEach((task, index) => this.#launch(task, job, places[index]!));
+    return true;
   }
 
-  #launch(task: Task, job: Job, executor: ExecutorHandle, how: 'launch' | 'sendAhead' = 'launch'): true {
+  #launch(task: Task, job: Job, executor: ExecutorHandle, how: 'launch' | 'sendAhead' = 'launch'): void {
     const resources = Object.fromEntries(
       this.#freeAddresses.map(([name, addresses]) => [name, addresses.splice(0, 1)]),
     );
-    const { alone } = this.#attempts.launch(how, task, job, executor, resources);
-    const slots = alone ? this.#settings.slots : 1;
+    const { alone } = this.#host.attempts.launch(how, task, job, executor, resources);
+    const slots = alone ? this.#host.settings.slots : 1;
     this.#used.set(executor, this.#usedOn(executor) + slots);
     job.quota?.claim(executor, slots);
     job.runningAttempts++;
     job.servedAt = ++this.#launches;
-    return true;
   }
 
   #usedOn(executor: ExecutorHandle): number {
@@ -158,7 +171,7 @@ export class Slots {
   }
 
   #hasRoom(executor: ExecutorHandle): boolean {
-    return this.#usedOn(executor) < this.#settings.slots;
+    return this.#usedOn(executor) < this.#host.settings.slots;
   }
 
   readonly #wakeAt = (time: number): void => {
@@ -169,20 +182,22 @@ export class Slots {
     this.#alarm?.cancel();
     const ring = (): void => {
       this.#alarm = undefined;
-      this.#wake();
+      this.#host.wake();
     };
     this.#alarm =
-      time === undefined ? undefined : { time, cancel: this.#clock.after(Math.ceil(time - this.#clock.now()), ring) };
+      time === undefined
+        ? undefined
+        : { time, cancel: this.#host.clock.after(Math.ceil(time - this.#host.clock.now()), ring) };
   }
 }
 
-/** A stage that several jobs need runs on the share of the oldest whose `maxSlots` leaves it so many slots. */
+/** The job on whose share a stage runs: of those that need it, the oldest whose `maxSlots` leaves `slots` free. */
 function ownerOf({ stage }: TaskSet, slots: number): Job | undefined {
   for (const job of stage.jobs) if (!job.quota || job.quota.free >= slots) return job;
   return undefined;
 }
 
-/** The same for slots on one executor, which an action may have even at its limit. */
+/** As `ownerOf`, for slots on one executor. A job at its limit may still queue tasks on an executor that it fills. */
 function ownerOn(executor: ExecutorHandle, { stage }: TaskSet, slots: number): Job | undefined {
   for (const job of stage.jobs) if (!job.quota || job.quota.admits(executor, slots)) return job;
   return undefined;

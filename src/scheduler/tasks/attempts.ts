@@ -4,49 +4,23 @@ import { actorIdOf } from '../../actors/observation.ts';
 import type { Cancel, Clock, Ports } from '../../ports/index.ts';
 import { MAX_DELAY_MS } from '../../ports/node.ts';
 import { AbortError, isError, messageOf, unpackError } from '../../protocol/errors.ts';
-import type { AttemptReport, ScopeUpdates } from '../../protocol/messages.ts';
+import type { AttemptReport } from '../../protocol/messages.ts';
 import { emptyMetrics, workTimeOf } from '../../protocol/metrics.ts';
 import type { Settings } from '../../protocol/settings.ts';
 import type { Caches } from '../data/caches.ts';
-import type { AttemptStartEvent, Emit } from '../events.ts';
+import type { Emit } from '../events.ts';
 import { ExecutorLoad } from '../slots/executor-load.ts';
 import type { ExecutorHandle, ExecutorPool } from '../executors/executor-pool.ts';
 import type { MapOutputTracker } from '../data/map-output-tracker.ts';
 import type { Placement } from '../slots/placement.ts';
 import { HeapFullError, ResultDecoder } from '../data/result-decoder.ts';
 import type { Shipper } from '../data/shipper.ts';
+import { getOrInsert } from '../get-or-insert.ts';
 import type { Job } from '../jobs/stage.ts';
+import type { AttemptRecord, Ending } from './attempt-record.ts';
 import type { Task } from './task-set.ts';
 
-export type Updates = readonly (Omit<ScopeUpdates, 'values'> & { values: readonly (readonly [string, unknown])[] })[];
-
-/** An attempt's report, with what was packed for the journey unpacked. */
-export interface Ending extends Omit<AttemptReport, 'error' | 'updates'> {
-  readonly error?: unknown;
-  readonly updates?: Updates;
-}
-
-/** An attempt, from its launch until its task has acted on how it ended. */
-export interface AttemptRecord {
-  readonly attemptId: string;
-  readonly task: Task;
-  /** The job whose share of the slots it uses. */
-  readonly job: Job;
-  readonly executor: ExecutorHandle;
-  readonly resources: Readonly<Record<string, readonly string[]>>;
-  /** No other attempt may join it on its executor. */
-  readonly alone: boolean;
-  readonly epoch: number;
-  /** For one that was sent ahead, when the driver heard that it had begun. */
-  launchedAt: number;
-  /** Its executor has said that user code may be running. */
-  started: boolean;
-  event?: AttemptStartEvent;
-  ending?: Ending;
-  /** Its timers and its claims to load blocks, undone when it ends. */
-  readonly undo: Cancel[];
-  cancelInterrupt?: Cancel;
-}
+export type { AttemptRecord };
 
 export interface AttemptsHost {
   readonly settings: Settings;
@@ -74,9 +48,8 @@ export class Attempts {
   }
 
   loadOf(executor: ExecutorHandle): ExecutorLoad {
-    let load = this.#loads.get(executor);
-    if (!load) this.#loads.set(executor, (load = new ExecutorLoad(this.#host.settings, this.#host.ports.clock)));
-    return load;
+    const { settings, ports } = this.#host;
+    return getOrInsert(this.#loads, executor, () => new ExecutorLoad(settings, ports.clock));
   }
 
   launch(
@@ -89,19 +62,8 @@ export class Attempts {
     const { ports, tracker } = this.#host;
     const attemptId = ports.chance.id();
     const { alone } = task.actor.getSnapshot().context;
-    const launchedAt = ports.clock.now();
-    const record = {
-      attemptId,
-      task,
-      job,
-      executor,
-      resources,
-      alone,
-      epoch: tracker.epoch,
-      launchedAt,
-      started: false,
-      undo: [],
-    };
+    const [epoch, launchedAt] = [tracker.epoch, ports.clock.now()];
+    const record = { attemptId, task, job, executor, resources, alone, epoch, launchedAt, started: false, undo: [] };
     this.running.set(attemptId, record);
     task.actor.send({ type, attemptId, executorId: executor.executorId });
     return record;
@@ -126,7 +88,7 @@ export class Attempts {
     this.#host.emit('attemptStart', record.event!);
   }
 
-  /** It has no grace period, since the executor may be too busy with another attempt to answer. */
+  /** A held attempt gets no grace period, since its executor may be too busy with another attempt to answer. */
   withdraw({ attemptId, reason }: Instruction<'withdrawAttempt'>): void {
     const record = this.running.get(attemptId)!;
     record.executor.send({ type: 'kill', attemptId, taskId: record.task.taskId, reason });
@@ -159,11 +121,8 @@ export class Attempts {
 
   end({ attemptId, outcome, killReason, charged }: Instruction<'endAttempt'>): void {
     const record = this.running.get(attemptId)!;
-    const {
-      task: { set, partition },
-      event,
-      launchedAt,
-    } = record;
+    const { event, launchedAt } = record;
+    const { set, partition } = record.task;
     undoAll(record);
     if (outcome !== 'succeeded' && set.stage.committers.get(partition) === attemptId)
       set.stage.committers.delete(partition);
@@ -187,10 +146,7 @@ export class Attempts {
   }
 
   onStarted(attemptId: string, time: number): void {
-    const {
-      settings: { taskTimeoutMs },
-      ports,
-    } = this.#host;
+    const { taskTimeoutMs } = this.#host.settings;
     const record = this.running.get(attemptId)!;
     record.started = true;
     const load = this.loadOf(record.executor);
@@ -198,9 +154,8 @@ export class Attempts {
     load.onStarted(record, time);
     if (taskTimeoutMs === undefined) return;
     const reason = `it timed out, running longer than the 'taskTimeout' of ${taskTimeoutMs} ms`;
-    record.undo.push(
-      ports.clock.after(taskTimeoutMs, () => record.task.actor.send({ type: 'timeout', attemptId, reason })),
-    );
+    const timeOut = (): void => record.task.actor.send({ type: 'timeout', attemptId, reason });
+    record.undo.push(this.#host.ports.clock.after(taskTimeoutMs, timeOut));
   }
 
   onReturned(attemptId: string, mayHaveRun = false): void {
@@ -214,12 +169,11 @@ export class Attempts {
     this.running.get(attemptId)!.cancelInterrupt?.();
   }
 
-  /** It stays synchronous unless there is something to unpack. */
+  /** Gives a promise only if the report has an error or accumulator updates, whose deserialisation is asynchronous. */
   onEnded(report: AttemptReport): void | Promise<void> {
     const record = this.running.get(report.attemptId)!;
     if (!report.error && !report.updates?.length) return this.#finish(record, report as Ending);
-    let decoder = this.#decoders.get(record.job);
-    if (!decoder) this.#decoders.set(record.job, (decoder = new ResultDecoder(this.#host.ports.collector)));
+    const decoder = getOrInsert(this.#decoders, record.job, () => new ResultDecoder(this.#host.ports.collector));
     return unpack(report, decoder).then((ending) => this.#finish(record, ending));
   }
 
@@ -227,7 +181,7 @@ export class Attempts {
     // An executor's exit comes after its last message, unless its whole worker has gone.
     const mayHaveRun = executor.link.worker !== undefined && !hasCrashed;
     for (const { attemptId } of this.loadOf(executor).held) this.onReturned(attemptId, mayHaveRun);
-    const records = [...this.running.values()].filter((record) => record.executor === executor);
+    const records = [...this.loadOf(executor).active];
     const suspects = records.filter(({ started }) => started).length;
     const error = new Error(`Executor ${executor.executorId} ${reason}.`);
     for (const record of records) {
@@ -244,18 +198,14 @@ export class Attempts {
     const attempt = task.actor.getSnapshot().context.attempts.find((running) => running.attemptId === attemptId);
     if (attempt?.killReason !== null || (stage.committers.get(task.partition) ?? attemptId) !== attemptId) return false;
     stage.committers.set(task.partition, attemptId);
-    return (stage.hasCommitted = true);
+    stage.hasCommitted = true;
+    return true;
   }
 
   #send(record: AttemptRecord, attemptNumber: number, holdUntil?: number): void {
     const { shipper, caches } = this.#host;
-    const {
-      attemptId,
-      task: { taskId, partition: partitionId, set, actor },
-      executor,
-      resources,
-      epoch,
-    } = record;
+    const { attemptId, executor, resources, epoch } = record;
+    const { taskId, partition: partitionId, set, actor } = record.task;
     const { executorId } = executor;
     const { jobId } = record.job.event;
     const { stageId, stageAttemptId } = set.event;
@@ -293,12 +243,15 @@ export class Attempts {
     const { attemptId, task } = record;
     const delayMs = Math.min(slots * taskTimeoutMs + startTimeoutMs, MAX_DELAY_MS);
     const reason = `its executor had not started it after ${delayMs} ms`;
-    const kill = (): void => task.actor.send({ type: 'kill', attemptId, reason, interrupt: false });
-    record.undo.push(this.#host.ports.clock.after(delayMs, () => record.started || kill()));
+    const killUnlessStarted = (): void => {
+      if (!record.started) task.actor.send({ type: 'kill', attemptId, reason, interrupt: false });
+    };
+    record.undo.push(this.#host.ports.clock.after(delayMs, killUnlessStarted));
   }
 
   #finish(record: AttemptRecord, ending: Ending, crashed?: AttemptEnding['crashed']): void {
-    const { attemptId, outcome, fatal } = (record.ending = ending);
+    record.ending = ending;
+    const { attemptId, outcome, fatal } = ending;
     const excused = outcome === 'failed' ? this.#host.placement.excuses(record, ending.error) : undefined;
     this.#tell(record, { type: 'attemptEnded', attemptId, outcome, fatal, excused, crashed });
     this.#forget(record);
@@ -318,8 +271,11 @@ export class Attempts {
 function afterSilence({ whenCaughtUp }: ExecutorHandle, clock: Clock, delayMs: number, callback: () => void): Cancel {
   let isCancelled = false;
   let cancelTimer: Cancel | undefined;
+  const fire = (): void => {
+    if (!isCancelled) callback();
+  };
   whenCaughtUp(() => {
-    if (!isCancelled) cancelTimer = clock.after(delayMs, () => whenCaughtUp(() => isCancelled || callback()));
+    if (!isCancelled) cancelTimer = clock.after(delayMs, () => whenCaughtUp(fire));
   });
   return () => {
     isCancelled = true;

@@ -26,14 +26,17 @@ export class Barrier {
   /** Resolves with every task's message, in partition order, once all have arrived. */
   arrive(partition: number, call: string, message: Uint8Array): Promise<Uint8Array[]> {
     if (this.#brokenBy) return Promise.reject(this.#brokenBy);
-    const round = (this.#round ??= this.#open(call));
+    this.#round ??= this.#open(call);
+    const round = this.#round;
     if (round.call !== call) {
       this.break(
         `Partition ${partition} called ${call}() while others called ${round.call}(). All must make the same calls.`,
       );
     } else if (round.messages.has(partition)) {
       this.break(`Partition ${partition} called ${call}() again before its last call had returned. Await each call.`);
-    } else if (round.messages.set(partition, message).size === this.#taskCount) {
+    } else {
+      round.messages.set(partition, message);
+      if (round.messages.size < this.#taskCount) return round.outcome;
       round.cancelTimeout();
       this.#round = undefined;
       round.resolve([...round.messages].sort(([a], [b]) => a - b).map(([, bytes]) => bytes));

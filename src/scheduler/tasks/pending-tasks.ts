@@ -1,4 +1,5 @@
 import type { ExecutorHandle } from '../executors/executor-pool.ts';
+import { getOrInsert } from '../get-or-insert.ts';
 import type { Preference } from '../stage-plan.ts';
 
 /** A slot on one executor. */
@@ -98,19 +99,15 @@ export class PendingTasks {
       const preference = this.#preferenceOf(partition);
       const executors = preferred(preference, offer);
       const isFiledRight = executors.some(({ executorId }) => executorId === filedUnder);
-      // One that is filed wrongly is filed again before it may stop waiting, so that this executor's own come first.
+      // A partition in the wrong queue is moved before it may stop waiting, so that those preferring this executor go first.
       const mayLeave = executors.length === 0 || executors.includes(offer.executor);
       if (mayLeave || (isFiledRight && this.#accepts(preference, executors, this.#since, offer))) {
         this.#pending.delete(partition);
         return partition;
       }
       if (isFiledRight) return undefined;
-      for (const { executorId } of executors) {
-        this.#byExecutor
-          .set(executorId, this.#byExecutor.get(executorId) ?? new Queue())
-          .get(executorId)!
-          .push(partition);
-      }
+      for (const { executorId } of executors)
+        getOrInsert(this.#byExecutor, executorId, () => new Queue()).push(partition);
     }
     return undefined;
   }

@@ -5,12 +5,11 @@ import type { ActorHost } from '../../actors/actor-host.ts';
 import type { Cancel, Clock } from '../../ports/index.ts';
 import type { Settings } from '../../protocol/settings.ts';
 import { Barrier } from './barrier.ts';
-import type { StageStartEvent } from '../events.ts';
+import type { StageEndEvent, StageStartEvent } from '../events.ts';
 import type { ExecutorHandle } from '../executors/executor-pool.ts';
 import { PendingTasks } from './pending-tasks.ts';
 import type { Offer } from './pending-tasks.ts';
-import type { Placement } from '../slots/placement.ts';
-import type { Job, Stage } from '../jobs/stage.ts';
+import type { Job, Stage, StageAttempt } from '../jobs/stage.ts';
 import { ANYWHERE } from '../stage-plan.ts';
 import type { Preference, StagePlan } from '../stage-plan.ts';
 
@@ -26,9 +25,12 @@ export interface TaskSetHost {
   readonly settings: Settings;
   readonly clock: Clock;
   readonly actors: ActorHost;
-  readonly placement: Placement;
+  /** Says on which of some executors a task may run. */
+  readonly placement: { narrow(executors: readonly ExecutorHandle[], task?: Task): readonly ExecutorHandle[] };
   perform(task: Task, instruction: TaskInstruction): void;
-  /** It will launch nothing more, and its last attempt has ended. */
+  /** The stage attempt launches nothing more. */
+  onEnded(set: TaskSet, outcome: StageEndEvent['outcome']): void;
+  /** The stage attempt has ended, and so has the last attempt of its tasks. */
   onDrained(set: TaskSet): void;
 }
 
@@ -38,7 +40,7 @@ const COMMIT_BACKOFF_MS = 25;
 const MAX_COMMIT_BACKOFF_MS = 10_000;
 
 /** One stage attempt: the tasks for the partitions that were missing when it began. */
-export class TaskSet {
+export class TaskSet implements StageAttempt {
   readonly stage: Stage;
   readonly plan: StagePlan;
   readonly event: StageStartEvent;
@@ -50,7 +52,7 @@ export class TaskSet {
   readonly undecided: Set<number>;
   /** The tasks that have an actor. One is made at the first launch, and ends after the last attempt. */
   readonly tasks = new Map<number, Task>();
-  /** The executors that have its binary. Not their ids, since the driver's own keeps its id when it is replaced. */
+  /** The executors that have its binary. Ids would not do: the driver's executor keeps its id when it is replaced. */
   readonly shippedTo = new Set<ExecutorHandle>();
   /** Why it was cancelled. Nothing that its attempts bring is used after that. */
   cancelledFor: string | undefined;
@@ -72,7 +74,8 @@ export class TaskSet {
     partitions: readonly number[],
     event: StageStartEvent,
   ) {
-    const { settings, clock } = (this.#host = host);
+    const { settings, clock } = host;
+    this.#host = host;
     this.stage = stage;
     this.job = job;
     this.plan = plan;
@@ -100,7 +103,7 @@ export class TaskSet {
     return this.#requeued.size > 0 || this.depthAhead === 0 ? 0 : this.#pending.size;
   }
 
-  /** A task that wants an executor to itself, with the first of these that it could have. Retries go before copies. */
+  /** Finds a task that must run alone, and the first executor that would suit it. Retries go before speculative copies. */
   lonerFor(executors: readonly ExecutorHandle[], now: number): [Task, ExecutorHandle] | undefined {
     let copy: [Task, ExecutorHandle] | undefined;
     for (const [task, since] of this.#requeued) {
@@ -132,10 +135,6 @@ export class TaskSet {
     return partition === undefined ? undefined : this.#create(partition);
   }
 
-  barrierPlacesAmong(executors: readonly ExecutorHandle[]): readonly ExecutorHandle[] {
-    return this.#host.placement.narrowForBarrier(executors, this);
-  }
-
   /** Every task of a barrier stage, to be launched together. */
   takeAll(): Task[] {
     return this.#pending.takeAll().map((partition) => this.#create(partition));
@@ -153,8 +152,9 @@ export class TaskSet {
   }
 
   /** Launches nothing more. Running attempts may finish. */
-  supersede(): void {
-    this.#close({ type: 'supersede' });
+  end(outcome: StageEndEvent['outcome']): void {
+    this.#host.onEnded(this, outcome);
+    if (this.cancelledFor === undefined) this.#close({ type: 'supersede' });
   }
 
   cancel(reason: string): void {
@@ -166,7 +166,8 @@ export class TaskSet {
 
   /** Takes the time that a successful attempt spent on its executor. */
   noteWork(workMs: number): void {
-    const weight = Math.max(1 / ++this.#timedTasks, LATEST_WEIGHT);
+    this.#timedTasks++;
+    const weight = Math.max(1 / this.#timedTasks, LATEST_WEIGHT);
     this.#meanWorkMs += weight * (workMs - this.#meanWorkMs);
   }
 
@@ -223,7 +224,9 @@ export class TaskSet {
       this.#host.perform(task, instruction);
     });
     actor.subscribe({
-      next: (snapshot) => snapshot.hasTag('wantsSlot') || this.#requeued.delete(task),
+      next: (snapshot) => {
+        if (!snapshot.hasTag('wantsSlot')) this.#requeued.delete(task);
+      },
       complete: () => {
         this.tasks.delete(partition);
         if (this.#closed && this.tasks.size === 0) this.#host.onDrained(this);

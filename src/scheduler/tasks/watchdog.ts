@@ -1,6 +1,7 @@
 import type { Ports } from '../../ports/index.ts';
 import type { Settings } from '../../protocol/settings.ts';
-import type { AttemptRecord, Attempts } from './attempts.ts';
+import type { AttemptRecord } from './attempt-record.ts';
+import type { Attempts } from './attempts.ts';
 import type { ExecutorHandle, ExecutorPool } from '../executors/executor-pool.ts';
 import type { Job } from '../jobs/stage.ts';
 
