@@ -1,6 +1,6 @@
 /** The folders of src, lowest first. Each may import only from those before it. */
 const LAYERS = [
-  'ports', 'check', 'serializer', 'closure', 'codec', 'io', 'actors', 'protocol', 'pipeline', 'storage', 'shuffle', 'executor',
+  'ports', 'check', 'serializer', 'closure', 'codec', 'io', 'plan', 'actors', 'protocol', 'pipeline', 'storage', 'shuffle', 'executor',
   'backends', 'cluster', 'scheduler', 'output', 'rdd', 'ui', 'context', 'testing', 'cli',
 ];
 

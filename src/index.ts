@@ -61,7 +61,7 @@ export type {
   StageStartEvent,
 } from './scheduler/events.ts';
 export type { Accumulator, AccumulatorOptions, Broadcast } from './scheduler/data/shared-values.ts';
-export { HashPartitioner } from './shuffle/partitioner.ts';
-export type { Partitioner } from './shuffle/partitioner.ts';
-export { RangePartitioner } from './shuffle/range-partitioner.ts';
-export type { RangePartitionerOptions } from './shuffle/range-partitioner.ts';
+export { HashPartitioner } from './plan/partitioner.ts';
+export type { Partitioner } from './plan/partitioner.ts';
+export { RangePartitioner } from './plan/range-partitioner.ts';
+export type { RangePartitionerOptions } from './plan/range-partitioner.ts';

@@ -28,7 +28,7 @@ import { packValue } from '../rdd/dataset.ts';
 import { fromFiles } from '../rdd/file-sources.ts';
 import type { Paths } from '../rdd/file-sources.ts';
 import { RDD } from '../rdd/rdd.ts';
-import { fromSplits, parallelize, range } from '../rdd/sources.ts';
+import { emptyRDD, parallelize, range } from '../rdd/sources.ts';
 import { union } from '../rdd/transformations.ts';
 import type { Inferred } from '../rdd/types.ts';
 import type { EventPayloads } from '../scheduler/events.ts';
@@ -138,7 +138,7 @@ export class Context extends EventEmitter<ContextEvents> implements AsyncDisposa
 
   /** An RDD without partitions. */
   emptyRDD<T = never>(): RDD<T> {
-    return new RDD(fromSplits(this.#scheduler, 'emptyRDD', []));
+    return new RDD(emptyRDD(this.#scheduler));
   }
 
   /** The records of all these RDDs, duplicates included. */
@@ -195,7 +195,7 @@ export class Context extends EventEmitter<ContextEvents> implements AsyncDisposa
   /** Sends a value to each executor once, where attempts share it instead of each building a copy. */
   broadcast<T>(value: T): Broadcast<T> {
     const scheduler = this.#scheduler;
-    const closure = packValue(scheduler, value, 'the value passed to broadcast()');
+    const { closure } = packValue(scheduler, value, 'the value passed to broadcast()');
     return new BroadcastHandle(scheduler.ports.chance.id(), value, closure, (blobId) =>
       scheduler.shipper.recall(blobId),
     );

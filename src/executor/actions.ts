@@ -6,22 +6,22 @@ import type { Columns, Flow } from '../pipeline/flow.ts';
 import type { RecordFunction } from '../pipeline/loop.ts';
 import { isThenable } from '../pipeline/misuse.ts';
 import { RecordReader } from '../pipeline/records.ts';
+import type { Unpack } from '../plan/packed.ts';
 import type { Action, ActionOf } from '../protocol/plan.ts';
 import type { Attempt } from './attempt.ts';
 import { fold } from './operators/folds.ts';
-import type { ClosureLookup } from './operators/input.ts';
 import { refuseChangedCount } from './operators/positions.ts';
 import { addToBuckets, addToMoments, addToSketch, noMoments } from './operators/summaries.ts';
 import { savePart } from './save-part.ts';
 
-type UserFunction = (...args: unknown[]) => unknown;
+type Callback = (argument: unknown) => unknown;
 
 /** The values that a ResultTask sends to the driver, in batches. */
 export async function* resultsOf(
   action: Action,
   attempt: Attempt,
   flow: Flow,
-  closure: ClosureLookup,
+  unpack: Unpack,
 ): AsyncGenerator<unknown[]> {
   const method = 'method' in action ? action.method : action.kind;
   const summary = async (total: unknown, add: RecordFunction): Promise<unknown[]> => [
@@ -36,7 +36,7 @@ export async function* resultsOf(
     case 'sum':
       return yield [(await drain(attempt, flow, { kind: action.kind, method, state: { total: 0 } })).total];
     case 'fold':
-      return yield await fold(action, attempt, flow, closure);
+      return yield await fold(action, method, { attempt, unpack }, flow);
     case 'moments':
       return yield await summary(noMoments(), addToMoments(method));
     case 'histogram':
@@ -44,24 +44,22 @@ export async function* resultsOf(
     case 'sketch':
       return yield await summary(new Uint8Array(2 ** action.indexBits), addToSketch(action.indexBits));
     case 'lookup':
-      return yield* lookup(closure('key'), columnsOf(attempt, flow, method));
+      return yield* lookup(unpack(action.key), columnsOf(attempt, flow, method));
     case 'pick':
       return yield* pick(action, attempt.description.partitionId, batchesOf(attempt, flow));
     case 'best':
-      return yield await best(action, attempt, flow, closure('key'));
+      return yield await best(action, attempt, flow, action.key && unpack(action.key));
     case 'sampleKeys':
       return yield await sampleKeys(
         action.count,
         batchesOf(attempt, withStep(attempt, flow, { kind: 'keys', method })),
       );
     case 'forEach':
-      return await forEach(attempt, flow, closure('fn'));
+      return await forEach(attempt, flow, unpack(action.fn));
     case 'forEachPartition':
-      return void (await withRecords(attempt, flow, closure('fn')));
+      return void (await withRecords(attempt, flow, unpack(action.fn)));
     case 'run':
-      return yield [
-        await withRecords(attempt, flow, (records) => closure<UserFunction>('fn')(attempt.context, records)),
-      ];
+      return yield [await withRecords(attempt, flow, (records) => unpack(action.fn)(attempt.context, records))];
     case 'survey':
       return yield [await (await loadSink(action.format)).survey!.scan(batchesOf(attempt, flow))];
     case 'save':
@@ -117,7 +115,7 @@ async function best(
   return keys.map((sortKey, index) => [sortKey, values[index]]);
 }
 
-/** Keeps evenly spaced keys, and halves them whenever there are twice as many as wanted. It needs no chance. */
+/** Keeps evenly spaced keys, and halves them whenever there are twice as many as wanted. No random numbers are needed. */
 async function sampleKeys(count: number, batches: AsyncIterable<unknown[]>): Promise<unknown[]> {
   let sample: unknown[] = [];
   let [seen, gap] = [0, 1];
@@ -131,7 +129,7 @@ async function sampleKeys(count: number, batches: AsyncIterable<unknown[]>): Pro
   return [seen, ...sample];
 }
 
-async function forEach(attempt: Attempt, flow: Flow, fn: UserFunction): Promise<void> {
+async function forEach(attempt: Attempt, flow: Flow, fn: Callback): Promise<void> {
   for await (const batch of batchesOf(attempt, flow)) {
     let index = 0;
     try {
@@ -150,7 +148,7 @@ async function forEach(attempt: Attempt, flow: Flow, fn: UserFunction): Promise<
   }
 }
 
-async function withRecords(attempt: Attempt, flow: Flow, fn: UserFunction): Promise<unknown> {
+async function withRecords(attempt: Attempt, flow: Flow, fn: Callback): Promise<unknown> {
   const records = new RecordReader(attempt, batchesOf(attempt, flow));
   try {
     return await fn(records);

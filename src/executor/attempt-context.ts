@@ -7,7 +7,7 @@ import type { BarrierTaskContext, ExecutorMetrics, InputFile, TaskContext } from
 
 export const NO_INPUT_FILE: InputFile = Object.freeze({ path: '', offset: -1, length: -1 });
 
-/** The face of an attempt that user code sees. */
+/** What `TaskContext.get()` gives: the part of an attempt that the user's code may see. */
 export class AttemptContext implements TaskContext {
   readonly stageId: number;
   readonly stageAttemptId: number;

@@ -27,7 +27,7 @@ import type { StageCode } from './code-store.ts';
 import { runInside } from './current.ts';
 import type { AmbientHolder } from './current.ts';
 import { failedInputOf, filesOf } from './failed-input.ts';
-import { Ledger } from './ledger.ts';
+import { AttemptAccumulators } from './accumulators.ts';
 import { reportOf } from './report.ts';
 import type { Product } from './report.ts';
 import type { ExecutorServices } from './services.ts';
@@ -44,7 +44,7 @@ export class Attempt implements RunningTask {
   readonly services: ExecutorServices;
   readonly settings: Settings;
   readonly metrics = emptyMetrics();
-  readonly ledger = new Ledger();
+  readonly accumulators = new AttemptAccumulators();
   readonly files: OpenFiles;
   readonly memory: TaskMemory;
   readonly context: TaskContext;
@@ -177,9 +177,12 @@ export class Attempt implements RunningTask {
     checkValue(`The argument of ${kind === 'failure' ? 'onFailure' : 'onCompletion'}()`, callback, isFunction);
     const errors = (): readonly unknown[] => this.#actor.getSnapshot().context.errors;
     const run = (): unknown => (kind === 'failure' ? callback(errors()[0], this.context) : callback(this.context));
-    if (this.#isLive()) return this.#tell({ type: 'addCallback', kind, callbackId: this.#callbacks.push(run) - 1 });
+    if (this.#isLive()) {
+      this.#callbacks.push(run);
+      return this.#tell({ type: 'addCallback', kind, callbackId: this.#callbacks.length - 1 });
+    }
     if (kind === 'failure' && errors().length === 0) return;
-    // Its event has passed and the outcome is settled, so it runs at once and can change nothing.
+    // The attempt's outcome is settled, so the callback runs at once and can change nothing.
     (async () => run())().catch((error: unknown) =>
       this.services.ports.warn(`A callback that was added after its attempt had ended threw: ${messageOf(error)}`),
     );
@@ -198,7 +201,11 @@ export class Attempt implements RunningTask {
   #perform(instruction: TaskAttemptInstruction): void {
     switch (instruction.type) {
       case 'setUp':
-        this.#holder.ambient = { context: this.context, ledger: this.ledger, lasting: this.services.lasting };
+        this.#holder.ambient = {
+          context: this.context,
+          accumulators: this.accumulators,
+          lasting: this.services.lasting,
+        };
         return this.#actor.send({ type: 'ready' });
       case 'runBody':
         return void this.#runBody();
@@ -222,14 +229,14 @@ export class Attempt implements RunningTask {
   async #runBody(): Promise<void> {
     const { services, attemptId } = this;
     let ending: TaskAttemptEvent = { type: 'bodyReturned' };
-    // This also leaves the actor's own turn.
+    // The await also keeps the user's code from running inside the actor's transition.
     await services.sendNow({ type: 'started', attemptId, time: this.now() });
     try {
       this.check();
       this.#lastTurnAt = this.now();
       this.#startedAt = { wall: this.#lastTurnAt, cpu: services.ports.clock.cpuNow() };
       this.#product = await this.#body(this);
-      this.ledger.body.finish();
+      this.accumulators.body.finish();
     } catch (error) {
       ending = { type: 'bodyThrew', error };
       const files = this.killReason === undefined ? filesOf(this) : [];
@@ -262,7 +269,7 @@ export class Attempt implements RunningTask {
     this.inputFile = NO_INPUT_FILE;
     this.code = undefined;
     this.origins = undefined;
-    this.ledger.closed = true;
+    this.accumulators.closed = true;
     this.#actor.send({ type: 'cleanedUp' });
   }
 
@@ -295,12 +302,13 @@ export class Attempt implements RunningTask {
     return this.#actor.getSnapshot().hasTag('live');
   }
 
-  /** What comes late is dropped: by then the actor has given back all that the attempt held. */
+  /** Sends an event to the actor, unless the attempt has ended: by then the actor has given back all that it held. */
   #tell(event: TaskAttemptEvent): void {
     if (this.#isLive()) this.#actor.send(event);
   }
 
   #killed(): AbortError {
-    return (this.#killError ??= new AbortError(`The attempt was killed: ${this.killReason}`));
+    this.#killError ??= new AbortError(`The attempt was killed: ${this.killReason}`);
+    return this.#killError;
   }
 }

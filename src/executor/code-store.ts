@@ -2,24 +2,23 @@ import { deserialize } from 'node:v8';
 import { prepare, TRAVEL } from '../closure/executor-side.ts';
 import type { Instantiate, Revive } from '../closure/executor-side.ts';
 import { ContentSample } from '../codec/index.ts';
-import type { NodeSpec, ClosureBytes, TaskBinary } from '../protocol/plan.ts';
-import { TaskAccumulator } from './ledger.ts';
-import type { AccumulatorRecipe, Scope } from './ledger.ts';
+import type { Packed } from '../plan/packed.ts';
+import type { NodeSpec, TaskBinary } from '../protocol/plan.ts';
+import { TaskAccumulator } from './accumulators.ts';
+import type { AccumulatorRecipe, Scope } from './accumulators.ts';
 import { PerExecutorHandle } from './per-executor.ts';
 import type { PerExecutorRecipe } from './per-executor.ts';
-
-export type Closures = Readonly<Record<string, Instantiate>>;
 
 /** A task binary with its functions compiled. Attempts share it, and each builds its own copies from it. */
 export interface StageCode {
   readonly binary: TaskBinary;
-  readonly closures: Closures;
-  readonly nodes: ReadonlyMap<number, { readonly spec: NodeSpec; readonly closures: Closures }>;
+  readonly closures: ReadonlyMap<Packed, Instantiate>;
+  readonly nodes: ReadonlyMap<number, NodeSpec>;
 }
 
 const SAMPLE_OPTIONS = { budget: 256, publicOnly: true };
 
-/** A broadcast as a task has it. Its value is built on first use, and shared by the executor's attempts. */
+/** The executor's side of a broadcast. Its value is built on first use, and shared by the executor's attempts. */
 class TaskBroadcast {
   readonly #id: string;
   #build: (() => unknown) | undefined;
@@ -94,7 +93,8 @@ export class CodeStore {
   stage(binaryId: string): Promise<StageCode> {
     let stage = this.#stages.get(binaryId);
     if (!stage) {
-      this.#stages.set(binaryId, (stage = this.#load(binaryId)));
+      stage = this.#load(binaryId);
+      this.#stages.set(binaryId, stage);
       stage.catch(() => this.#stages.delete(binaryId));
     }
     return stage;
@@ -127,17 +127,10 @@ export class CodeStore {
       const broadcast = new TaskBroadcast(id, () => instantiate(this.reviverFor(undefined)));
       if (this.#blobs.has(id) && !this.#broadcasts.has(id)) this.#broadcasts.set(id, broadcast);
     }
-    const nodes = new Map<number, { spec: NodeSpec; closures: Closures }>();
-    for (const spec of binary.nodes) nodes.set(spec.rddId, { spec, closures: await this.#compile(spec.closures) });
-    return { binary, nodes, closures: await this.#compile(binary.closures) };
-  }
-
-  async #compile(closures: ClosureBytes): Promise<Closures> {
-    const compiled: Record<string, Instantiate> = {};
-    for (const [name, { bytes, shared }] of Object.entries(closures)) {
-      compiled[name] = await prepare(bytes, this.#blob, shared);
-    }
-    return compiled;
+    const closures = new Map<Packed, Instantiate>();
+    for (const [packed, shared] of binary.closures)
+      closures.set(packed, await prepare(packed.bytes, this.#blob, shared));
+    return { binary, closures, nodes: new Map(binary.nodes.map((spec) => [spec.rddId, spec])) };
   }
 
   readonly #blob = (blobId: string): Uint8Array => this.#blobs.get(blobId) ?? destroyed();

@@ -1,13 +1,15 @@
 import type { CommonObjects } from '../closure/executor-side.ts';
-import { batchesOf, recordFlow, withEnd, withStep } from '../pipeline/flow.ts';
+import { batchesOf, pairFlow, recordFlow, withEnd, withStep } from '../pipeline/flow.ts';
 import type { Flow } from '../pipeline/flow.ts';
+import type { StepKind, TaskOperator } from '../plan/operators/index.ts';
+import type { Packed, Unpack } from '../plan/packed.ts';
 import { partitionKey } from '../protocol/plan.ts';
-import type { PartitionOperator, StepOperator } from '../protocol/plan.ts';
+import type { NodeSpec } from '../protocol/plan.ts';
 import type { Attempt } from './attempt.ts';
-import type { Closures, StageCode } from './code-store.ts';
-import type { Scope } from './ledger.ts';
-import { flowOf, isStepOperator, stepOf } from './operators/index.ts';
-import type { OperatorInput, ClosureLookup } from './operators/input.ts';
+import type { StageCode } from './code-store.ts';
+import type { Scope } from './accumulators.ts';
+import { flowOf, isStep, stepOf } from './operators/index.ts';
+import type { OperatorInput } from './operators/input.ts';
 
 /** Builds the flows of one attempt from its stage's plan. */
 export class Computation {
@@ -20,13 +22,11 @@ export class Computation {
     this.#code = code;
   }
 
-  /** Gives fresh copies of the user's values by name, with their accumulators bound to the scope. */
-  closuresOf(closures: Closures, scope: Scope): ClosureLookup {
-    return <T>(name: string): T => {
-      const instantiate = closures[name];
-      if (!instantiate) return undefined as T;
+  /** Unpacks the user's values with their accumulators bound to the scope. */
+  unpackerFor(scope: Scope): Unpack {
+    return <T>(packed: Packed<T>): T => {
       const done = this.#attempt.deserializing();
-      const value = instantiate(this.#attempt.services.code.reviverFor(scope), this.#common);
+      const value = this.#code.closures.get(packed)!(this.#attempt.services.code.reviverFor(scope), this.#common);
       done();
       return value as T;
     };
@@ -34,10 +34,10 @@ export class Computation {
 
   /** A partition of an RDD: from the cache if the RDD is persisted, and else computed. */
   open(rddId: number, partition: number): Flow {
-    const { cache, determinate } = this.#code.nodes.get(rddId)!.spec;
+    const { cache, determinate } = this.#code.nodes.get(rddId)!;
     if (!cache) return this.#compute(rddId, partition);
     const attempt = this.#attempt;
-    const { ledger, services, description } = attempt;
+    const { accumulators, services, description } = attempt;
     return recordFlow(
       services.blocks.getOrCompute({
         task: attempt,
@@ -45,33 +45,36 @@ export class Computation {
         partition,
         determinate,
         mayStore: !description.local,
-        compute: () => ({ updates: ledger.watch(), batches: batchesOf(attempt, this.#compute(rddId, partition)) }),
-        replay: (updates) => ledger.replay(updates),
+        compute: () => ({
+          updates: accumulators.watch(),
+          batches: batchesOf(attempt, this.#compute(rddId, partition)),
+        }),
+        replay: (updates) => accumulators.replay(updates),
       }),
     );
   }
 
   /** Walks down a chain of steps by a loop, since there may be thousands. */
   #compute(rddId: number, partition: number): Flow {
-    const chain: [OperatorInput, StepOperator, Scope][] = [];
+    const chain: [OperatorInput, TaskOperator<StepKind>, Scope][] = [];
     let flow: Flow | undefined;
     for (let id = rddId; !flow;) {
-      const { spec, closures } = this.#code.nodes.get(id)!;
+      const spec = this.#code.nodes.get(id)!;
       const key = partitionKey(id, partition);
-      const scope = this.#attempt.ledger.open(key);
+      const scope = this.#attempt.accumulators.open(key);
       const input: OperatorInput = {
         attempt: this.#attempt,
-        rddId: id,
+        spec,
         partition,
         split: this.#attempt.description.splits.get(key),
-        closure: this.closuresOf(closures, scope),
-        parent: (index = 0, parentPartition = partition) => this.#lazily(spec.parents[index]!, parentPartition),
+        unpack: this.unpackerFor(scope),
+        parent: (index = 0, parentPartition = partition) => this.#openInput(spec.inputs[index]!, parentPartition),
       };
-      if (isStepOperator(spec.operator)) {
+      if (isStep(spec.operator)) {
         chain.push([input, spec.operator, scope]);
-        id = spec.parents[0]!;
-        if (this.#code.nodes.get(id)!.spec.cache) flow = this.open(id, partition);
-      } else flow = withEnd(flowOf(spec.operator as PartitionOperator, input), scope.finish);
+        id = (spec.inputs[0] as { rddId: number }).rddId;
+        if (this.#code.nodes.get(id)!.cache) flow = this.open(id, partition);
+      } else flow = withEnd(flowOf(spec.operator, input), scope.finish);
     }
     for (const [input, operator, scope] of chain.reverse()) {
       flow = withEnd(withStep(this.#attempt, flow, stepOf(operator, input)), scope.finish);
@@ -80,8 +83,10 @@ export class Computation {
   }
 
   /** Operators open their parents after an await, so that a long lineage is never a deep stack. */
-  async #lazily(rddId: number, partition: number): Promise<Flow> {
-    await this.#attempt.pace();
-    return this.open(rddId, partition);
+  async #openInput(input: NodeSpec['inputs'][number], partition: number): Promise<Flow> {
+    const attempt = this.#attempt;
+    if ('shuffleId' in input) return pairFlow(attempt.services.mapOutputs.read(attempt, input.shuffleId, partition));
+    await attempt.pace();
+    return this.open(input.rddId, partition);
   }
 }

@@ -1,11 +1,11 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import type { Ledger } from './ledger.ts';
+import type { AttemptAccumulators } from './accumulators.ts';
 import type { TaskContext } from './task-context.ts';
 
 /** What code under an attempt can reach without being passed it. */
 export interface Ambient {
   readonly context: TaskContext;
-  readonly ledger: Ledger;
+  readonly accumulators: AttemptAccumulators;
   /** The executor's `perExecutor` values, by id. */
   readonly lasting: Map<string, { readonly value: unknown; dispose(): Promise<void> }>;
 }

@@ -1,3 +1,7 @@
+// What runs in an executor. `Executor` takes the driver's messages and starts an `Attempt` for each launch. The attempt's
+// body (`bodies.ts`) builds a flow from the stage's plan (`computation.ts`, `operators/`), and runs it into a shuffle or
+// an action. Read them in that order.
+
 import { taskAttemptMachine } from '../../machines/index.ts';
 import { ActorHost } from '../actors/actor-host.ts';
 import { actorIdOf, stateName } from '../actors/observation.ts';
@@ -35,7 +39,7 @@ import type { MemoryUse } from './task-context.ts';
 /** Observations ride along with other messages, and go by themselves after this long or when there are this many. */
 const OBSERVATION_DELAY_MS = 25;
 const MAX_HELD_OBSERVATIONS = 1000;
-/** Enough to know every kill that crosses with its attempt's report for what it is. */
+/** A kill may arrive just after its attempt has ended. This many ended attempts are remembered, to ignore such kills. */
 const REMEMBERED_ENDINGS = 4096;
 
 /** Runs the attempts that the driver launches, and holds their blocks and map output. It is the same on every backend. */
@@ -59,22 +63,22 @@ export class Executor {
     code = new CodeStore(),
   ) {
     const outbox = new Outbox<ToDriver>((messages) => {
-      // First, so that the driver knows an attempt's last steps by the time that it hears of the outcome.
+      // Observations go first, so that the driver knows an attempt's last steps by the time that it hears of the outcome.
       if (this.#observations.length > 0) messages.unshift(this.#takeObserved());
       return this.#halted || deliver(messages);
     });
     const { send } = outbox;
     const ports = { ...hostPorts, warn: (message: string) => send({ type: 'warning', message }) };
-    const actors = (this.#actors = new ActorHost(ports, settings.observeInDetail, (observation) =>
-      this.#observe(observation),
-    ));
-    const driver = (this.#rpc = new Rpc<DriverService & WorkerService, ExecutorService>(send, {
+    const actors = new ActorHost(ports, settings.observeInDetail, (observation) => this.#observe(observation));
+    const driver = new Rpc<DriverService & WorkerService, ExecutorService>(send, {
       fetchBlock: (request) => blocks.peers.serve(request),
       replicate: (request) => blocks.peers.receive(request),
       removeCache: ({ cacheId }) => blocks.store.removeCache(cacheId),
       ping: () => {},
       stop: () => this.#disposeLasting().then(ports.prepareToExit),
-    }));
+    });
+    this.#actors = actors;
+    this.#rpc = driver;
     if (settings.isOnWorker)
       useWorkerPackages({ compare: (query) => driver.ask('comparePackage', query), warn: ports.warn });
     this.#held = new HeldAttempts(settings, ports.clock, () => this.#slotsInUse < settings.slots);
@@ -184,8 +188,8 @@ export class Executor {
       complete: () => {
         this.attempts.delete(attemptId);
         if (actor.getSnapshot().value === 'returned') this.services.send({ type: 'returned', attemptId });
-        if (this.#ended.add(attemptId).size > REMEMBERED_ENDINGS)
-          this.#ended.delete(this.#ended.values().next().value!);
+        this.#ended.add(attemptId);
+        if (this.#ended.size > REMEMBERED_ENDINGS) this.#ended.delete(this.#ended.values().next().value!);
       },
     });
     return actor;
@@ -204,7 +208,8 @@ export class Executor {
       typeof observation !== 'string' &&
       observation.kind === 'transition' &&
       stateName(observation.state) === 'live.running.computing';
-    if (this.#observations.push(observation) >= MAX_HELD_OBSERVATIONS || isUrgent) flush();
+    this.#observations.push(observation);
+    if (this.#observations.length >= MAX_HELD_OBSERVATIONS || isUrgent) flush();
     else
       this.#cancelObservationTimer ??= this.services.ports.clock.after(OBSERVATION_DELAY_MS, () => {
         this.#cancelObservationTimer = undefined;
@@ -212,7 +217,7 @@ export class Executor {
       });
   }
 
-  /** Newest first, since a later value may have been built on an earlier one. */
+  /** Disposes of the `perExecutor` values newest first, since a later value may have been built on an earlier one. */
   async #disposeLasting(): Promise<void> {
     const { lasting, ports } = this.services;
     const values = [...lasting.values()].reverse();

@@ -7,7 +7,7 @@ import type { FailedInput } from '../protocol/messages.ts';
 import type { Attempt } from './attempt.ts';
 import { isFatal } from './report.ts';
 
-/** A function may wrap an error that it catches, and the wrapper be wrapped in turn, so many times. */
+/** The user's code may wrap the error that a record caused. Its `cause` chain is searched to this depth. */
 const MAX_CAUSES = 16;
 
 /** Says, as closely as is certain, what input an attempt was working on when it threw. */
@@ -30,8 +30,8 @@ export async function failedInputOf(
 
 function causesOf(error: unknown): unknown[] {
   const causes = [error];
-  for (let last = error; isError(last) && 'cause' in last && causes.length < MAX_CAUSES;)
-    causes.push((last = last.cause));
+  for (let last = error; isError(last) && 'cause' in last && causes.length < MAX_CAUSES; last = last.cause)
+    causes.push(last.cause);
   return causes;
 }
 
@@ -50,7 +50,7 @@ async function placeOf({ file, findPlace }: Origin, isWanted: boolean): Promise<
 /** The files behind the task, even if a cache saved it from reading them. */
 export function filesOf({ description, code }: Attempt): string[] {
   const splits = [...description.splits].flatMap(([key, split]) =>
-    code?.nodes.get(parseInt(key))?.spec.operator.kind === 'files' ? (split as FileSplit[]) : [],
+    code?.nodes.get(parseInt(key))?.operator.kind === 'files' ? (split as FileSplit[]) : [],
   );
   return [...new Set(splits.map(({ path }) => path))];
 }

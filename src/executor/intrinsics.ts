@@ -1,7 +1,7 @@
 import { ClosureError, registerIntrinsics } from '../closure/executor-side.ts';
 import { JobFailedError } from '../protocol/errors.ts';
-import { HashPartitioner } from '../shuffle/partitioner.ts';
-import { RangePartitioner } from '../shuffle/range-partitioner.ts';
+import { HashPartitioner } from '../plan/partitioner.ts';
+import { RangePartitioner } from '../plan/range-partitioner.ts';
 import { perExecutor } from './per-executor.ts';
 import { BarrierTaskContext, TaskContext } from './task-context.ts';
 

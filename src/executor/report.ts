@@ -16,7 +16,7 @@ export const isFatal = (error: unknown): boolean =>
     : [FatalError, RecordError, DataError].some((type) => error instanceof type);
 
 export function reportOf(
-  { attemptId, ledger, metrics, failedInput }: Attempt,
+  { attemptId, accumulators, metrics, failedInput }: Attempt,
   outcome: Outcome,
   errors: readonly unknown[],
   product: Product | undefined,
@@ -25,7 +25,7 @@ export function reportOf(
   const report = { attemptId, outcome, metrics: nonZeroMetrics(metrics) };
   let updates;
   try {
-    updates = ledger.report(outcome === 'succeeded');
+    updates = accumulators.report(outcome === 'succeeded');
   } catch (error) {
     // An accumulator's value is a result too, and this one cannot travel.
     if (outcome === 'succeeded') return { ...report, outcome: 'failed', fatal: true, error: packError([error]) };

@@ -13,16 +13,12 @@ import { isMissing, notShared } from './shared-files.ts';
 /** Writes the whole part, and then wins the right to offer it to the driver. */
 type Fill = (file: Pick<FileWriter, 'write'>, finish: () => unknown) => Promise<void>;
 
-async function toFile(
-  { path, folder, onCluster }: Staging & { kind: 'file' },
-  attempt: Attempt,
-  fill: Fill,
-): Promise<Receipt> {
+async function toFile({ path, folder }: Staging & { kind: 'file' }, attempt: Attempt, fill: Fill): Promise<Receipt> {
   const { files, attemptId } = attempt;
   const temporaryPath = join(folder, attemptId);
   // The driver has made the folder, under a name that is new, so whoever finds it shares the driver's files.
   const file = await files.create(temporaryPath, 'write to another folder').catch((error: unknown) => {
-    if (!onCluster || !isMissing(error)) throw error;
+    if (!attempt.settings.isOnWorker || !isMissing(error)) throw error;
     const reason = "this worker does not see the folder that the driver made for it, so it does not share the driver's";
     throw notShared(`Cannot write ${path}: ${reason} file system`, error);
   });
@@ -39,7 +35,9 @@ async function toUpload({ path }: Staging, attempt: Attempt, fill: Fill): Promis
   const writer = store.writeTo(upload, AbortSignal.any([signal, failing.signal]));
   let tags: string[] = [];
   try {
-    await fill(writer, async () => (tags = await writer.finish()));
+    await fill(writer, async () => {
+      tags = await writer.finish();
+    });
   } catch (error) {
     failing.abort();
     // This frees the space early. The driver aborts it too when the save ends, and tells of a failure to.

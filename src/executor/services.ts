@@ -23,7 +23,7 @@ export interface ExecutorServices {
   readonly setup: Setup;
   readonly lasting: Ambient['lasting'];
   metrics(): ExecutorMetrics;
-  /** Sends with whatever else the present burst of work gives rise to. */
+  /** Queues a message for the driver. Those of one turn of the event loop go together. */
   send(message: ToDriver): void;
   /** Once its result has been awaited, the driver gets the message whatever this thread goes on to do. */
   sendNow(message: ToDriver): unknown;

@@ -17,7 +17,7 @@ export class Setup {
   #failedInJob: number | undefined;
   #release: (() => void) | undefined;
 
-  /** Gives nothing if there is nothing to wait for. */
+  /** Starts the setup if need be, and waits for it. It gives no promise if the context has no setup. */
   ensure(attempt: Attempt): Promise<void> | undefined {
     const { binaryId, jobId } = attempt.description;
     const spec = attempt.services.code.binary(binaryId).setup;
@@ -34,12 +34,12 @@ export class Setup {
     return attempt.wait('setup', "the executor's setup", this.#outcome);
   }
 
-  /** For an executor that shares its process with the driver. */
+  /** Forgets the imported modules, which matters where the executor shares its process with the driver. */
   close(): void {
     this.#release?.();
   }
 
-  async #perform({ services, context, ledger }: Attempt, { modules, closure }: SetupSpec): Promise<void> {
+  async #perform({ services, context, accumulators }: Attempt, { modules, closure }: SetupSpec): Promise<void> {
     this.#release ??= addImportedModules(modules.map(({ id, esm, file = fileOfImported(id) }) => ({ id, esm, file })));
     importers++;
     try {
@@ -50,7 +50,7 @@ export class Setup {
     if (!closure) return;
     const setup = await services.code.build<() => unknown>(closure);
     // It may use perExecutor values, even after the attempt that started it has been killed.
-    const holder: AmbientHolder = { ambient: { context, ledger, lasting: services.lasting } };
+    const holder: AmbientHolder = { ambient: { context, accumulators, lasting: services.lasting } };
     try {
       await runInside(holder, setup);
     } finally {

@@ -1,3 +1,6 @@
+// How a save becomes visible. Attempts stage their parts where no reader looks, and the driver then commits those of the
+// winners: by a rename in `local.ts`, and under a marker in `s3.ts`. Start with `PrepareOutput` below, then `local.ts`.
+
 import type { Receipt, Staging } from '../protocol/plan.ts';
 import type { ActionRun, JobSpec } from '../scheduler/jobs/action-run.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';

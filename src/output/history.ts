@@ -8,7 +8,10 @@ let saves = 0;
 const histories = new WeakMap<Scheduler, Map<string, number>>();
 
 export function noteSave(scheduler: Scheduler, folder: string): void {
-  histories.set(scheduler, (histories.get(scheduler) ?? new Map<string, number>()).set(folder, ++saves));
+  const history = histories.get(scheduler) ?? new Map<string, number>();
+  saves++;
+  history.set(folder, saves);
+  histories.set(scheduler, history);
 }
 
 /** Gives a test of whether the context has saved over a local file, from now on. */

@@ -18,7 +18,7 @@ const OLD = '.old';
 function hiddenPrefix(path: string): string {
   const name = basename(path);
   if (name.length <= MAX_STEM_LENGTH) return `.${name}.stagelet-`;
-  // Bytes make a character that was cut in two what the disk would call it.
+  // Going through bytes turns half of a surrogate pair into U+FFFD, which is how the disk would list it.
   return `.${Buffer.from(name.slice(0, MAX_STEM_LENGTH))}-${crc32(name).toString(16)}.stagelet-`;
 }
 
@@ -85,7 +85,7 @@ export const prepareLocalOutput: PrepareOutput = async ({ ports, backend }, run,
     const forget = backend.removeOnExit(staging);
     try {
       await writing(() => disk.makeFolder(parts).then(() => disk.makeFolder(folder)));
-      const receipts = await stageParts({ kind: 'file', path, folder, onCluster: backend.cluster !== undefined });
+      const receipts = await stageParts({ kind: 'file', path, folder });
       await writing(async () => {
         for (const [partition, { id }] of receipts.entries()) {
           await disk

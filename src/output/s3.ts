@@ -117,7 +117,7 @@ class S3Output {
     await this.#finish(old);
   }
 
-  /** Each save puts its marker before it looks for others, so of two at once at least one steps back. Gives the rest. */
+  /** Puts the marker, and gives the folder's other objects. Of two saves at once, at least one sees the other's marker. */
   async #enter(): Promise<string[]> {
     for (let turn = 0; turn < MAX_TURNS; turn++) {
       this.#run.check();
@@ -131,7 +131,7 @@ class S3Output {
     return this.#refuseRival();
   }
 
-  /** A save that has come since will step back, unless it took our marker for a stale one. Then it removes that. */
+  /** Checks that the marker still stands alone. A later save steps back, or else removes a marker that it thinks stale. */
   async #confirm(): Promise<void> {
     for (let turn = 0; turn < MAX_TURNS; turn++) {
       const contents = await this.#store.contentsOf(this.#destination.path);

@@ -27,7 +27,10 @@ export class Uploads {
 
   async begin(path: string): Promise<Upload> {
     if (this.#isOver) throw new Error('The save has ended.');
-    const begun = this.#store.beginUpload(path).then((upload) => (this.#open.set(upload.uploadId, upload), upload));
+    const begun = this.#store.beginUpload(path).then((upload) => {
+      this.#open.set(upload.uploadId, upload);
+      return upload;
+    });
     this.#begun.push(begun);
     return begun;
   }

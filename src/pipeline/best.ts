@@ -8,7 +8,7 @@ export class BestRecords {
   readonly #count: number;
   readonly #ascending: boolean;
   #kept: Columns = { keys: [], values: [] };
-  /** The last key that was in the running when there were enough. What does not beat it need not be kept. */
+  /** The worst key kept at the last trimming. A record whose key does not beat it cannot be among the first. */
   #bar: { key: unknown } | undefined;
 
   constructor(count: number, ascending: boolean) {
@@ -21,7 +21,8 @@ export class BestRecords {
     for (let index = 0; index < keys.length; index++) {
       if (this.#bar && direction * compareKeys(keys[index], this.#bar.key) >= 0) continue;
       this.#kept.keys.push(keys[index]);
-      if (this.#kept.values.push(values[index]) >= 2 * this.#count + MIN_SLACK) {
+      this.#kept.values.push(values[index]);
+      if (this.#kept.values.length >= 2 * this.#count + MIN_SLACK) {
         this.#kept = this.sorted();
         this.#bar = { key: this.#kept.keys.at(-1) };
       }

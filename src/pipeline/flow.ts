@@ -1,3 +1,6 @@
+// How records move inside one attempt. A `Flow` is a source of batches with steps to apply to each record, and `pump` runs
+// it into a sink, pausing often enough to notice a kill. Start here. `loop.ts` generates the loop that `pump` drives.
+
 import { estimateBatchSize } from '../codec/index.ts';
 import type { Tuning } from '../protocol/settings.ts';
 import { isOneForOne, loopFor, mayReuseRecords } from './loop.ts';
@@ -40,7 +43,7 @@ export const recordFlow = (source: AsyncIterable<unknown[]>): Flow => flowOf('re
 export const pairFlow = (source: AsyncIterable<Columns>): Flow => flowOf('columns', source);
 export const returnedFlow = (source: AsyncIterable<unknown[] | Pulled>): Flow => flowOf('returned', source);
 
-/** V8 stops inlining long before this, and will not optimise a function that is very large. */
+/** The most steps in one loop. V8 stops inlining long before this, and will not optimise a function that is very large. */
 const MAX_FUSED_STEPS = 24;
 
 export function withStep(pacer: Pacer, flow: Flow, step: Step): Flow {
@@ -100,12 +103,13 @@ export async function* pump(pacer: Pacer, flow: Flow, sink: Sink, watcher?: Watc
     let budget = stride.begin();
     const run = loop(batch, budget, flow.steps, sink, pacer.origins);
     try {
-      for (let turn = run.next(); ; turn = run.next((budget = stride.begin()))) {
+      for (let turn = run.next(); ; turn = run.next(budget)) {
         while (!turn.done && turn.value) turn = run.next(await turn.value.next());
         stride.end(budget - (turn.done ? turn.value : 0), watcher?.weigh() ?? 0);
         yield;
         await pacer.pace();
         if (turn.done) break;
+        budget = stride.begin();
       }
     } finally {
       run.return(0);
@@ -192,12 +196,11 @@ export async function* columnsOf(pacer: Pacer, flow: Flow, method: string): Asyn
     return yield* unchanged<Columns>(pacer, flow, ({ keys }) => keys.length);
   const state = { keys: [] as unknown[], values: [] as unknown[], guards: guardsFor(flow, 2) };
   let bytes = 0;
-  for await (const _ of gathering(
-    pacer,
-    flow,
-    { kind: 'columns', state, method },
-    { weigh: () => (bytes = sizeOfColumns(state)) },
-  )) {
+  const weigh = (): number => {
+    bytes = sizeOfColumns(state);
+    return bytes;
+  };
+  for await (const _ of gathering(pacer, flow, { kind: 'columns', state, method }, { weigh })) {
     const { keys, values } = state;
     if (keys.length === 0) continue;
     state.keys = [];

@@ -1,7 +1,7 @@
 import { cloneRecord, ContentSample, estimateSize, roughSize } from '../codec/index.ts';
 import { FatalError } from '../protocol/errors.ts';
 
-/** Enough for a header and two rows, or for two buffers that take turns. */
+/** The records on trial. Three show reuse after a header, and reuse of two buffers that take turns. */
 const TRIAL_RECORDS = 3;
 /** A filter may let no further record through, so a trial also ends after this many strides. */
 const TRIAL_STRIDES = 4;

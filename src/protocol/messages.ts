@@ -1,3 +1,6 @@
+// What the driver and its executors say to each other, as plain data. Start with `ToExecutor` and `ToDriver` at the end.
+// `plan.ts` describes a stage, and `backend.ts` is the port through which the messages travel.
+
 import type { Outcome } from '../../machines/index.ts';
 import type { Observation, Steps } from '../actors/observation.ts';
 import type { PackageQuery } from '../closure/executor-side.ts';

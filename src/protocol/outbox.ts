@@ -1,4 +1,4 @@
-/** It may give a promise, which resolves once the messages would arrive even if this thread never ran again. */
+/** Sends a batch of messages. It may give a promise, which resolves once the messages would arrive even if this thread never ran again. */
 export type Deliver<Message> = (messages: Message[]) => unknown;
 
 /** Gathers the messages of one burst of work, so that they cross to the other side together. */
@@ -11,7 +11,8 @@ export class Outbox<Message> {
   }
 
   readonly send = (message: Message): void => {
-    if (this.#messages.push(message) === 1) void Promise.resolve().then(this.flush);
+    this.#messages.push(message);
+    if (this.#messages.length === 1) void Promise.resolve().then(this.flush);
   };
 
   readonly flush = (): unknown => {

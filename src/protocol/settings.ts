@@ -2,7 +2,7 @@
 export interface Settings extends Tuning {
   readonly appId: string;
   readonly appName: string;
-  /** On a cluster, the most. */
+  /** On a cluster this is an upper limit, as workers may offer fewer. */
   readonly executors: number;
   readonly slots: number;
   readonly memoryBytes: number;
@@ -12,7 +12,7 @@ export interface Settings extends Tuning {
   readonly resources: Readonly<Record<string, readonly string[]>>;
   /** This application's own folder. It is made on first use, and each executor has a folder inside. */
   readonly scratchDir: string;
-  /** Set by a cluster's worker for its executors, whose packages are then compared with the driver's. */
+  /** Set by a cluster's worker for its executors, whose packages and files may then differ from the driver's. */
   readonly isOnWorker?: boolean;
   /** Set for an executor in the driver's own thread, whose heap does not follow from `memoryBytes`. */
   readonly driverHeapBytes?: number;
@@ -24,7 +24,7 @@ export interface Settings extends Tuning {
 
 export type Tuning = typeof defaultTuning;
 
-/** A peer that stands still must leave the attempt time to compute the block instead. */
+/** How long to wait for another executor's block. It leaves the attempt time to compute the block if none comes. */
 export function peerTimeoutOf({ peerTimeoutMs, taskTimeoutMs = Infinity }: Settings): number {
   return Math.min(peerTimeoutMs, taskTimeoutMs / 4);
 }
@@ -81,7 +81,7 @@ export const defaultTuning = {
   speculationMultiplier: 3,
   speculationMinMs: 100,
 
-  /** Uncharged endings of one task. */
+  /** How often one task may be retried after endings that are not its fault, such as kills. */
   maxRetries: 32,
   /** Failed attempts of one stage in a row. */
   maxStageFailures: 4,

@@ -29,7 +29,7 @@ export function tiersOf(level: StorageLevel): Tiers {
   return { ...BASE_LEVELS[base], copies: base === level ? 1 : 2 };
 }
 
-/** One spell of an RDD being persisted. Blocks of an earlier spell can never be taken for those of a later one. */
+/** A persisted RDD. It gets a new `cacheId` each time that it is persisted, so old blocks are never taken for new. */
 export interface CacheSpec {
   readonly cacheId: string;
   readonly rddId: number;

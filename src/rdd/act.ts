@@ -5,6 +5,8 @@ import type { ActionRun } from '../scheduler/jobs/action-run.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import { SlotQuota } from '../scheduler/slots/slot-quota.ts';
 import { callSite, userFrames } from './dataset.ts';
+import { layoutContextOf } from './layout-context.ts';
+import { writeCheckpoint } from './persistence.ts';
 import type { ActionOptions } from './types.ts';
 
 export const ACTION_CHECKS: Readonly<Record<keyof ActionOptions, Check>> = {
@@ -23,7 +25,8 @@ const abortOf = (signal: AbortSignal): AbortError =>
 function follow(signal: AbortSignal): Set<ActionRun> {
   let runs = runsBySignal.get(signal);
   if (!runs) {
-    runsBySignal.set(signal, (runs = new Set()));
+    runs = new Set();
+    runsBySignal.set(signal, runs);
     signal.addEventListener('abort', () => runs!.forEach((run) => run.cancel(abortOf(signal))), { once: true });
   }
   return runs;
@@ -44,13 +47,15 @@ export function openAction(
 ): OpenAction {
   const frames = userFrames();
   const quota = maxSlots === undefined ? undefined : new SlotQuota(maxSlots, scheduler.settings.slots);
-  const run = scheduler.begin({
-    name: `${method} at ${callSite(frames)}`,
-    group,
-    properties: { ...properties },
-    quota,
-  });
-  const siblings = signal && follow(signal).add(run);
+  const run: ActionRun = scheduler.begin(
+    { name: `${method} at ${callSite(frames)}`, group, properties: { ...properties }, quota },
+    {
+      layoutContextOf: (node) => layoutContextOf({ scheduler, node }, run),
+      writeCheckpoint: (node) => writeCheckpoint({ scheduler, node }, run),
+    },
+  );
+  const siblings = signal && follow(signal);
+  siblings?.add(run);
   if (signal?.aborted) run.cancel(abortOf(signal));
   return {
     run,
@@ -60,7 +65,7 @@ export function openAction(
         error instanceof JobFailedError
           ? error
           : new JobFailedError(`${method}() failed: ${messageOf(error)}`, { cause: error });
-      // Where it was made is of no interest. Where the action was called is.
+      // The stack shows where the user called the action, rather than where the engine made the error.
       return Object.assign(failure, { stack: [`${failure.name}: ${failure.message}`, ...frames].join('\n') });
     },
     close() {

@@ -1,9 +1,8 @@
 import { checkOptions, checkValue, isBoolean, isCount, isObject, listOf } from '../check/index.ts';
 import { cloneRecord, hashKey } from '../codec/index.ts';
 import { BestRecords } from '../pipeline/best.ts';
-import type { JobSpec } from '../scheduler/jobs/action-run.ts';
-import type { ClosureMap } from '../scheduler/plan.ts';
 import { ResultDecoder } from '../scheduler/data/result-decoder.ts';
+import type { JobSpec } from '../scheduler/jobs/action-run.ts';
 import { joined } from '../shuffle/arrays.ts';
 import { act, ACTION_CHECKS } from './act.ts';
 import { checkKeyFunction, packFunction, packValue } from './dataset.ts';
@@ -23,7 +22,7 @@ export function oneJob<T>(
   return act(scheduler, method, options, async (run) => finish(concatenate(await run.run(node, spec))));
 }
 
-/** `flat` is several times slower. */
+/** Does what `parts.flat()` does, several times faster. */
 const concatenate = (parts: unknown[][]): unknown[] => (parts.length === 1 ? parts[0]! : joined(parts));
 
 /** For an optional argument in front of an action's options, which may stand in its place. */
@@ -70,7 +69,8 @@ export async function take<T>(
     for (let next = 0; next < partitionCount && records.length < count;) {
       const wanted = count - records.length;
       const estimate = next === 0 ? 1 : Math.min(4 * next, Math.ceil((1.5 * wanted * next) / records.length));
-      const partitions = Array.from({ length: Math.min(estimate, partitionCount - next) }, () => next++);
+      const partitions = Array.from({ length: Math.min(estimate, partitionCount - next) }, (_, index) => next + index);
+      next += partitions.length;
       records = concatenate([
         records,
         ...(await run.run(node, { action: { kind: 'take', count: wanted }, partitions, copies: 2 })),
@@ -81,7 +81,7 @@ export async function take<T>(
   });
 }
 
-/** Choosing the best of the tasks' records splits, gathers and sorts them, in about this many arrays. */
+/** To choose the best of the tasks' records, the driver makes about this many arrays of them. */
 const COPIES_FOR_SORTING = 10;
 
 /** The `key` of `top` and its like is optional, so their options may stand in its place. */
@@ -97,8 +97,8 @@ export async function best<T>(
   checkValue(`The count passed to ${method}()`, count, isCount);
   const [key, options] = optional(keyOrOptions, lastOptions);
   checkKeyFunction(key, method);
-  const closures: ClosureMap = key === undefined ? {} : { key: packFunction(dataset.scheduler, key, method) };
-  const spec: JobSpec = { action: { kind: 'best', count, ascending, method }, closures, copies: COPIES_FOR_SORTING };
+  const packed = key === undefined ? undefined : packFunction(dataset.scheduler, key, method);
+  const spec: JobSpec = { action: { kind: 'best', count, ascending, key: packed, method }, copies: COPIES_FOR_SORTING };
   return oneJob(dataset, method, options, spec, (pairs) => {
     const kept = new BestRecords(count, ascending);
     kept.offer(
@@ -127,13 +127,13 @@ export async function lookup({ scheduler, node }: Dataset, key: unknown, options
   // Hashing refuses what cannot be a key.
   hashKey(key);
   const wanted = cloneRecord(key);
-  const closures = { key: packValue(scheduler, wanted, 'the key passed to lookup()') };
+  const action = { kind: 'lookup', key: packValue(scheduler, wanted, 'the key passed to lookup()') } as const;
   return act(scheduler, 'lookup', options, async (run) => {
     const count = await run.prepare(node);
     const home = partitionerOf(node)?.getPartition(wanted);
     // A key for which the user's partitioner has no partition cannot have been shuffled into one.
     const partitions = home === undefined ? undefined : isCount.test(home) && home < count ? [home] : [];
-    return concatenate(await run.run(node, { action: { kind: 'lookup' }, closures, partitions }));
+    return concatenate(await run.run(node, { action, partitions }));
   });
 }
 
@@ -143,8 +143,8 @@ export async function forEach(
   fn: unknown,
   options?: ActionOptions,
 ): Promise<void> {
-  const closures = { fn: packFunction(dataset.scheduler, fn, kind) };
-  await oneJob(dataset, kind, options, { action: { kind }, closures, hasEffects: true }, () => {});
+  const action = { kind, fn: packFunction(dataset.scheduler, fn, kind) };
+  await oneJob(dataset, kind, options, { action, hasEffects: true }, () => {});
 }
 
 export interface RunJobOptions extends ActionOptions {
@@ -162,15 +162,13 @@ export async function runJob(
   checkOptions('runJob()', options, { partitions: listOf(isCount), local: isBoolean, ...ACTION_CHECKS });
   const { partitions: given, local, ...common } = options;
   const asked = given && [...given];
-  const closures = { fn: packFunction(scheduler, fn, 'runJob') };
+  const action = { kind: 'run', fn: packFunction(scheduler, fn, 'runJob') } as const;
   return act(scheduler, 'runJob', common, async (run) => {
     const count = await run.prepare(node);
     const stray = asked?.find((partition) => partition >= count);
     if (stray !== undefined) throw new RangeError(`there is no partition ${stray}, since the RDD has ${count}.`);
     const partitions = asked && [...new Set(asked)];
-    const results = concatenate(
-      await run.run(node, { action: { kind: 'run' }, closures, partitions, local, hasEffects: true }),
-    );
+    const results = concatenate(await run.run(node, { action, partitions, local, hasEffects: true }));
     const byPartition = new Map(partitions?.map((partition, outputId) => [partition, results[outputId]]));
     return asked?.map((partition) => byPartition.get(partition)) ?? results;
   });

@@ -2,19 +2,18 @@ import { basename, dirname } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { checkValue, isFunction } from '../check/index.ts';
 import { capture } from '../closure/index.ts';
-import type { SerializedClosure } from '../closure/index.ts';
-import type { ActionRun } from '../scheduler/jobs/action-run.ts';
-import { PlanNode } from '../scheduler/plan.ts';
-import type { Layout } from '../scheduler/plan.ts';
+import type { PlanNode } from '../plan/index.ts';
+import type { UserFunction } from '../plan/operators/declaration.ts';
+import type { Operator } from '../plan/operators/index.ts';
+import { Packed } from '../plan/packed.ts';
+import { RddState } from '../scheduler/rdd-state.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 
-/** An RDD without its public face. */
+/** An RDD without its public methods. `node.plan` says what it computes. */
 export interface Dataset {
   readonly scheduler: Scheduler;
-  readonly node: PlanNode;
+  readonly node: RddState;
 }
-
-export type LayOut = (run: ActionRun) => Layout | Promise<Layout>;
 
 /** Empty in a bundle without `import.meta`, where stagelet's frames cannot be told from the user's. */
 const OWN_FOLDER = import.meta.url ? dirname(fileURLToPath(import.meta.url)) : '';
@@ -31,53 +30,34 @@ export function callSite([frame = '']: readonly string[] = userFrames()): string
   return file ? `${basename(file)}:${line}` : 'an unknown place';
 }
 
-/** Adds an RDD to the plan. `wide` says that it may shuffle its inputs. */
+/** Adds an RDD to the plan. */
 export function derive(
   scheduler: Scheduler,
   method: string,
-  inputs: readonly Dataset[],
-  layOut: LayOut,
-  wide = false,
+  operator: Operator,
+  inputs: readonly Dataset[] = [],
 ): Dataset {
   if (inputs.some((input) => input.scheduler !== scheduler))
     throw new TypeError(`${method}() cannot combine RDDs of different contexts.`);
-  const origin = {
-    rddId: scheduler.nextId('rdd'),
-    method,
-    callSite: callSite(),
-    inputs: inputs.map(({ node }) => node),
-    wide,
-  };
-  return { scheduler, node: new PlanNode(origin, layOut) };
+  const states = inputs.map(({ node }) => node);
+  const rddId = scheduler.nextId('rdd');
+  const plan: PlanNode = { rddId, method, callSite: callSite(), operator, inputs: states.map(({ plan }) => plan) };
+  return { scheduler, node: new RddState(plan, states) };
 }
 
-/** An RDD whose every partition is computed from the same partition of its parent. */
-export function narrow(
-  parent: Dataset,
-  method: string,
-  layout: Pick<Layout, 'operator' | 'closures' | 'orderSensitive' | 'barrier' | 'splitOf'>,
-  keepsKeys = false,
-): Dataset {
-  return derive(parent.scheduler, method, [parent], () => ({
-    ...layout,
-    ...following(parent),
-    partitioning: keepsKeys ? parent.node.layout.partitioning : undefined,
-  }));
-}
-
-/** The layout of an operator that reads the same partition of its parent, and has no partitioning yet. */
-export function following({ node }: Dataset): Pick<Layout, 'parents' | 'partitionCount'> {
-  return { parents: [node], partitionCount: node.layout.partitionCount };
-}
+/** Adds an RDD with one input. */
+export const chain = (parent: Dataset, method: string, operator: Operator): Dataset =>
+  derive(parent.scheduler, method, operator, [parent]);
 
 /** Packs a value as it is now, so that a partition that is computed again later sees the same. */
-export function packValue({ ports, preparation, backend }: Scheduler, value: unknown, name: string): SerializedClosure {
-  return capture(value, { name, warn: ports.warn, settings: preparation?.settingsWatch, isInline: backend.isInline });
+export function packValue<T>({ ports, preparation, backend }: Scheduler, value: T, name: string): Packed<T> {
+  const options = { name, warn: ports.warn, settings: preparation?.settingsWatch, isInline: backend.isInline };
+  return new Packed(capture(value, options));
 }
 
-export function packFunction(scheduler: Scheduler, fn: unknown, method: string): SerializedClosure {
+export function packFunction(scheduler: Scheduler, fn: unknown, method: string): UserFunction<unknown[]> {
   checkValue(`The function passed to ${method}()`, fn, isFunction);
-  return packValue(scheduler, fn, `the function passed to ${method}()`);
+  return packValue(scheduler, fn as () => unknown, `the function passed to ${method}()`);
 }
 
 /** A comparator, as for `Array.prototype.sort`, would give NaN for every key and so an order that means nothing. */

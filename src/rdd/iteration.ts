@@ -1,6 +1,6 @@
 import { checkOptions } from '../check/index.ts';
+import { reachableFrom } from '../plan/index.ts';
 import { AbortError } from '../protocol/errors.ts';
-import { reachableFrom } from '../scheduler/plan.ts';
 import { ResultDecoder } from '../scheduler/data/result-decoder.ts';
 import { ACTION_CHECKS, openAction } from './act.ts';
 import type { Dataset } from './dataset.ts';
@@ -22,13 +22,14 @@ export function iterate({ scheduler, node }: Dataset, options?: ActionOptions): 
     try {
       const count = await run.prepare(node);
       // The tasks of a barrier stage can only run all together.
-      const isBarrier = reachableFrom(node, ({ layout }) => layout.parents ?? []).some(({ layout }) => layout.barrier);
+      const isBarrier = reachableFrom(node, ({ parents }) => parents).some(({ isBarrier }) => isBarrier);
       const ahead = Math.max(MIN_AHEAD, Math.min(MAX_AHEAD, defaultPartitions(scheduler)));
       const jobs: Promise<(readonly Uint8Array[])[]>[] = [];
       let next = 0;
       const submit = (): void => {
         while (jobs.length < ahead && next < count) {
-          const partitions = Array.from({ length: isBarrier ? count : 1 }, () => next++);
+          const partitions = Array.from({ length: isBarrier ? count : 1 }, (_, index) => next + index);
+          next += partitions.length;
           jobs.push(run.runEncoded(node, { action: { kind: 'collect' }, partitions }));
           // Its failure is reported when its turn comes, if that ever does.
           jobs.at(-1)!.catch(() => {});

@@ -1,15 +1,14 @@
 import { checkValue, oneOf } from '../check/index.ts';
-import { loadSink } from '../io/index.ts';
 import { joinLocation } from '../ports/paths.ts';
-import { partFileName } from '../protocol/plan.ts';
 import { STORAGE_LEVELS, tiersOf } from '../protocol/storage-level.ts';
 import type { StorageLevel } from '../protocol/storage-level.ts';
-import type { PlanNode } from '../scheduler/plan.ts';
+import type { ActionRun } from '../scheduler/jobs/action-run.ts';
+import type { RddState } from '../scheduler/rdd-state.ts';
 import type { Dataset } from './dataset.ts';
-import { writeFolder } from './save.ts';
+import { writeFolder } from './write-folder.ts';
 
-/** RDDs whose blocks have had their plain ids already. */
-const everPersisted = new WeakSet<PlanNode>();
+/** The RDDs that have been persisted before. Their next blocks need ids that differ from the earlier ones. */
+const everPersisted = new WeakSet<RddState>();
 
 export function persist({ scheduler, node }: Dataset, level: StorageLevel): void {
   checkValue('The storage level passed to persist()', level, oneOf(...STORAGE_LEVELS));
@@ -27,23 +26,10 @@ export async function unpersist({ scheduler, node }: Dataset): Promise<void> {
   if (cache) await scheduler.holding(() => scheduler.caches.close(cache));
 }
 
-export function checkpoint(dataset: Dataset): void {
-  const { scheduler, node } = dataset;
-  const { checkpointDir, appId } = scheduler.settings;
-  if (checkpointDir === undefined) throw new Error("checkpoint() needs the option 'checkpointDir' of createContext().");
-  if (node.checkpointed) return;
-  node.writeCheckpoint = async (run) => {
-    const path = joinLocation(checkpointDir, appId, `rdd-${node.rddId}`);
-    await writeFolder(dataset, run, { path, format: 'object', options: {}, overwrite: false });
-    const extension = (await loadSink('object')).extension({});
-    const { partitionCount, partitioning } = node.layout;
-    node.truncate({
-      operator: { kind: 'checkpoint', onCluster: scheduler.backend.cluster !== undefined },
-      partitionCount,
-      partitioning,
-      splitOf: (at) => joinLocation(path, partFileName(at, extension)),
-    });
-  };
+export function checkpoint({ scheduler, node }: Dataset): void {
+  if (scheduler.settings.checkpointDir === undefined)
+    throw new Error("checkpoint() needs the option 'checkpointDir' of createContext().");
+  if (!node.checkpointed) node.pendingCheckpoint = 'reliable';
 }
 
 export function localCheckpoint(dataset: Dataset): void {
@@ -56,15 +42,24 @@ export function localCheckpoint(dataset: Dataset): void {
     node.cache = undefined;
   }
   persist(dataset, level.replace('MEMORY_ONLY', 'MEMORY_AND_DISK') as StorageLevel);
-  node.writeCheckpoint = async (run) => {
-    const { partitionCount, partitioning } = node.layout;
-    const partitions = [...new Array(partitionCount).keys()].filter(
-      (partition) => !node.cache?.locations.has(partition),
-    );
-    if (partitions.length > 0) await run.runOnly(node, { action: { kind: 'count' }, partitions });
-    // With a block missing already, the lineage is worth more than the cut.
-    if (node.cache?.locations.size !== partitionCount) return void (node.writeCheckpoint = undefined);
-    node.cache.taints = new Set();
-    node.truncate({ operator: { kind: 'lostLineage' }, partitionCount, partitioning });
-  };
+  node.pendingCheckpoint = 'local';
+}
+
+/** Makes the checkpoint that an RDD is marked for, and cuts its lineage. */
+export async function writeCheckpoint(dataset: Dataset, run: ActionRun): Promise<void> {
+  const { scheduler, node } = dataset;
+  const { partitionCount, partitioning } = node.layout;
+  const planning = { partitionCount, partitioning };
+  if (node.pendingCheckpoint === 'reliable') {
+    const folder = joinLocation(scheduler.settings.checkpointDir!, scheduler.settings.appId, `rdd-${node.rddId}`);
+    await writeFolder(dataset, run, { path: folder, format: 'object', options: {}, overwrite: false });
+    return node.truncate({ kind: 'checkpoint', folder, planning });
+  }
+  const partitions = [...new Array(partitionCount).keys()].filter((partition) => !node.cache?.locations.has(partition));
+  if (partitions.length > 0) await run.runOnly(node, { action: { kind: 'count' }, partitions });
+  node.pendingCheckpoint = undefined;
+  // If a block has been lost already, the lineage stays, since nothing else could compute that block.
+  if (node.cache?.locations.size !== partitionCount) return;
+  node.cache.taints = new Set();
+  node.truncate({ kind: 'lostLineage', planning });
 }

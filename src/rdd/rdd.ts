@@ -1,3 +1,6 @@
+// The public methods. A transformation checks its arguments, packs the user's functions and adds a node to the plan
+// (`dataset.ts`). An action has the scheduler run that plan (`act.ts`). Start with any method below, and follow it.
+
 import { checkValue, isBoolean, isString } from '../check/index.ts';
 import { STAYS } from '../closure/executor-side.ts';
 import type { StaysReason } from '../closure/executor-side.ts';
@@ -10,9 +13,10 @@ import type {
 } from '../io/index.ts';
 import type { PartitionRecords } from '../pipeline/records.ts';
 import type { StorageLevel } from '../protocol/storage-level.ts';
-import type { Partitioner } from '../shuffle/partitioner.ts';
+import type { Partitioner } from '../plan/partitioner.ts';
 import { act } from './act.ts';
 import * as actions from './actions.ts';
+import { chain } from './dataset.ts';
 import type { Dataset } from './dataset.ts';
 import { debugString } from './debug-string.ts';
 import * as folds from './folds.ts';
@@ -150,7 +154,7 @@ export class RDD<out T> {
 
   /** One array for each partition, which must fit in an executor's memory. */
   glom(): RDD<T[]> {
-    return new RDD(transformations.glom(this.#dataset));
+    return new RDD(chain(this.#dataset, 'glom', { kind: 'glom' }));
   }
 
   /** Pairs of each record's key and the record. */
@@ -200,12 +204,12 @@ export class RDD<out T> {
 
   /** Every pair of one record from each. */
   cartesian<U>(other: RDD<U>): RDD<[T, U]> {
-    return new RDD(transformations.cartesian(this.#dataset, RDD.datasetOf(other, 'cartesian')));
+    return new RDD(transformations.pairs(this.#and(other, 'cartesian'), 'cartesian'));
   }
 
   /** Pairs by position. Both must have as many partitions, and as many records in each. */
   zip<U>(other: RDD<U>): RDD<[T, U]> {
-    return new RDD(transformations.zip(this.#dataset, RDD.datasetOf(other, 'zip')));
+    return new RDD(transformations.pairs(this.#and(other, 'zip'), 'zip'));
   }
 
   /** New records from the same partition of this RDD and of one or more others. All must have as many partitions. */
@@ -232,12 +236,12 @@ export class RDD<out T> {
 
   /** Each record with its position, from 0. With several partitions, the first action runs an extra job to count them. */
   zipWithIndex(): RDD<[T, number]> {
-    return new RDD(transformations.zipWithIndex(this.#dataset));
+    return new RDD(transformations.numbered(this.#dataset, 'zipWithIndex'));
   }
 
   /** Each record with a number of its own, without an extra job: partition k of n gives k, k + n, k + 2n and so on. */
   zipWithUniqueId(): RDD<[T, number]> {
-    return new RDD(transformations.zipWithUniqueId(this.#dataset));
+    return new RDD(transformations.numbered(this.#dataset, 'zipWithUniqueId'));
   }
 
   /** Each record `fraction` times on average. Records in the same order give the same sample, with a seed or without. */

@@ -5,12 +5,12 @@ import { seededRandom } from '../executor/operators/random.ts';
 import type { Random } from '../executor/operators/random.ts';
 import { ResultDecoder } from '../scheduler/data/result-decoder.ts';
 import { act } from './act.ts';
-import { narrow, packValue } from './dataset.ts';
+import { chain, packValue } from './dataset.ts';
 import type { Dataset } from './dataset.ts';
 import { withFixedOrder } from './shuffles.ts';
 import type { ActionOptions } from './types.ts';
 
-/** The draws for one record are not interrupted, so their number has a limit. */
+/** A kill cannot interrupt the draws for one record, so their number has a limit. */
 const MAX_FRACTION = 1_000_000;
 const MAX_SAMPLE = 10_000_000;
 /** The heap that the driver's tables of positions take for each record of a sample. */
@@ -37,8 +37,7 @@ const isFraction = (withReplacement: boolean): Check => isBetween(0, withReplace
 export function sample(parent: Dataset, withReplacement: boolean, fraction: number, seed?: number): Dataset {
   checkReplacement('sample', withReplacement);
   checkValue('The fraction of sample()', fraction, isFraction(withReplacement));
-  const operator = { kind: 'sample' as const, seed: seedOf(parent, 'sample', seed), withReplacement, fraction };
-  return narrow(parent, 'sample', { operator, orderSensitive: true }, true);
+  return chain(parent, 'sample', { kind: 'sample', seed: seedOf(parent, 'sample', seed), withReplacement, fraction });
 }
 
 export function sampleByKey(parent: Dataset, withReplacement: boolean, fractions: object, seed?: number): Dataset {
@@ -51,9 +50,8 @@ export function sampleByKey(parent: Dataset, withReplacement: boolean, fractions
     hashKey(key);
     checkValue(`The fraction of ${method}() for the key ${show(key)}`, fraction, isFraction(withReplacement));
   }
-  const operator = { kind: 'sample' as const, seed: seedOf(parent, method, seed), withReplacement };
-  const closures = { fractions: packValue(parent.scheduler, entries, `the fractions of ${method}()`) };
-  return narrow(parent, method, { operator, closures, orderSensitive: true }, true);
+  const fraction = packValue(parent.scheduler, entries as [unknown, number][], `the fractions of ${method}()`);
+  return chain(parent, method, { kind: 'sample', seed: seedOf(parent, method, seed), withReplacement, fraction });
 }
 
 /** Every part draws the same number for a record, and keeps it if that falls in the part's own range. */
@@ -68,12 +66,13 @@ export function randomSplit(parent: Dataset, weights: readonly number[], givenSe
   const ordered = withFixedOrder(parent, 'randomSplit');
   let passed = 0;
   return Array.from(weights, (weight = 0) => {
-    const operator = { kind: 'sampleRange' as const, seed, from: passed / total, to: (passed += weight) / total };
-    return narrow(ordered, 'randomSplit', { operator, orderSensitive: true }, true);
+    const from = passed / total;
+    passed += weight;
+    return chain(ordered, 'randomSplit', { kind: 'sampleRange', seed, from, to: passed / total });
   });
 }
 
-/** Positions below `total`. Without replacement, it is the start of a shuffle that keeps only what it has moved. */
+/** Positions below `total`. Without replacement, it is a partial Fisher-Yates shuffle that stores only its swaps. */
 function drawPositions(random: Random, total: number, count: number, withReplacement: boolean): number[] {
   if (withReplacement) return Array.from({ length: count }, () => Math.floor(random() * total));
   const moved = new Map<number, number>();

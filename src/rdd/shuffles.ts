@@ -1,75 +1,23 @@
 import { checkOptions, checkValue, isBoolean } from '../check/index.ts';
-import type { Combining, KeyedInput } from '../protocol/plan.ts';
-import type { ActionRun } from '../scheduler/jobs/action-run.ts';
-import { isSamePartitioning } from '../scheduler/plan.ts';
-import type { Layout, ClosureMap, Partitioning, PlanNode, Shuffle } from '../scheduler/plan.ts';
-import { isPartitionCount } from '../shuffle/partitioner.ts';
-import { callSite, checkKeyFunction, derive, following, narrow, packFunction, packValue } from './dataset.ts';
+import type { UserFunction } from '../plan/operators/declaration.ts';
+import type { Combining } from '../plan/operators/keyed.ts';
+import { isPartitionCount } from '../plan/partitioner.ts';
+import type { PartitioningRule } from '../plan/partitioning-rules.ts';
+import { asPlaced } from '../plan/partitioning.ts';
+import { chain, checkKeyFunction, derive, packFunction, packValue } from './dataset.ts';
 import type { Dataset } from './dataset.ts';
-import { asPlaced, defaultPartitioning, partitioningOf, rangePartitioning } from './partitioning.ts';
+import { partitioningOf } from './partitioning.ts';
 import { half, step } from './transformations.ts';
 import type { OrderOptions, Partitions, SortOptions } from './types.ts';
 
 // Transformations that bring equal keys together.
 
-/** Without one, the default for the inputs. A function is called once the inputs are laid out. */
-export type Wanted = Partitioning | ((run: ActionRun) => Partitioning | Promise<Partitioning>) | undefined;
+const DEFAULT: PartitioningRule = { rule: 'default' };
 
-interface Keyed {
-  readonly method: string;
-  readonly partitioning: Wanted;
-  readonly combining?: Combining;
-  readonly closures?: ClosureMap;
-  operator(inputs: KeyedInput[]): Layout['operator'];
+export function combine(parent: Dataset, method: string, combining: Combining, planning = DEFAULT): Dataset {
+  return chain(parent, method, { kind: 'combine', combining, planning });
 }
 
-/** Shuffles each input, unless it is partitioned as wanted already. */
-function byKey(
-  inputs: readonly Dataset[],
-  { method, partitioning: wanted, combining, closures, operator }: Keyed,
-): Dataset {
-  const { scheduler } = inputs[0]!;
-  const nodes = inputs.map(({ node }) => node);
-  const site = callSite();
-  const layOut = async (run: ActionRun): Promise<Layout> => {
-    const partitioning = typeof wanted === 'function' ? await wanted(run) : (wanted ?? defaultPartitioning(nodes));
-    const parents: PlanNode[] = [];
-    const shuffles: Shuffle[] = [];
-    const keyedInputs = nodes.map((parent): KeyedInput => {
-      if (isSamePartitioning(parent.layout.partitioning, partitioning)) return { parent: parents.push(parent) - 1 };
-      const shuffleId = scheduler.nextId('shuffle');
-      shuffles.push({ shuffleId, parent, partitioning, method, callSite: site, combining, closures });
-      return { shuffleId };
-    });
-    return {
-      operator: operator(keyedInputs),
-      closures,
-      parents,
-      shuffles,
-      partitioning,
-      partitionCount: partitioning.partitionCount,
-    };
-  };
-  return derive(scheduler, method, inputs, layOut, true);
-}
-
-export function combine(
-  parent: Dataset,
-  method: string,
-  combining: Combining,
-  partitioning: Wanted,
-  closures?: ClosureMap,
-): Dataset {
-  return byKey([parent], {
-    method,
-    partitioning,
-    combining,
-    closures,
-    operator: ([input]) => ({ kind: 'combine', input: input!, method, combining }),
-  });
-}
-
-/** Combines with what the user passed, under the names of the closures that `Combining` lists. */
 export function combineWith(
   parent: Dataset,
   method: string,
@@ -77,37 +25,29 @@ export function combineWith(
   partitions: Partitions<never> | undefined,
 ): Dataset {
   const { scheduler } = parent;
-  const closures = Object.entries(given).map(([name, value]) => [
-    name,
-    name === 'zero'
-      ? packValue(scheduler, value, `the zero value of ${method}()`)
-      : packFunction(scheduler, value, method),
-  ]);
-  const combining = 'zero' in given ? 'aggregate' : 'create' in given ? 'combine' : 'reduce';
-  return combine(
-    parent,
-    method,
-    combining,
-    partitioningOf(scheduler, method, partitions),
-    Object.fromEntries(closures),
-  );
-}
-
-export function groupBy(parents: readonly Dataset[], method: string, partitioning: Wanted): Dataset {
-  return byKey(parents, { method, partitioning, operator: (inputs) => ({ kind: 'group', inputs, method }) });
+  const pack = (fn: unknown): UserFunction<unknown[]> => packFunction(scheduler, fn, method);
+  let combining: Combining;
+  if ('zero' in given) {
+    const zero = packValue(scheduler, given.zero, `the zero value of ${method}()`);
+    combining = { kind: 'aggregate', zero, add: pack(given.add), merge: pack(given.merge) };
+  } else if ('create' in given) {
+    combining = { kind: 'combine', create: pack(given.create), add: pack(given.add), merge: pack(given.merge) };
+  } else combining = { kind: 'reduce', merge: pack(given.merge) };
+  return combine(parent, method, combining, partitioningOf(scheduler, method, partitions));
 }
 
 export function group(parents: readonly Dataset[], method: string, partitions?: Partitions<never>): Dataset {
-  return groupBy(parents, method, partitioningOf(parents[0]!.scheduler, method, partitions));
+  const { scheduler } = parents[0]!;
+  const planning = partitioningOf(scheduler, method, partitions) ?? DEFAULT;
+  return derive(scheduler, method, { kind: 'group', planning }, parents);
 }
 
 /** Moves the pairs as they are. With `ascending`, each partition is sorted. */
-export function move(parent: Dataset, method: string, partitioning: Wanted, ascending?: boolean): Dataset {
-  const sort = ascending === undefined ? undefined : ascending ? 'ascending' : 'descending';
-  return byKey([parent], {
-    method,
-    partitioning,
-    operator: ([input]) => ({ kind: 'shuffled', input: input!, method, sort }),
+export function move(parent: Dataset, method: string, planning = DEFAULT, ascending?: boolean): Dataset {
+  return chain(parent, method, {
+    kind: 'shuffled',
+    sort: ascending === undefined ? undefined : { ascending },
+    planning,
   });
 }
 
@@ -131,17 +71,12 @@ export function join(
   partitions: Partitions<never> | undefined,
   { keepLeft = false, keepRight = false } = {},
 ): Dataset {
-  return narrow(
-    group(parents, method, partitions),
-    method,
-    { operator: { kind: 'joinGroups', keepLeft, keepRight } },
-    true,
-  );
+  return chain(group(parents, method, partitions), method, { kind: 'joinGroups', keepLeft, keepRight });
 }
 
 export function repartition(parent: Dataset, partitionCount: number, method = 'repartition'): Dataset {
   checkValue(`The partition count of ${method}()`, partitionCount, isPartitionCount);
-  const dealt = narrow(parent, method, { operator: { kind: 'roundRobin', partitionCount }, orderSensitive: true });
+  const dealt = chain(parent, method, { kind: 'roundRobin', partitionCount });
   return half(move(dealt, method, asPlaced(partitionCount)), 'values', method);
 }
 
@@ -150,26 +85,14 @@ export function repartition(parent: Dataset, partitionCount: number, method = 'r
  * follows a shuffle, so that is written once more, to a shuffle that leaves each record where it is.
  */
 export function withFixedOrder(parent: Dataset, method: string): Dataset {
-  const { scheduler, node } = parent;
-  const keyed = derive(scheduler, method, [parent], () => ({
-    ...following(parent),
-    operator: { kind: 'keyByPartition', method },
-    partitioning: node.determinism === 'determinate' ? asPlaced(node.layout.partitionCount) : undefined,
-  }));
-  const moved = move(keyed, method, () => keyed.node.layout.partitioning ?? asPlaced(keyed.node.layout.partitionCount));
-  return derive(scheduler, method, [moved], () => ({
-    ...following(moved),
-    operator: { kind: 'values', method },
-    partitioning: node.layout.partitioning,
-  }));
+  const keyed = chain(parent, method, { kind: 'keyByPartition' });
+  return half(move(keyed, method, { rule: 'fixedOrder' }), 'values', method);
 }
 
 export function sortByKey(parent: Dataset, options: SortOptions = {}, method = 'sortByKey'): Dataset {
   checkOptions(`${method}()`, options, { ascending: isBoolean, partitions: isPartitionCount });
   const { ascending = true, partitions } = options;
-  const partitioning: Wanted = (run) =>
-    rangePartitioning(parent, run, partitions ?? Math.max(1, parent.node.layout.partitionCount), ascending, method);
-  return move(parent, method, partitioning, ascending);
+  return move(parent, method, { rule: 'sampledRanges', ascending, partitionCount: partitions }, ascending);
 }
 
 export function sortBy(parent: Dataset, key: unknown, options?: SortOptions): Dataset {

@@ -1,10 +1,10 @@
 import { checkValue, isFiniteNumber } from '../check/index.ts';
 import { encodeBatch, estimateBatchSize } from '../codec/index.ts';
-import { usableCores } from '../ports/machine.ts';
 import { recordsAsYielded } from '../pipeline/reuse-guard.ts';
-import type { Layout } from '../scheduler/plan.ts';
+import { sliceOf } from '../plan/layout.ts';
+import { isPartitionCount } from '../plan/partitioner.ts';
+import { usableCores } from '../ports/machine.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
-import { isPartitionCount } from '../shuffle/partitioner.ts';
 import { derive } from './dataset.ts';
 import type { Dataset } from './dataset.ts';
 
@@ -15,12 +15,6 @@ const PIECES = 1024;
 export function defaultPartitions({ settings, backend, pool }: Scheduler): number {
   const executors = backend.cluster ? pool.places || Math.min(settings.executors, usableCores()) : settings.executors;
   return executors * settings.slots;
-}
-
-/** Where a partition starts and ends, when `length` records are cut evenly. */
-export function sliceOf(length: number, partitionCount: number, partition: number): [start: number, end: number] {
-  const boundary = (index: number): number => Number((BigInt(index) * BigInt(length)) / BigInt(partitionCount));
-  return [boundary(partition), boundary(partition + 1)];
 }
 
 /** The records are encoded at once, so later changes to them do not reach the RDD. */
@@ -35,33 +29,24 @@ export function parallelize(
   });
   if (given !== undefined) checkValue('The partition count of parallelize()', given, isPartitionCount);
   const all = recordsAsYielded(records);
-  const partitionCount = given ?? Math.min(all.length, PIECES);
+  const pieceCount = given ?? Math.min(all.length, PIECES);
   const { batchBytes, maxBatchRecords } = scheduler.settings;
   const batchLength = Math.max(
     1,
     Math.min(maxBatchRecords, Math.floor((batchBytes * all.length) / (estimateBatchSize(all) || 1))),
   );
-  const splits: Uint8Array[][] = [];
-  for (let partition = 0; partition < partitionCount; partition++) {
-    const [start, end] = sliceOf(all.length, partitionCount, partition);
-    splits.push([]);
+  const pieces = Array.from({ length: pieceCount }, (_, piece) => {
+    const [start, end] = sliceOf(all.length, pieceCount, piece);
+    const batches: Uint8Array[] = [];
     for (let at = start; at < end; at += batchLength)
-      splits[partition]!.push(encodeBatch(all.slice(at, Math.min(end, at + batchLength))));
-  }
-  if (given !== undefined) return fromSplits(scheduler, 'parallelize', splits);
-  return derive(scheduler, 'parallelize', [], () => {
-    const length = defaultPartitions(scheduler);
-    return layoutOf(Array.from({ length }, (_, at) => splits.slice(...sliceOf(splits.length, length, at)).flat()));
+      batches.push(encodeBatch(all.slice(at, Math.min(end, at + batchLength))));
+    return batches;
   });
+  return derive(scheduler, 'parallelize', { kind: 'parallelize', planning: { pieces, partitionCount: given } });
 }
 
-export function fromSplits(scheduler: Scheduler, method: string, splits: readonly Uint8Array[][]): Dataset {
-  return derive(scheduler, method, [], () => layoutOf(splits));
-}
-
-function layoutOf(splits: readonly Uint8Array[][]): Layout {
-  return { operator: { kind: 'parallelize' }, partitionCount: splits.length, splitOf: (at) => splits[at] };
-}
+export const emptyRDD = (scheduler: Scheduler): Dataset =>
+  derive(scheduler, 'emptyRDD', { kind: 'parallelize', planning: { pieces: [], partitionCount: 0 } });
 
 export function range(scheduler: Scheduler, start: number, end: number, step = 1, given?: number): Dataset {
   checkValue('The start of range()', start, isFiniteNumber);
@@ -76,12 +61,5 @@ export function range(scheduler: Scheduler, start: number, end: number, step = 1
     throw new RangeError(`range(${start}, ${end}, ${step}) has too many numbers to count exactly.`);
   // With a fractional step, rounding can put the last number on the end, which is excluded.
   if (length > 0 && (start + (length - 1) * step - end) * step >= 0) length--;
-  return derive(scheduler, 'range', [], () => {
-    const partitionCount = given ?? defaultPartitions(scheduler);
-    return {
-      operator: { kind: 'range', start, step },
-      partitionCount,
-      splitOf: (partition) => sliceOf(length, partitionCount, partition),
-    };
-  });
+  return derive(scheduler, 'range', { kind: 'range', start, step, planning: { length, partitionCount: given } });
 }

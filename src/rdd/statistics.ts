@@ -3,7 +3,7 @@ import type { Check } from '../check/index.ts';
 import { estimateDistinct, mergeMoments, noMoments } from '../executor/operators/summaries.ts';
 import type { Moments } from '../executor/operators/summaries.ts';
 import type { ActionRun } from '../scheduler/jobs/action-run.ts';
-import type { PlanNode } from '../scheduler/plan.ts';
+import type { RddState } from '../scheduler/rdd-state.ts';
 import { act } from './act.ts';
 import { oneJob, refuseEmpty } from './actions.ts';
 import type { Dataset } from './dataset.ts';
@@ -11,7 +11,7 @@ import type { ActionOptions, Histogram, Stats } from './types.ts';
 
 const MAX_BUCKETS = 1_000_000;
 
-async function momentsOf(run: ActionRun, node: PlanNode, method: string): Promise<Moments> {
+async function momentsOf(run: ActionRun, node: RddState, method: string): Promise<Moments> {
   const parts = await run.run(node, { action: { kind: 'moments', method } });
   return (parts.flat() as Moments[]).reduce(mergeMoments, noMoments());
 }

@@ -1,4 +1,4 @@
-import type { Partitioner } from '../shuffle/partitioner.ts';
+import type { Partitioner } from '../plan/partitioner.ts';
 
 /** A key and a value. */
 export type Pair<K = unknown, V = unknown> = readonly [K, V];

@@ -11,7 +11,7 @@ import type { Handlers } from '../protocol/rpc.ts';
 import { peerTimeoutOf } from '../protocol/settings.ts';
 import type { Settings } from '../protocol/settings.ts';
 import { ActionRun } from './jobs/action-run.ts';
-import type { ActionDescription } from './jobs/action-run.ts';
+import type { ActionDescription, Planner } from './jobs/action-run.ts';
 import { Attempts } from './tasks/attempts.ts';
 import { Caches } from './data/caches.ts';
 import type { Emit, ExecutorAddedEvent } from './events.ts';
@@ -121,7 +121,7 @@ export class Scheduler {
   }
 
   /** Begins an action. The caller removes it from `runs` when it is over. */
-  begin(description: ActionDescription): ActionRun {
+  begin(description: ActionDescription, planner: Planner): ActionRun {
     if (this.#stopped) throw new Error('This context has been stopped. Create another with createContext().');
     const run = new ActionRun(
       {
@@ -133,9 +133,11 @@ export class Scheduler {
           return this.#afterOutput(this.jobs.submit(request));
         },
         assemble: this.backend.cluster && (() => this.holding(() => this.backend.cluster!.surveyed)),
+        nextShuffleId: () => this.nextId('shuffle'),
         generationOf: (shuffleIds) => this.#tracker.generationOf(shuffleIds),
       },
       description,
+      planner,
     );
     this.runs.add(run);
     return run;

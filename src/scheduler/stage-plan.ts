@@ -1,19 +1,17 @@
 import type { SerializedClosure } from '../closure/executor-side.ts';
 import type { SettingsWatch } from '../closure/index.ts';
+import { reachableFrom } from '../plan/index.ts';
+import type { Layout } from '../plan/layout.ts';
+import { withoutPlanning } from '../plan/operators/index.ts';
+import { packedIn } from '../plan/packed.ts';
 import { serialize } from '../ports/serialization.ts';
 import { partitionKey } from '../protocol/plan.ts';
-import type { Action, ClosureBytes, SetupSpec, ShuffleWrite, TaskBinary } from '../protocol/plan.ts';
+import type { NodeSpec, SetupSpec, TaskBinary } from '../protocol/plan.ts';
 import type { Caches } from './data/caches.ts';
-import { reachableFrom } from './plan.ts';
-import type { Layout, ClosureMap, PlanNode } from './plan.ts';
 import { brokenIdentities, sharedAmong } from './data/shared-objects.ts';
 import { AccumulatorHandle, BroadcastHandle } from './data/shared-values.ts';
 import type { Blob } from './data/shipper.ts';
-
-export interface StageBody {
-  readonly body: ShuffleWrite | Action;
-  readonly closures: ClosureMap;
-}
+import type { RddState } from './rdd-state.ts';
 
 /** What the options `importOnExecutors` and `setup` ask of each executor. */
 export interface Preparation {
@@ -31,9 +29,12 @@ export interface Preference {
   readonly loading: boolean;
 }
 
+/** One RDD of the stage, with the fields that a later checkpoint or persist would change. */
 interface Part {
-  readonly node: PlanNode;
+  readonly node: RddState;
   readonly layout: Layout;
+  readonly inputs: readonly RddState[];
+  readonly parents: readonly RddState[];
   readonly cacheId: string | undefined;
 }
 
@@ -48,53 +49,45 @@ export class StagePlan {
   readonly parts = new Map<number, Part>();
   readonly isBarrier: boolean;
   readonly hasPreferences: boolean;
-  /** About functions that would not work as they do on the driver. */
+  /** Warnings about functions that would not work as they do on the driver. */
   readonly warnings: readonly string[];
-  readonly #root: PlanNode;
+  readonly #root: RddState;
   readonly #caches: Caches;
   readonly #broadcastIds = new Set<string>();
 
-  constructor(
-    binaryId: string,
-    root: PlanNode,
-    { body, closures }: StageBody,
-    caches: Caches,
-    preparation?: Preparation,
-  ) {
+  constructor(binaryId: string, root: RddState, body: TaskBinary['body'], caches: Caches, preparation?: Preparation) {
     this.#root = root;
     this.#caches = caches;
-    const nodes = reachableFrom(root, ({ layout }) => layout.parents ?? []);
-    for (const node of nodes)
-      this.parts.set(node.rddId, { node, layout: node.layout, cacheId: node.cache?.spec.cacheId });
-    this.isBarrier = nodes.some(({ layout }) => layout.barrier);
+    const nodes = reachableFrom(root, ({ parents }) => parents);
+    for (const node of nodes) {
+      const { layout, inputs, parents, cache } = node;
+      this.parts.set(node.rddId, { node, layout, inputs, parents, cacheId: cache?.spec.cacheId });
+    }
+    this.isBarrier = nodes.some(({ isBarrier }) => isBarrier);
     this.hasPreferences = nodes.some(({ layout, cache }) => cache ?? layout.preferredLocations);
+    const bodyClosures = packedIn(body).map(({ closure }) => closure);
     this.warnings = [
-      ...nodes.flatMap((node) => brokenIdentities(node.layout.closures, node.layout.parents ?? [], node)),
-      ...brokenIdentities(closures, [root]),
+      ...nodes.flatMap((node) => brokenIdentities(node.closures, node.parents, node)),
+      ...brokenIdentities(bodyClosures, [root]),
     ];
-    const sharedIn = sharedAmong(
-      [closures, ...nodes.map(({ layout }) => layout.closures ?? {})].flatMap(Object.values),
-    );
-    const pack = (map: ClosureMap = {}): ClosureBytes => {
-      for (const closure of Object.values(map)) this.#include(closure);
-      return Object.fromEntries(
-        Object.entries(map).map(([name, closure]) => [name, { bytes: closure.bytes, shared: sharedIn(closure) }]),
-      );
-    };
+    const specs = nodes.map(({ plan, inputSpecs, cache, determinism }): NodeSpec => ({
+      rddId: plan.rddId,
+      method: plan.method,
+      operator: withoutPlanning(plan.operator),
+      inputs: inputSpecs,
+      cache: cache?.spec,
+      determinate: determinism === 'determinate',
+    }));
+    const packed = [body, ...specs.map(({ operator }) => operator)].flatMap(packedIn);
+    const sharedIn = sharedAmong(packed.map(({ closure }) => closure));
     const { modules = [], closure: setup } = preparation ?? {};
     if (setup) this.#include(setup);
+    for (const { closure } of packed) this.#include(closure);
     const binary: TaskBinary = {
       rddId: root.rddId,
       body,
-      closures: pack(closures),
-      nodes: nodes.map(({ rddId, layout, cache, determinism }) => ({
-        rddId,
-        operator: layout.operator,
-        closures: pack(layout.closures),
-        parents: (layout.parents ?? []).map((parent) => parent.rddId),
-        cache: cache?.spec,
-        determinate: determinism === 'determinate',
-      })),
+      nodes: specs,
+      closures: new Map(packed.map((each) => [each, sharedIn(each.closure)])),
       broadcastIds: [...this.#broadcastIds],
       setup: setup || modules.length > 0 ? { modules, closure: setup?.bytes } : undefined,
     };
@@ -106,8 +99,8 @@ export class StagePlan {
     const { partitionCount } = this.#root.layout;
     let inStep = true;
     for (let task = 0; task < partitionCount && inStep; task++) {
-      this.#walk(task, ({ layout }, partition) => {
-        if (layout.barrier && (partition !== task || layout.partitionCount !== partitionCount)) inStep = false;
+      this.#walk(task, ({ node, layout }, partition) => {
+        if (node.isBarrier && (partition !== task || layout.partitionCount !== partitionCount)) inStep = false;
         return true;
       });
     }
@@ -123,7 +116,7 @@ export class StagePlan {
     return splits;
   }
 
-  /** From the first source that has any: where the partition is cached or loading, its own wish, then its parents. */
+  /** Where a task should run: where a partition that it reads is being loaded, or else the nearest one's cache or wish. */
   preferenceOf(task: number): Preference {
     if (!this.hasPreferences) return ANYWHERE;
     let first: Preference | undefined;
@@ -147,7 +140,8 @@ export class StagePlan {
     this.#walk(task, ({ cacheId }, partition) => {
       if (cacheId === undefined) return true;
       if (this.#caches.holdersOf(cacheId, partition).length > 0) return false;
-      return loads.push([cacheId, partition]) > 0;
+      loads.push([cacheId, partition]);
+      return true;
     });
     return loads;
   }
@@ -155,7 +149,7 @@ export class StagePlan {
   /** Visits the partitions that a task reads, depth first. `visit` says whether to go on to a partition's parents. */
   #walk(task: number, visit: (part: Part, partition: number) => boolean): void {
     const seen = new Set<string>();
-    const stack: [PlanNode, number][] = [[this.#root, task]];
+    const stack: (readonly [RddState, number])[] = [[this.#root, task]];
     while (stack.length > 0) {
       const [{ rddId }, partition] = stack.pop()!;
       const part = this.parts.get(rddId)!;
@@ -163,9 +157,9 @@ export class StagePlan {
       if (seen.has(key)) continue;
       seen.add(key);
       if (!visit(part, partition)) continue;
-      const { parents = [], readsOf } = part.layout;
-      const reads = readsOf?.(partition) ?? parents.map((_, index) => [index, partition] as const);
-      for (const [index, parentPartition] of reads.toReversed()) stack.push([parents[index]!, parentPartition]);
+      const reads = part.layout.readsOf?.(partition).map(([index, at]) => [part.inputs[index]!, at] as const);
+      for (const read of (reads ?? part.parents.map((parent) => [parent, partition] as const)).toReversed())
+        stack.push(read);
     }
   }
 

@@ -1,7 +1,7 @@
 import { basename, dirname } from 'node:path';
 import type { Instantiate } from '../closure/executor-side.ts';
 import type { Context } from '../context/context.ts';
-import type { Closures, StageCode } from '../executor/code-store.ts';
+import type { StageCode } from '../executor/code-store.ts';
 import { currentAmbient } from '../executor/current.ts';
 import type { Cancel } from '../ports/index.ts';
 import { isWithin } from '../ports/paths.ts';
@@ -108,10 +108,10 @@ export class Faults implements DiskWatcher {
         const value = instantiate(revive, common);
         return typeof value === 'function' ? new Proxy(value as () => unknown, { apply }) : value;
       };
-    const trapAll = (closures: Closures): Closures =>
-      Object.fromEntries(Object.entries(closures).map(([name, instantiate]) => [name, trap(instantiate)]));
-    const nodes = new Map([...code.nodes].map(([id, node]) => [id, { ...node, closures: trapAll(node.closures) }]));
-    return { ...code, nodes, closures: trapAll(code.closures) };
+    return {
+      ...code,
+      closures: new Map([...code.closures].map(([packed, instantiate]) => [packed, trap(instantiate)])),
+    };
   }
 
   onSent({ process }: ExecutorProcess, message: ToDriver): void {

@@ -1,14 +1,12 @@
-import { reachableFrom } from '../scheduler/plan.ts';
-import type { PlanNode } from '../scheduler/plan.ts';
+import { reachableFrom } from '../plan/index.ts';
 import type { Job, Stage } from '../scheduler/jobs/stage.ts';
 import type { Stages } from '../scheduler/jobs/stages.ts';
+import type { RddState } from '../scheduler/rdd-state.ts';
 import type { LoggedRdd, LoggedStage } from './log.ts';
 
 /** Each round of an iterative program has all the earlier ones behind it, so whole lineages would cost N². */
 const MAX_STAGES = 64;
 const MAX_RDDS = 12;
-
-const isCached = ({ cache, layout }: PlanNode): boolean => cache?.locations.size === layout.partitionCount;
 
 /** A job's stages, nearest first, as they stand when it begins. */
 export function graphOf(job: Job, stages: Stages): LoggedStage[] {
@@ -20,8 +18,8 @@ export function graphOf(job: Job, stages: Stages): LoggedStage[] {
     if (graph.length === MAX_STAGES) break;
     const parents = new Set(stages.parentsOf(stage));
     for (const parent of parents) reached.add(parent);
-    const nodes = reachableFrom(stage.node, ({ layout }) => layout.parents ?? []);
-    const used = new Set(reachableFrom(stage.node, (node) => (isCached(node) ? [] : (node.layout.parents ?? []))));
+    const nodes = reachableFrom(stage.node, ({ parents }) => parents);
+    const used = new Set(reachableFrom(stage.node, (node) => (node.isFullyCached ? [] : node.parents)));
     graph.push({
       stageId: stage.stageId,
       name: stage.name,
@@ -34,7 +32,7 @@ export function graphOf(job: Job, stages: Stages): LoggedStage[] {
   return graph;
 }
 
-function rddOf({ rddId, method, callSite, name, layout, cache }: PlanNode, isUsed: boolean): LoggedRdd {
+function rddOf({ rddId, plan: { method, callSite }, name, layout, cache }: RddState, isUsed: boolean): LoggedRdd {
   return {
     rddId,
     method,

@@ -36,7 +36,7 @@ export const BUGS = {
     ['src/storage/block-store.ts', 'async discard(block: Block): Promise<boolean> {', 'async discard(block: Block): Promise<boolean> { block.isDamaged = true;'],
   ],
   'SPARK-41497: a cache hit loses the accumulator updates of the failed attempt that stored it': [
-    ['src/executor/computation.ts', 'ledger.replay(updates)', 'undefined'],
+    ['src/executor/computation.ts', 'accumulators.replay(updates)', 'undefined'],
   ],
   'SPARK-23207: only the lost part of a round-robin repartition runs again': [
     ['src/scheduler/jobs/jobs.ts', 'stage.output?.hasLoss && stage.isIndeterminate', 'false'],

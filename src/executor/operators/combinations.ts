@@ -1,22 +1,22 @@
 import { estimateBatchSize } from '../../codec/index.ts';
 import { batchesOf } from '../../pipeline/flow.ts';
 import type { Columns } from '../../pipeline/flow.ts';
+import type { Reads } from '../../plan/operators/combinations.ts';
 import { FatalError } from '../../protocol/errors.ts';
-import type { ParentPartition } from '../../protocol/plan.ts';
 import { BucketFile } from '../../shuffle/bucket-file.ts';
 import type { OperatorInput } from './input.ts';
 
-// Operators that read several parent partitions, which their split lists.
+// Operators that read several input partitions, which their split lists.
 
-async function* read(input: OperatorInput, position: number): AsyncGenerator<unknown[]> {
-  yield* batchesOf(input.attempt, await input.parent(...(input.split as ParentPartition[])[position]!));
+async function* read(input: OperatorInput<Reads>, position: number): AsyncGenerator<unknown[]> {
+  yield* batchesOf(input.attempt, await input.parent(...input.split[position]!));
 }
 
-export async function* concat(input: OperatorInput): AsyncGenerator<unknown[]> {
-  for (const position of (input.split as ParentPartition[]).keys()) yield* read(input, position);
+export async function* concat(input: OperatorInput<Reads>): AsyncGenerator<unknown[]> {
+  for (const position of input.split.keys()) yield* read(input, position);
 }
 
-export async function* zip(input: OperatorInput): AsyncGenerator<Columns> {
+export async function* zip(input: OperatorInput<Reads>): AsyncGenerator<Columns> {
   const right = read(input, 1);
   const uneven = (longer: string): never => {
     throw new FatalError(
@@ -41,7 +41,7 @@ export async function* zip(input: OperatorInput): AsyncGenerator<Columns> {
 }
 
 /** Computes the right partition once, and keeps it in memory or else on disk for each record of the left. */
-export async function* cartesian(input: OperatorInput): AsyncGenerator<Columns> {
+export async function* cartesian(input: OperatorInput<Reads>): AsyncGenerator<Columns> {
   const { attempt } = input;
   let held: unknown[][] = [];
   let file: BucketFile | undefined;
@@ -66,7 +66,7 @@ export async function* cartesian(input: OperatorInput): AsyncGenerator<Columns> 
     for await (const batch of read(input, 0)) {
       for (const key of batch) {
         await account.settled();
-        // As things stand now: a spill may move the held batches to the file while they are being given out.
+        // Both are noted first, since a spill may move the held batches to the file while they are being given out.
         const [inMemory, spilled] = [held, file?.extentsOf(0).length ?? 0];
         if (file) for await (const { values } of file.read(0, spilled)) yield paired(key, values);
         for (const values of inMemory) yield paired(key, values);

@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import type { Readable, Writable } from 'node:stream';
-import type { CommandSpec } from '../../protocol/plan.ts';
+import type { CommandSpec } from '../../plan/operators/partitions.ts';
 
 /**
  * Runs its arguments beside a guard that reads descriptor 3, which ends when the executor does, even by SIGKILL. The

@@ -1,22 +1,22 @@
 import { drain } from '../../pipeline/flow.ts';
 import type { Columns, Flow } from '../../pipeline/flow.ts';
-import type { Folding, OperatorOf } from '../../protocol/plan.ts';
-import type { Attempt } from '../attempt.ts';
-import type { OperatorInput, ClosureLookup } from './input.ts';
+import type { TaskOperator } from '../../plan/operators/index.ts';
+import type { Folding } from '../../plan/operators/partitions.ts';
+import type { OperatorInput } from './input.ts';
 
 /** A partition's total, as a list of one. Without a zero, an empty partition has none. */
 export async function fold(
-  { hasZero, method }: Folding,
-  attempt: Attempt,
+  { zero, fn }: Folding,
+  method: string,
+  { attempt, unpack }: Pick<OperatorInput, 'attempt' | 'unpack'>,
   flow: Flow,
-  closure: ClosureLookup,
 ): Promise<unknown[]> {
-  const state = { total: closure('zero'), empty: !hasZero };
-  await drain(attempt, flow, { kind: hasZero ? 'fold' : 'reduce', method, state, fns: [closure('fn')] });
+  const state = { total: zero && unpack(zero), empty: !zero };
+  await drain(attempt, flow, { kind: zero ? 'fold' : 'reduce', method, state, fns: [unpack(fn)] });
   return state.empty ? [] : [state.total];
 }
 
-export async function* partial(operator: OperatorOf<'partial'>, input: OperatorInput): AsyncGenerator<Columns> {
-  const values = await fold(operator, input.attempt, await input.parent(), input.closure);
+export async function* partial(operator: TaskOperator<'partial'>, input: OperatorInput): AsyncGenerator<Columns> {
+  const values = await fold(operator, input.spec.method, input, await input.parent());
   yield { keys: values.map(() => input.partition), values };
 }

@@ -1,6 +1,6 @@
 import { pairFlow, recordFlow, returnedFlow } from '../../pipeline/flow.ts';
 import type { Flow } from '../../pipeline/flow.ts';
-import type { PartitionOperator } from '../../protocol/plan.ts';
+import type { OperatorKind, SplitOf, StepKind, TaskOperator } from '../../plan/operators/index.ts';
 import { cartesian, concat, zip } from './combinations.ts';
 import { partial } from './folds.ts';
 import type { OperatorInput } from './input.ts';
@@ -11,50 +11,34 @@ import { pipe } from './pipe.ts';
 import { glom, numbered } from './positions.ts';
 import { checkpoint, files, lostLineage, parallelize, probe, range } from './sources.ts';
 
-export { isStepOperator, stepOf } from './steps.ts';
+export { isStep, stepOf } from './steps.ts';
 
-/** Nothing runs until the flow is pulled. */
-export function flowOf(operator: PartitionOperator, input: OperatorInput): Flow {
-  switch (operator.kind) {
-    case 'parallelize':
-      return recordFlow(parallelize(input));
-    case 'range':
-      return recordFlow(range(operator, input));
-    case 'files':
-      return recordFlow(files(operator, input));
-    case 'probe':
-      return recordFlow(probe(operator, input));
-    case 'checkpoint':
-      return recordFlow(checkpoint(operator, input));
-    case 'lostLineage':
-      return lostLineage(input);
-    case 'mapPartitions':
-      return returnedFlow(mapPartitions(operator, input));
-    case 'mapAsync':
-      return recordFlow(mapAsync(operator, input));
-    case 'mapBatches':
-      return returnedFlow(mapBatches(operator, input));
-    case 'glom':
-      return recordFlow(glom(input));
-    case 'numbered':
-      return pairFlow(numbered(input));
-    case 'pipe':
-      return recordFlow(pipe(operator, input));
-    case 'partial':
-      return pairFlow(partial(operator, input));
-    case 'zipPartitions':
-      return returnedFlow(zipPartitions(input));
-    case 'concat':
-      return recordFlow(concat(input));
-    case 'zip':
-      return pairFlow(zip(input));
-    case 'cartesian':
-      return pairFlow(cartesian(input));
-    case 'shuffled':
-      return pairFlow(shuffled(operator, input));
-    case 'combine':
-      return pairFlow(combine(operator, input));
-    case 'group':
-      return pairFlow(groupInputs(operator, input));
-  }
-}
+type FlowKind = Exclude<OperatorKind, StepKind>;
+
+/** The implementation of each operator that is not a step. Nothing runs until its flow is pulled. */
+const FLOWS: { [Kind in FlowKind]: (operator: TaskOperator<Kind>, input: OperatorInput<SplitOf<Kind>>) => Flow } = {
+  parallelize: (_, input) => recordFlow(parallelize(input)),
+  range: (operator, input) => recordFlow(range(operator, input)),
+  files: (operator, input) => recordFlow(files(operator, input)),
+  probe: (operator, input) => recordFlow(probe(operator, input)),
+  checkpoint: (operator, input) => recordFlow(checkpoint(operator, input)),
+  lostLineage: (_, input) => lostLineage(input),
+  mapPartitions: (operator, input) => returnedFlow(mapPartitions(operator, input)),
+  mapAsync: (operator, input) => recordFlow(mapAsync(operator, input)),
+  mapBatches: (operator, input) => returnedFlow(mapBatches(operator, input)),
+  glom: (_, input) => recordFlow(glom(input)),
+  pipe: (operator, input) => recordFlow(pipe(operator, input)),
+  numbered: (_, input) => pairFlow(numbered(input)),
+  partial: (operator, input) => pairFlow(partial(operator, input)),
+  union: (_, input) => recordFlow(concat(input)),
+  coalesce: (_, input) => recordFlow(concat(input)),
+  zip: (_, input) => pairFlow(zip(input)),
+  zipPartitions: (operator, input) => returnedFlow(zipPartitions(operator, input)),
+  cartesian: (_, input) => pairFlow(cartesian(input)),
+  shuffled: (operator, input) => pairFlow(shuffled(operator, input)),
+  combine: (operator, input) => pairFlow(combine(operator, input)),
+  group: (_, input) => pairFlow(groupInputs(input)),
+};
+
+export const flowOf = (operator: TaskOperator<FlowKind>, input: OperatorInput): Flow =>
+  (FLOWS[operator.kind] as (operator: TaskOperator, input: OperatorInput) => Flow)(operator, input);

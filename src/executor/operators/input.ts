@@ -1,17 +1,16 @@
 import type { Flow } from '../../pipeline/flow.ts';
+import type { Unpack } from '../../plan/packed.ts';
+import type { NodeSpec } from '../../protocol/plan.ts';
 import type { Attempt } from '../attempt.ts';
 
-/** A fresh copy of one of the user's functions or values, or `undefined` if there is none by that name. */
-export type ClosureLookup = <T>(name: string) => T;
-
 /** What an operator has to work with, for one partition. */
-export interface OperatorInput {
+export interface OperatorInput<Split = unknown> {
   readonly attempt: Attempt;
-  readonly rddId: number;
+  readonly spec: NodeSpec;
   readonly partition: number;
-  /** What the driver sent for this partition. */
-  readonly split: unknown;
-  readonly closure: ClosureLookup;
-  /** A partition of a narrow parent. By default, the same partition of the first. */
+  /** What the operator's layout sent for this partition. */
+  readonly split: Split;
+  readonly unpack: Unpack;
+  /** A partition of an input, from its shuffle if it has one. By default, the same partition of the first input. */
   parent(index?: number, partition?: number): Promise<Flow>;
 }

@@ -1,63 +1,46 @@
 import { cloneRecord } from '../../codec/index.ts';
-import { columnsOf, pairFlow } from '../../pipeline/flow.ts';
-import type { Columns, Flow } from '../../pipeline/flow.ts';
+import { columnsOf } from '../../pipeline/flow.ts';
+import type { Columns } from '../../pipeline/flow.ts';
 import type { RecordFunction } from '../../pipeline/loop.ts';
-import type { Combining, KeyedInput, OperatorOf } from '../../protocol/plan.ts';
+import type { TaskOperator } from '../../plan/operators/index.ts';
+import type { Combining } from '../../plan/operators/keyed.ts';
+import type { Unpack } from '../../plan/packed.ts';
 import { aggregate, group } from '../../shuffle/aggregate.ts';
 import type { Filling } from '../../shuffle/combining-buffer.ts';
 import { sortByKey } from '../../shuffle/sort.ts';
-import type { OperatorInput, ClosureLookup } from './input.ts';
+import type { OperatorInput } from './input.ts';
 
-type Fold = (total: unknown, value: unknown) => unknown;
+const MARK_MERGES = { addMarks: (a: number, b: number) => a + b, joinMarks: (a: number, b: number) => a | b };
 
-async function open(keyed: KeyedInput, { attempt, partition, parent }: OperatorInput): Promise<Flow> {
-  return 'parent' in keyed
-    ? parent(keyed.parent)
-    : pairFlow(attempt.services.mapOutputs.read(attempt, keyed.shuffleId, partition));
-}
-
-const MARK_MERGES: Partial<Record<Combining, (a: number, b: number) => number>> = {
-  addMarks: (a, b) => a + b,
-  joinMarks: (a, b) => a | b,
-};
-
-const mergeOf = (combining: Combining, closure: ClosureLookup): RecordFunction =>
-  MARK_MERGES[combining] ?? closure('merge');
+const mergeOf = (combining: Combining, unpack: Unpack): RecordFunction =>
+  'merge' in combining ? unpack(combining.merge) : MARK_MERGES[combining.kind];
 
 /** How values, rather than combiners, go into a table. */
-export function fillingOf(combining: Combining, method: string, closure: ClosureLookup): Filling {
-  if (combining !== 'combine' && combining !== 'aggregate')
-    return { kind: 'combine', method, fns: [(value: unknown) => value, mergeOf(combining, closure)] };
-  const add = closure<Fold>('add');
-  if (combining === 'combine') return { kind: 'combine', method, fns: [closure<Fold>('create'), add] };
-  const zero = closure('zero');
+export function fillingOf(combining: Combining, method: string, unpack: Unpack): Filling {
+  if (!('add' in combining))
+    return { kind: 'combine', method, fns: [(value: unknown) => value, mergeOf(combining, unpack)] };
+  const add = unpack(combining.add);
+  if (combining.kind === 'combine') return { kind: 'combine', method, fns: [unpack(combining.create), add] };
+  const zero = unpack(combining.zero);
   return { kind: 'combine', method, fns: [(value: unknown) => add(cloneRecord(zero), value), add] };
 }
 
-export async function* shuffled(
-  { input: keyed, method, sort }: OperatorOf<'shuffled'>,
-  input: OperatorInput,
-): AsyncGenerator<Columns> {
-  const columns = columnsOf(input.attempt, await open(keyed, input), method);
-  yield* sort ? sortByKey(input.attempt, columns, sort === 'ascending') : columns;
+export async function* shuffled({ sort }: TaskOperator<'shuffled'>, input: OperatorInput): AsyncGenerator<Columns> {
+  const columns = columnsOf(input.attempt, await input.parent(), input.spec.method);
+  yield* sort ? sortByKey(input.attempt, columns, sort.ascending) : columns;
 }
 
-export async function* combine(
-  { input: keyed, method, combining }: OperatorOf<'combine'>,
-  input: OperatorInput,
-): AsyncGenerator<Columns> {
-  const merge = mergeOf(combining, input.closure);
+export async function* combine({ combining }: TaskOperator<'combine'>, input: OperatorInput): AsyncGenerator<Columns> {
+  const { method, inputs } = input.spec;
+  const merge = mergeOf(combining, input.unpack);
   // What comes through a shuffle was combined on the map side.
   const filling: Filling =
-    'parent' in keyed ? fillingOf(combining, method, input.closure) : { kind: 'merge', method, fns: [merge] };
-  yield* aggregate(input.attempt, { flow: await open(keyed, input), filling, merge });
+    'shuffleId' in inputs[0]! ? { kind: 'merge', method, fns: [merge] } : fillingOf(combining, method, input.unpack);
+  yield* aggregate(input.attempt, { flow: await input.parent(), filling, merge });
 }
 
-export async function* groupInputs(
-  { inputs, method }: OperatorOf<'group'>,
-  input: OperatorInput,
-): AsyncGenerator<Columns> {
+export async function* groupInputs(input: OperatorInput): AsyncGenerator<Columns> {
   const flows = [];
-  for (const keyed of inputs) flows.push(await open(keyed, input));
-  yield* group(input.attempt, flows, method);
+  for (const index of input.spec.inputs.keys()) flows.push(await input.parent(index));
+  yield* group(input.attempt, flows, input.spec.method);
 }

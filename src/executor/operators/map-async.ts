@@ -1,6 +1,6 @@
 import { batchesOf } from '../../pipeline/flow.ts';
 import type { Locator, Origin } from '../../pipeline/origins.ts';
-import type { OperatorOf } from '../../protocol/plan.ts';
+import type { TaskOperator } from '../../plan/operators/index.ts';
 import type { OperatorInput } from './input.ts';
 
 /** Later calls may finish while an early one is slow, until this many times the concurrency are waiting their turn. */
@@ -14,18 +14,16 @@ interface Call {
   readonly index: number;
 }
 
-/** It is given no values, which it would keep alive for as long as anything that is made from them. */
+/** Takes calls without their values, since a locator lives as long as any batch that is made from them. */
 const locatorOf =
   (calls: readonly Pick<Call, 'locator' | 'index'>[]): Locator =>
   (at) =>
     calls[at]!.locator?.(calls[at]!.index);
 
-export async function* mapAsync(
-  { concurrency }: OperatorOf<'mapAsync'>,
-  input: OperatorInput,
-): AsyncGenerator<unknown[]> {
+export async function* mapAsync(operator: TaskOperator<'mapAsync'>, input: OperatorInput): AsyncGenerator<unknown[]> {
   const { attempt } = input;
-  const fn = input.closure<(record: unknown) => unknown>('fn');
+  const { concurrency } = operator.tuning;
+  const fn = input.unpack(operator.fn);
   const calls: Call[] = [];
   let running = 0;
   let failure: { error: unknown; origin: Origin | undefined } | undefined;

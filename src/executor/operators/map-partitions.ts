@@ -1,33 +1,32 @@
 import { batchesOf } from '../../pipeline/flow.ts';
 import type { Pulled } from '../../pipeline/loop.ts';
 import { RecordReader, sourceIn } from '../../pipeline/records.ts';
-import type { OperatorOf, ParentPartition } from '../../protocol/plan.ts';
+import type { Reads } from '../../plan/operators/combinations.ts';
+import type { TaskOperator } from '../../plan/operators/index.ts';
 import type { OperatorInput } from './input.ts';
 
 // Operators whose function gets many records at once.
 
-type UserFunction = (...args: unknown[]) => unknown;
 type Returned = AsyncGenerator<unknown[] | Pulled>;
 
-export async function* mapPartitions({ withIndex }: OperatorOf<'mapPartitions'>, input: OperatorInput): Returned {
-  const { attempt, closure, partition } = input;
-  const fn = closure<UserFunction>('fn');
+export async function* mapPartitions(operator: TaskOperator<'mapPartitions'>, input: OperatorInput): Returned {
+  const { attempt, partition } = input;
+  const fn = input.unpack(operator.fn);
   const records = new RecordReader(attempt, batchesOf(attempt, await input.parent()));
   try {
-    const returned = await (withIndex ? fn(partition, records) : fn(records));
-    yield* sourceIn(returned, withIndex ? 'mapPartitionsWithIndex' : 'mapPartitions');
+    const returned = await (operator.withIndex ? fn(partition, records) : fn(records));
+    yield* sourceIn(returned, input.spec.method);
   } finally {
     await records.close();
   }
 }
 
-export async function* zipPartitions(input: OperatorInput): Returned {
-  const { attempt, closure, split } = input;
+export async function* zipPartitions(operator: TaskOperator<'zipPartitions'>, input: OperatorInput<Reads>): Returned {
+  const { attempt, split } = input;
   const readers: RecordReader<unknown>[] = [];
   try {
-    for (const read of split as ParentPartition[])
-      readers.push(new RecordReader(attempt, batchesOf(attempt, await input.parent(...read))));
-    yield* sourceIn(await closure<UserFunction>('fn')(...readers), 'zipPartitions');
+    for (const read of split) readers.push(new RecordReader(attempt, batchesOf(attempt, await input.parent(...read))));
+    yield* sourceIn(await input.unpack(operator.fn)(...readers), 'zipPartitions');
   } finally {
     for (const reader of readers) await reader.close();
   }
@@ -40,7 +39,8 @@ async function* rebatched(batches: AsyncIterable<unknown[]>, size: number | unde
     if (size === undefined) yield batch.slice();
     else {
       for (const record of batch) {
-        if (filling.push(record) < size) continue;
+        filling.push(record);
+        if (filling.length < size) continue;
         yield filling;
         filling = [];
       }
@@ -49,10 +49,10 @@ async function* rebatched(batches: AsyncIterable<unknown[]>, size: number | unde
   if (filling.length > 0) yield filling;
 }
 
-export async function* mapBatches({ size }: OperatorOf<'mapBatches'>, input: OperatorInput): Returned {
+export async function* mapBatches(operator: TaskOperator<'mapBatches'>, input: OperatorInput): Returned {
   const { attempt } = input;
-  const fn = input.closure<UserFunction>('fn');
-  for await (const batch of rebatched(batchesOf(attempt, await input.parent()), size)) {
+  const fn = input.unpack(operator.fn);
+  for await (const batch of rebatched(batchesOf(attempt, await input.parent()), operator.size)) {
     yield* sourceIn(await fn(batch), 'mapBatches');
     await attempt.pace();
   }

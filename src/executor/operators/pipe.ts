@@ -1,8 +1,8 @@
 import { show } from '../../check/index.ts';
 import { toText } from '../../io/json.ts';
 import { batchesOf } from '../../pipeline/flow.ts';
+import type { TaskOperator } from '../../plan/operators/index.ts';
 import { FatalError, formatBytes } from '../../protocol/errors.ts';
-import type { OperatorOf } from '../../protocol/plan.ts';
 import type { OperatorInput } from './input.ts';
 
 const MAX_LINE_LENGTH = 64 * 1024 * 1024;
@@ -37,7 +37,7 @@ class Lines {
 }
 
 /** Reads what the command has written, or else feeds it, or else waits. So neither side is ever far ahead. */
-export async function* pipe(operator: OperatorOf<'pipe'>, input: OperatorInput): AsyncGenerator<string[]> {
+export async function* pipe(operator: TaskOperator<'pipe'>, input: OperatorInput): AsyncGenerator<string[]> {
   const { attempt } = input;
   const subject = `The command ${show(operator.command)} of pipe()`;
   const { Command } = await import('./command.ts');

@@ -1,7 +1,7 @@
 import { batchesOf } from '../../pipeline/flow.ts';
 import type { Columns } from '../../pipeline/flow.ts';
+import type { Numbering } from '../../plan/operators/partitions.ts';
 import { FatalError } from '../../protocol/errors.ts';
-import type { Numbering } from '../../protocol/plan.ts';
 import type { OperatorInput } from './input.ts';
 
 // Operators that go by a record's position in its partition.
@@ -21,12 +21,13 @@ export async function* glom(input: OperatorInput): AsyncGenerator<unknown[]> {
   yield [records];
 }
 
-export async function* numbered(input: OperatorInput): AsyncGenerator<Columns> {
-  const { first, step, count } = input.split as Numbering;
+export async function* numbered(input: OperatorInput<Numbering>): AsyncGenerator<Columns> {
+  const { first, step, count } = input.split;
   let seen = 0;
   for await (const batch of batchesOf(input.attempt, await input.parent())) {
     if (seen + batch.length > (count ?? Infinity)) refuseChangedCount('zipWithIndex', input.partition);
-    const pairs = { keys: batch.slice(), values: batch.map(() => first + step * seen++) };
+    const pairs = { keys: batch.slice(), values: batch.map((_, index) => first + step * (seen + index)) };
+    seen += batch.length;
     const locator = input.attempt.origins?.locatorOf(batch);
     if (locator) input.attempt.origins!.note(pairs, locator);
     yield pairs;

@@ -1,28 +1,28 @@
 import { decodeBatch } from '../../codec/index.ts';
 import type { FileSplit, Place, ReadEnvironment } from '../../io/contract.ts';
-import { loadSource } from '../../io/index.ts';
+import { loadSink, loadSource } from '../../io/index.ts';
 import type { BadRecord } from '../../io/index.ts';
 import type { Positions } from '../../io/positions.ts';
 import { Origins } from '../../pipeline/origins.ts';
 import type { Locator } from '../../pipeline/origins.ts';
+import type { SplitOf, TaskOperator } from '../../plan/operators/index.ts';
 import type { FileReader, ReadPlan } from '../../ports/index.ts';
-import { isS3 } from '../../ports/paths.ts';
+import { isS3, joinLocation } from '../../ports/paths.ts';
 import { StoreError } from '../../ports/store.ts';
 import { FatalError, messageOf } from '../../protocol/errors.ts';
-import type { OperatorOf, Reading } from '../../protocol/plan.ts';
+import { partFileName } from '../../protocol/plan.ts';
 import type { Attempt } from '../attempt.ts';
 import { openShared } from '../shared-files.ts';
 import type { OperatorInput } from './input.ts';
 
-export async function* parallelize({ split }: OperatorInput): AsyncGenerator<unknown[]> {
-  for (const bytes of split as Uint8Array[]) yield decodeBatch(bytes);
+export async function* parallelize({ split }: OperatorInput<Uint8Array[]>): AsyncGenerator<unknown[]> {
+  for (const bytes of split) yield decodeBatch(bytes);
 }
 
 export async function* range(
-  { start, step }: OperatorOf<'range'>,
-  { attempt, split }: OperatorInput,
+  { start, step }: TaskOperator<'range'>,
+  { attempt, split: [first, end] }: OperatorInput<SplitOf<'range'>>,
 ): AsyncGenerator<number[]> {
-  const [first, end] = split as [number, number];
   for (let index = first; index < end;) {
     const batch = [];
     for (const stop = Math.min(end, index + attempt.settings.maxBatchRecords); index < stop; index++)
@@ -32,11 +32,11 @@ export async function* range(
 }
 
 /** Opens files for an attempt, which closes them, counts what is read and notices a kill between reads. */
-function inputFor(attempt: Attempt, local: ReadEnvironment['input'], onCluster: boolean): ReadEnvironment['input'] {
-  const { ports } = attempt.services;
+function inputFor(attempt: Attempt, local: ReadEnvironment['input']): ReadEnvironment['input'] {
+  const { ports, settings } = attempt.services;
   async function open(path: string, plan?: ReadPlan): Promise<FileReader> {
     if (isS3(path)) return (await ports.storeFor(path)).open(path, { ...plan, signal: attempt.signal });
-    return onCluster ? openShared(attempt, local, path, plan?.listed) : local.open(path, plan);
+    return settings.isOnWorker ? openShared(attempt, local, path, plan?.listed) : local.open(path, plan);
   }
   return {
     async open(path, plan): Promise<FileReader> {
@@ -52,15 +52,18 @@ function inputFor(attempt: Attempt, local: ReadEnvironment['input'], onCluster: 
   };
 }
 
-function environmentFor({ skipBadRecords, onCluster }: Reading, { attempt, closure }: OperatorInput): ReadEnvironment {
-  const tellUser = closure<((record: BadRecord) => unknown) | undefined>('onBadRecord');
+function environmentFor(
+  operator: Omit<TaskOperator<'files'>, 'kind'>,
+  { attempt, unpack }: OperatorInput,
+): ReadEnvironment {
+  const tellUser = operator.onBadRecord && unpack(operator.onBadRecord);
   const onBadRecord = async (record: BadRecord): Promise<void> => {
     attempt.metrics.badRecords++;
     await tellUser?.(record);
   };
   return {
-    input: inputFor(attempt, attempt.services.ports.input, onCluster),
-    onBadRecord: skipBadRecords ? onBadRecord : undefined,
+    input: inputFor(attempt, attempt.services.ports.input),
+    onBadRecord: operator.reading.skipBadRecords ? onBadRecord : undefined,
     warn: attempt.services.ports.warn,
   };
 }
@@ -72,15 +75,19 @@ async function* counted(attempt: Attempt, batches: AsyncIterable<unknown[]>): As
   }
 }
 
-export async function* files(operator: OperatorOf<'files'>, input: OperatorInput): AsyncGenerator<unknown[]> {
-  const format = await loadSource(operator.format);
+export async function* files(
+  operator: TaskOperator<'files'>,
+  input: OperatorInput<FileSplit[]>,
+): AsyncGenerator<unknown[]> {
+  const format = await loadSource(operator.reading.format);
   const { attempt } = input;
-  const { options } = operator;
-  const origins = (attempt.origins ??= new Origins());
+  const { options } = operator.reading;
+  attempt.origins ??= new Origins();
+  const { origins } = attempt;
   // A reader tells the positions of a batch just before it yields it.
   let positions: Positions | undefined;
   const environment = { ...environmentFor(operator, input), onPositions: (told: Positions) => (positions = told) };
-  for (const split of input.split as FileSplit[]) {
+  for (const split of input.split) {
     attempt.inputFile = { path: split.path, offset: split.offset, length: split.length };
     attempt.openFile = split.path;
     const placeAt = (position: number): Promise<Place> => format.placeOf!(position, split, options, environment);
@@ -102,18 +109,18 @@ function locatorOf(
   return (index) => ({ file, findPlace: positions && (() => placeAt(positions.of(index))) });
 }
 
-export async function* probe(operator: OperatorOf<'probe'>, input: OperatorInput): AsyncGenerator<unknown[]> {
-  const format = await loadSource(operator.format);
-  yield [await format.probe!(input.split, operator.options, environmentFor(operator, input))];
+export async function* probe(operator: TaskOperator<'probe'>, input: OperatorInput): AsyncGenerator<unknown[]> {
+  const format = await loadSource(operator.reading.format);
+  yield [await format.probe!(input.split, operator.reading.options, environmentFor(operator, input))];
 }
 
 export async function* checkpoint(
-  { onCluster }: OperatorOf<'checkpoint'>,
-  { attempt, rddId, split }: OperatorInput,
+  { folder }: TaskOperator<'checkpoint'>,
+  { attempt, spec: { rddId }, partition }: OperatorInput,
 ): AsyncGenerator<unknown[]> {
-  const path = split as string;
+  const path = joinLocation(folder, partFileName(partition, (await loadSink('object')).extension({})));
   const format = await loadSource('object');
-  const input = inputFor(attempt, attempt.services.ports.disk, onCluster);
+  const input = inputFor(attempt, attempt.services.ports.disk);
   try {
     const file = await input.open(path);
     file.close();
@@ -127,7 +134,7 @@ export async function* checkpoint(
   }
 }
 
-export function lostLineage({ rddId, partition }: OperatorInput): never {
+export function lostLineage({ spec: { rddId }, partition }: OperatorInput): never {
   throw new FatalError(
     `Partition ${partition} of RDD ${rddId} was lost or unpersisted after localCheckpoint() cut its lineage, so it ` +
       'cannot be computed again. Use checkpoint(), which survives the loss of an executor.',

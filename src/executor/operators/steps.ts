@@ -1,19 +1,19 @@
 import { show } from '../../check/index.ts';
 import { hashKey, ValueMap } from '../../codec/index.ts';
-import type { RecordFunction, Step } from '../../pipeline/loop.ts';
+import type { Step } from '../../pipeline/loop.ts';
 import { refuseNonPair } from '../../pipeline/misuse.ts';
-import type { Operator, StepOperator } from '../../protocol/plan.ts';
+import type { UserFunction } from '../../plan/operators/declaration.ts';
+import type { StepKind, TaskOperator } from '../../plan/operators/index.ts';
 import type { OperatorInput } from './input.ts';
 import { poisson, seededRandom } from './random.ts';
 
-type StepBuilders = {
-  [Kind in StepOperator['kind']]: (operator: StepOperator & { kind: Kind }, input: OperatorInput) => Step;
-};
+/** One of the templates of the fused loop, and the function that it calls. */
+type FusedStep = Omit<Step, 'method'>;
+type StepBuilders = { [Kind in StepKind]: (operator: TaskOperator<Kind>, input: OperatorInput) => FusedStep };
 
-const userStep = ({ kind, method }: Pick<Step, 'kind' | 'method'>, { closure }: OperatorInput): Step => ({
+const userStep = ({ kind, fn }: { kind: Step['kind']; fn: UserFunction }, { unpack }: OperatorInput): FusedStep => ({
   kind,
-  method,
-  fn: closure<RecordFunction | undefined>('fn'),
+  fn: unpack(fn),
 });
 
 const NO_MATCH = [undefined];
@@ -61,52 +61,54 @@ const BUILDERS: StepBuilders = {
   mapValues: userStep,
   flatMapValues: userStep,
   keyBy: userStep,
-  keys: userStep,
-  values: userStep,
+  keys: () => ({ kind: 'keys' }),
+  values: () => ({ kind: 'values' }),
   roundRobin({ partitionCount }, { partition }) {
     // Partitions start at different places, or many short ones would all fill the first targets.
     let next = (hashKey(partition) >>> 0) % partitionCount;
-    return { kind: 'keyBy', method: 'repartition', fn: () => next++ % partitionCount };
+    return { kind: 'keyBy', fn: () => next++ % partitionCount };
   },
-  keyByPartition: ({ method }, { partition }) => ({ kind: 'keyBy', method, fn: () => partition }),
+  keyByPartition: (_, { partition }) => ({ kind: 'keyBy', fn: () => partition }),
   joinGroups({ keepLeft, keepRight }) {
     const fn = (groups: [unknown[], unknown[]]): Iterable<unknown> => {
       const left = groups[0].length === 0 && keepRight ? NO_MATCH : groups[0];
       const right = groups[1].length === 0 && keepLeft ? NO_MATCH : groups[1];
       return left.length * right.length <= MAX_LISTED_MATCHES ? listProduct(left, right) : crossProduct(left, right);
     };
-    return { kind: 'flatMapValues', method: 'join', fn };
+    return { kind: 'flatMapValues', fn };
   },
   unmatched: () => ({
     kind: 'flatMapValues',
-    method: 'subtractByKey',
     fn: (groups: [unknown[], unknown[]]) => (groups[1].length === 0 ? groups[0] : NONE),
   }),
-  mark: ({ of, mark, method }) =>
-    of === 'key'
-      ? { kind: 'mapValues', method, fn: () => mark }
-      : { kind: 'map', method, fn: (record: unknown) => [record, mark] },
-  havingMark: ({ mark }) => ({ kind: 'filter', method: 'intersection', fn: (pair: unknown[]) => pair[1] === mark }),
-  repeatByMark: () => ({ kind: 'flatMapValues', method: 'subtract', fn: (mark: number) => repeated(mark, mark) }),
+  mark: ({ of, mark }) =>
+    of === 'key' ? { kind: 'mapValues', fn: () => mark } : { kind: 'map', fn: (record: unknown) => [record, mark] },
+  markInPlace: ({ mark }) => ({ kind: 'map', fn: (record: unknown) => [record, mark] }),
+  havingMark: ({ mark }) => ({ kind: 'filter', fn: (pair: unknown[]) => pair[1] === mark }),
+  repeatByMark: () => ({ kind: 'flatMapValues', fn: (mark: number) => repeated(mark, mark) }),
   sampleRange({ seed, from, to }, { partition }) {
     const random = seededRandom(seed, partition);
     const fn = (): boolean => {
       const draw = random();
       return draw >= from && draw < to;
     };
-    return { kind: 'filter', method: 'randomSplit', fn };
+    return { kind: 'filter', fn };
   },
-  sample({ seed, withReplacement, fraction }, { partition, closure }) {
+  sample({ seed, withReplacement, fraction }, { partition, unpack }) {
     const random = seededRandom(seed, partition);
-    const fractionOf = fraction === undefined ? fractionsByKey(closure('fractions')) : (): number => fraction;
-    const method = 'sample';
+    const fractionOf = typeof fraction === 'number' ? (): number => fraction : fractionsByKey(unpack(fraction));
     return withReplacement
-      ? { kind: 'flatMap', method, fn: (record: unknown) => repeated(record, poisson(random, fractionOf(record))) }
-      : { kind: 'filter', method, fn: (record: unknown) => random() < fractionOf(record) };
+      ? { kind: 'flatMap', fn: (record: unknown) => repeated(record, poisson(random, fractionOf(record))) }
+      : { kind: 'filter', fn: (record: unknown) => random() < fractionOf(record) };
   },
 };
 
-export const isStepOperator = (operator: Operator): operator is StepOperator => operator.kind in BUILDERS;
+export const isStep = (operator: TaskOperator): operator is TaskOperator<StepKind> => operator.kind in BUILDERS;
 
-export const stepOf = (operator: StepOperator, input: OperatorInput): Step =>
-  (BUILDERS[operator.kind] as (operator: StepOperator, input: OperatorInput) => Step)(operator, input);
+export function stepOf(operator: TaskOperator<StepKind>, input: OperatorInput): Step {
+  const { kind, fn } = (BUILDERS[operator.kind] as (operator: object, input: OperatorInput) => FusedStep)(
+    operator,
+    input,
+  );
+  return { kind, fn, method: input.spec.method };
+}

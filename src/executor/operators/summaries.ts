@@ -22,7 +22,8 @@ export const addToMoments =
   (moments: Moments, value: unknown): Moments => {
     if (typeof value !== 'number') refuseNonNumber(value, method);
     const distance = value - moments.mean;
-    moments.mean += distance / ++moments.count;
+    moments.count++;
+    moments.mean += distance / moments.count;
     moments.squares += distance * (value - moments.mean);
     moments.sum += value;
     moments.min = Math.min(moments.min, value);

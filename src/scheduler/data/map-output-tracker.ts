@@ -1,7 +1,7 @@
 import type { Collector } from '../../ports/index.ts';
 import type { FetchFailure, MapStatus, OutputSource } from '../../protocol/messages.ts';
 import type { ExecutorHandle, ExecutorPool } from '../executors/executor-pool.ts';
-import type { Shuffle } from '../plan.ts';
+import type { Shuffle } from '../rdd-state.ts';
 
 /** One shuffle's map output. It does not refer to the shuffle, which must be free to become unreachable. */
 export interface ShuffleOutput {

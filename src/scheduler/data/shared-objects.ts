@@ -1,6 +1,6 @@
 import type { IdentityTest, SerializedClosure, Versions } from '../../closure/executor-side.ts';
-import { lineageOf, reachableFrom } from '../plan.ts';
-import type { ClosureMap, PlanNode } from '../plan.ts';
+import { lineageOf, reachableFrom } from '../../plan/index.ts';
+import type { RddState } from '../rdd-state.ts';
 
 // The functions of one attempt share their copy of a captured object. Records that come from elsewhere hold other copies.
 
@@ -20,25 +20,22 @@ export function sharedAmong(
   };
 }
 
-const closuresOf = ({ layout }: PlanNode): SerializedClosure[] =>
-  [layout.closures, ...(layout.shuffles ?? []).map(({ closures }) => closures)].flatMap((map) =>
-    Object.values(map ?? {}),
-  );
-
 /**
  * Warnings for the tests of identity in these functions that records would fail, though the same code passes them on the
  * driver. `inputs` are the RDDs whose records the functions get in the same attempt, and `node` is any that they belong to.
  */
-export function brokenIdentities(own: ClosureMap = {}, inputs: readonly PlanNode[], node?: PlanNode): string[] {
-  const tests = Object.values(own).flatMap(
-    (closure) => closure.identities?.comparisons.map((test) => ({ closure, test })) ?? [],
-  );
+export function brokenIdentities(
+  own: readonly SerializedClosure[],
+  inputs: readonly RddState[],
+  node?: RddState,
+): string[] {
+  const tests = own.flatMap((closure) => closure.identities?.comparisons.map((test) => ({ closure, test })) ?? []);
   if (tests.length === 0) return [];
-  const isComputedHere = ({ cache }: PlanNode): boolean => !cache;
+  const isComputedHere = ({ cache }: RddState): boolean => !cache;
   const near = new Set(
     inputs
       .filter(isComputedHere)
-      .flatMap((input) => reachableFrom(input, ({ layout }) => layout.parents?.filter(isComputedHere) ?? [])),
+      .flatMap((input) => reachableFrom(input, ({ parents }) => parents.filter(isComputedHere))),
   );
   const upstream = [...new Set((node?.inputs ?? inputs).flatMap(lineageOf))].filter(({ isLaidOut }) => isLaidOut);
   return tests.flatMap(({ closure, test }) => {
@@ -46,14 +43,19 @@ export function brokenIdentities(own: ClosureMap = {}, inputs: readonly PlanNode
     const version = closure.identities!.objects.get(id);
     const holds = ({ identities }: SerializedClosure): boolean =>
       test.objectIds.some((it) => identities?.objects.has(it));
-    const sources = upstream.filter((source) => closuresOf(source).some(holds));
+    const sources = upstream.filter((source) => source.closures.some(holds));
     if (sources.some((source) => !near.has(source))) return warning(test, 'pass through a shuffle or a cache');
     const isSame = ({ identities }: SerializedClosure): boolean =>
       version !== undefined && identities!.objects.get(id) === version;
-    if (!sources.flatMap(closuresOf).filter(holds).every(isSame)) {
+    if (
+      !sources
+        .flatMap(({ closures }) => closures)
+        .filter(holds)
+        .every(isSame)
+    ) {
       return warning(test, 'come from a function with a copy of its own, as the object is large, or changes');
     }
-    const hasNoSource = sources.length === 0 && !Object.values(own).some((other) => other !== closure && holds(other));
+    const hasNoSource = sources.length === 0 && !own.some((other) => other !== closure && holds(other));
     return test.isWithArgument && hasNoSource ? warning(test, 'were made elsewhere') : [];
   });
 }

@@ -3,8 +3,8 @@ import { checkOptions, isBoolean, isFunction, isString } from '../../check/index
 import { TRAVEL } from '../../closure/executor-side.ts';
 import type { SerializedClosure } from '../../closure/executor-side.ts';
 import { cloneRecord } from '../../codec/index.ts';
-import { addNumbers, fold } from '../../executor/ledger.ts';
-import type { AccumulatorRecipe } from '../../executor/ledger.ts';
+import { addNumbers, fold } from '../../executor/accumulators.ts';
+import type { AccumulatorRecipe } from '../../executor/accumulators.ts';
 import type { Blob } from './shipper.ts';
 
 /** A value that is sent to each executor once and shared by its attempts, which must not change it. */

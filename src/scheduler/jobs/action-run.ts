@@ -1,12 +1,13 @@
+import { layOut, lineageOf } from '../../plan/index.ts';
+import type { LayoutContext } from '../../plan/layout.ts';
 import type { Collector } from '../../ports/index.ts';
 import { AbortError, JobFailedError } from '../../protocol/errors.ts';
 import type { Action } from '../../protocol/plan.ts';
+import { ResultDecoder } from '../data/result-decoder.ts';
+import type { RddState } from '../rdd-state.ts';
+import type { SlotQuota } from '../slots/slot-quota.ts';
 import { rollbackFailure } from './failures.ts';
 import type { JobHandle } from './jobs.ts';
-import { lineageOf } from '../plan.ts';
-import type { ClosureMap, PlanNode } from '../plan.ts';
-import { ResultDecoder } from '../data/result-decoder.ts';
-import type { SlotQuota } from '../slots/slot-quota.ts';
 import type { JobRequest } from './stage.ts';
 
 export interface ActionDescription {
@@ -19,7 +20,6 @@ export interface ActionDescription {
 
 export interface JobSpec {
   readonly action: Action;
-  readonly closures?: ClosureMap;
   /** By default, all. */
   readonly partitions?: readonly number[];
   readonly local?: boolean;
@@ -32,25 +32,34 @@ export interface JobSpec {
 export interface ActionHost {
   readonly collector: Collector;
   submit(request: JobRequest): JobHandle;
+  nextShuffleId(this: void): number;
   generationOf(shuffleIds: ReadonlySet<number>): number;
   /** On a cluster: waits until its size is known, on which default partition counts depend. */
   readonly assemble?: () => Promise<void>;
 }
 
+/** The steps of an action that need more than the scheduler knows, such as file formats. They may run jobs. */
+export interface Planner {
+  layoutContextOf(node: RddState): LayoutContext;
+  writeCheckpoint(node: RddState): Promise<void>;
+}
+
 /** Work that belongs to an RDD, and that whichever action comes first does for all: laying out, or checkpointing. */
-const sharedWork = new WeakMap<PlanNode, Promise<void>>();
+const sharedWork = new WeakMap<RddState, Promise<void>>();
 
 /** One call of an action. It may take several jobs, which share its options and are cancelled with it. */
 export class ActionRun {
   readonly description: ActionDescription;
   readonly #host: ActionHost;
+  readonly #planner: Planner;
   readonly #cancels = new Set<(error: AbortError) => void>();
   #cancelledBy: AbortError | undefined;
   /** For each RDD that it has results from, the runs of the indeterminate shuffles that those came from. */
-  readonly #generations = new Map<PlanNode, number>();
+  readonly #generations = new Map<RddState, number>();
 
-  constructor(host: ActionHost, description: ActionDescription) {
+  constructor(host: ActionHost, description: ActionDescription, planner: Planner) {
     this.#host = host;
+    this.#planner = planner;
     this.description = description;
   }
 
@@ -64,7 +73,7 @@ export class ActionRun {
   }
 
   /** Lays out an RDD and its lineage, and gives its partition count. */
-  async prepare(root: PlanNode): Promise<number> {
+  async prepare(root: RddState): Promise<number> {
     this.check();
     if (this.#host.assemble && !root.isLaidOut) await this.unlessCancelled(this.#host.assemble());
     for (const node of lineageOf(root)) {
@@ -72,7 +81,10 @@ export class ActionRun {
         await this.#share(
           node,
           () => !node.isLaidOut,
-          () => node.layOut(this),
+          async () => {
+            const layout = await layOut(node.plan.operator, this.#planner.layoutContextOf(node));
+            node.setLayout(layout, this.#host.nextShuffleId);
+          },
         );
       node.classify();
       if (node.cache && node.taints.size > 0) node.cache.taints = node.taints;
@@ -81,32 +93,32 @@ export class ActionRun {
   }
 
   /** Runs a job, then writes any checkpoints in its lineage. Gives the values that each partition sent. */
-  async run(node: PlanNode, spec: JobSpec): Promise<unknown[][]> {
+  async run(node: RddState, spec: JobSpec): Promise<unknown[][]> {
     const values = await this.runOnly(node, spec);
     await this.writeCheckpoints(node);
     return values;
   }
 
-  async writeCheckpoints(root: PlanNode): Promise<void> {
+  async writeCheckpoints(root: RddState): Promise<void> {
     for (const node of lineageOf(root)) {
-      if (node.writeCheckpoint)
+      if (node.pendingCheckpoint)
         await this.#share(
           node,
-          () => node.writeCheckpoint !== undefined,
-          () => node.writeCheckpoint!(this),
+          () => node.pendingCheckpoint !== undefined,
+          () => this.#planner.writeCheckpoint(node),
         );
     }
   }
 
   /** Runs a job that is part of laying out or of checkpointing. */
-  async runOnly(node: PlanNode, spec: JobSpec): Promise<unknown[][]> {
+  async runOnly(node: RddState, spec: JobSpec): Promise<unknown[][]> {
     return new ResultDecoder(this.#host.collector).decodeAll(await this.runEncoded(node, spec), spec.copies ?? 1);
   }
 
   /** As `runOnly`, but it gives each partition's batches as bytes, for a caller that needs only one at a time. */
   async runEncoded(
-    node: PlanNode,
-    { action, closures = {}, partitions, local = false, hasEffects = false, beginUpload }: JobSpec,
+    node: RddState,
+    { action, partitions, local = false, hasEffects = false, beginUpload }: JobSpec,
   ): Promise<(readonly Uint8Array[])[]> {
     const count = await this.prepare(node);
     this.check();
@@ -115,7 +127,6 @@ export class ActionRun {
       ...this.description,
       node,
       action,
-      closures,
       partitions: asked,
       local,
       hasEffects,
@@ -133,7 +144,7 @@ export class ActionRun {
   }
 
   /** Does the work unless another action is doing it. If that one fails or is cancelled, this one takes over. */
-  async #share(node: PlanNode, isNeeded: () => boolean, work: () => Promise<void>): Promise<void> {
+  async #share(node: RddState, isNeeded: () => boolean, work: () => Promise<void>): Promise<void> {
     while (isNeeded()) {
       const others = sharedWork.get(node);
       if (others) await this.unlessCancelled(others);

@@ -1,12 +1,12 @@
+import { lineageOf } from '../../plan/index.ts';
 import type { Collector } from '../../ports/index.ts';
-import type { AttemptRecord } from '../tasks/attempt-record.ts';
 import type { Caches } from '../data/caches.ts';
+import type { MapOutputTracker } from '../data/map-output-tracker.ts';
 import type { ExecutorPool } from '../executors/executor-pool.ts';
 import { isFullDisk } from '../executors/local-faults.ts';
-import type { MapOutputTracker } from '../data/map-output-tracker.ts';
-import { lineageOf } from '../plan.ts';
-import type { PlanNode } from '../plan.ts';
 import { getOrInsert } from '../get-or-insert.ts';
+import type { RddState } from '../rdd-state.ts';
+import type { AttemptRecord } from '../tasks/attempt-record.ts';
 import type { Job } from './stage.ts';
 
 export interface DiskReliefHost {
@@ -65,13 +65,13 @@ export class DiskRelief {
     return getOrInsert(this.#uses, job, (): DiskUse => ({ storedRddIds: new Set(), fullWorkerIds: new Set() }));
   }
 
-  #neededNodes(): Set<PlanNode> {
+  #neededNodes(): Set<RddState> {
     return new Set([...this.#activeJobs].flatMap(({ node }) => lineageOf(node)));
   }
 
-  #dropIdleShuffles(workerIds: ReadonlySet<string | undefined>, needed: ReadonlySet<PlanNode>): void {
+  #dropIdleShuffles(workerIds: ReadonlySet<string | undefined>, needed: ReadonlySet<RddState>): void {
     const { pool, tracker } = this.#host;
-    const kept = [...needed].flatMap(({ layout }) => layout.shuffles ?? []).map(({ shuffleId }) => shuffleId);
+    const kept = [...needed].flatMap(({ shuffles }) => shuffles).map(({ shuffleId }) => shuffleId);
     const executors = pool.ready.filter(({ link }) => workerIds.has(link.worker?.workerId));
     tracker.dropAllBut(new Set(kept), executors);
   }

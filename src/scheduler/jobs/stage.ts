@@ -1,15 +1,13 @@
 import type { Upload } from '../../ports/index.ts';
-import type { Action } from '../../protocol/plan.ts';
-import type { JobStartEvent, StageEndEvent } from '../events.ts';
+import type { Action, TaskBinary } from '../../protocol/plan.ts';
 import type { ShuffleOutput } from '../data/map-output-tracker.ts';
-import type { ClosureMap, PlanNode } from '../plan.ts';
+import type { JobStartEvent, StageEndEvent } from '../events.ts';
+import type { RddState } from '../rdd-state.ts';
 import type { SlotQuota } from '../slots/slot-quota.ts';
-import type { StageBody } from '../stage-plan.ts';
 
 export interface JobRequest {
-  readonly node: PlanNode;
+  readonly node: RddState;
   readonly action: Action;
-  readonly closures: ClosureMap;
   /** The partitions to compute, without duplicates. Results come in this order. */
   readonly partitions: readonly number[];
   readonly local: boolean;
@@ -54,9 +52,9 @@ export interface StageAttempt {
 /** The tasks that compute one RDD up to a shuffle or an action. A map stage is shared by all the jobs that need it. */
 export class Stage {
   readonly stageId: number;
-  readonly node: PlanNode;
+  readonly node: RddState;
   readonly name: string;
-  readonly body: StageBody;
+  readonly body: TaskBinary['body'];
   /** Where a map stage's results go. A result stage has none. */
   readonly output: ShuffleOutput | undefined;
   readonly jobs = new Set<Job>();
@@ -75,7 +73,7 @@ export class Stage {
   /** Merges that wait for the job to end, because a rollback could still replace the records that they came from. */
   deferredMerges: (() => void)[] = [];
 
-  constructor(stageId: number, node: PlanNode, name: string, body: StageBody, output?: ShuffleOutput) {
+  constructor(stageId: number, node: RddState, name: string, body: TaskBinary['body'], output?: ShuffleOutput) {
     this.stageId = stageId;
     this.node = node;
     this.name = name;

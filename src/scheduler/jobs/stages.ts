@@ -1,17 +1,18 @@
+import { lineageOf, reachableFrom } from '../../plan/index.ts';
 import type { Ports } from '../../ports/index.ts';
 import type { Caches } from '../data/caches.ts';
-import type { Emit } from '../events.ts';
 import type { MapOutputTracker } from '../data/map-output-tracker.ts';
-import { reachableFrom } from '../plan.ts';
-import type { PlanNode, Shuffle } from '../plan.ts';
 import type { Shipper } from '../data/shipper.ts';
+import type { Emit } from '../events.ts';
+import { getOrInsert } from '../get-or-insert.ts';
+import type { RddState, Shuffle } from '../rdd-state.ts';
 import type { Slots } from '../slots/slots.ts';
-import { Stage } from './stage.ts';
-import type { Job, JobRequest } from './stage.ts';
 import { StagePlan } from '../stage-plan.ts';
 import type { Preparation } from '../stage-plan.ts';
 import { TaskSet } from '../tasks/task-set.ts';
 import type { TaskSetHost } from '../tasks/task-set.ts';
+import { Stage } from './stage.ts';
+import type { Job, JobRequest } from './stage.ts';
 
 export interface StagesHost extends Omit<TaskSetHost, 'onEnded' | 'onDrained'> {
   readonly ports: Ports;
@@ -22,8 +23,6 @@ export interface StagesHost extends Omit<TaskSetHost, 'onEnded' | 'onDrained'> {
   readonly emit: Emit;
   readonly preparation: Preparation | undefined;
 }
-
-const isFullyCached = ({ cache, layout }: PlanNode): boolean => cache?.locations.size === layout.partitionCount;
 
 /** Cuts lineage into stages, and starts and ends their stage attempts. */
 export class Stages {
@@ -48,11 +47,11 @@ export class Stages {
   }
 
   /** Earlier stages get their ids first, so that ids follow the order in which stages run. */
-  resultStageOf({ node, name, action, closures }: JobRequest): Stage {
-    for (const { layout } of reachableFrom(node, ({ inputs }) => inputs)) {
-      for (const shuffle of layout.shuffles ?? []) this.#mapStageOf(shuffle);
+  resultStageOf({ node, name, action }: JobRequest): Stage {
+    for (const { shuffles } of lineageOf(node)) {
+      for (const shuffle of shuffles) this.#mapStageOf(shuffle);
     }
-    return new Stage(this.#nextStageId++, node, name, { body: action, closures });
+    return new Stage(this.#nextStageId++, node, name, action);
   }
 
   /** The stages whose output this one reads, whether or not they have to run. */
@@ -62,7 +61,9 @@ export class Stages {
 
   /** The stages whose output is incomplete, of those that this one reads. A fully cached RDD hides all behind it. */
   missingParentsOf(stage: Stage): Stage[] {
-    return this.#parentsOf(stage, isFullyCached).filter(({ output }) => output!.missingCount > 0);
+    return this.#parentsOf(stage, ({ isFullyCached }) => isFullyCached).filter(
+      ({ output }) => output!.missingCount > 0,
+    );
   }
 
   /** Starts a stage attempt for the missing partitions. It throws if the stage cannot run. */
@@ -98,35 +99,15 @@ export class Stages {
     emit('stageStart', event);
   }
 
-  #parentsOf(stage: Stage, isHidden: (node: PlanNode) => boolean): Stage[] {
-    const nodes = reachableFrom(stage.node, (node) => (isHidden(node) ? [] : (node.layout.parents ?? [])));
-    return nodes
-      .flatMap((node) => (isHidden(node) ? [] : (node.layout.shuffles ?? [])))
-      .map((shuffle) => this.#mapStageOf(shuffle));
+  #parentsOf(stage: Stage, isHidden: (node: RddState) => boolean): Stage[] {
+    const nodes = reachableFrom(stage.node, (node) => (isHidden(node) ? [] : node.parents));
+    return nodes.flatMap((node) => (isHidden(node) ? [] : node.shuffles)).map((shuffle) => this.#mapStageOf(shuffle));
   }
 
   #mapStageOf(shuffle: Shuffle): Stage {
-    let stage = this.#mapStages.get(shuffle);
-    if (!stage) {
-      const {
-        shuffleId,
-        parent,
-        method,
-        callSite,
-        combining,
-        partitioning: { partitionCount, routing, closures },
-      } = shuffle;
-      const body = { kind: 'shuffle', shuffleId, partitionCount, routing, method, combining } as const;
-      const output = this.#host.tracker.outputOf(shuffle);
-      stage = new Stage(
-        this.#nextStageId++,
-        parent,
-        `${method} at ${callSite}`,
-        { body, closures: { ...closures, ...shuffle.closures } },
-        output,
-      );
-      this.#mapStages.set(shuffle, stage);
-    }
-    return stage;
+    const { parent, name, write } = shuffle;
+    const create = (): Stage =>
+      new Stage(this.#nextStageId++, parent, name, write, this.#host.tracker.outputOf(shuffle));
+    return getOrInsert(this.#mapStages, shuffle, create);
   }
 }

@@ -42,12 +42,12 @@ interface Tally {
 /** The updates made while computing one partition of one RDD, or by the task's own body. */
 export class Scope {
   readonly key: string;
-  readonly ledger: Ledger;
+  readonly accumulators: AttemptAccumulators;
   readonly tallies = new Map<string, Tally>();
   complete = false;
 
-  constructor(ledger: Ledger, key: string) {
-    this.ledger = ledger;
+  constructor(accumulators: AttemptAccumulators, key: string) {
+    this.accumulators = accumulators;
     this.key = key;
   }
 
@@ -56,8 +56,8 @@ export class Scope {
   };
 
   tally(recipe: AccumulatorRecipe): Tally {
-    let tally = this.tallies.get(recipe.id);
-    if (!tally) this.tallies.set(recipe.id, (tally = { recipe, total: cloneRecord(recipe.zero) }));
+    const tally = this.tallies.get(recipe.id) ?? { recipe, total: cloneRecord(recipe.zero) };
+    this.tallies.set(recipe.id, tally);
     return tally;
   }
 
@@ -73,7 +73,7 @@ export class Scope {
  * One attempt's accumulator updates. Each function is rebuilt with accumulators bound to its own RDD and partition, so
  * that the driver can count every partition once even though a fused loop runs them all together.
  */
-export class Ledger {
+export class AttemptAccumulators {
   readonly #entries: (Scope | readonly ScopeUpdates[])[] = [];
   readonly body = this.open(BODY_SCOPE);
   closed = false;
@@ -107,12 +107,12 @@ export class Ledger {
 /** An accumulator as a task has it. */
 export class TaskAccumulator {
   readonly #recipe: AccumulatorRecipe;
-  readonly #ledger: Ledger | undefined;
+  readonly #accumulators: AttemptAccumulators | undefined;
   readonly #tally: Tally | undefined;
 
   constructor(recipe: AccumulatorRecipe, scope: Scope | undefined) {
     this.#recipe = recipe;
-    this.#ledger = scope?.ledger;
+    this.#accumulators = scope?.accumulators;
     this.#tally = scope?.tally(recipe);
   }
 
@@ -121,8 +121,9 @@ export class TaskAccumulator {
   }
 
   add(value: unknown): void {
-    // One that outlived its attempt, inside a broadcast or a perExecutor value, adds to whichever attempt is calling.
-    const tally = this.#ledger?.closed === false ? this.#tally : currentAmbient()?.ledger.body.tally(this.#recipe);
+    // A copy in a broadcast or a perExecutor value outlives its attempt, and adds to whichever attempt is calling.
+    const tally =
+      this.#accumulators?.closed === false ? this.#tally : currentAmbient()?.accumulators.body.tally(this.#recipe);
     if (!tally) return;
     tally.total = fold(this.#recipe.add ?? addNumbers, tally.total, value);
   }

@@ -1,0 +1,73 @@
+import { countOf, sliceOf } from '../layout.ts';
+import type { InputPartition, Layout, LayoutContext } from '../layout.ts';
+import { MAX_PARTITIONS } from '../partitioner.ts';
+import { isSamePartitioning } from '../partitioning.ts';
+import { operator } from './declaration.ts';
+import type { UserFunction } from './declaration.ts';
+
+/** The split of each of these operators: the partitions to read. */
+export type Reads = readonly InputPartition[];
+
+function reading(partitionCount: number, readsOf: (partition: number) => Reads): Layout<Reads> {
+  if (partitionCount > MAX_PARTITIONS) {
+    throw new RangeError(
+      `An RDD would have ${partitionCount} partitions, and the limit is ${MAX_PARTITIONS}. Coalesce its inputs first.`,
+    );
+  }
+  return { partitionCount, readsOf, splitOf: readsOf };
+}
+
+function zipped(_: object, { inputs, method }: LayoutContext): Layout<Reads> {
+  const counts = inputs.map(countOf);
+  if (new Set(counts).size > 1)
+    throw new Error(
+      `${method}() needs RDDs with the same number of partitions, but these have ${counts.join(' and ')}.`,
+    );
+  return reading(counts[0]!, (at) => counts.map((_, index) => [index, at]));
+}
+
+/** Operators that read other partitions than their own, or those of several inputs, without a shuffle. */
+export const COMBINATIONS = {
+  /** Inputs that are partitioned alike stay so: each partition is theirs put together. */
+  union: operator<object, Reads>({}, (_, { inputs }) => {
+    const counts = inputs.map(countOf);
+    const dependencies = counts.map((count) => (count > 0 ? 'narrow' : 'unused'));
+    const used = [...counts.keys()].filter((index) => counts[index]! > 0);
+    const [partitioning, ...others] = used.map((index) => inputs[index]!.layout.partitioning);
+    if (partitioning && others.every((other) => isSamePartitioning(other, partitioning))) {
+      const readsOf = (at: number): Reads => used.map((index) => [index, at]);
+      return { ...reading(partitioning.partitionCount, readsOf), dependencies, partitioning };
+    }
+    const starts = [0];
+    for (const count of counts) starts.push(starts.at(-1)! + count);
+    const readsOf = (at: number): Reads => {
+      const index = starts.findLastIndex((start) => start <= at);
+      return [[index, at - starts[index]!]];
+    };
+    return { ...reading(starts.at(-1)!, readsOf), dependencies };
+  }),
+
+  /** Each partition is a run of neighbouring partitions, so the order of the records is kept. */
+  coalesce: operator<{ planning: { maxPartitions: number } }, Reads>({}, ({ planning }, { inputs }) => {
+    const before = countOf(inputs[0]!);
+    const count = Math.min(planning.maxPartitions, before);
+    return reading(count, (at) => {
+      const [start, end] = sliceOf(before, count, at);
+      return Array.from({ length: end - start }, (_, index) => [0, start + index]);
+    });
+  }),
+
+  zip: operator({ dependsOnOrder: true }, zipped),
+  zipPartitions: operator<{ fn: UserFunction<unknown[]>; planning: { keepsPartitioner?: boolean } }, Reads>(
+    ({ planning }) => ({ ...planning, dependsOnOrder: true }),
+    zipped,
+  ),
+
+  cartesian: operator<object, Reads>({}, (_, { inputs }) => {
+    const [height, width] = inputs.map(countOf) as [number, number];
+    return reading(height * width, (at) => [
+      [0, Math.floor(at / width)],
+      [1, at % width],
+    ]);
+  }),
+};

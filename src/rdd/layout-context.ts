@@ -1,0 +1,41 @@
+import type { FileSplit } from '../io/contract.ts';
+import { loadSource } from '../io/index.ts';
+import { watchSaves } from '../output/history.ts';
+import type { Layout, LayoutContext } from '../plan/layout.ts';
+import { inputOf } from '../ports/store.ts';
+import type { ActionRun } from '../scheduler/jobs/action-run.ts';
+import { derive, packValue } from './dataset.ts';
+import type { Dataset } from './dataset.ts';
+import { defaultPartitions } from './sources.ts';
+
+/** Gives an RDD's operator what it needs to lay itself out. Any jobs that this takes belong to the action. */
+export function layoutContextOf({ scheduler, node: { plan, inputs } }: Dataset, run: ActionRun): LayoutContext {
+  const { method } = plan;
+  return {
+    method,
+    inputs,
+    defaultPartitions: () => defaultPartitions(scheduler),
+    packKeys: (keys) => packValue(scheduler, keys, `the keys of ${method}()`),
+    countRecords: async () => (await run.runOnly(inputs[0]!, { action: { kind: 'count' } })).flat() as number[],
+    sampleKeys: (count) => run.runOnly(inputs[0]!, { action: { kind: 'sampleKeys', count, method } }),
+    async splitFiles(reading, patterns) {
+      const source = await loadSource(reading.format);
+      const isReplaced = watchSaves(scheduler);
+      const planning = source.plan(patterns, reading.options, {
+        input: inputOf(scheduler.ports),
+        defaultPartitions: defaultPartitions(scheduler),
+        async probe(probes) {
+          const { node } = derive(scheduler, method, { kind: 'probe', reading, planning: { probes } });
+          return (await run.runOnly(node, { action: { kind: 'collect' } })).flat();
+        },
+      });
+      return filesLayout(await run.unlessCancelled(planning), isReplaced);
+    },
+  };
+}
+
+/** Apart from the context, so that the layout does not keep the action alive. */
+const filesLayout = (splits: FileSplit[][], isReplaced: (file: string) => boolean): Layout<FileSplit[]> => ({
+  partitionCount: splits.length,
+  splitOf: (at) => splits[at]!.map((split) => (isReplaced(split.path) ? { ...split, isReplaced: true } : split)),
+});

@@ -1,0 +1,111 @@
+import type { SerializedClosure } from '../closure/executor-side.ts';
+import { determinismOf, propertiesOf } from '../plan/index.ts';
+import type { PlanNode } from '../plan/index.ts';
+import type { Determinism, LaidOut, Layout } from '../plan/layout.ts';
+import { withoutPlanning } from '../plan/operators/index.ts';
+import type { Operator } from '../plan/operators/index.ts';
+import { packedIn } from '../plan/packed.ts';
+import type { NodeSpec, ShuffleWrite } from '../protocol/plan.ts';
+import type { CacheEntry } from './data/caches.ts';
+
+/** A dependency that cuts the lineage into stages. Its output is kept for as long as this object is reachable. */
+export interface Shuffle {
+  readonly shuffleId: number;
+  readonly parent: RddState;
+  /** The method that needs it, and where that was called. */
+  readonly name: string;
+  readonly write: ShuffleWrite;
+}
+
+const NO_TAINTS: ReadonlySet<number> = new Set();
+
+/** What the scheduler knows of one node of the plan: its layout, its shuffles, its cache and what has been counted. */
+export class RddState implements LaidOut {
+  readonly plan: PlanNode;
+  readonly rddId: number;
+  inputs: readonly RddState[];
+  /** The inputs that are computed in the same task. Like `shuffles` and `inputSpecs`, it is empty until the layout. */
+  parents: readonly RddState[] = [];
+  shuffles: readonly Shuffle[] = [];
+  inputSpecs: NodeSpec['inputs'] = [];
+  name: string | undefined;
+  cache: CacheEntry | undefined;
+  /** The checkpoint to make after the next job that uses the RDD. */
+  pendingCheckpoint: 'reliable' | 'local' | undefined;
+  checkpointed = false;
+  determinism: Determinism = 'determinate';
+  /** The indeterminate shuffles upstream. If one runs again, whatever was computed here no longer agrees with it. */
+  taints = NO_TAINTS;
+  /** The partitions whose accumulator updates have been merged. */
+  readonly counted = new Set<number>();
+  #layout: Layout | undefined;
+
+  constructor(plan: PlanNode, inputs: readonly RddState[]) {
+    this.plan = plan;
+    this.rddId = plan.rddId;
+    this.inputs = inputs;
+  }
+
+  get isLaidOut(): boolean {
+    return this.#layout !== undefined;
+  }
+
+  get layout(): Layout {
+    return this.#layout!;
+  }
+
+  get isBarrier(): boolean {
+    return propertiesOf(this.plan.operator).isBarrier === true;
+  }
+
+  get isFullyCached(): boolean {
+    return this.cache?.locations.size === this.layout.partitionCount;
+  }
+
+  /** The user's functions and values that its operator calls. */
+  get closures(): SerializedClosure[] {
+    return packedIn(withoutPlanning(this.plan.operator)).map(({ closure }) => closure);
+  }
+
+  /** Takes a layout, and makes a shuffle for each input that needs one. */
+  setLayout(layout: Layout, nextShuffleId: () => number): void {
+    const { method, callSite, operator } = this.plan;
+    const shuffles = this.inputs.map((parent, index): Shuffle | undefined => {
+      if (layout.dependencies?.[index] !== 'shuffle') return undefined;
+      const shuffleId = nextShuffleId();
+      const { partitionCount, routing } = layout.partitioning!;
+      const combining = 'combining' in operator ? operator.combining : undefined;
+      const write = { kind: 'shuffle', shuffleId, partitionCount, routing, method, combining } as const;
+      return { shuffleId, parent, name: `${method} at ${callSite}`, write };
+    });
+    this.#layout = layout;
+    this.parents = this.inputs.filter((_, index) => (layout.dependencies?.[index] ?? 'narrow') === 'narrow');
+    this.shuffles = shuffles.filter((shuffle) => shuffle !== undefined);
+    this.inputSpecs = this.inputs.map(({ rddId }, at) =>
+      shuffles[at] ? { shuffleId: shuffles[at].shuffleId } : { rddId },
+    );
+  }
+
+  /** Replaces the lineage by a checkpoint. */
+  truncate(operator: Operator<'checkpoint' | 'lostLineage'>): void {
+    Object.assign(this.plan, { operator, inputs: [] });
+    this.#layout = operator.planning;
+    [this.inputs, this.parents, this.shuffles, this.inputSpecs] = [[], [], [], []];
+    this.checkpointed = true;
+    this.pendingCheckpoint = undefined;
+  }
+
+  /** Works out `determinism` and `taints` from those of the inputs, which a checkpoint may have changed. */
+  classify(): void {
+    const { parents, shuffles } = this;
+    this.determinism = determinismOf(this.plan.operator, this);
+    const sets = [...parents, ...shuffles.map(({ parent }) => parent)]
+      .map(({ taints }) => taints)
+      .filter(({ size }) => size > 0);
+    const own = shuffles
+      .filter(({ parent }) => parent.determinism === 'indeterminate')
+      .map(({ shuffleId }) => shuffleId);
+    const isInherited = own.length === 0 && sets.length <= 1;
+    this.taints = isInherited ? (sets[0] ?? NO_TAINTS) : new Set([...own, ...sets.flatMap((set) => [...set])]);
+  }
+}
