@@ -1,3 +1,4 @@
+// Checks the arguments and options of public functions. Start at `checkValue` and `checkOptions`, at the end.
 import { inspect } from 'node:util';
 
 /** A test for an argument or option, with the words for what passes it. */

@@ -16,13 +16,13 @@ export interface Program {
   readonly functions: readonly { readonly factory: Factory; readonly cells: Code['cells'] }[];
 }
 
-/** Which objects a copy has in common with other copies, and those of them that have been built. */
+/** The objects that the functions of one attempt share: their versions, and those that have been built so far. */
 interface Sharing {
   readonly versions: Versions;
   readonly common: CommonObjects;
 }
 
-/** What handles became in a task. They belong to their attempt, and cannot be sent on. */
+/** The objects that `Revive` made from handles. They belong to their attempt, and cannot be sent on. */
 export const revived = new WeakSet<object>();
 
 function supply(target: object, source: object): void {

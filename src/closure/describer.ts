@@ -1,6 +1,6 @@
 import type { TypeDescription } from '../serializer/format.ts';
 
-/** What it takes to look into a class: a parser and the inspector, which most executors never need to load. */
+/** Looks into the classes of records. That takes a parser and the inspector, so an executor loads it only on demand. */
 export interface Describer {
   /** Describes a prototype, or a value for which `isPackagesOwn` holds. */
   describe(value: WeakKey): TypeDescription;

@@ -1,4 +1,4 @@
-// All that an executor needs. It loads neither the parser nor the inspector.
+// The part of this folder that an executor needs. Unlike index.ts, it loads neither the parser nor the inspector.
 export { mapStack } from './capture/stack.ts';
 export { ClosureError } from './errors.ts';
 export { addImportedModules, fileOfImported, type ImportedModule } from './imported-modules.ts';

@@ -12,12 +12,12 @@ export function originalOf(id: string | undefined): object | undefined {
   return id === undefined ? undefined : originals.get(id)?.deref();
 }
 
-const sightings = new Map<string, number>();
+const countsByFingerprint = new Map<string, number>();
 
 /** Classes with the same fingerprint are told apart by the order in which they were first sent. */
 export function registerOriginal(prototype: object, fingerprint: string): string {
-  const ordinal = sightings.get(fingerprint) ?? 0;
-  sightings.set(fingerprint, ordinal + 1);
+  const ordinal = countsByFingerprint.get(fingerprint) ?? 0;
+  countsByFingerprint.set(fingerprint, ordinal + 1);
   const id = `${fingerprint}.${ordinal.toString(36).padStart(4, '0')}`;
   ids.set(prototype, id);
   originals.set(id, new WeakRef(prototype));

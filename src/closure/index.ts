@@ -1,3 +1,5 @@
+// Functions to bytes and back. The driver captures a function with all that it refers to: start at capture/capture.ts.
+// An executor builds copies of it: start at rebuild.ts. serialized-closure.ts has what passes between the two.
 export { capture, type CaptureOptions, captureSetup, warmUp } from './capture/capture.ts';
 export { SettingsWatch } from './capture/settings.ts';
 export * from './executor-side.ts';

@@ -28,7 +28,7 @@ export function useWorkerPackages(host: WorkerPackagesHost): void {
   workerPackages = new WorkerPackages(host);
 }
 
-/** Readies `require` for some functions, before they run. */
+/** On a worker, checks the versions of the packages that these functions `require`, before they run. */
 export const prepareRequires = (functions: readonly Code[]): Promise<void> | undefined =>
   workerPackages?.prepareRequires(functions);
 

@@ -70,7 +70,7 @@ export const RECIPES = {
 
 export type RecipeName = keyof typeof RECIPES;
 
-/** What a recipe made remembers how, so that it can be sent on. */
+/** For each value that a recipe made, the recipe and its inputs, so that the value can be captured again. */
 export const madeFrom = new WeakMap<object, readonly [RecipeName, ...unknown[]]>();
 
 /** Takes the place of something that a record's class refers to, but that could not travel with it. */

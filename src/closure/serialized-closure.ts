@@ -1,6 +1,6 @@
 /** A value, usually a function, packed with everything it refers to. */
 export interface SerializedClosure {
-  /** Self-contained but for its parts. */
+  /** The value and its code. Large values in it are replaced by the ids of `parts`. */
   readonly bytes: Uint8Array;
   /** The large values in it, kept apart so that each is sent once however many closures hold it. */
   readonly parts: readonly Part[];
@@ -10,15 +10,15 @@ export interface SerializedClosure {
   readonly identities?: Identities;
 }
 
-/** For the number of an object in a closure, a number that is equal wherever the same object was copied, unchanged. */
+/** The version of each object in a closure, by its number there. Copies of one unchanged object have one version. */
 export type Versions = ReadonlyMap<number, number>;
 
 /** The objects that the functions of one attempt have in common, by version. */
 export type CommonObjects = Map<number, unknown>;
 
-/** Objects are named by ids, so that a closure keeps none of them alive. */
+/** The driver's objects that a closure holds copies of. They are named by ids, so that none is kept alive. */
 export interface Identities {
-  /** Of the objects that other functions of the same attempt may share. */
+  /** The versions of the objects that other functions of the same attempt may share. */
   readonly versions: Versions;
   /** The id of each captured object, with its version if it has one. */
   readonly objects: ReadonlyMap<number, number | undefined>;
@@ -51,7 +51,7 @@ export interface Handle {
   [TRAVEL](): { readonly kind: string; readonly data: unknown };
 }
 
-/** Turns what a handle sent into its counterpart. Called once per handle in each copy of a closure. */
+/** Makes the executor's object for a handle from its `data`. Called once per handle in each copy of a closure. */
 export type Revive = (kind: string, data: unknown) => unknown;
 
 /** Builds a fresh copy of a closure's value. Copies share compiled code, and the objects in `common`. */

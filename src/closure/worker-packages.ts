@@ -11,14 +11,14 @@ export interface WorkerPackagesHost {
   warn(message: string): void;
 }
 
-/** Its code tells the driver that another worker may do better. */
+/** The error's `code` tells the driver to try the task on another worker. */
 export class PackageVersionError extends Error {
   readonly code = 'ERR_PACKAGE_VERSION';
 }
 
 const SPECIFIER = /(?:\bfrom|\bimport|require)\s*\(?\s*['"`]([^'"`\n]+)['"`]/g;
 
-/** What some code seems to import. A false match costs only a comparison. */
+/** The specifiers that some code seems to import. A false match costs only a comparison. */
 const specifiersIn = (text: string): string[] => [...text.matchAll(SPECIFIER)].map((match) => match[1]!);
 
 /**
@@ -27,10 +27,10 @@ const specifiersIn = (text: string): string[] => [...text.matchAll(SPECIFIER)].m
  */
 export class WorkerPackages {
   readonly #host: WorkerPackagesHost;
-  /** The folders that have passed, each with the origin that it was compared for. A refusal may yet be mended. */
+  /** The folders that the driver accepted, each with its origin. A refused one is compared again, as it may be updated. */
   readonly #accepted = new Set<string>();
   /** By folder, the outcome of its last comparison: why it was refused, or nothing. */
-  readonly #verdicts = new Map<string, string | undefined>();
+  readonly #problems = new Map<string, string | undefined>();
 
   constructor(host: WorkerPackagesHost) {
     this.#host = host;
@@ -41,7 +41,7 @@ export class WorkerPackages {
     const folder = this.#folderOf(path);
     if (folder === undefined)
       throw Object.assign(new Error(`it is not installed in ${process.cwd()}`), { code: 'MODULE_NOT_FOUND' });
-    await this.#demand(path.name, folder, file);
+    await this.#requireAccepted(path.name, folder, file);
     return join(folder, ...path.inside);
   }
 
@@ -54,7 +54,7 @@ export class WorkerPackages {
   /** For `import()` of a package in a file of the driver. */
   async checkImport(name: string, file: string): Promise<void> {
     const folder = findPackage(name, dirname(this.baseOf(file)));
-    if (folder !== undefined) await this.#demand(name, folder, file);
+    if (folder !== undefined) await this.#requireAccepted(name, folder, file);
   }
 
   /** `require` cannot wait for the driver, so the packages that a function names are compared before it runs. */
@@ -62,7 +62,7 @@ export class WorkerPackages {
     for (const { text, file } of new Set(functions)) {
       for (const name of specifiersIn(text).flatMap((specifier) => packageNameIn(specifier) ?? [])) {
         const folder = findPackage(name, dirname(this.baseOf(file)));
-        if (folder !== undefined) await this.#judge(name, folder, file);
+        if (folder !== undefined) await this.#compare(name, folder, file);
       }
     }
   }
@@ -71,14 +71,14 @@ export class WorkerPackages {
   checkRequire(name: string, file: string): void {
     const folder = findPackage(name, dirname(this.baseOf(file)));
     if (folder === undefined) return;
-    const problem = this.#verdicts.get(folder);
+    const problem = this.#problems.get(folder);
     if (problem !== undefined) throw new PackageVersionError(problem);
-    if (this.#verdicts.has(folder)) return;
-    this.#verdicts.set(folder, undefined);
+    if (this.#problems.has(folder)) return;
+    this.#problems.set(folder, undefined);
     const warn = (late: string | undefined): void => {
       if (late) this.#host.warn(`Answers may be mixed, as a task has required a package by a computed name. ${late}`);
     };
-    this.#judge(name, folder, file).then(warn, () => {});
+    this.#compare(name, folder, file).then(warn, () => {});
   }
 
   /** For one of the program's own modules, which Node loads from here: the packages that it and its neighbours import. */
@@ -88,7 +88,7 @@ export class WorkerPackages {
       for (const specifier of specifiersIn(readFileSync(file, 'utf8'))) {
         const name = packageNameIn(specifier);
         const folder = name && findPackage(name, dirname(file));
-        if (folder) await this.#demand(name, folder, relative('.', file).replaceAll('\\', '/'));
+        if (folder) await this.#requireAccepted(name, folder, relative('.', file).replaceAll('\\', '/'));
         const neighbour = specifier.startsWith('.') ? resolved(specifier, file) : undefined;
         if (neighbour && /\.[cm]?[jt]sx?$/.test(neighbour)) files.add(neighbour);
       }
@@ -100,19 +100,19 @@ export class WorkerPackages {
     return found && realpathSync(found);
   }
 
-  async #demand(name: string, folder: string, origin: string): Promise<void> {
-    const problem = await this.#judge(name, folder, origin);
+  async #requireAccepted(name: string, folder: string, origin: string): Promise<void> {
+    const problem = await this.#compare(name, folder, origin);
     if (problem !== undefined) throw new PackageVersionError(problem);
   }
 
-  async #judge(name: string, folder: string, origin: string): Promise<string | undefined> {
+  async #compare(name: string, folder: string, origin: string): Promise<string | undefined> {
     // All files of one package see the same packages.
     const key = `${folder}\n${parsePackagePath(origin)?.folder ?? origin}`;
     const problem = this.#accepted.has(key)
       ? undefined
       : await this.#host.compare({ origin, tree: treeOf(name, folder) });
     if (problem === undefined) this.#accepted.add(key);
-    this.#verdicts.set(folder, problem);
+    this.#problems.set(folder, problem);
     return problem;
   }
 }

@@ -1,6 +1,6 @@
 import { types } from 'node:util';
 import { cloneData } from './records.ts';
-import { naming } from './encode.ts';
+import { withRecordInError } from './encode.ts';
 import { type Fields, hasOddKeys, isPlainArray, isPlainObject, setField } from './plain.ts';
 
 /** Up to this many containers, searching a list for shared ones costs less than the general copier does. */
@@ -11,7 +11,7 @@ const IRREGULAR = Symbol('irregular');
 export function cloneRecord<T>(value: T): T {
   if (isSimple(value)) return value;
   const copy = copyTree(value, []);
-  return (copy === IRREGULAR ? naming(value, cloneData) : copy) as T;
+  return (copy === IRREGULAR ? withRecordInError(value, cloneData) : copy) as T;
 }
 
 function isSimple(value: unknown): boolean {
@@ -39,7 +39,9 @@ function copyArray(array: unknown[], seen: unknown[]): unknown {
   for (let i = 0; i < copy.length; i++) {
     const element = copy.at(i);
     if (element === undefined && !(i in copy)) return IRREGULAR;
-    if (!isSimple(element) && (copy[i] = copyTree(element, seen)) === IRREGULAR) return IRREGULAR;
+    if (isSimple(element)) continue;
+    copy[i] = copyTree(element, seen);
+    if (copy[i] === IRREGULAR) return IRREGULAR;
   }
   return copy;
 }
@@ -47,8 +49,9 @@ function copyArray(array: unknown[], seen: unknown[]): unknown {
 function copyObject(object: Fields, seen: unknown[]): unknown {
   const copy: Fields = {};
   for (const name of Object.keys(object)) {
-    let field = object[name];
-    if (!isSimple(field) && (field = copyTree(field, seen)) === IRREGULAR) return IRREGULAR;
+    const original = object[name];
+    const field = isSimple(original) ? original : copyTree(original, seen);
+    if (field === IRREGULAR) return IRREGULAR;
     setField(copy, name, field);
   }
   return copy;

@@ -21,7 +21,7 @@ const MAX_DEPTH = 40;
 const MAX_TUPLE_WIDTH = 16;
 const MAX_STRUCT_WIDTH = 512;
 const MAX_SHAPES = 32;
-/** The splitter remembers the container of every so-manyth value. */
+/** To notice cycles and sharing, the splitter remembers one container for each this many values. */
 const WATCH_INTERVAL = 128;
 /** Kinds from here on stand for the shapes of plain objects; lower ones are tags. */
 const FIRST_SHAPE = 16;
@@ -161,7 +161,8 @@ class Splitter {
     for (let i = 0; i < rows.length; i++) {
       const row = rows[i]!;
       if (hasOddKeys(row)) throw IRREGULAR;
-      total += lengths[i] = row.length;
+      lengths[i] = row.length;
+      total += row.length;
       even &&= row.length === first.length;
       this.watch(row, row.length);
     }

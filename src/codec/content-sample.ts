@@ -30,7 +30,7 @@ export interface SampleOptions {
  */
 export class ContentSample {
   readonly #options: SampleOptions;
-  /** A container, a key and what was there, over and over. */
+  /** A flat list of triples: a container, a key, and the value that was there. */
   readonly #notes: unknown[] = [];
 
   constructor(options: SampleOptions) {
@@ -95,7 +95,7 @@ const isService = (instance: object): boolean =>
   instance instanceof EventEmitter ||
   dataFields(instance, Object.keys(instance)).some((name) => typeof (instance as Fields)[name] === 'function');
 
-/** Through the built-in methods, since a subclass's own may count or reorder. */
+/** Reads through the built-in methods, since a subclass's own may count or reorder. */
 function read(container: object, key: unknown): unknown {
   if (Array.isArray(container)) return key === WHOLE ? container.length : container.at(key as number);
   if (container instanceof Map) return key === WHOLE ? container.size : Map.prototype.get.call(container, key);
@@ -106,7 +106,7 @@ function read(container: object, key: unknown): unknown {
   return Object.keys(container).length;
 }
 
-/** Evenly spaced, with the first and the last. */
+/** Up to `most` evenly spaced indexes below `length`, the first and the last among them. */
 export function positions(length: number, most: number): number[] {
   const step = length <= most ? 1 : (length - 1) / (most - 1);
   return Array.from({ length: Math.min(length, most) }, (_, index) => Math.round(index * step));

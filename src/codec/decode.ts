@@ -115,7 +115,7 @@ function readLists(reader: Reader, count: number): unknown[] {
   const lengths = reader.ints(count);
   const elements = readColumn(reader, sum(lengths));
   const rows = new Array<unknown>(count);
-  for (let i = 0, at = 0; i < count; i++) rows[i] = elements.slice(at, (at += lengths[i]!));
+  for (let i = 0, at = 0; i < count; at += lengths[i]!, i++) rows[i] = elements.slice(at, at + lengths[i]!);
   return rows;
 }
 

@@ -36,9 +36,8 @@ function sharedCopyOf(text: string): string {
   if (text.length < MIN_SHARED_LENGTH) return copyOf(text);
   if (text.length > MAX_COPIED_LENGTH) return text;
   copies ??= new Map();
-  let copy = copies.get(text);
-  if (copy === undefined) copies.set(text, (copy = copyOf(text)));
-  return copy;
+  if (!copies.has(text)) copies.set(text, copyOf(text));
+  return copies.get(text)!;
 }
 
 function detachInside(value: object, depth: number): void {

@@ -34,14 +34,14 @@ function pack(records: readonly unknown[]): Uint8Array {
   try {
     return packData(records);
   } catch (error) {
-    // Packed alone, the guilty record gives a path that starts at the record instead of at the batch.
-    if (error instanceof RecordError) for (const record of records) naming(record, packData);
+    // Packed alone, the record at fault gives a path that starts at the record instead of at the batch.
+    if (error instanceof RecordError) for (const record of records) withRecordInError(record, packData);
     throw error;
   }
 }
 
 /** Applies `action` to a record, and shows the record in the error if it cannot travel. */
-export function naming<T, R>(record: T, action: (record: T) => R): R {
+export function withRecordInError<T, R>(record: T, action: (record: T) => R): R {
   try {
     return action(record);
   } catch (error) {

@@ -58,8 +58,8 @@ function kindOfInstance(key: object, prototype: object): number {
 /** The name of an instance's class. Refuses an instance that its own fields do not describe. */
 export function classNameOf(key: object): string {
   const prototype = Object.getPrototypeOf(key) as object;
-  let name = classNames.get(prototype);
-  if (name === undefined) classNames.set(prototype, (name = inspectClass(key, prototype)));
+  if (!classNames.has(prototype)) classNames.set(prototype, inspectClass(key, prototype));
+  const name = classNames.get(prototype)!;
   const fields = Object.keys(key).length;
   if (fields === 0 || fields !== Reflect.ownKeys(key).length) throw hiddenState(name);
   return name;

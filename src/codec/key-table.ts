@@ -153,7 +153,7 @@ export class KeyTable {
       if (marker !== EMPTY) continue;
       if (!adding) return -1;
       const spelledAt = this.keepSpelling(count);
-      // Near enough, and much cheaper than an estimate.
+      // This size is near enough, and much cheaper than `estimateSize`.
       const bytes = 4 * count + (typeof key === 'string' ? 16 : 48 + 16 * (key as unknown[]).length);
       return this.insert(detached(key), bytes, at, hash, count, ~spelledAt);
     }
@@ -183,12 +183,13 @@ export class KeyTable {
     return index;
   }
 
-  /** Three slots in four are taken. Moves dense integers out, and doubles the slots if that does not free enough. */
+  /** Called when three slots in four are taken. Moves dense integers out, and doubles the slots if that does not free enough. */
   private grow(): void {
     const old = this.slots;
     if (this.keys.length >= MIN_DIRECT_KEYS) this.moveDenseIntegers();
     const doubles = 8 * this.usedSlots > old.length;
-    const slots = (this.slots = new Int32Array(doubles ? 2 * old.length : old.length));
+    const slots = new Int32Array(doubles ? 2 * old.length : old.length);
+    this.slots = slots;
     const shift = doubles ? --this.shift : this.shift;
     for (let from = 0; from < old.length; from += 4) {
       const marker = old[from + 2]!;

@@ -3,11 +3,11 @@ const STRING = 0;
 const INT = 1;
 const ARRAY = 2;
 
-/** The key that was spelled last. */
+/** The words of the key that was encoded last. */
 export const words = new Int32Array(MAX_WORDS);
 
 /**
- * Spells a Latin-1 string, or an array of those and of 32-bit integers, so that keys are equal exactly when their words
+ * Encodes as 32-bit words a Latin-1 string, or an array of those and of 32-bit integers, so that keys are equal exactly when their words
  * are. Gives the number of words, or -1 for a key that is too long or of another kind.
  */
 export function spell(key: string | readonly unknown[]): number {

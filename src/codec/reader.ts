@@ -29,7 +29,7 @@ export class Reader {
     return this.bytes.length - this.offset;
   }
 
-  /** Called before that much is allocated. */
+  /** Takes heap from the budget before it is allocated, and throws if too little is left. */
   spend(heapBytes: number): void {
     if (!this.budget) return;
     this.budget.bytes -= heapBytes;
@@ -88,7 +88,7 @@ export class Reader {
       for (let j = i; j < end; j++) units += lengths[j]!;
       this.spend(units * width);
       const text = this.bytes.toString(width === 1 ? 'latin1' : 'utf16le', this.take(units * width), this.offset);
-      for (let at = 0; i < end; i++) values[i] = text.slice(at, (at += lengths[i]!));
+      for (let at = 0; i < end; at += lengths[i]!, i++) values[i] = text.slice(at, at + lengths[i]!);
     }
     return values;
   }

@@ -126,7 +126,7 @@ function isPlain(object: object): boolean {
 
 const describe = (value: WeakKey): TypeDescription => knownTypes.get(value)?.description ?? describer!.describe(value);
 
-/** Packs data, with a description of each class in it, so that any process can read it. Throws `RecordError`. */
+/** Serializes a value, with a description of each class in it, so that any process can read it. Throws `RecordError`. */
 export function packData(value: unknown): Uint8Array {
   const { tokens, described } = new RecordWriter(value);
   return toBytes({ pieces: [tokens], types: described.map(describe) });
@@ -148,7 +148,7 @@ export async function unpackDataWithin(bytes: Uint8Array, spend: (heapBytes: num
   return new GraphReader(program).read();
 }
 
-/** Gives what packing and unpacking would, without the bytes. */
+/** A deep copy, equal to what `packData` and `unpackData` would give, made without the bytes. */
 export function cloneData<T>(value: T): T {
   if (Object(value) !== value && typeof value !== 'symbol') return value;
   const { tokens, described } = new RecordWriter(value);

@@ -128,7 +128,7 @@ function lengthSize(value: unknown): number {
   return typeof value === 'object' && ArrayBuffer.isView(value) ? value.byteLength : 0;
 }
 
-/** The same, with both sides of a pair. */
+/** The part of a record's size that its length gives away, or for a pair the lengths of its key and value. */
 function glance(value: unknown): number {
   if (!Array.isArray(value) || value.length !== 2) return lengthSize(value);
   return lengthSize(value.at(0)) + lengthSize(value.at(1));

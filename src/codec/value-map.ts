@@ -19,7 +19,8 @@ function remember(index: Index, key: unknown): void {
 function indexOf(map: Map<unknown, unknown>): Index {
   let index = indexes.get(map);
   if (index === undefined) {
-    indexes.set(map, (index = new Map()));
+    index = new Map();
+    indexes.set(map, index);
     for (const key of map.keys()) if (isCompound(key)) remember(index, key);
   }
   return index;

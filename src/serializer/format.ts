@@ -1,3 +1,5 @@
+// This folder turns a graph of objects into tokens and back. `closure` adds functions to that, and `codec` uses it for
+// records that do not fit columns. Read the format below first, then graph-writer.ts and graph-reader.ts.
 import { Deserializer, Serializer } from 'node:v8';
 import { checkReadable, markPortable } from '../ports/serialization.ts';
 
@@ -10,11 +12,12 @@ import { checkReadable, markPortable } from '../ports/serialization.ts';
  */
 export type Tokens = unknown[];
 
+/** The operations. Each one's comment lists its operands, where an object is given as the distance back to it. */
 export const Op = {
   null: 0,
-  /** distance */
+  /** an object that was written earlier */
   again: 1,
-  /** A value that the next operation refers to. */
+  /** a value that is written only so that the next operation can refer to it */
   aside: 2,
   /** length, items */
   array: 3,
@@ -56,11 +59,11 @@ export const Op = {
   weak: 21,
 } as const;
 
-/** In place of the distance to a prototype. */
+/** In place of the distance to a prototype: the one that is usual for the kind of object, and `null`. */
 export const USUAL = 0;
 export const NONE = -1;
 
-/** In place of the index of a module. */
+/** In place of the index of a module: the global object, and stagelet's own exports. */
 export const GLOBAL = -1;
 export const INTRINSIC = -2;
 
@@ -77,13 +80,14 @@ export interface ModuleName {
   readonly esm: boolean;
 }
 
+/** The text of a function, and what it takes to compile it again. */
 export interface Code {
   readonly text: string;
   readonly method: boolean;
   readonly strict: boolean;
   /** The variables that it captures. */
   readonly names: readonly string[];
-  /** Those that it shares with another function and one of them assigns: position in `names`, and number of a cell. */
+  /** The variables that functions share and assign. Each is a position in `names`, and the number of its shared cell. */
   readonly cells: readonly (readonly [number, number])[];
   readonly file: string;
   readonly line: number;
@@ -96,6 +100,7 @@ export interface TypeDescription {
   readonly bytes: Uint8Array;
 }
 
+/** What the bytes of a closure, a class or packed records hold. */
 export interface Message {
   /** The token stream: runs of it, runs already serialised, and ids of the parts that hold the rest. */
   readonly pieces: readonly (Tokens | Uint8Array | string)[];

@@ -17,7 +17,7 @@ export interface StaysReason {
   readonly advice: string;
 }
 
-/** A value that weighs this many bytes is marked, so that it can be cut out of the token stream. */
+/** A value of about this many bytes is marked in `cuts`, so that a closure can send it as a part of its own. */
 export const HEAVY = 64 * 1024;
 
 export type Property = readonly [key: string | symbol, descriptor: PropertyDescriptor, flag?: number];
@@ -37,7 +37,7 @@ export function isSimpleArray(array: unknown[]): boolean {
   return /^\[ \.\.\. \d+ more items \]$/.test(inspect(array, { maxArrayLength: 0, depth: 0, colors: false }));
 }
 
-/** Flattens data into a token stream. What is more than data is up to the subclass. */
+/** Flattens data into a token stream. A subclass decides about functions, symbols and instances of classes. */
 export abstract class GraphWriter {
   readonly tokens: Tokens = [];
   /** Where heavy values start and end. */
@@ -50,7 +50,7 @@ export abstract class GraphWriter {
 
   /** Writes a function, a symbol or an object that is no plain data, or returns false to have it copied. */
   protected abstract special(value: object | symbol): boolean;
-  /** Vets an instance of a class, and gives its private fields if the class has private members. */
+  /** Refuses an instance that cannot be copied, and gives its private fields if the class has private members. */
   protected abstract instance(value: object, prototype: object): readonly Property[] | undefined;
   /** The own properties that travel, for an object that has more than ordinary ones. */
   protected abstract properties(value: object, keys: (string | symbol)[]): Property[];
@@ -92,14 +92,14 @@ export abstract class GraphWriter {
     return number !== undefined;
   }
 
-  /** Puts in the stream what the next operation is made from. A list is passed over in paths. */
+  /** Writes a value that the next operation will refer to, unless it has been written already. */
   protected need(value: unknown, steps: Steps = NO_STEPS): void {
     if (value === undefined || value === null || this.has(value)) return;
     this.tokens.push(null, Op.aside);
     this.whole(() => this.open([value], steps));
   }
 
-  /** Like `need`, for a list made for the occasion, whose items have steps of their own. */
+  /** Like `need`, for a temporary list. Error messages name its items by `steps`, and leave the list itself out. */
   protected needList(list: unknown[], steps: Steps = NO_STEPS, holder?: object): void {
     this.tokens.push(null, Op.aside);
     this.emit(list, Op.array, list.length);
@@ -110,7 +110,7 @@ export abstract class GraphWriter {
     this.whole(() => this.open([value], NO_STEPS));
   }
 
-  /** Writes all that is in the frames that `start` opens. */
+  /** Writes the contents of the frames that `start` opens, to any depth. */
   protected whole(start: () => void): void {
     const base = this.frame;
     start();
@@ -207,13 +207,8 @@ export abstract class GraphWriter {
         const enumerable = chainOf(error).some((link) => Object.prototype.propertyIsEnumerable.call(link, key));
         return [key, { value: Reflect.get(error, key), writable: true, enumerable, configurable: true }];
       });
-    return [
-      ...values,
-      ...this.properties(
-        error,
-        keys.filter((key) => typeof key === 'string' && !read.has(key)),
-      ),
-    ];
+    const otherKeys = keys.filter((key) => typeof key === 'string' && !read.has(key));
+    return [...values, ...this.properties(error, otherKeys)];
   }
 
   #isOpen(value: object): boolean {
@@ -242,14 +237,15 @@ export abstract class GraphWriter {
   }
 
   protected shape(keys: string[]): string[] | number {
-    let recent = this.#shapes.get(keys[0]);
-    if (!recent) this.#shapes.set(keys[0], (recent = []));
+    if (!this.#shapes.has(keys[0])) this.#shapes.set(keys[0], []);
+    const recent = this.#shapes.get(keys[0])!;
     for (const shape of recent) {
       if (shape.keys.length === keys.length && shape.keys.every((key, i) => key === keys[i])) {
         return this.#shapeCount - shape.number;
       }
     }
-    if (recent.unshift({ keys, number: this.#shapeCount++ }) > 8) recent.pop();
+    recent.unshift({ keys, number: this.#shapeCount++ });
+    if (recent.length > 8) recent.pop();
     return keys;
   }
 
@@ -268,15 +264,8 @@ export abstract class GraphWriter {
     this.need(buffer, () => '.buffer');
     const length = kind === 'DataView' ? value.byteLength : (value as Uint8Array).length;
     if (prototype) this.tokens.push(null, Op.aside);
-    this.emit(
-      value,
-      Op.view,
-      kind,
-      this.distanceTo(buffer),
-      byteOffset,
-      isTracking ? undefined : length,
-      this.distanceTo(prototype),
-    );
+    const fixedLength = isTracking ? undefined : length;
+    this.emit(value, Op.view, kind, this.distanceTo(buffer), byteOffset, fixedLength, this.distanceTo(prototype));
     // Only a subclass is searched for further properties, since listing the keys takes as long as the view is.
     if (!prototype) return;
     const keys = Reflect.ownKeys(value).slice(kind === 'DataView' ? 0 : length);

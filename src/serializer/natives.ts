@@ -5,7 +5,7 @@ interface Native {
   /** Plain data from which `create` makes an equal object, or undefined if there is none. */
   readonly state?: (value: never) => unknown;
   readonly create: (state: never) => object;
-  /** Its own properties are Node's business, and do not travel. */
+  /** Its own properties are internal to Node, and are not copied. */
   readonly opaque?: true;
 }
 

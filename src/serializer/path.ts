@@ -1,3 +1,5 @@
+// Names the value that is being written, for error messages.
+
 /** How to name each value in a frame: by a function, by its key, or by its index. */
 export type Steps = ((index: number) => string) | readonly string[] | undefined;
 

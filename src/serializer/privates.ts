@@ -5,7 +5,7 @@ type Access = Record<string, readonly [(target: object) => unknown, (target: obj
 
 const exposed = new WeakMap<object, { readonly instance: Access; readonly statics: Access }>();
 
-/** What the lines added to a class with private members talk to. */
+/** Capture adds lines to the text of a class with private members, and those lines call this object. */
 export const privateHook = {
   /** While set, a constructor adds its class's members, uninitialised, and stops before any of the user's code. */
   on: false,

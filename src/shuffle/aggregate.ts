@@ -34,11 +34,8 @@ export function aggregate(task: RunningTask, { flow, filling, merge }: Aggregati
     const spill = async (): Promise<void> => {
       let written = 0;
       for (const pairs of batchesOfBuffer(task, buffer.take())) {
-        await overflow.write(
-          COMBINERS,
-          pairs,
-          pairs.keys.map((_, at) => written + at),
-        );
+        const indexes = pairs.keys.map((_, at) => written + at);
+        await overflow.write(COMBINERS, pairs, indexes);
         written += pairs.keys.length;
       }
     };
@@ -79,11 +76,8 @@ export function group(task: RunningTask, flows: readonly Flow[], method: string)
       for (const [side, flow] of sides.entries()) {
         if (!flow) continue;
         for await (const batch of columnsOf(task, flow, method)) {
-          const columns = {
-            keys: batch.keys,
-            values: batch.values,
-            bytes: batch.bytes ?? estimateBatchSize(batch.values),
-          };
+          const { keys, values, bytes = estimateBatchSize(values) } = batch;
+          const columns = { keys, values, bytes };
           if (overflow.depth === 0) sizes.add(columns);
           if (!groups) {
             await passOn(task, account, overflow, side, batch);

@@ -9,12 +9,12 @@ import type { RunningTask } from '../storage/running-task.ts';
 const LENGTH_BYTES = 4;
 
 /** Pairs that may have been spilled with their positions: numbers that rise in the order in which they first arrived. */
-export interface Spilled extends Columns {
+export interface PositionedPairs extends Columns {
   readonly positions?: number[];
 }
 
 /** A frame of pairs is the encoded keys, the values, and the positions if there are any, each behind its length. */
-export async function decodeColumns(frame: Buffer): Promise<Spilled> {
+export async function decodeColumns(frame: Buffer): Promise<PositionedPairs> {
   const columns: unknown[][] = [];
   for (let at = 0; at < frame.length;) {
     const start = at + LENGTH_BYTES;
@@ -54,7 +54,7 @@ export class BucketFile {
     return this.#extents[bucket] ?? [];
   }
 
-  async append(bucket: number, { keys, values, positions }: Spilled): Promise<void> {
+  async append(bucket: number, { keys, values, positions }: PositionedPairs): Promise<void> {
     const length = Buffer.allocUnsafe(LENGTH_BYTES);
     for (const column of positions ? [keys, values, positions] : [keys, values]) {
       const bytes = encodeBriefly(column);
@@ -72,11 +72,11 @@ export class BucketFile {
     this.#reader ??= await this.#task.files.open(this.path).catch(this.#unreadable);
   }
 
-  async *read(bucket: number, frames = this.extentsOf(bucket).length): AsyncGenerator<Spilled> {
+  async *read(bucket: number, frames = this.extentsOf(bucket).length): AsyncGenerator<PositionedPairs> {
     for (let frame = 0; frame < frames; frame++) yield this.readFrame(bucket, frame);
   }
 
-  async readFrame(bucket: number, frame: number): Promise<Spilled> {
+  async readFrame(bucket: number, frame: number): Promise<PositionedPairs> {
     return decodeColumns(await readFrame(this.#reader!, this.extentsOf(bucket)[frame]!).catch(this.#unreadable));
   }
 

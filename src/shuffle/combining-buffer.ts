@@ -26,15 +26,17 @@ class GrowingSize {
   #strides = 0;
   #estimatedAt = 0;
 
-  /** Called after each stride. */
+  /** The size after one more stride, which is a run of records between two pauses of the pipeline. */
   after(values: readonly unknown[], surged: boolean): number {
-    const since = ++this.#strides - this.#estimatedAt;
+    this.#strides++;
+    const since = this.#strides - this.#estimatedAt;
     if (!surged && since < Math.min(MAX_STRIDES_PER_ESTIMATE, this.#strides / 8))
       return this.#bytes + since * this.#bytesPerStride;
     const bytes = estimateBatchSize(values);
     this.#bytesPerStride = Math.max(0, bytes - this.#bytes) / since;
     this.#estimatedAt = this.#strides;
-    return (this.#bytes = bytes);
+    this.#bytes = bytes;
+    return bytes;
   }
 }
 

@@ -14,7 +14,7 @@ export function batchLengthOf({ settings }: RunningTask, { keys, bytes }: Buffer
   return Math.min(settings.maxBatchRecords, Math.ceil((keys.length * settings.batchBytes) / Math.max(bytes, 1)));
 }
 
-/** Lets the records go, whoever still refers to the buffer. */
+/** Empties the arrays in place, so that the records can be collected even if the buffer is still referred to. */
 export function empty({ keys, values }: Buffered): void {
   keys.length = values.length = 0;
 }

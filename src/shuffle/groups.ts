@@ -10,26 +10,26 @@ const BYTES_PER_GROUP = 64;
 export const MAX_GROUPED_VALUES = 120_000_000;
 
 /** A batch of values as it came, with the number of each one's key. */
-interface Held {
+interface ValueBatch {
   readonly owners: Uint32Array;
   readonly values: unknown[];
 }
 
 /** One input's values, and their positions in order of key. */
-interface Side {
+interface SortedValues {
   readonly values: unknown[];
   readonly order: Uint32Array;
   readonly ends: Uint32Array;
 }
 
 /**
- * Values by key, from one or more inputs. The groups' arrays are made only as they are given out, so that they die
- * young, and adding a value touches nothing but the table.
+ * Values by key, from one or more inputs. The groups' arrays are made only as they are given out, which keeps garbage
+ * collection cheap, and adding a value touches nothing but the table.
  */
 export class Groups {
   readonly table: Table;
   valueCount = 0;
-  readonly #sides: Held[][];
+  readonly #sides: ValueBatch[][];
   #valueBytes = 0;
 
   constructor(table: Table, sideCount: number) {
@@ -79,22 +79,22 @@ export class Groups {
 
 const startOf = (ends: Uint32Array, key: number): number => (key === 0 ? 0 : ends[key - 1]!);
 
-function layOut(held: readonly Held[], keyCount: number): Side {
+function layOut(held: readonly ValueBatch[], keyCount: number): SortedValues {
   const values = joined(held.map((batch) => batch.values));
   const owners = new Uint32Array(values.length);
-  held.reduce((at, batch) => (owners.set(batch.owners, at), at + batch.owners.length), 0);
+  for (let index = 0, at = 0; index < held.length; at += held[index]!.owners.length, index++)
+    owners.set(held[index]!.owners, at);
   return { values, ...orderByBucket(owners, keyCount) };
 }
 
-function groupsOf({ values, order, ends }: Side, start: number, end: number): unknown[][] {
+function groupsOf({ values, order, ends }: SortedValues, start: number, end: number): unknown[][] {
   const first = startOf(ends, start);
   // A key that has the table to itself may be so large that there is no room for a copy.
   if (end - start === 1 && ends[start]! - first === values.length && values.length > 0) return [values];
   const gathered = gather(values, order.subarray(first, ends[end - 1]));
   const groups = new Array<unknown[]>(end - start);
-  for (let key = start, from = 0; key < end; key++) {
-    groups[key - start] = gathered.slice(from, (from = ends[key]! - first));
-  }
+  for (let key = start; key < end; key++)
+    groups[key - start] = gathered.slice(startOf(ends, key) - first, ends[key]! - first);
   return groups;
 }
 

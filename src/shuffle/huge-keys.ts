@@ -109,7 +109,7 @@ export class GroupSizes {
   }
 }
 
-/** For a table that cannot be divided further. It throws if that has outgrown the limit. */
+/** Throws if a table of combiners that cannot be divided further has outgrown the limit for one key. */
 export function checkCombiners({ settings }: RunningTask, method: string, table: Columns & { bytes: number }): void {
   if (table.bytes <= maxCombinerBytes(settings)) return;
   const { keys, values } = table;

@@ -1,3 +1,5 @@
+// This folder is an executor's side of a shuffle. Start here for how map tasks write buckets and reduce tasks read them.
+// aggregate.ts and sort.ts combine, group and sort what was read, and spill to disk when memory runs out.
 import { encodeBatch, KeyTable } from '../codec/index.ts';
 import { columnsOf } from '../pipeline/flow.ts';
 import type { Columns, Flow } from '../pipeline/flow.ts';
@@ -12,7 +14,7 @@ import { BucketFile, decodeColumns } from './bucket-file.ts';
 import { indexOf, readIndex } from './bucket-slices.ts';
 import { CombiningBuffer } from './combining-buffer.ts';
 import type { Filling } from './combining-buffer.ts';
-import { FarBuckets } from './far-buckets.ts';
+import { RemoteBuckets } from './remote-buckets.ts';
 import { Scatter } from './scatter.ts';
 
 export interface MapTask {
@@ -30,7 +32,7 @@ type Statuses = readonly (MapStatus | undefined)[];
 const MAX_CACHED_SHUFFLES = 16;
 
 /**
- * An executor's side of shuffles: writing map output, and reading anyone's. A map task's output is one file: the
+ * Writes this executor's map output, and reads that of any executor. A map task's output is one file: the
  * buckets' frames, then for each bucket that has any an index frame of their offsets and lengths.
  */
 export class MapOutputs {
@@ -60,7 +62,7 @@ export class MapOutputs {
     const scatter = new Scatter(task, file, shuffle.partitionCount, bucketOf);
     await (filling
       ? combineInto(task, flow, filling, scatter)
-      : dealInto(task, columnsOf(task, flow, shuffle.method), scatter));
+      : scatterInto(task, columnsOf(task, flow, shuffle.method), scatter));
 
     const sizes: number[] = [];
     const indexOffsets = [file.writer.size];
@@ -76,13 +78,8 @@ export class MapOutputs {
     task.metrics.shuffleWriteRecords += file.records;
     task.metrics.shuffleWriteBytes += indexOffsets[0]!;
     const path = this.#scratch.newPath(`shuffle-${shuffle.shuffleId}-${mapId}`);
-    return this.#publish(task, shuffle.shuffleId, file.path, {
-      executorId: this.#executorId,
-      mapId,
-      path,
-      sizes,
-      indexOffsets,
-    });
+    const status = { executorId: this.#executorId, mapId, path, sizes, indexOffsets };
+    return this.#publish(task, shuffle.shuffleId, file.path, status);
   }
 
   /** One reduce partition, map task by map task. Whatever cannot be read is a fetch failure, never an empty bucket. */
@@ -90,30 +87,22 @@ export class MapOutputs {
     const statuses = await task.wait('driver', `the map output of shuffle ${shuffleId}`, this.#locate(shuffleId));
     const missing = statuses.indexOf(undefined);
     if (missing >= 0) {
-      task.failFetch(
-        { shuffleId },
-        new Error(`The output of map partition ${missing} of shuffle ${shuffleId} has been lost.`),
-      );
+      const error = new Error(`The output of map partition ${missing} of shuffle ${shuffleId} has been lost.`);
+      task.failFetch({ shuffleId }, error);
     }
     const sources = (statuses as readonly MapStatus[]).filter(({ sizes }) => sizes[bucket]! > 0);
     const partitionBytes = sources.reduce((sum, { sizes }) => sum + sizes[bucket]!, 0);
-    const far = new FarBuckets(
-      task,
-      this.#driver,
-      bucket,
-      sources.filter(({ path }) => !this.#scratch.isNear(path)),
-    );
+    const elsewhere = sources.filter(({ path }) => !this.#scratch.isLocal(path));
+    const remote = new RemoteBuckets(task, this.#driver, bucket, elsewhere);
     for (const status of sources) {
       const { executorId, mapId, path } = status;
       const unreadable = async (error: unknown): Promise<never> => {
         const message = `Cannot read ${path}, which executor ${executorId} wrote for shuffle ${shuffleId}: ${messageOf(error)}.`;
         const alsoGone = await this.#goneFrom(statuses as readonly MapStatus[], executorId);
-        return task.failFetch(
-          { shuffleId, source: { executorId, mapId }, alsoGone },
-          new Error(message, { cause: error }),
-        );
+        const failure = { shuffleId, source: { executorId, mapId }, alsoGone };
+        return task.failFetch(failure, new Error(message, { cause: error }));
       };
-      const frames = this.#scratch.isNear(path) ? nearFrames(task, status, bucket) : far.framesOf(status);
+      const frames = this.#scratch.isLocal(path) ? localFrames(task, status, bucket) : remote.framesOf(status);
       for await (const frame of failingWith(unreadable, frames)) {
         const { keys, values } = await decodeColumns(frame);
         task.metrics.shuffleReadBytes += CHECKSUM_BYTES + frame.length;
@@ -140,7 +129,7 @@ export class MapOutputs {
   async #goneFrom(statuses: readonly MapStatus[], knownBad: string): Promise<OutputSource[]> {
     const gone = new Map<string, OutputSource>();
     for (const { executorId, mapId, path } of statuses) {
-      if (executorId === knownBad || gone.has(executorId) || !this.#scratch.isNear(path)) continue;
+      if (executorId === knownBad || gone.has(executorId) || !this.#scratch.isLocal(path)) continue;
       if (!(await this.#scratch.disk.exists(path))) gone.set(executorId, { executorId, mapId });
     }
     return [...gone.values()];
@@ -174,7 +163,7 @@ export class MapOutputs {
   }
 }
 
-async function* nearFrames(task: RunningTask, status: MapStatus, bucket: number): AsyncGenerator<Buffer> {
+async function* localFrames(task: RunningTask, status: MapStatus, bucket: number): AsyncGenerator<Buffer> {
   const file = await task.files.open(status.path);
   try {
     for (const extent of await readIndex(file, indexOf(status, bucket))) yield await readFrame(file, extent);
@@ -204,7 +193,7 @@ async function combineInto(task: RunningTask, flow: Flow, filling: Filling, scat
   buffer.account.close();
 }
 
-async function dealInto(task: RunningTask, batches: AsyncIterable<Columns>, scatter: Scatter): Promise<void> {
+async function scatterInto(task: RunningTask, batches: AsyncIterable<Columns>, scatter: Scatter): Promise<void> {
   const account = task.memory.openAccount(() => scatter.flush());
   for await (const columns of batches) {
     await scatter.write(columns);

@@ -3,7 +3,7 @@ import { pairFlow } from '../pipeline/flow.ts';
 import type { Columns, Flow } from '../pipeline/flow.ts';
 import type { RunningTask } from '../storage/running-task.ts';
 import { BucketFile } from './bucket-file.ts';
-import type { Spilled } from './bucket-file.ts';
+import type { PositionedPairs } from './bucket-file.ts';
 import { Scatter } from './scatter.ts';
 import { SortedRuns } from './sorted-runs.ts';
 
@@ -19,7 +19,7 @@ class Positions {
   #batch: number[] = [];
   #taken = 0;
 
-  async *of(batches: AsyncIterable<Spilled>): AsyncGenerator<Columns> {
+  async *of(batches: AsyncIterable<PositionedPairs>): AsyncGenerator<Columns> {
     for await (const { keys, values, positions } of batches) {
       [this.#batch, this.#taken] = [positions!, 0];
       yield { keys, values };
@@ -64,14 +64,15 @@ class PositionedTable implements Table {
 }
 
 const BUCKET_BITS = 5;
-/** By here a million-fold of the memory has been divided. What still does not fit is a few huge keys. */
+const BUCKET_COUNT = 1 << BUCKET_BITS;
+/** Four rounds cut the keys into a million buckets, so a bucket that still does not fit holds a few huge keys. */
 const MAX_DEPTH = 4;
 
 /** The inputs of one pass, in the order in which it reads them. One that has no pairs may be absent. */
 export type Sides = readonly (Flow | undefined)[];
 
 interface Bucket {
-  readonly sides: readonly (AsyncIterable<Spilled> | undefined)[];
+  readonly sides: readonly (AsyncIterable<PositionedPairs> | undefined)[];
   /** The position of its key, if it has just one. */
   readonly onlyPosition: number | undefined;
 }
@@ -83,9 +84,7 @@ export class Overflow {
   readonly #task: RunningTask;
   readonly #scatters: (Scatter | undefined)[] = [];
   /** For each bucket, the first key that went there, or `null` once another has followed it. */
-  readonly #onlyKeys = new Array<{ key: unknown; position: number } | null | undefined>(1 << BUCKET_BITS).fill(
-    undefined,
-  );
+  readonly #onlyKeys = new Array<{ key: unknown; position: number } | null | undefined>(BUCKET_COUNT).fill(undefined);
   readonly #incoming = new Positions();
   /** Above depth 0: for each key of the pass's table, its position. */
   #tablePositions: number[] = [];
@@ -108,7 +107,7 @@ export class Overflow {
     return table;
   }
 
-  /** Whether spilling a table of so many keys would get anywhere. */
+  /** Whether spilling a table of so many keys could make the next pass smaller. */
   canDivide(keyCount: number): boolean {
     return this.depth === 0 || (this.depth < MAX_DEPTH && keyCount > 1);
   }
@@ -119,17 +118,13 @@ export class Overflow {
    */
   async write(side: number, { keys, values, bytes }: Columns, indexes?: ArrayLike<number>): Promise<void> {
     const positions = this.#positionsOf(keys.length, indexes);
-    this.#scatters[side] ??= new Scatter(
-      this.#task,
-      await BucketFile.create(this.#task, 'spill'),
-      1 << BUCKET_BITS,
-      this.#bucketOf,
-    );
+    const task = this.#task;
+    this.#scatters[side] ??= new Scatter(task, await BucketFile.create(task, 'spill'), BUCKET_COUNT, this.#bucketOf);
     await this.#scatters[side].write({ keys, values, bytes, positions });
   }
 
   /** Runs a pass over a bucket of the overflow before this one, and gives its results with their positions. */
-  async *run(pass: Pass, bucket: Bucket): AsyncGenerator<Spilled> {
+  async *run(pass: Pass, bucket: Bucket): AsyncGenerator<PositionedPairs> {
     const sides = bucket.sides.map((side) => side && pairFlow(this.#incoming.of(side)));
     let given = 0;
     for await (const { keys, values } of pass(sides, this)) {
@@ -213,8 +208,8 @@ export async function* inArrivalOrder(task: RunningTask, input: Sides, pass: Pas
   }
 }
 
-async function onlyBatchOf(batches: AsyncIterable<Spilled>): Promise<Spilled> {
-  let only: Spilled | undefined;
+async function onlyBatchOf(batches: AsyncIterable<PositionedPairs>): Promise<PositionedPairs> {
+  let only: PositionedPairs | undefined;
   for await (const batch of batches) only = batch;
   return only!;
 }

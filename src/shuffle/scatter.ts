@@ -1,7 +1,7 @@
 import { sizeOfColumns } from '../pipeline/flow.ts';
 import type { RunningTask } from '../storage/running-task.ts';
 import { gather, orderByBucket } from './arrays.ts';
-import type { BucketFile, Spilled } from './bucket-file.ts';
+import type { BucketFile, PositionedPairs } from './bucket-file.ts';
 import { batchLengthOf, empty } from './draining.ts';
 import type { Buffered } from './draining.ts';
 
@@ -12,14 +12,14 @@ const KEYS_PER_TURN = 4096;
 
 type BucketOf = (key: unknown, position?: number) => number;
 
-/** Deals pairs out to the buckets of a file. It holds few at a time, so that they die young. */
+/** Distributes pairs over the buckets of a file. It holds few at a time, which keeps garbage collection cheap. */
 export class Scatter {
   readonly file: BucketFile;
   bufferedBytes = 0;
   readonly #task: RunningTask;
   readonly #bucketOf: BucketOf;
   readonly #limitBytes: number;
-  #buckets: (Spilled | undefined)[];
+  #buckets: (PositionedPairs | undefined)[];
   #flushing: Promise<void> = Promise.resolve();
   #readBytesAtFlush = 0;
 
@@ -31,8 +31,8 @@ export class Scatter {
     this.#buckets = new Array<undefined>(bucketCount).fill(undefined);
   }
 
-  async write(columns: Spilled): Promise<void> {
-    this.#deal(columns);
+  async write(columns: PositionedPairs): Promise<void> {
+    this.#distribute(columns);
     this.bufferedBytes += sizeOfColumns(columns);
     // After a filter, a few short strings may be slices that keep all the input alive.
     const pinnedBytes = this.#readBytes() - this.#readBytesAtFlush;
@@ -51,7 +51,8 @@ export class Scatter {
     const batchLength = batchLengthOf(this.#task, buffered);
     for (let start = 0; start < order.length;) {
       const bucket = buckets[order[start]!]!;
-      const positions = order.subarray(start, (start = Math.min(start + batchLength, ends[bucket]!)));
+      const positions = order.subarray(start, Math.min(start + batchLength, ends[bucket]!));
+      start += positions.length;
       await this.file.append(bucket, { keys: gather(keys, positions), values: gather(values, positions) });
       await this.#task.pace();
     }
@@ -76,7 +77,7 @@ export class Scatter {
     return inputBytes - inputMemoryBytes + shuffleReadBytes;
   }
 
-  #deal({ keys, values, positions }: Spilled): void {
+  #distribute({ keys, values, positions }: PositionedPairs): void {
     const buckets = this.#buckets;
     const bucketOf = this.#bucketOf;
     for (let index = 0; index < keys.length; index++) {

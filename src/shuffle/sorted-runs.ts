@@ -1,15 +1,15 @@
 import { detached, estimateBatchSize } from '../codec/index.ts';
 import type { RunningTask } from '../storage/running-task.ts';
 import { BucketFile } from './bucket-file.ts';
-import type { Spilled } from './bucket-file.ts';
+import type { PositionedPairs } from './bucket-file.ts';
 
 type Compare = (a: unknown, b: unknown) => number;
-type Batches = Iterable<Spilled> | AsyncIterable<Spilled>;
+type Batches = Iterable<PositionedPairs> | AsyncIterable<PositionedPairs>;
 
 interface Run {
   /** The first key of each frame, so that a merge reads no frame before its turn. A frame may be one very large group. */
   readonly firstKeys: unknown[];
-  read(frame: number): Promise<Spilled>;
+  read(frame: number): Promise<PositionedPairs>;
 }
 
 interface Cursor {
@@ -19,11 +19,11 @@ interface Cursor {
   key: unknown;
   frame: number;
   /** The frame's pairs, once it has been read. */
-  batch: Spilled | undefined;
+  batch: PositionedPairs | undefined;
   index: number;
 }
 
-const sortKeysOf = ({ keys, positions }: Spilled): unknown[] => positions ?? keys;
+const sortKeysOf = ({ keys, positions }: PositionedPairs): unknown[] => positions ?? keys;
 
 /** Sorted series of pairs in a spill file, and their merge. Pairs that have positions are sorted by those. */
 export class SortedRuns {
@@ -49,12 +49,12 @@ export class SortedRuns {
   }
 
   /** Adds a run of one pair, which is not stored but computed when its turn comes. */
-  defer(key: unknown, compute: () => Promise<Spilled>): void {
+  defer(key: unknown, compute: () => Promise<PositionedPairs>): void {
     this.#runs.push({ firstKeys: [key], read: compute });
   }
 
   /** All the pairs in order. Of equal keys, those of the earlier run come first. */
-  async *merged(): AsyncGenerator<Spilled> {
+  async *merged(): AsyncGenerator<PositionedPairs> {
     const width = this.#task.settings.maxMergeWidth;
     while (this.#runs.length > width) {
       const fewer = [];
@@ -71,7 +71,8 @@ export class SortedRuns {
 
   async #write(sorted: Batches): Promise<Run> {
     const task = this.#task;
-    const file = (this.#file ??= await BucketFile.create(task, 'spill'));
+    this.#file ??= await BucketFile.create(task, 'spill');
+    const file = this.#file;
     const bucket = this.#nextBucket++;
     const run: Run = { firstKeys: [], read: (frame) => file.readFrame(bucket, frame) };
     const before = file.writer.size;
@@ -87,13 +88,13 @@ export class SortedRuns {
     return run;
   }
 
-  async *#merge(runs: readonly Run[]): AsyncGenerator<Spilled> {
+  async *#merge(runs: readonly Run[]): AsyncGenerator<PositionedPairs> {
     const compareKeys = this.#compare;
     const compare = (a: Cursor, b: Cursor): number => compareKeys(a.key, b.key) || a.number - b.number;
     const heap = runs
       .map((run, number): Cursor => ({ run, number, key: run.firstKeys[0], frame: 0, batch: undefined, index: 0 }))
       .sort(compare);
-    let out: Spilled | undefined;
+    let out: PositionedPairs | undefined;
     while (heap.length > 0) {
       const least = heap[0]!;
       least.batch ??= await least.run.read(least.frame);
@@ -116,7 +117,7 @@ export class SortedRuns {
 }
 
 /** Leaves a very large value in a batch of its own, so that reading its neighbours does not bring it into memory. */
-function* halvedToFit(batch: Spilled, maxBytes: number): Generator<Spilled> {
+function* halvedToFit(batch: PositionedPairs, maxBytes: number): Generator<PositionedPairs> {
   const { keys, values, positions } = batch;
   if (keys.length === 1 || estimateBatchSize(values) <= maxBytes) return yield batch;
   const half = keys.length >> 1;

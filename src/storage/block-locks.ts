@@ -5,15 +5,13 @@ import type { Lock } from './running-task.ts';
 
 export type BlockActor = Actor<typeof blockInfoMachine>;
 
-export interface KeeperLock extends Lock {
+export interface SystemLock extends Lock {
   /** Ends the block, and the lock with it. Needs write access. */
   remove(): void;
 }
 
-/**
- * Takes locks for work that is no attempt's: evicting, removing, serving a peer. Each lock has an owner id of its own.
- */
-export class LockKeeper {
+/** Takes locks for the executor's own work: evicting, removing, serving a peer. Each has an owner id of its own. */
+export class SystemLocks {
   readonly #waiting = new Map<string, (reply: LockReply) => void>();
   readonly #mailbox: Mailbox<LockReply>;
   #serial = 0;
@@ -28,14 +26,14 @@ export class LockKeeper {
     this.#mailbox = createActor(logic, { id: `blockManager:${executorId}` }).start();
   }
 
-  /** Waits its turn. Gives nothing if the block is missing or on its way out. */
-  lock(actor: BlockActor, purpose: string, mode: LockMode): Promise<KeeperLock | undefined> {
+  /** Waits for the lock. Gives nothing if the block is missing or being removed. */
+  lock(actor: BlockActor, purpose: string, mode: LockMode): Promise<SystemLock | undefined> {
     return new Promise((resolve) => this.#request(actor, purpose, mode, true, resolve));
   }
 
   /** Delivery is synchronous, so the answer to a request that does not wait is known on return. */
-  tryLock(actor: BlockActor, purpose: string, mode: LockMode): KeeperLock | undefined {
-    let granted: KeeperLock | undefined;
+  tryLock(actor: BlockActor, purpose: string, mode: LockMode): SystemLock | undefined {
+    let granted: SystemLock | undefined;
     this.#request(actor, purpose, mode, false, (lock) => (granted = lock));
     return granted;
   }
@@ -45,7 +43,7 @@ export class LockKeeper {
     purpose: string,
     mode: LockMode,
     wait: boolean,
-    answer: (lock?: KeeperLock) => void,
+    answer: (lock?: SystemLock) => void,
   ): void {
     const isAlive = (): boolean => actor.getSnapshot().status === 'active';
     if (!isAlive()) return answer();

@@ -1,3 +1,5 @@
+// This folder holds an executor's cached blocks, its memory budget and its temporary files. Start here for the cache,
+// whose blocks are kept by block-store.ts, and at memory-pool.ts for the budget.
 import type { Actor } from 'xstate';
 import { loadingGateMachine } from '../../machines/index.ts';
 import type { ContentSample } from '../codec/index.ts';
@@ -15,7 +17,7 @@ import type { Lock, RunningTask } from './running-task.ts';
 
 type Batches = AsyncGenerator<unknown[]>;
 
-/** One attempt's wish for one partition of a persisted RDD. */
+/** One attempt's request for one partition of a persisted RDD. */
 export interface PartitionRequest {
   readonly task: RunningTask;
   readonly cache: CacheSpec;
@@ -127,14 +129,14 @@ export class BlockManager {
     const computation = compute();
     const user = userOf(task);
     const contents = await this.store.unroll(cache, partition, computation.batches, user);
-    if ('overflow' in contents) return { batches: contents.overflow, stored: false };
+    if ('uncached' in contents) return { batches: contents.uncached, stored: false };
 
     let block!: Block;
-    const lock = await task.lock(
-      blockIdOf(cache, partition),
-      () => (block = this.store.entry(cache, partition)).actor,
-      'create',
-    );
+    const actorOfBlock = (): Block['actor'] => {
+      block = this.store.entry(cache, partition);
+      return block.actor;
+    };
+    const lock = await task.lock(blockIdOf(cache, partition), actorOfBlock, 'create');
     // An attempt that ended just now has lost the lock, and the contents with it.
     task.check();
     if (typeof lock !== 'string' && lock.access === 'write') {
@@ -143,10 +145,8 @@ export class BlockManager {
     }
     // A peer's copy got there first and is kept, or the old block is still on its way out.
     if (typeof lock !== 'string') lock.release();
-    return {
-      batches: decode(task, readPieces(task.files, contents), () => discardContents(task, contents)),
-      stored: false,
-    };
+    const batches = decode(task, readPieces(task.files, contents), () => discardContents(task, contents));
+    return { batches, stored: false };
   }
 
   async *#read(task: RunningTask, block: Block, lock: Lock): Batches {

@@ -5,10 +5,10 @@ import type { ScopeUpdates } from '../protocol/messages.ts';
 import type { Settings } from '../protocol/settings.ts';
 import { blockIdOf, tiersOf } from '../protocol/storage-level.ts';
 import type { BlockStatus, CacheSpec } from '../protocol/storage-level.ts';
-import { LockKeeper } from './block-locks.ts';
-import type { BlockActor, KeeperLock } from './block-locks.ts';
+import { SystemLocks } from './block-locks.ts';
+import type { BlockActor, SystemLock } from './block-locks.ts';
 import { readDiskCopy, sampleOf, toRecords, unroll, writeDiskCopy } from './contents.ts';
-import type { Contents, MemoryCopy, Overflow, Piece } from './contents.ts';
+import type { Contents, MemoryCopy, Uncached, Piece } from './contents.ts';
 import { MemoryPool } from './memory-pool.ts';
 import type { Evictor, Reservation, Victim } from './memory-pool.ts';
 import type { Lock } from './running-task.ts';
@@ -23,7 +23,7 @@ export interface Block {
   readonly partition: number;
   readonly actor: BlockActor;
   contents?: Contents;
-  /** New each time that the block is written. */
+  /** Changes each time that the block is written, so that a peer reading it in chunks can tell. */
   token: string;
   /** What computing it added to accumulators, for attempts that read it instead. */
   updates: readonly ScopeUpdates[];
@@ -34,7 +34,7 @@ export interface StoreEnvironment {
   readonly settings: Settings;
   readonly actors: ActorHost;
   readonly scratch: Scratch;
-  /** Tells the driver. */
+  /** Tells the driver a block's new status. */
   report(cacheId: string, status: BlockStatus): void;
   warn(message: string): void;
 }
@@ -47,10 +47,10 @@ export interface BlockUser {
   pace(): Promise<void>;
 }
 
-/** The blocks of one executor, and their moves between memory, disk and nowhere. */
+/** The blocks of one executor, and their eviction, promotion from disk and removal. */
 export class BlockStore implements Evictor {
   readonly pools: MemoryPools;
-  readonly keeper: LockKeeper;
+  readonly systemLocks: SystemLocks;
   readonly blocks = new Map<string, Block>();
   readonly #environment: StoreEnvironment;
   /** Least recently used first. */
@@ -60,14 +60,14 @@ export class BlockStore implements Evictor {
   constructor(environment: StoreEnvironment) {
     const { memoryBytes, heapFraction, offHeapFraction } = environment.settings;
     this.#environment = environment;
-    this.keeper = new LockKeeper(environment.executorId);
+    this.systemLocks = new SystemLocks(environment.executorId);
     this.pools = {
       heap: new MemoryPool(Math.floor(memoryBytes * heapFraction), this),
       offHeap: new MemoryPool(Math.floor(memoryBytes * offHeapFraction), this),
     };
   }
 
-  /** Tells this life of a block or gate from its others, on this executor or another. */
+  /** A name that no earlier block or gate with this id has had, on this executor or another. */
   uniqueName(blockId: string): string {
     return `${blockId}@${this.#environment.executorId}#${this.#serial++}`;
   }
@@ -91,7 +91,7 @@ export class BlockStore implements Evictor {
     partition: number,
     batches: AsyncGenerator<unknown[]>,
     user: BlockUser,
-  ): Promise<Contents | Overflow> {
+  ): Promise<Contents | Uncached> {
     const tiers = tiersOf(cache.level);
     const target = { blockId: blockIdOf(cache, partition), tiers, files: user.files };
     if (!tiers.memory) return unroll(batches, target);
@@ -146,7 +146,8 @@ export class BlockStore implements Evictor {
       }
       // Another reader may have promoted it meanwhile, or this one's attempt may have ended and lost its lock.
       if (!contents.memory && pool.reservations.has(reservation)) {
-        this.#adopt(block, (contents.memory = { pieces, pool, reservation, bytes, sample: sampleOf(pieces) }));
+        contents.memory = { pieces, pool, reservation, bytes, sample: sampleOf(pieces) };
+        this.#adopt(block, contents.memory);
         user.updatedBlocks.push(this.#report(block));
       }
       return true;
@@ -157,7 +158,7 @@ export class BlockStore implements Evictor {
 
   /** Removes a block once its readers have finished. */
   async remove(block: Block): Promise<void> {
-    const lock = await this.keeper.lock(block.actor, 'removal', 'remove');
+    const lock = await this.systemLocks.lock(block.actor, 'removal', 'remove');
     if (lock) await this.#destroy(block, lock);
   }
 
@@ -170,7 +171,7 @@ export class BlockStore implements Evictor {
   /** Drops a block whose file is damaged. Says whether it is gone already, rather than waiting for other readers. */
   async discard(block: Block): Promise<boolean> {
     if (this.blocks.get(block.blockId) !== block) return true;
-    const lock = this.keeper.tryLock(block.actor, 'removal', 'remove');
+    const lock = this.systemLocks.tryLock(block.actor, 'removal', 'remove');
     if (lock) await this.#destroy(block, lock);
     else {
       this.#environment.report(block.cache.cacheId, statusOf({ ...block, contents: undefined }));
@@ -186,7 +187,7 @@ export class BlockStore implements Evictor {
       if (freed >= bytes) break;
       const memory = block.contents!.memory!;
       if (memory.pool !== pool || block.cache.rddId === sparedRddId) continue;
-      const lock = this.keeper.tryLock(block.actor, 'eviction', 'write');
+      const lock = this.systemLocks.tryLock(block.actor, 'eviction', 'write');
       if (!lock) continue;
       victims.push({ reservation: memory.reservation, evict: () => this.#evict(block, lock), spare: lock.release });
       freed += memory.bytes;
@@ -200,7 +201,7 @@ export class BlockStore implements Evictor {
     this.#environment.warn(`A cached block stays in memory, because it cannot be moved to disk. ${messageOf(error)}`);
   }
 
-  async #evict(block: Block, lock: KeeperLock): Promise<BlockStatus> {
+  async #evict(block: Block, lock: SystemLock): Promise<BlockStatus> {
     const contents = block.contents!;
     if (tiersOf(block.cache.level).disk && !contents.disk) {
       const files = new OpenFiles(this.#environment.scratch);
@@ -217,7 +218,7 @@ export class BlockStore implements Evictor {
     return status;
   }
 
-  async #destroy(block: Block, lock: KeeperLock): Promise<void> {
+  async #destroy(block: Block, lock: SystemLock): Promise<void> {
     const { memory, disk } = block.contents!;
     block.contents = undefined;
     this.#inMemory.delete(block);

@@ -113,9 +113,9 @@ export interface UnrollTarget {
   };
 }
 
-/** The partition fits nowhere. Here are all its records even so, none of them computed twice. */
-export interface Overflow {
-  readonly overflow: AsyncGenerator<unknown[]>;
+/** The records of a partition that could not be cached. None of them is computed twice. */
+export interface Uncached {
+  readonly uncached: AsyncGenerator<unknown[]>;
 }
 
 const UNROLL_GROWTH = 1.5;
@@ -123,7 +123,7 @@ const UNROLL_GROWTH = 1.5;
 const PIECE_OVERHEAD_BYTES = 64;
 
 /** Reads a partition into memory batch by batch, for as long as memory is granted, and else onto disk. */
-export async function unroll(batches: AsyncGenerator<unknown[]>, target: UnrollTarget): Promise<Contents | Overflow> {
+export async function unroll(batches: AsyncGenerator<unknown[]>, target: UnrollTarget): Promise<Contents | Uncached> {
   const { blockId, tiers, files, memory } = target;
   const pieces: Piece[] = [];
   let objectBytes = PIECE_OVERHEAD_BYTES;
@@ -162,11 +162,7 @@ export async function unroll(batches: AsyncGenerator<unknown[]>, target: UnrollT
       if (bytes > memory.reservation.bytes) fitting = await fits(Math.ceil(bytes * UNROLL_GROWTH));
     }
   }
-  if (!tiers.disk) return { overflow: everything(toRecords) };
-  const disk = await writeDiskCopy(
-    files,
-    blockId,
-    everything((piece) => piece),
-  );
-  return { disk, objectBytes };
+  if (!tiers.disk) return { uncached: everything(toRecords) };
+  const allPieces = everything((piece) => piece);
+  return { disk: await writeDiskCopy(files, blockId, allPieces), objectBytes };
 }

@@ -6,10 +6,7 @@ const HEAP_MARGIN_MB = 96;
 const MIN_HEAP_MB = 192;
 
 /** The heap that an executor is started with, in whole megabytes and without V8's young generation. */
-export function heapBytesOf({
-  memoryBytes,
-  driverHeapBytes,
-}: Pick<Settings, 'memoryBytes' | 'driverHeapBytes'>): number {
-  if (driverHeapBytes !== undefined) return driverHeapBytes;
-  return MiB * Math.max(MIN_HEAP_MB, Math.ceil(memoryBytes / MiB) + HEAP_MARGIN_MB);
+export function heapBytesOf(settings: Pick<Settings, 'memoryBytes' | 'driverHeapBytes'>): number {
+  const megabytes = Math.max(MIN_HEAP_MB, Math.ceil(settings.memoryBytes / MiB) + HEAP_MARGIN_MB);
+  return settings.driverHeapBytes ?? MiB * megabytes;
 }

@@ -62,7 +62,7 @@ export class MemoryPool {
     this.#wake();
   }
 
-  /** Idempotent. */
+  /** Gives a reservation's bytes back. Doing so twice does no harm. */
   release(reservation: Reservation): void {
     this.shrink(reservation, 0);
     this.reservations.delete(reservation);

@@ -60,7 +60,7 @@ export class Peers {
     return undefined;
   }
 
-  /** The caller holds a read lock on the block. Too few copies is a warning. */
+  /** Has peers copy a block on which the caller holds a read lock, and warns if too few do. */
   async replicate(task: RunningTask, cache: CacheSpec, partition: number): Promise<void> {
     const wanted = tiersOf(cache.level).copies - 1;
     if (wanted === 0) return;
@@ -71,7 +71,8 @@ export class Peers {
     // One more peer than needed, to stand in for one that fails.
     for (const executorId of peers.slice(0, wanted + 1)) {
       const copied = this.#ask(executorId, 'replicate', request).catch(() => false);
-      if ((await task.wait('fetch', blockId, copied)) && ++copies === wanted) return;
+      if (await task.wait('fetch', blockId, copied)) copies++;
+      if (copies === wanted) return;
     }
     this.#environment.warn(
       `Some blocks of RDD ${cache.rddId} have fewer copies than ${cache.level} asks for: no other executor took one.`,
@@ -81,7 +82,7 @@ export class Peers {
   /** Serves the next chunk of a block. No lock is held between chunks, so a reader that dies leaves nothing behind. */
   async serve({ blockId, from }: RequestOf<ExecutorService, 'fetchBlock'>): Promise<BlockChunk | null> {
     const block = this.#store.blocks.get(blockId);
-    const lock = block && (await this.#store.keeper.lock(block.actor, 'serving', 'read'));
+    const lock = block && (await this.#store.systemLocks.lock(block.actor, 'serving', 'read'));
     if (!block || !lock) return null;
     try {
       return await this.#asUser(blockId, async (user) => {
@@ -107,24 +108,20 @@ export class Peers {
     }
   }
 
-  /** Pulls a copy of a peer's block. It is not passed on. */
+  /** Stores a replica of a peer's block. A replica is not replicated further. */
   async receive({ cache, partition, source }: RequestOf<ExecutorService, 'replicate'>): Promise<boolean> {
     const block = this.#store.entry(cache, partition);
     const { blockId } = block;
     // Waiting for another writer could deadlock two executors that are sending each other the same block.
-    const lock = this.#store.keeper.tryLock(block.actor, 'replica', 'create');
+    const lock = this.#store.systemLocks.tryLock(block.actor, 'replica', 'create');
     try {
       if (lock?.access !== 'write') return true;
       const first = await this.#ask(source, 'fetchBlock', { blockId, from: 0 });
       if (!first) return false;
       return await this.#asUser(blockId, async (user) => {
-        const contents = await this.#store.unroll(
-          cache,
-          partition,
-          decoded(this.#frames(source, blockId, first)),
-          user,
-        );
-        if ('overflow' in contents) return false;
+        const batches = decoded(this.#frames(source, blockId, first));
+        const contents = await this.#store.unroll(cache, partition, batches, user);
+        if ('uncached' in contents) return false;
         this.#store.install(block, lock, contents, first.updates, user);
         return true;
       });

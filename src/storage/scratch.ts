@@ -7,7 +7,7 @@ export function scratchFolderOf(settings: Settings, executorId: string): string 
   return join(settings.scratchDir, executorId);
 }
 
-/** One executor's folder. */
+/** The folder in which one executor keeps its blocks, map outputs and spill files. */
 export class Scratch {
   readonly #ports: Ports;
   readonly #folder: string;
@@ -28,7 +28,7 @@ export class Scratch {
   }
 
   /** Whether a file is this executor's, or that of another which shares its disk. */
-  isNear(path: string): boolean {
+  isLocal(path: string): boolean {
     return dirname(dirname(path)) === dirname(this.#folder);
   }
 
@@ -37,13 +37,13 @@ export class Scratch {
     return this.pathOf(`${stem}.${this.#serial++}`);
   }
 
-  /** Makes sure of the folder each time, since cleaners of temporary files take no notice of running programs. */
+  /** Makes the folder again each time, since cleaners of temporary files take no notice of running programs. */
   async ensureFolder(): Promise<void> {
     if (this.#closed) throw new Error('The executor has stopped.');
     await this.disk.makeFolder(this.#folder, { private: true });
   }
 
-  /** Gives a finished file its lasting name. Even that takes space. */
+  /** Gives a finished file its final name. A rename, too, can fail on a full disk. */
   async publish(from: string, to: string): Promise<void> {
     await explainingDisk(to, OTHER_LOCAL_DIR, () => this.disk.publish(from, to));
   }

@@ -2,15 +2,15 @@ import type { LogLine } from './log.ts';
 
 const MiB = 1024 * 1024;
 
-/** In characters. Each kind has its own, so that a flood of messages does not push the jobs out. */
+/** The characters kept of each kind of line. Each kind has its own budget, so that a flood of messages does not push the jobs out. */
 const BUDGETS = { jobs: 8 * MiB, attempts: 32 * MiB, blocks: 8 * MiB, actors: 16 * MiB };
 
 type Kind = keyof typeof BUDGETS;
 
 interface Entry {
   readonly text: string;
-  /** Its queue, and whatever it tells of while that lasts. */
-  holders: number;
+  /** One for its queue, and one while it is the first or latest line about something ongoing. At 0 it is dropped. */
+  references: number;
   next: Entry | undefined;
 }
 
@@ -21,16 +21,16 @@ interface Queue {
 }
 
 /** The first and the latest line about something that has not ended. */
-interface Thing {
+interface Ongoing {
   readonly first: Entry;
   latest?: Entry;
   readonly executorId: string | undefined;
 }
 
-/** What a line says of one thing: that it begins, is now in some state, or is over. */
-type News = readonly [kind: Kind, key?: string, change?: 'begins' | 'changes' | 'ends'];
+/** A line's kind, the job, attempt, block or actor that it is about, and what happens to that. */
+type Topic = readonly [kind: Kind, key?: string, change?: 'begins' | 'changes' | 'ends'];
 
-function newsIn(line: LogLine): News {
+function topicOf(line: LogLine): Topic {
   switch (line.type) {
     case 'stagelet-event-log':
       return ['jobs', 'header', 'begins'];
@@ -63,7 +63,7 @@ export class Backlog {
   /** In the order of the log. */
   readonly #entries = new Set<Entry>();
   readonly #queues = new Map<Kind, Queue>();
-  readonly #things = new Map<string, Thing>();
+  readonly #ongoing = new Map<string, Ongoing>();
   #gap: LogLine | undefined;
 
   constructor(budgets = BUDGETS) {
@@ -76,23 +76,23 @@ export class Backlog {
   }
 
   add(line: LogLine, text: string): void {
-    const [kind, key, change] = newsIn(line);
-    const entry: Entry = { text, holders: 1, next: undefined };
+    const [kind, key, change] = topicOf(line);
+    const entry: Entry = { text, references: 1, next: undefined };
     this.#entries.add(entry);
     if (change === 'begins' || change === 'ends') this.#forget(key!);
     if (change === 'begins') {
-      entry.holders++;
-      this.#things.set(key!, { first: entry, executorId: line.type === 'actor' ? line.executorId : undefined });
+      entry.references++;
+      this.#ongoing.set(key!, { first: entry, executorId: line.type === 'actor' ? line.executorId : undefined });
     }
-    const thing = change === 'changes' ? this.#things.get(key!) : undefined;
-    if (thing) {
-      entry.holders++;
-      this.#release(thing.latest);
-      thing.latest = entry;
+    const subject = change === 'changes' ? this.#ongoing.get(key!) : undefined;
+    if (subject) {
+      entry.references++;
+      this.#release(subject.latest);
+      subject.latest = entry;
     }
-    // Its actors will never say that they have ended.
+    // The actors of a lost executor will never report that they have ended.
     if (line.type === 'executorLost') {
-      for (const [other, { executorId }] of this.#things) if (executorId === line.executorId) this.#forget(other);
+      for (const [other, { executorId }] of this.#ongoing) if (executorId === line.executorId) this.#forget(other);
     }
     if (this.#enqueue(kind, entry)) this.#gap ??= { type: 'gap', time: line.time };
   }
@@ -118,13 +118,15 @@ export class Backlog {
   }
 
   #forget(key: string): void {
-    const thing = this.#things.get(key);
-    this.#things.delete(key);
-    this.#release(thing?.first);
-    this.#release(thing?.latest);
+    const subject = this.#ongoing.get(key);
+    this.#ongoing.delete(key);
+    this.#release(subject?.first);
+    this.#release(subject?.latest);
   }
 
   #release(entry: Entry | undefined): void {
-    if (entry && --entry.holders === 0) this.#entries.delete(entry);
+    if (!entry) return;
+    entry.references--;
+    if (entry.references === 0) this.#entries.delete(entry);
   }
 }

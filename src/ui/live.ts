@@ -29,7 +29,8 @@ export async function serveLive(port: number, commands: Commands): Promise<LiveP
       }
       const viewer = new Viewer(response, backlog.lines());
       // A program that just runs out of work would otherwise leave its last job running on the page.
-      if (viewers.add(viewer).size === 1) process.on('exit', endAll);
+      if (viewers.size === 0) process.on('exit', endAll);
+      viewers.add(viewer);
       response.on('close', () => {
         viewers.delete(viewer);
         if (viewers.size === 0) process.off('exit', endAll);

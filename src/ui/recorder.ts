@@ -1,3 +1,5 @@
+// This folder shows a run in a browser. Start here: the recorder turns events into the lines that log.ts defines.
+// log-file.ts saves them, live.ts and replay.ts serve them, and page/ draws them.
 import { MACHINES } from '../actors/machines.ts';
 import { stateName } from '../actors/observation.ts';
 import type { Observation } from '../actors/observation.ts';

@@ -14,7 +14,7 @@ export interface Commands {
   kill(attemptId: string): boolean;
 }
 
-export interface Site {
+export interface PageSource {
   /** Writes the log's lines as the body. */
   sendLog(response: ServerResponse): void | Promise<void>;
   /** Absent for a replay. */
@@ -40,11 +40,11 @@ const HEADERS = {
 const LOOPBACK_HOST = /^(127\.0\.0\.1|localhost|\[::1\])(:\d+)?$/;
 
 /** Serves the page on the loopback interface. */
-export async function servePage(port: number, site: Site): Promise<{ server: Server; url: string }> {
+export async function servePage(port: number, source: PageSource): Promise<{ server: Server; url: string }> {
   const token = randomBytes(16).toString('hex');
   const server = createServer((request, response) => {
     for (const [name, value] of Object.entries(HEADERS)) response.setHeader(name, value);
-    answer(request, response, site, token).catch((error: unknown) => {
+    answer(request, response, source, token).catch((error: unknown) => {
       if (response.headersSent) response.destroy();
       else response.writeHead(500).end(messageOf(error));
     });
@@ -56,10 +56,15 @@ export async function servePage(port: number, site: Site): Promise<{ server: Ser
   // A connection that cannot be accepted, as when descriptors run out, must not end the program.
   server.on('error', () => {});
   const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}/`;
-  return { server, url: site.commands ? `${url}?token=${token}` : url };
+  return { server, url: source.commands ? `${url}?token=${token}` : url };
 }
 
-async function answer(request: IncomingMessage, response: ServerResponse, site: Site, token: string): Promise<void> {
+async function answer(
+  request: IncomingMessage,
+  response: ServerResponse,
+  source: PageSource,
+  token: string,
+): Promise<void> {
   const reply = (status: number, text = ''): void => void response.writeHead(status).end(text);
   const { host = '', origin, authorization = '' } = request.headers;
   if (!LOOPBACK_HOST.test(host)) return reply(403, 'This page is served only as 127.0.0.1 or localhost.');
@@ -72,14 +77,14 @@ async function answer(request: IncomingMessage, response: ServerResponse, site: 
     return void response.writeHead(200, { 'content-type': `${file[1]}; charset=utf-8` }).end(body);
   }
   if (request.method === 'GET' && path === '/log') {
-    response.setHeader('stagelet-mode', site.commands ? 'live' : 'replay');
-    return site.sendLog(response);
+    response.setHeader('stagelet-mode', source.commands ? 'live' : 'replay');
+    return source.sendLog(response);
   }
   const [, command, id] = /^\/(cancel|kill)\/([\w-]+)$/.exec(path) ?? [];
-  if (request.method !== 'POST' || !id || !site.commands) return reply(404, 'There is nothing at this address.');
+  if (request.method !== 'POST' || !id || !source.commands) return reply(404, 'There is nothing at this address.');
   const [given, wanted] = [Buffer.from(authorization), Buffer.from(`Bearer ${token}`)];
   if (given.length !== wanted.length || !timingSafeEqual(given, wanted)) {
     return reply(403, 'To cancel or kill, open the whole address that sc.uiUrl() gives, with its token.');
   }
-  return site.commands[command as keyof Commands](id) ? reply(204) : reply(409, 'It is no longer running.');
+  return source.commands[command as keyof Commands](id) ? reply(204) : reply(409, 'It is no longer running.');
 }

@@ -3,9 +3,9 @@ import type { Writable } from 'node:stream';
 const LINES_PER_WRITE = 1000;
 /** Lines are gathered for this long, so that a job pays for one write rather than one for each. */
 const DELAY_MS = 100;
-/** In characters. A browser that falls further behind is cut off, and starts again from the backlog. */
+/** A browser that falls more than this many characters behind is cut off, and starts again from the backlog. */
 const MAX_LAG = 32 * 1024 * 1024;
-/** So is one that reads nothing for this long, since an unfinished write keeps the process alive. */
+/** A browser that reads nothing for this long is cut off, since an unfinished write keeps the process alive. */
 export const MAX_STALL_MS = 5000;
 
 /** One open page. It is sent the backlog and then each new line, no faster than it reads, and nothing waits for it. */
@@ -45,7 +45,8 @@ export class Viewer {
     if (this.#position >= this.#sending.length) {
       [this.#sending, this.#position, this.#gathered, this.#lag] = [this.#gathered, 0, [], 0];
     }
-    const lines = this.#sending.slice(this.#position, (this.#position += LINES_PER_WRITE));
+    const lines = this.#sending.slice(this.#position, this.#position + LINES_PER_WRITE);
+    this.#position += LINES_PER_WRITE;
     this.#isBusy = lines.length > 0 && !this.#stream.destroyed;
     if (!this.#isBusy) return;
     const stall = setTimeout(() => this.#stream.destroy(), MAX_STALL_MS).unref();

@@ -25,8 +25,8 @@ export const BUGS = {
       'readers: [...context.readers, ...context.queue].every(isOther) ? context.readers.slice(1) : context.readers.filter(isOther),'],
   ],
   'SPARK-12757: eviction takes a block that is being read': [
-    ['src/storage/block-store.ts', "this.keeper.tryLock(block.actor, 'eviction', 'write')",
-      "this.keeper.tryLock(block.actor, 'eviction', 'write') ?? (block.actor.getSnapshot().context.writer ? undefined : { release() {}, remove() {} })"],
+    ['src/storage/block-store.ts', "this.systemLocks.tryLock(block.actor, 'eviction', 'write')",
+      "this.systemLocks.tryLock(block.actor, 'eviction', 'write') ?? (block.actor.getSnapshot().context.writer ? undefined : { release() {}, remove() {} })"],
   ],
   'SPARK-22083: a failed eviction leaves its victims locked': [
     ['src/storage/memory-pool.ts', 'for (const victim of victims) victim.spare();', ''],

@@ -282,7 +282,7 @@ describe('writing a block', () => {
   it('B17: a peer that is writing the block answers without waiting', async () => {
     const [node, peer] = clusterOf({ executors: 2 }).nodes;
     const cache = cacheOf(1, 'MEMORY_ONLY_2');
-    peer.store.keeper.tryLock(peer.store.entry(cache, 0).actor, 'test', 'create');
+    peer.store.systemLocks.tryLock(peer.store.entry(cache, 0).actor, 'test', 'create');
     expect(await node.put(cache, 4)).toHaveLength(4);
     expect(peer.lockOf(ID).queue).toEqual([]);
   });

@@ -118,7 +118,7 @@ describe('the block lock', () => {
     const { node, lockers: [reader] } = await stored(1);
     const { actor } = node.store.blocks.get(ID);
     const { size } = node.lockOf(ID);
-    const lock = node.store.keeper.tryLock(actor, 'test', 'read');
+    const lock = node.store.systemLocks.tryLock(actor, 'test', 'read');
     lock.remove();
     lock.downgrade(1);
     expect([node.tiers(), node.lockOf(ID).size]).toEqual([{ [ID]: 'memory' }, size]);
@@ -128,7 +128,7 @@ describe('the block lock', () => {
 
   it('L9: a request that does not wait is answered at once and never queues', async () => {
     const { node } = await stored(0);
-    const tryLock = (mode) => node.store.keeper.tryLock(node.store.blocks.get(ID).actor, 'test', mode);
+    const tryLock = (mode) => node.store.systemLocks.tryLock(node.store.blocks.get(ID).actor, 'test', mode);
     const read = tryLock('read');
     expect([read.access, tryLock('write'), node.lockOf(ID).queue]).toEqual(['read', undefined, []]);
     read.release();

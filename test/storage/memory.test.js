@@ -276,7 +276,7 @@ describe('execution memory', () => {
     },
     async lock(node, task, ended) {
       await node.put(cacheOf(1, 'DISK_ONLY'), 1);
-      ended.then(node.store.keeper.tryLock(node.store.blocks.get('rdd_1_0').actor, 'test', 'write').release);
+      ended.then(node.store.systemLocks.tryLock(node.store.blocks.get('rdd_1_0').actor, 'test', 'write').release);
       return gather(node.open(task, cacheOf(1, 'DISK_ONLY'), cachedOnly));
     },
     barrier: (_node, task, ended) => task.wait('barrier', 'barrier()', ended),

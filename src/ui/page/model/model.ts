@@ -52,13 +52,13 @@ export interface Executor {
   evictions: number;
 }
 
-export interface Block {
+export interface TrackedBlock {
   readonly blockId: string;
   readonly executorId: string;
   status?: LineOf<'blockUpdated'>;
   hits: number;
   evictions: number;
-  /** It has left memory, and no attempt has yet owned up to evicting it. It may have been unpersisted instead. */
+  /** It has left memory, and no attempt has yet reported evicting it. It may have been unpersisted instead. */
   hasLeftMemory: boolean;
 }
 
@@ -77,7 +77,7 @@ export class Model {
   readonly attempts = new Map<string, Attempt>();
   readonly running = new Set<Attempt>();
   readonly executors = new Map<string, Executor>();
-  readonly blocks = new Map<string, Block>();
+  readonly blocks = new Map<string, TrackedBlock>();
   readonly cachedRdds = new Map<number, LoggedRdd>();
   readonly actors = new Actors();
   /** The latest time in the log. On a live page, the present. */
@@ -194,7 +194,8 @@ export class Model {
 
   #updateBlock(status: LineOf<'blockUpdated'>): void {
     const block = this.#blockOf(status.blockId, status.executorId);
-    const isInMemory = (at: Block['status']): boolean => at !== undefined && at.memoryBytes + at.offHeapBytes > 0;
+    const isInMemory = (at: TrackedBlock['status']): boolean =>
+      at !== undefined && at.memoryBytes + at.offHeapBytes > 0;
     if (isInMemory(block.status) && !isInMemory(status)) block.hasLeftMemory = true;
     block.status = status;
     if (!status.stored && this.blocks.size > MAX_BLOCKS) this.blocks.delete(`${status.blockId}@${status.executorId}`);
@@ -234,7 +235,7 @@ export class Model {
     return executor;
   }
 
-  #blockOf(blockId: string, executorId: string): Block {
+  #blockOf(blockId: string, executorId: string): TrackedBlock {
     const key = `${blockId}@${executorId}`;
     const block = this.blocks.get(key) ?? { blockId, executorId, hits: 0, evictions: 0, hasLeftMemory: false };
     this.blocks.set(key, block);

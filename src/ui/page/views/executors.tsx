@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { bytes, duration } from '../format.ts';
-import type { Block, Executor, Model } from '../model/model.ts';
+import type { TrackedBlock, Executor, Model } from '../model/model.ts';
 import { Badge, Card, Meter } from '../parts.tsx';
 import { amounts, Table } from '../table.tsx';
 import type { Column } from '../table.tsx';
@@ -10,7 +10,7 @@ export function ExecutorsView({ model }: { model: Model }): VNode {
   const header = model.header!;
   const { slots } = header;
   const executors = [...model.executors.values()].sort((a, b) => Number(!b.lost) - Number(!a.lost));
-  const blocks = new Map<string, Block[]>(executors.map(({ executorId }) => [executorId, []]));
+  const blocks = new Map<string, TrackedBlock[]>(executors.map(({ executorId }) => [executorId, []]));
   for (const block of model.blocks.values()) blocks.get(block.executorId)?.push(block);
 
   const name: Column<Executor> = {

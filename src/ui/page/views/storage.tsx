@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { bytes, count, linkTo } from '../format.ts';
-import type { Block, Model } from '../model/model.ts';
+import type { TrackedBlock, Model } from '../model/model.ts';
 import { sum } from '../model/progress.ts';
 import { Badge, Card, Empty, Figures, Meter } from '../parts.tsx';
 import { amounts, Table } from '../table.tsx';
@@ -8,11 +8,11 @@ import type { Column } from '../table.tsx';
 
 const TIERS = { Memory: 'memoryBytes', 'Off-heap': 'offHeapBytes', Disk: 'diskBytes' } as const;
 
-export function bytesIn(blocks: Iterable<Block>, tier: (typeof TIERS)[keyof typeof TIERS]): number {
+export function bytesIn(blocks: Iterable<TrackedBlock>, tier: (typeof TIERS)[keyof typeof TIERS]): number {
   return sum(blocks, ({ status }) => status?.[tier] ?? 0);
 }
 
-function usage<Row>(blocksOf: (row: Row) => readonly Block[]): Column<Row>[] {
+function usage<Row>(blocksOf: (row: Row) => readonly TrackedBlock[]): Column<Row>[] {
   return [
     ...Object.entries(TIERS).map(([title, tier]) => amounts<Row>(title, (row) => bytesIn(blocksOf(row), tier), bytes)),
     amounts('Hits', (row) => sum(blocksOf(row), ({ hits }) => hits)),
@@ -20,7 +20,7 @@ function usage<Row>(blocksOf: (row: Row) => readonly Block[]): Column<Row>[] {
   ];
 }
 
-function tierOf({ status }: Block): string {
+function tierOf({ status }: TrackedBlock): string {
   const tiers = Object.entries(TIERS).flatMap(([title, tier]) => (status![tier] > 0 ? title.toLowerCase() : []));
   return status!.stored ? tiers.join(' and ') || 'empty' : 'gone';
 }
@@ -29,10 +29,11 @@ export function StorageView({ model }: { model: Model }): VNode {
   const blocks = [...model.blocks.values()]
     .filter(({ status }) => status)
     .sort((a, b) => b.status!.rddId - a.status!.rddId || a.status!.partitionId - b.status!.partitionId);
-  const byRdd = new Map<number, Block[]>();
+  const byRdd = new Map<number, TrackedBlock[]>();
   for (const block of blocks) if (!byRdd.get(block.status!.rddId)?.push(block)) byRdd.set(block.status!.rddId, [block]);
   const executors = [...model.executors.values()];
-  const lockOf = ({ blockId, executorId }: Block): string => linkTo('machines', `blockInfo:${blockId}@${executorId}`);
+  const lockOf = ({ blockId, executorId }: TrackedBlock): string =>
+    linkTo('machines', `blockInfo:${blockId}@${executorId}`);
   return (
     <>
       <Figures
@@ -79,7 +80,7 @@ export function StorageView({ model }: { model: Model }): VNode {
                   );
                 },
               },
-              ...usage<[number, Block[]]>(([, own]) => own),
+              ...usage<[number, TrackedBlock[]]>(([, own]) => own),
             ]}
           />
         )}
@@ -93,7 +94,7 @@ export function StorageView({ model }: { model: Model }): VNode {
               { title: 'Block', cell: ({ blockId }) => <span class="code">{blockId}</span> },
               { title: 'Executor', cell: ({ executorId }) => <span class="code">{executorId}</span> },
               { title: 'Tier', cell: (block) => <Badge status={tierOf(block)} /> },
-              ...usage<Block>((block) => [block]),
+              ...usage<TrackedBlock>((block) => [block]),
               {
                 title: '',
                 cell: (block) => (
