@@ -1,6 +1,20 @@
 import { readdirSync, readFileSync } from 'node:fs';
-import { basename, join } from 'node:path';
+import { basename, join, resolve } from 'node:path';
 import { defineConfig } from 'tsdown';
+
+const EXECUTOR = 'src/backends/executor-main.ts';
+
+/** One file for each of these with all that it imports, less what an earlier one does. Other code loads on first use. */
+const CHUNK_ROOTS = { charts: 'machines/index.ts', engine: EXECUTOR, capture: 'src/closure/capture/describe.ts', driver: 'src/index.ts' };
+
+const groups = Object.entries(CHUNK_ROOTS).map(([name, root], index, all) => ({
+  priority: all.length - index,
+  name(id, graph) {
+    // The executor's script starts an executor, so the driver must not load it.
+    const isRoot = id === resolve(root) && root !== EXECUTOR;
+    return isRoot || graph.getModuleInfo(id)?.importers.includes(resolve(root)) ? name : undefined;
+  },
+}));
 
 const library = {
   entry: {
@@ -8,12 +22,14 @@ const library = {
     machines: 'machines/index.ts',
     testing: 'src/testing/index.ts',
     cli: 'src/cli/main.ts',
-    'stagelet-executor': 'src/backends/executor-main.ts',
+    'stagelet-executor': EXECUTOR,
     'stagelet-relay': 'src/cluster/driver/relay-main.ts',
   },
   platform: 'node',
   fixedExtension: false,
   dts: true,
+  // Each file and each byte adds to the start of every process. The types keep the comments that editors show.
+  outputOptions: { comments: { jsdoc: false }, codeSplitting: { groups } },
   checks: { pluginTimings: false },
 };
 
