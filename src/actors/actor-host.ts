@@ -10,8 +10,7 @@ import type {
   InspectionEvent,
 } from 'xstate';
 import type { Ports } from '../ports/index.ts';
-import { actorIdOf, stepOf } from './observation.ts';
-import type { MachineId, Observation, PlainEvent, Steps } from './observation.ts';
+import { actorIdOf, stepOf, type MachineId, type Observation, type PlainEvent, type Steps } from './observation.ts';
 
 /** What was thrown may hold records or captured values, so observers get only its kind. */
 const describeThrown = (thrown: unknown): string => (thrown instanceof Error ? String(thrown.name) : typeof thrown);

@@ -1,7 +1,6 @@
 import type { AnyActorRef, AnyMachineSnapshot, AnyStateMachine, InspectionEvent } from 'xstate';
 import { MACHINES } from './machines.ts';
-import { parseActorId } from './observation.ts';
-import type { Observation } from './observation.ts';
+import { parseActorId, type Observation } from './observation.ts';
 
 /** Stands for an actor that may live in another process. It can be looked at, but not sent to. */
 class ActorStub {

@@ -1,5 +1,4 @@
-import { parseActorId, stepOf } from './observation.ts';
-import type { Observation, Steps } from './observation.ts';
+import { parseActorId, stepOf, type Observation, type Steps } from './observation.ts';
 
 /** One step of one actor. */
 export interface StoryEntry {

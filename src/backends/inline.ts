@@ -1,7 +1,7 @@
 import { hostname } from 'node:os';
 import { getHeapStatistics } from 'node:v8';
 import { isSandboxed } from '../closure/executor-side.ts';
-import { releaseAmbientStorage, runOutsideAttempts } from '../executor/current.ts';
+import { releaseAmbientStorage, runOutsideAttempts } from '../executor/task-context.ts';
 import { Executor } from '../executor/executor.ts';
 import { sharedProcessPorts } from '../ports/node.ts';
 import type { ExecutorLink, ExecutorListener, ExecutorSetup } from '../protocol/backend.ts';

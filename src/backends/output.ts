@@ -2,7 +2,7 @@ import { fstatSync } from 'node:fs';
 import type { Readable } from 'node:stream';
 import { clearTimeout, setTimeout } from 'node:timers';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { stemsFromAttempt } from '../executor/current.ts';
+import { stemsFromAttempt } from '../executor/task-context.ts';
 
 // What tasks print goes out through the driver's own streams, a whole line at a time. Processes that share a pipe would
 // cut into each other's lines, and what one of them had not yet written would be lost when it ended. An executor's

@@ -74,10 +74,8 @@ export function startProcess(setup: ExecutorSetup, listener: ExecutorListener, j
       (words && `. Its stderr ended with:\n${words}\n`)
     );
   };
-  child.on(
-    'message',
-    joiningPieces((message) => channel.receive(message)),
-  );
+  const receive = joiningPieces((message) => channel.receive(message));
+  child.on('message', receive);
   child.on('error', (error) => {
     if (child.pid === undefined) end(`could not be spawned: ${error.message}`);
   });

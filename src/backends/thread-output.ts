@@ -1,6 +1,5 @@
 import { Readable } from 'node:stream';
-import { MessageChannel, receiveMessageOnPort } from 'node:worker_threads';
-import type { MessagePort } from 'node:worker_threads';
+import { MessageChannel, receiveMessageOnPort, type MessagePort } from 'node:worker_threads';
 import type { StreamName } from './output.ts';
 
 // Node passes on what a thread prints only as that thread's event loop turns. Here the driver can read it at once.

@@ -144,12 +144,8 @@ export class Context extends EventEmitter<ContextEvents> implements AsyncDisposa
   /** The records of all these RDDs, duplicates included. */
   union<T>(rdds: readonly RDD<T>[]): RDD<T> {
     checkValue('The argument of union()', rdds, listOf({ expected: 'an RDD', test: (value) => value instanceof RDD }));
-    return new RDD(
-      union(
-        this.#scheduler,
-        rdds.map((rdd) => RDD.datasetOf(rdd, 'union')),
-      ),
-    );
+    const datasets = rdds.map((rdd) => RDD.datasetOf(rdd, 'union'));
+    return new RDD(union(this.#scheduler, datasets));
   }
 
   /** The lines of text files, without their line ends. */
@@ -196,9 +192,8 @@ export class Context extends EventEmitter<ContextEvents> implements AsyncDisposa
   broadcast<T>(value: T): Broadcast<T> {
     const scheduler = this.#scheduler;
     const { closure } = packValue(scheduler, value, 'the value passed to broadcast()');
-    return new BroadcastHandle(scheduler.ports.chance.id(), value, closure, (blobId) =>
-      scheduler.shipper.recall(blobId),
-    );
+    const recall = (blobId: string): void => scheduler.shipper.recall(blobId);
+    return new BroadcastHandle(scheduler.ports.chance.id(), value, closure, recall);
   }
 
   /** A total that tasks add to. Without an `add` function, it is a sum that starts at `zero`. */

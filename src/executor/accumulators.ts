@@ -1,9 +1,7 @@
-import { TRAVEL } from '../closure/executor-side.ts';
 import { cloneRecord, packData } from '../codec/index.ts';
 import { isThenable, refusePromise } from '../pipeline/misuse.ts';
 import type { ScopeUpdates } from '../protocol/messages.ts';
 import { BODY_SCOPE } from '../protocol/plan.ts';
-import { currentAmbient } from './current.ts';
 
 /** What an accumulator sends to the executors. */
 export interface AccumulatorRecipe {
@@ -34,7 +32,7 @@ export function fold(by: (total: unknown, value: unknown) => unknown, total: unk
   return next;
 }
 
-interface Tally {
+export interface Tally {
   readonly recipe: AccumulatorRecipe;
   total: unknown;
 }
@@ -101,34 +99,5 @@ export class AttemptAccumulators {
 
   #pack(from: number, which: (recipe: AccumulatorRecipe) => boolean): ScopeUpdates[] {
     return this.#entries.slice(from).flatMap((entry) => (entry instanceof Scope ? entry.pack(which) : entry));
-  }
-}
-
-/** An accumulator as a task has it. */
-export class TaskAccumulator {
-  readonly #recipe: AccumulatorRecipe;
-  readonly #accumulators: AttemptAccumulators | undefined;
-  readonly #tally: Tally | undefined;
-
-  constructor(recipe: AccumulatorRecipe, scope: Scope | undefined) {
-    this.#recipe = recipe;
-    this.#accumulators = scope?.accumulators;
-    this.#tally = scope?.tally(recipe);
-  }
-
-  get value(): never {
-    throw new Error("An accumulator's value can be read only on the driver. A task can only add to it.");
-  }
-
-  add(value: unknown): void {
-    // A copy in a broadcast or a perExecutor value outlives its attempt, and adds to whichever attempt is calling.
-    const tally =
-      this.#accumulators?.closed === false ? this.#tally : currentAmbient()?.accumulators.body.tally(this.#recipe);
-    if (!tally) return;
-    tally.total = fold(this.#recipe.add ?? addNumbers, tally.total, value);
-  }
-
-  [TRAVEL](): { kind: string; data: AccumulatorRecipe } {
-    return { kind: 'accumulator', data: this.#recipe };
   }
 }

@@ -1,11 +1,20 @@
 import { STAYS } from '../closure/executor-side.ts';
 import { packData, unpackData } from '../codec/index.ts';
 import type { StaysReason } from '../closure/executor-side.ts';
+import type { TaskDescription } from '../protocol/messages.ts';
 import type { TaskMetrics } from '../protocol/metrics.ts';
-import type { Attempt } from './attempt.ts';
+import type { RunningTask } from '../storage/running-task.ts';
+import type { ExecutorServices } from './services.ts';
 import type { BarrierTaskContext, ExecutorMetrics, InputFile, TaskContext } from './task-context.ts';
 
 export const NO_INPUT_FILE: InputFile = Object.freeze({ path: '', offset: -1, length: -1 });
+
+/** What a context needs of its attempt. */
+interface Attempt extends RunningTask, Pick<TaskContext, 'signal' | 'killReason' | 'inputFile'> {
+  readonly description: TaskDescription;
+  readonly services: ExecutorServices;
+  addCallback(kind: 'failure' | 'completion', callback: never): void;
+}
 
 /** What `TaskContext.get()` gives: the part of an attempt that the user's code may see. */
 export class AttemptContext implements TaskContext {

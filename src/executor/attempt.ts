@@ -24,14 +24,11 @@ import { OpenFiles } from '../storage/scratch.ts';
 import { TaskMemory } from '../storage/task-memory.ts';
 import { AttemptContext, BarrierAttemptContext, NO_INPUT_FILE } from './attempt-context.ts';
 import type { StageCode } from './code-store.ts';
-import { runInside } from './current.ts';
-import type { AmbientHolder } from './current.ts';
+import { runInside, type AmbientHolder, type InputFile, type TaskContext } from './task-context.ts';
 import { failedInputOf, filesOf } from './failed-input.ts';
 import { AttemptAccumulators } from './accumulators.ts';
-import { reportOf } from './report.ts';
-import type { Product } from './report.ts';
+import { reportOf, type Product } from './report.ts';
 import type { ExecutorServices } from './services.ts';
-import type { InputFile, TaskContext } from './task-context.ts';
 
 export type AttemptActor = Actor<typeof taskAttemptMachine>;
 
@@ -200,13 +197,11 @@ export class Attempt implements RunningTask {
 
   #perform(instruction: TaskAttemptInstruction): void {
     switch (instruction.type) {
-      case 'setUp':
-        this.#holder.ambient = {
-          context: this.context,
-          accumulators: this.accumulators,
-          lasting: this.services.lasting,
-        };
+      case 'setUp': {
+        const { context, accumulators, services } = this;
+        this.#holder.ambient = { context, accumulators, lasting: services.lasting };
         return this.#actor.send({ type: 'ready' });
+      }
       case 'runBody':
         return void this.#runBody();
       case 'abort':

@@ -4,7 +4,7 @@ import type { Instantiate, Revive } from '../closure/executor-side.ts';
 import { ContentSample } from '../codec/index.ts';
 import type { Packed } from '../plan/packed.ts';
 import type { NodeSpec, TaskBinary } from '../protocol/plan.ts';
-import { TaskAccumulator } from './accumulators.ts';
+import { TaskAccumulator } from './task-accumulator.ts';
 import type { AccumulatorRecipe, Scope } from './accumulators.ts';
 import { PerExecutorHandle } from './per-executor.ts';
 import type { PerExecutorRecipe } from './per-executor.ts';

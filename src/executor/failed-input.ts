@@ -1,18 +1,25 @@
 import type { FileSplit } from '../io/contract.ts';
 import { DataError } from '../io/index.ts';
-import type { Origin } from '../pipeline/origins.ts';
+import type { Origin, Origins } from '../pipeline/origins.ts';
 import { StoreError } from '../ports/store.ts';
-import { isError } from '../protocol/errors.ts';
-import type { FailedInput } from '../protocol/messages.ts';
-import type { Attempt } from './attempt.ts';
+import { causesOf } from '../protocol/errors.ts';
+import type { FailedInput, TaskDescription } from '../protocol/messages.ts';
+import type { Settings } from '../protocol/settings.ts';
+import type { StageCode } from './code-store.ts';
 import { isFatal } from './report.ts';
 
-/** The user's code may wrap the error that a record caused. Its `cause` chain is searched to this depth. */
-const MAX_CAUSES = 16;
+/** What is known of an attempt that has thrown. */
+interface FailedAttempt {
+  readonly description: TaskDescription;
+  readonly settings: Settings;
+  readonly code: StageCode | undefined;
+  readonly origins: Origins | undefined;
+  readonly openFile: string | undefined;
+}
 
 /** Says, as closely as is certain, what input an attempt was working on when it threw. */
 export async function failedInputOf(
-  attempt: Attempt,
+  attempt: FailedAttempt,
   files: readonly string[],
   error: unknown,
 ): Promise<FailedInput | undefined> {
@@ -28,15 +35,8 @@ export async function failedInputOf(
     : { text: `The task had read as far as ${files[reached]}, file ${reached + 1} of its ${files.length}.` };
 }
 
-function causesOf(error: unknown): unknown[] {
-  const causes = [error];
-  for (let last = error; isError(last) && 'cause' in last && causes.length < MAX_CAUSES; last = last.cause)
-    causes.push(last.cause);
-  return causes;
-}
-
 /** Only the error of a task's last attempt reaches the user, and finding a line may mean reading all that precedes it. */
-const mayEndJob = ({ description, settings }: Attempt, error: unknown): boolean =>
+const mayEndJob = ({ description, settings }: FailedAttempt, error: unknown): boolean =>
   description.attemptNumber + 1 >= settings.maxFailures || description.barrier || isFatal(error);
 
 async function placeOf({ file, findPlace }: Origin, isWanted: boolean): Promise<FailedInput> {
@@ -48,7 +48,7 @@ async function placeOf({ file, findPlace }: Origin, isWanted: boolean): Promise<
 }
 
 /** The files behind the task, even if a cache saved it from reading them. */
-export function filesOf({ description, code }: Attempt): string[] {
+export function filesOf({ description, code }: FailedAttempt): string[] {
   const splits = [...description.splits].flatMap(([key, split]) =>
     code?.nodes.get(parseInt(key))?.operator.kind === 'files' ? (split as FileSplit[]) : [],
   );

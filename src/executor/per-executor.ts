@@ -1,7 +1,7 @@
 import { checkValue, isFunction } from '../check/index.ts';
 import { TRAVEL } from '../closure/executor-side.ts';
 import { nodePorts } from '../ports/node.ts';
-import { currentAmbient } from './current.ts';
+import { currentAmbient } from './task-context.ts';
 
 /** State that outlives an attempt, such as a connection pool or a loaded model. */
 export interface PerExecutor<T> {

@@ -4,11 +4,16 @@ import { DataError } from '../io/index.ts';
 import { StoreError } from '../ports/store.ts';
 import { FatalError, packError } from '../protocol/errors.ts';
 import type { AttemptReport, FetchFailure } from '../protocol/messages.ts';
-import { nonZeroMetrics } from '../protocol/metrics.ts';
-import type { Attempt } from './attempt.ts';
+import { nonZeroMetrics, type TaskMetrics } from '../protocol/metrics.ts';
+import type { AttemptAccumulators } from './accumulators.ts';
 
 /** What a body that returns has made. */
 export type Product = Pick<AttemptReport, 'mapStatus' | 'result'>;
+
+interface EndedAttempt extends Pick<AttemptReport, 'attemptId' | 'failedInput'> {
+  readonly accumulators: AttemptAccumulators;
+  readonly metrics: TaskMetrics;
+}
 
 export const isFatal = (error: unknown): boolean =>
   error instanceof StoreError
@@ -16,7 +21,7 @@ export const isFatal = (error: unknown): boolean =>
     : [FatalError, RecordError, DataError].some((type) => error instanceof type);
 
 export function reportOf(
-  { attemptId, accumulators, metrics, failedInput }: Attempt,
+  { attemptId, accumulators, metrics, failedInput }: EndedAttempt,
   outcome: Outcome,
   errors: readonly unknown[],
   product: Product | undefined,

@@ -6,9 +6,8 @@ import type { BlockManager } from '../storage/block-manager.ts';
 import type { DriverClient } from '../storage/peers.ts';
 import type { Scratch } from '../storage/scratch.ts';
 import type { CodeStore } from './code-store.ts';
-import type { Ambient } from './current.ts';
+import type { Ambient, ExecutorMetrics } from './task-context.ts';
 import type { Setup } from './setup.ts';
-import type { ExecutorMetrics } from './task-context.ts';
 
 /** What an executor lends to its attempts. */
 export interface ExecutorServices {

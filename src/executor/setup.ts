@@ -1,8 +1,14 @@
 import { addImportedModules, fileOfImported, loadModule } from '../closure/executor-side.ts';
 import type { SetupSpec } from '../protocol/plan.ts';
-import type { Attempt } from './attempt.ts';
-import { runInside } from './current.ts';
-import type { AmbientHolder } from './current.ts';
+import type { RunningTask } from '../storage/running-task.ts';
+import type { CodeStore } from './code-store.ts';
+import { runInside, type Ambient, type AmbientHolder } from './task-context.ts';
+
+/** What the setup needs of the attempt that waits for it. */
+interface Attempt extends RunningTask, Omit<Ambient, 'lasting'> {
+  readonly description: { readonly binaryId: string; readonly jobId: number };
+  readonly services: { readonly code: CodeStore; readonly lasting: Ambient['lasting'] };
+}
 
 let importers = 0;
 

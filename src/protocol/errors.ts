@@ -188,3 +188,13 @@ export function resultTooLarge(maxBytes: number): string {
     "partitions, save them to files, or raise the option 'maxResultSize'."
   );
 }
+
+const MAX_CAUSES = 16;
+
+/** What was thrown, then its `cause`, then the cause of that, as far as a limit that ends any circle. */
+export function causesOf(thrown: unknown): unknown[] {
+  const causes = [thrown];
+  for (let last = thrown; isError(last) && 'cause' in last && causes.length < MAX_CAUSES; last = last.cause)
+    causes.push(last.cause);
+  return causes;
+}

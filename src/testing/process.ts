@@ -1,6 +1,6 @@
 import { basename, resolve } from 'node:path';
 import type { InspectionEvent } from 'xstate';
-import { currentAmbient } from '../executor/current.ts';
+import { currentAmbient } from '../executor/task-context.ts';
 import type { Chance, FileReader, InputFiles, Ports } from '../ports/index.ts';
 import { nodeInput } from '../ports/node-input.ts';
 import { isWithin } from '../ports/paths.ts';

@@ -29,12 +29,8 @@ export class Caches {
 
   /** The blocks are removed once `owner` is unreachable. */
   open(owner: object, rddId: number, level: StorageLevel, isRepeat: boolean): CacheEntry {
-    const entry = {
-      spec: this.#specOf(rddId, level, isRepeat),
-      locations: new Map(),
-      loaders: new Map(),
-      taints: new Set<number>(),
-    };
+    const spec = this.#specOf(rddId, level, isRepeat);
+    const entry: CacheEntry = { spec, locations: new Map(), loaders: new Map(), taints: new Set() };
     this.#entries.set(entry.spec.cacheId, entry);
     this.#collector.whenUnreachable(owner, this.close.bind(this, entry));
     return entry;

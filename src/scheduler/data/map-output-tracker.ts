@@ -89,12 +89,8 @@ export class MapOutputTracker {
   /** Drops all of one shuffle's output, so that its stage runs whole. */
   clear(output: ShuffleOutput): void {
     if (output.missingCount < output.statuses.length) this.epoch++;
-    for (const status of output.statuses) {
-      if (status)
-        this.#pool
-          .get(status.executorId)
-          ?.send({ type: 'dropShuffle', shuffleId: output.shuffleId, mapId: status.mapId });
-    }
+    for (const { executorId, mapId } of output.statuses.filter((status) => status !== undefined))
+      this.#pool.get(executorId)?.send({ type: 'dropShuffle', shuffleId: output.shuffleId, mapId });
     output.statuses.fill(undefined);
     output.missingCount = output.statuses.length;
     output.hasLoss = false;

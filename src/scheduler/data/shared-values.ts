@@ -1,10 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { checkOptions, isBoolean, isFunction, isString } from '../../check/index.ts';
-import { TRAVEL } from '../../closure/executor-side.ts';
-import type { SerializedClosure } from '../../closure/executor-side.ts';
+import { TRAVEL, type SerializedClosure } from '../../closure/executor-side.ts';
 import { cloneRecord } from '../../codec/index.ts';
-import { addNumbers, fold } from '../../executor/accumulators.ts';
-import type { AccumulatorRecipe } from '../../executor/accumulators.ts';
+import { addNumbers, fold, type AccumulatorRecipe } from '../../executor/accumulators.ts';
 import type { Blob } from './shipper.ts';
 
 /** A value that is sent to each executor once and shared by its attempts, which must not change it. */

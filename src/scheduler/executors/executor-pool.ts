@@ -3,8 +3,7 @@ import type { Backend, ExecutorLink, ExecutorListener } from '../../protocol/bac
 import { messageOf } from '../../protocol/errors.ts';
 import type { DriverService, ExecutorService, ToDriver, ToExecutor } from '../../protocol/messages.ts';
 import { Outbox } from '../../protocol/outbox.ts';
-import { Rpc } from '../../protocol/rpc.ts';
-import type { Handlers, RpcMessage } from '../../protocol/rpc.ts';
+import { Rpc, type Handlers, type RpcMessage } from '../../protocol/rpc.ts';
 import type { Settings } from '../../protocol/settings.ts';
 import { scratchFolderOf } from '../../storage/scratch.ts';
 

@@ -1,6 +1,7 @@
-import { isError } from '../../protocol/errors.ts';
+import { causesOf, isError } from '../../protocol/errors.ts';
 
-const MAX_CAUSES = 8;
+const errorsIn = (thrown: unknown): (NodeJS.ErrnoException & { isLasting?: unknown })[] =>
+  causesOf(thrown).filter(isError);
 
 const LOCAL_CODES = new Set<unknown>([
   // The disk, and what is mounted.
@@ -13,17 +14,11 @@ const LOCAL_CODES = new Set<unknown>([
  * Whether an error, or one that caused it, may well be the fault of the machine on which it was thrown. That goes for a
  * lasting failure to use S3 too, since each worker has its own credentials.
  */
-export function isLocalFault(thrown: unknown, depth = 0): boolean {
-  if (!isError(thrown) || depth > MAX_CAUSES) return false;
-  const { name, code, isLasting } = thrown as Error & { code?: unknown; isLasting?: unknown };
-  return (
-    LOCAL_CODES.has(code) || (name === 'StoreError' && isLasting === true) || isLocalFault(thrown.cause, depth + 1)
+export const isLocalFault = (thrown: unknown): boolean =>
+  errorsIn(thrown).some(
+    ({ name, code, isLasting }) => LOCAL_CODES.has(code) || (name === 'StoreError' && isLasting === true),
   );
-}
 
 /** Whether an error, or one that caused it, says that a disk has no room. */
-export function isFullDisk(thrown: unknown, depth = 0): boolean {
-  if (!isError(thrown) || depth > MAX_CAUSES) return false;
-  const { code } = thrown as NodeJS.ErrnoException;
-  return code === 'ENOSPC' || code === 'EDQUOT' || isFullDisk(thrown.cause, depth + 1);
-}
+export const isFullDisk = (thrown: unknown): boolean =>
+  errorsIn(thrown).some(({ code }) => code === 'ENOSPC' || code === 'EDQUOT');

@@ -1,6 +1,5 @@
 import type { Actor } from 'xstate';
-import { workerHealthMachine } from '../../../machines/index.ts';
-import type { WorkerFailure } from '../../../machines/index.ts';
+import { workerHealthMachine, type WorkerFailure } from '../../../machines/index.ts';
 import type { ActorHost } from '../../actors/actor-host.ts';
 import type { Cancel, Ports } from '../../ports/index.ts';
 import type { WorkerInfo } from '../../protocol/backend.ts';

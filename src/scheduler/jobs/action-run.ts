@@ -77,15 +77,11 @@ export class ActionRun {
     this.check();
     if (this.#host.assemble && !root.isLaidOut) await this.unlessCancelled(this.#host.assemble());
     for (const node of lineageOf(root)) {
-      if (!node.isLaidOut)
-        await this.#share(
-          node,
-          () => !node.isLaidOut,
-          async () => {
-            const layout = await layOut(node.plan.operator, this.#planner.layoutContextOf(node));
-            node.setLayout(layout, this.#host.nextShuffleId);
-          },
-        );
+      const work = async (): Promise<void> => {
+        const layout = await layOut(node.plan.operator, this.#planner.layoutContextOf(node));
+        node.setLayout(layout, this.#host.nextShuffleId);
+      };
+      while (!node.isLaidOut) await this.#share(node, work);
       node.classify();
       if (node.cache && node.taints.size > 0) node.cache.taints = node.taints;
     }
@@ -100,14 +96,8 @@ export class ActionRun {
   }
 
   async writeCheckpoints(root: RddState): Promise<void> {
-    for (const node of lineageOf(root)) {
-      if (node.pendingCheckpoint)
-        await this.#share(
-          node,
-          () => node.pendingCheckpoint !== undefined,
-          () => this.#planner.writeCheckpoint(node),
-        );
-    }
+    for (const node of lineageOf(root))
+      while (node.pendingCheckpoint) await this.#share(node, () => this.#planner.writeCheckpoint(node));
   }
 
   /** Runs a job that is part of laying out or of checkpointing. */
@@ -123,15 +113,8 @@ export class ActionRun {
     const count = await this.prepare(node);
     this.check();
     const asked = partitions ?? Array.from({ length: count }, (_, partition) => partition);
-    const { results, cancel } = this.#host.submit({
-      ...this.description,
-      node,
-      action,
-      partitions: asked,
-      local,
-      hasEffects,
-      beginUpload,
-    });
+    const request = { ...this.description, node, action, partitions: asked, local, hasEffects, beginUpload };
+    const { results, cancel } = this.#host.submit(request);
     this.#cancels.add(cancel);
     const encoded = await results.finally(() => this.#cancels.delete(cancel));
 
@@ -143,20 +126,13 @@ export class ActionRun {
     return encoded;
   }
 
-  /** Does the work unless another action is doing it. If that one fails or is cancelled, this one takes over. */
-  async #share(node: RddState, isNeeded: () => boolean, work: () => Promise<void>): Promise<void> {
-    while (isNeeded()) {
-      const others = sharedWork.get(node);
-      if (others) await this.unlessCancelled(others);
-      else {
-        const own = work().finally(() => sharedWork.delete(node));
-        sharedWork.set(
-          node,
-          own.catch(() => {}),
-        );
-        await own;
-      }
-    }
+  /** Does the work, or waits for another action that is doing it. That one may fail, so the caller checks and repeats. */
+  #share(node: RddState, work: () => Promise<void>): Promise<unknown> {
+    const others = sharedWork.get(node);
+    if (others) return this.unlessCancelled(others.catch(() => {}));
+    const own = work().finally(() => sharedWork.delete(node));
+    sharedWork.set(node, own);
+    return own;
   }
 
   /** Stops waiting for some work, though it cannot stop the work. */

@@ -34,11 +34,8 @@ export function repeatedStageFailure({ task, ending }: AttemptRecord, lastLoss: 
   const { stage } = task.set;
   const limit = `the limit of ${counted(stage.failures, 'failed stage attempt')} in a row was reached`;
   const loss = lastLoss === undefined ? '' : ` The last executor to be lost ${lastLoss}.`;
-  return stageFailure(
-    stage,
-    `${limit}. In the last, partition ${task.partition} failed: ${messageOf(ending!.error)}${loss}`,
-    ending!.error,
-  );
+  const last = `In the last, partition ${task.partition} failed: ${messageOf(ending!.error)}`;
+  return stageFailure(stage, `${limit}. ${last}${loss}`, ending!.error);
 }
 
 export function rollbackFailure(why: string): string {

@@ -5,8 +5,7 @@ import { sendsResults } from '../../protocol/plan.ts';
 import type { Settings } from '../../protocol/settings.ts';
 import { exactMergeOf, mergeEveryAttempt } from './accumulation.ts';
 import type { AttemptRecord } from '../tasks/attempt-record.ts';
-import { DiskRelief } from './disk-relief.ts';
-import type { DiskReliefHost } from './disk-relief.ts';
+import { DiskRelief, type DiskReliefHost } from './disk-relief.ts';
 import type { Emit } from '../events.ts';
 import { repeatedStageFailure, rollbackFailure, stageFailure, taskFailure } from './failures.ts';
 import type { Job, JobRequest, Stage } from './stage.ts';
@@ -46,12 +45,8 @@ export class Jobs {
     const { stages, emit, wake } = this.#host;
     const { clock } = this.#host.ports;
     const resultStage = stages.resultStageOf(request);
-    const event = {
-      jobId: this.#nextJobId++,
-      name: request.name,
-      group: request.group,
-      resultStageId: resultStage.stageId,
-    };
+    const { name, group } = request;
+    const event = { jobId: this.#nextJobId++, name, group, resultStageId: resultStage.stageId };
     const release = clock.keepAlive();
     let settle!: Job['settle'];
     const results = new Promise<(readonly Uint8Array[])[]>((resolve, reject) => {
@@ -110,13 +105,8 @@ export class Jobs {
     this.#retarget(job, new Set(), reason, outcome === 'failed' ? 'failed' : 'cancelled');
     if (error) this.#diskRelief.onJobFailed(job);
     const badRecords = [...job.badRecords.values()].reduce((sum, count) => sum + count, 0);
-    this.#host.emit('jobEnd', {
-      ...job.event,
-      badRecords,
-      outcome,
-      error,
-      durationMs: this.#host.ports.clock.now() - job.startedAt,
-    });
+    const durationMs = this.#host.ports.clock.now() - job.startedAt;
+    this.#host.emit('jobEnd', { ...job.event, badRecords, outcome, error, durationMs });
     job.settle(error);
     this.#host.wake();
   }
@@ -191,10 +181,8 @@ export class Jobs {
       if (stage.active) continue;
       const parents = stages.missingParentsOf(stage);
       if (job.local && parents.length > 0) {
-        return this.end(
-          job,
-          stageFailure(stage, "a job with 'local' set cannot run a shuffle. Leave that option out."),
-        );
+        const problem = "a job with 'local' set cannot run a shuffle. Leave that option out.";
+        return this.end(job, stageFailure(stage, problem));
       }
       if (stage.output?.hasLoss && stage.isIndeterminate) return this.#rollBack(stage, job);
       if (parents.length === 0) ready.push(stage);
@@ -211,9 +199,8 @@ export class Jobs {
     try {
       if (submissions >= maxStageSubmissions) {
         const loss = this.#lastLoss === undefined ? '' : ` The last executor to be lost ${this.#lastLoss}.`;
-        throw new Error(
-          `its output kept being lost, and the limit of ${maxStageSubmissions} submissions was reached.${loss}`,
-        );
+        const limit = `the limit of ${maxStageSubmissions} submissions was reached`;
+        throw new Error(`its output kept being lost, and ${limit}.${loss}`);
       }
       this.#host.stages.start(stage, job);
     } catch (error) {
@@ -226,10 +213,8 @@ export class Jobs {
     const { settings, tracker } = this.#host;
     const { shuffleId } = lost.output!;
     if (settings.mapIdIsPartitionId) {
-      return this.end(
-        cause,
-        stageFailure(lost, rollbackFailure("with 'mapIdIsPartitionId' the new output would reuse old map ids")),
-      );
+      const problem = rollbackFailure("with 'mapIdIsPartitionId' the new output would reuse old map ids");
+      return this.end(cause, stageFailure(lost, problem));
     }
     tracker.rollBack(shuffleId);
     this.#host.caches.rollBack(shuffleId);
@@ -242,10 +227,8 @@ export class Jobs {
       }
       if (!job.node.taints.has(shuffleId)) continue;
       if (job.hasEffects && (job.results.size > 0 || job.resultStage.hasCommitted)) {
-        this.end(
-          job,
-          stageFailure(job.resultStage, rollbackFailure('some of its results have already been delivered')),
-        );
+        const problem = rollbackFailure('some of its results have already been delivered');
+        this.end(job, stageFailure(job.resultStage, problem));
       }
       job.results.clear();
       job.resultBytes = 0;

@@ -7,12 +7,9 @@ import type { Emit } from '../events.ts';
 import { getOrInsert } from '../get-or-insert.ts';
 import type { RddState, Shuffle } from '../rdd-state.ts';
 import type { Slots } from '../slots/slots.ts';
-import { StagePlan } from '../stage-plan.ts';
-import type { Preparation } from '../stage-plan.ts';
-import { TaskSet } from '../tasks/task-set.ts';
-import type { TaskSetHost } from '../tasks/task-set.ts';
-import { Stage } from './stage.ts';
-import type { Job, JobRequest } from './stage.ts';
+import { StagePlan, type Preparation } from '../stage-plan.ts';
+import { TaskSet, type TaskSetHost } from '../tasks/task-set.ts';
+import { Stage, type Job, type JobRequest } from './stage.ts';
 
 export interface StagesHost extends Omit<TaskSetHost, 'onEnded' | 'onDrained'> {
   readonly ports: Ports;

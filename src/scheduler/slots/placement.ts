@@ -8,8 +8,7 @@ import type { MapOutputTracker } from '../data/map-output-tracker.ts';
 import { getOrInsert } from '../get-or-insert.ts';
 import type { Stage } from '../jobs/stage.ts';
 import type { Task, TaskSet } from '../tasks/task-set.ts';
-import { WorkerHealth } from '../executors/worker-health.ts';
-import type { WorkerHealthHost } from '../executors/worker-health.ts';
+import { WorkerHealth, type WorkerHealthHost } from '../executors/worker-health.ts';
 
 export interface PlacementHost extends WorkerHealthHost {
   readonly pool: ExecutorPool;

@@ -143,9 +143,8 @@ export class Slots {
     const job = ownerOf(set, set.event.taskCount);
     if (!job) return false;
     const { slots } = this.#host.settings;
-    const places = Array.from({ length: slots }, (_, slot) =>
-      open.filter((executor) => this.#usedOn(executor) <= slot),
-    ).flat();
+    const freeAt = (slot: number): ExecutorHandle[] => open.filter((executor) => this.#usedOn(executor) <= slot);
+    const places = Array.from({ length: slots }, (_, slot) => freeAt(slot)).flat();
     if (Math.min(places.length, ...this.#freeAddresses.map(([, { length }]) => length)) < set.event.taskCount) {
       for (const executor of open) reserved.add(executor);
       return false;
@@ -155,10 +154,8 @@ export class Slots {
   }
 
   #launch(task: Task, job: Job, executor: ExecutorHandle, how: 'launch' | 'sendAhead' = 'launch'): void {
-    const resources = Object.fromEntries(
-      this.#freeAddresses.map(([name, addresses]) => [name, addresses.splice(0, 1)]),
-    );
-    const { alone } = this.#host.attempts.launch(how, task, job, executor, resources);
+    const taken = this.#freeAddresses.map(([name, addresses]) => [name, addresses.splice(0, 1)] as const);
+    const { alone } = this.#host.attempts.launch(how, task, job, executor, Object.fromEntries(taken));
     const slots = alone ? this.#host.settings.slots : 1;
     this.#used.set(executor, this.#usedOn(executor) + slots);
     job.quota?.claim(executor, slots);

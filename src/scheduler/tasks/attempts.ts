@@ -20,8 +20,6 @@ import type { Job } from '../jobs/stage.ts';
 import type { AttemptRecord, Ending } from './attempt-record.ts';
 import type { Task } from './task-set.ts';
 
-export type { AttemptRecord };
-
 export interface AttemptsHost {
   readonly settings: Settings;
   readonly ports: Ports;
@@ -211,12 +209,8 @@ export class Attempts {
     const { stageId, stageAttemptId } = set.event;
     const { kind, attempts, barrier } = actor.getSnapshot().context;
     const ids = { jobId, stageId, stageAttemptId, partitionId, taskId, attemptId, attemptNumber };
-    record.event = {
-      task: `${kind}(${stageId}, ${partitionId})`,
-      executorId,
-      speculative: attempts.length > 1,
-      ...ids,
-    };
+    const speculative = attempts.length > 1;
+    record.event = { task: `${kind}(${stageId}, ${partitionId})`, executorId, speculative, ...ids };
 
     if (!set.shippedTo.has(executor))
       for (const blob of [...set.plan.blobs, set.plan.binary]) shipper.ship(executor, blob);

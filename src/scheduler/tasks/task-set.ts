@@ -1,17 +1,14 @@
 import type { Actor } from 'xstate';
-import { taskMachine } from '../../../machines/index.ts';
-import type { TaskEvent, TaskInstruction } from '../../../machines/index.ts';
+import { taskMachine, type TaskEvent, type TaskInstruction } from '../../../machines/index.ts';
 import type { ActorHost } from '../../actors/actor-host.ts';
 import type { Cancel, Clock } from '../../ports/index.ts';
 import type { Settings } from '../../protocol/settings.ts';
 import { Barrier } from './barrier.ts';
 import type { StageEndEvent, StageStartEvent } from '../events.ts';
 import type { ExecutorHandle } from '../executors/executor-pool.ts';
-import { PendingTasks } from './pending-tasks.ts';
-import type { Offer } from './pending-tasks.ts';
+import { PendingTasks, type Offer } from './pending-tasks.ts';
 import type { Job, Stage, StageAttempt } from '../jobs/stage.ts';
-import { ANYWHERE } from '../stage-plan.ts';
-import type { Preference, StagePlan } from '../stage-plan.ts';
+import { ANYWHERE, type Preference, type StagePlan } from '../stage-plan.ts';
 
 /** One partition of one stage attempt. What becomes of it is for its actor to decide. */
 export interface Task {
@@ -125,10 +122,8 @@ export class TaskSet implements StageAttempt {
       const own = offer.now < since || alone ? undefined : this.#offerFor(offer, task);
       if (!own) continue;
       const [running] = attempts;
-      if (
-        running ? running.executorId !== offer.executor.executorId : this.#pending.accepts(task.partition, since, own)
-      )
-        return task;
+      if (running?.executorId === offer.executor.executorId) continue;
+      if (running || this.#pending.accepts(task.partition, since, own)) return task;
     }
     const fresh = this.#offerFor(offer);
     const partition = fresh && this.#pending.take(fresh);

@@ -1,5 +1,5 @@
 import type { ToDriver, ToExecutor } from '../../protocol/messages.ts';
-import type { AttemptRecord } from '../../scheduler/tasks/attempts.ts';
+import type { AttemptRecord } from '../../scheduler/tasks/attempt-record.ts';
 import type { Scheduler } from '../../scheduler/scheduler.ts';
 import type { SlotQuota } from '../../scheduler/slots/slot-quota.ts';
 import type { TaskSet } from '../../scheduler/tasks/task-set.ts';

@@ -1,4 +1,4 @@
-import { runOutsideAttempts } from '../../../src/executor/current.ts';
+import { runOutsideAttempts } from '../../../src/executor/task-context.ts';
 
 export const later = (work) => runOutsideAttempts(() => setImmediate(work));
 
