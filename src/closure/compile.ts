@@ -1,7 +1,7 @@
 import { compileFunction } from 'node:vm';
 import { privateHook } from '../serializer/privates.ts';
 import { isSandboxed } from './realm.ts';
-import { Recent } from './recent.ts';
+import { LruCache } from './lru-cache.ts';
 import type { Code } from '../serializer/format.ts';
 
 /** The names that rewritten code uses, spelled so that no program has them already. */
@@ -26,7 +26,7 @@ export type Factory = (base: unknown, keys: unknown) => [object, Bind];
 type Position = { filename: string; lineOffset: number; columnOffset: number };
 type Compiled = (hook: unknown) => unknown;
 
-const factories = new Recent<Factory>(4096);
+const factories = new LruCache<Factory>(4096);
 
 export function compile({ text, method, strict, names, file, line, column }: Code): Factory {
   const declare = names.length > 0 ? `var ${names.join()};` : '';

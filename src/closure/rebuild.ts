@@ -5,7 +5,7 @@ import { loadModule, prepareRequires } from './modules.ts';
 import type { Instantiate, Versions } from './serialized-closure.ts';
 import { hasExposedPrivates } from '../serializer/privates.ts';
 import { isSandboxed } from './realm.ts';
-import { Recent } from './recent.ts';
+import { LruCache } from './lru-cache.ts';
 import { fromBytes, type Message, type Tokens, type TypeDescription } from '../serializer/format.ts';
 
 type PartSource = (id: string) => Uint8Array;
@@ -14,7 +14,7 @@ const NO_PARTS: PartSource = (id) => {
   throw new Error(`Cannot read the data: it is damaged, and refers to a part ${id}.`);
 };
 
-const prototypes = new Recent<Promise<object>>(1024);
+const prototypes = new LruCache<Promise<object>>(1024);
 
 /** One description gives one class in a process, whichever closure or batch brings it. */
 export function loadType(description: TypeDescription): Promise<object> {

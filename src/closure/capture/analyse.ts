@@ -1,6 +1,6 @@
 import type { AnyNode, Class, ClassBody, Function as FunctionNode, Program, Property } from 'acorn';
 import { Name } from '../compile.ts';
-import { Recent } from '../recent.ts';
+import { LruCache } from '../lru-cache.ts';
 import { blank, type ClassPlan, type Edit, planClass } from './classes.ts';
 import { Locals } from './locals.ts';
 import { childrenOf, parseLoosely, rebindsThis, scopesOf } from './syntax.ts';
@@ -43,7 +43,7 @@ export interface Analysis {
   warned?: true;
 }
 
-const analyses = new Recent<Analysis>(4096);
+const analyses = new LruCache<Analysis>(4096);
 
 export const analyse = (source: string): Analysis => analyses.get(source, () => new Analyser(source).finish());
 
@@ -130,8 +130,8 @@ class Analyser {
   }
 
   #mention(name: string, node: AnyNode): Use {
-    let use = this.#free.get(name);
-    if (!use) this.#free.set(name, (use = { ...noUse(), toCell: [] }));
+    if (!this.#free.has(name)) this.#free.set(name, { ...noUse(), toCell: [] });
+    const use = this.#free.get(name)!;
     this.#mentions.push([use, node]);
     const parent = this.#parents.get(node)!;
     const holder = parent.type === 'AssignmentPattern' && parent.left === node ? this.#parents.get(parent)! : parent;

@@ -10,7 +10,7 @@ import { originalPlace } from './stack.ts';
 const MODULE_START =
   /^[ \t]*(?:\/\/ |\/\/#region |;?\/\/ CONCATENATED MODULE: |\/\*\*\*\/ ")(\S+\.[cm]?[jt]sx?)"?:?$/gm;
 
-type Place = { readonly script: Script; readonly location: Location };
+type ScriptLocation = { readonly script: Script; readonly location: Location };
 
 const starts = new WeakMap<Script, { offset: number; file: string }[]>();
 
@@ -27,7 +27,7 @@ function commentedFile(script: Script, location: Location): string | undefined {
 }
 
 /** The name of the package that a function of a bundle came from, if the bundle still tells. */
-export function bundledPackage({ script, location }: Place): string | undefined {
+export function bundledPackage({ script, location }: ScriptLocation): string | undefined {
   if (script.packageFolder) return undefined;
   // For development, webpack evaluates each module under a URL of its own.
   const file = script.url.startsWith('webpack')
@@ -36,14 +36,14 @@ export function bundledPackage({ script, location }: Place): string | undefined 
   return file && /node_modules[\\/]/.test(file) ? packageNameOf(`/${file}`).replace('\\', '/') : undefined;
 }
 
-/** Nobody writes a line so long. */
+/** A script with a line of this length is taken to be minified. */
 const MINIFIED_COLUMN = 1000;
 
 /** Whether a function may have come from a package, with nothing left to tell. */
-export const isMinified = ({ script, location }: Place): boolean =>
+export const isMinified = ({ script, location }: ScriptLocation): boolean =>
   !script.packageFolder && !script.sourceMapUrl && location.columnNumber > MINIFIED_COLUMN;
 
-/** Each function takes some milliseconds to copy. */
+/** A limit on the methods of a bundled package that are copied, since each takes some milliseconds. */
 const MAX_METHODS = 250;
 
 /** Why a function that carries a whole bundled package as its methods is not even tried, if it is one. */

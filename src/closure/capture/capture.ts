@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { installDescriber } from '../describer.ts';
 import { isNativeCode, sourceOf } from '../../serializer/natives.ts';
 import type { SerializedClosure, Part } from '../serialized-closure.ts';
-import { Recent } from '../recent.ts';
+import { LruCache } from '../lru-cache.ts';
 import { toBytes } from '../../serializer/format.ts';
 import { HEAVY } from '../../serializer/graph-writer.ts';
 import { analyse } from './analyse.ts';
@@ -12,6 +12,9 @@ import { asOneInspection } from './inspector.ts';
 import { pack, type Packer } from './packer.ts';
 import type { SettingsWatch } from './settings.ts';
 import { refuseMocks } from './mock-check.ts';
+
+// The driver's side. packer.ts walks a value; analyse.ts reads each function's text, and inspector.ts its variables.
+// origin.ts decides what is copied and what is named, and narrowing.ts which members of an object are needed.
 
 export interface CaptureOptions {
   /** What is being sent, such as `the function passed to map()`. */
@@ -38,9 +41,9 @@ function partFor(bytes: Uint8Array): Part {
 }
 
 /** Functions that capture nothing, by name and text: the last closure, and how many times in a row it came out so. */
-const selfContained = new Recent<{ closure?: SerializedClosure; streak: number }>(1024);
+const selfContained = new LruCache<{ closure?: SerializedClosure; streak: number }>(1024);
 
-/** Only its line in a stack trace could tell one such function from another, so a loop stops asking where it is. */
+/** After this many equal captures in a row the last closure is reused. Only its line in a stack trace could differ. */
 const TRUSTED_STREAK = 100;
 
 function isSelfContained(value: unknown): value is () => unknown {
@@ -49,7 +52,7 @@ function isSelfContained(value: unknown): value is () => unknown {
     const { form, free } = analyse(sourceOf(value));
     return form === 'arrow' && free.size === 0;
   } catch {
-    // Packing it gives the proper error.
+    // The text cannot be parsed, which `captureAfresh` will report.
     return false;
   }
 }

@@ -16,15 +16,15 @@ export interface Site {
   readonly isDetached: boolean;
 }
 
-type Place = readonly [line: number, column: number];
+type LineAndColumn = readonly [line: number, column: number];
 
-function advance([line, column]: Place, text: string): Place {
+function advance([line, column]: LineAndColumn, text: string): LineAndColumn {
   const lines = text.split(/\r\n|[\n\r\u2028\u2029]/);
   return [line + lines.length - 1, lines.length > 1 ? lines.at(-1)!.length : column + text.length];
 }
 
 /** Where the text starts. V8 locates a function by its parameters, and `anchor` is how far into the text they are. */
-function startOf({ source, analysis, script, location }: Site): Place {
+function startOf({ source, analysis, script, location }: Site): LineAndColumn {
   const [lines, width] = advance([0, 0], source.slice(0, analysis.anchor));
   if (lines === 0) return [location.lineNumber, location.columnNumber - width];
   const before = textOf(script).slice(0, offsetOf(script, location) - analysis.anchor);

@@ -85,7 +85,7 @@ function withSnapshot<T>(use: (lookup: Lookup) => T): T | undefined {
   try {
     return use(lookupIn(parseSnapshot(Buffer.concat(chunks))));
   } catch (error) {
-    // Beyond what a buffer or a string can hold. The caller refuses the function, and gives a remedy.
+    // The snapshot is larger than a buffer or a string can be. The caller refuses the function, and gives a remedy.
     if (error instanceof RangeError || (error as { code?: string }).code === 'ERR_STRING_TOO_LONG') return undefined;
     throw error;
   } finally {

@@ -12,13 +12,13 @@ import { CopiedGraph, idOf } from './versions.ts';
 // The functions of one attempt share their copy of an object, so that `===` holds between them as it does on the driver.
 // An object that a function is seen to change stays that function's own, with all that is in it.
 
-/** The first few members of a collection are taken to be like the rest. */
+/** How many members of a collection are looked at. The rest are assumed to be like them. */
 const SAMPLED_MEMBERS = 8;
 
 export function identitiesIn(packer: Packer, root: object, subject: string): Identities | undefined {
   if (packer.written.size === 1) return undefined;
   const graph = new CopiedGraph(packer, root);
-  const { changed, compared, comparisons } = new Survey(packer, graph, root, subject);
+  const { changed, compared, comparisons } = new IdentityAnalysis(packer, graph, root, subject);
   const nodes = [...graph.contents.keys()];
   // Code names an empty collection in order to fill it, though that may happen out of sight.
   const scratch = nodes
@@ -53,7 +53,7 @@ const isEmptyCollection = (node: object): boolean =>
   Array.isArray(node) ? node.length === 0 : (types.isMap(node) || types.isSet(node)) && node.size === 0;
 
 /** How the program names a value, and whether the text at hand is that of the function which gets the records. */
-interface Place {
+interface Mention {
   readonly path: string;
   readonly isRoot: boolean;
 }
@@ -61,7 +61,7 @@ interface Place {
 interface Argument {
   readonly value: unknown;
   readonly index: number;
-  readonly place: Place | undefined;
+  readonly place: Mention | undefined;
 }
 
 /** The parameters of each function that a call may reach, and the captured values that it may be given. */
@@ -71,7 +71,7 @@ interface CallSides {
 }
 
 /** Follows what the text of each function does with its variables, over the values that those have. */
-class Survey {
+class IdentityAnalysis {
   readonly changed = new Set<object>();
   readonly compared = new Set<object>();
   readonly comparisons: IdentityTest[] = [];
@@ -98,7 +98,7 @@ class Survey {
     }
   }
 
-  #follow(value: unknown, use: Use, place: Place | undefined): void {
+  #follow(value: unknown, use: Use, place: Mention | undefined): void {
     const node = this.#packer.standIns.get(value) ?? value;
     // A class that is built once for an executor is not copied, nor are its methods.
     const isOwnCode = typeof node === 'function' && !this.#packer.referenced.has(node) && isUsers(node);
@@ -125,7 +125,7 @@ class Survey {
   }
 
   /** Follows arguments into the program's own functions. Either side of a call may be met first. */
-  #followCalls(value: unknown, { calls, passedTo }: Use, place: Place | undefined): void {
+  #followCalls(value: unknown, { calls, passedTo }: Use, place: Mention | undefined): void {
     const enter = (parameters: readonly Use[], argument: Argument): void => {
       const parameter = parameters[argument.index];
       if (parameter) this.#follow(argument.value, parameter, argument.place);
@@ -148,7 +148,7 @@ class Survey {
     return this.#calls.get(call)!;
   }
 
-  #compare(node: object, { of, against }: Comparison, { path, isRoot }: Place): void {
+  #compare(node: object, { of, against }: Comparison, { path, isRoot }: Mention): void {
     const objects = comparedIn(node, of).filter((object) => this.#graph.isCopied(object));
     for (const object of objects) this.compared.add(object);
     if (objects.length === 0) return;

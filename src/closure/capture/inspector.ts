@@ -124,7 +124,8 @@ let capture: { readonly internals: Map<object, Internals>; hasDebugger: boolean 
 /** Within `work`, each object is read once, and the Debugger domain is turned on at most once. */
 export function asOneInspection<T>(work: () => T): T {
   if (capture) return work();
-  const current = (capture = { internals: new Map(), hasDebugger: false });
+  const current = { internals: new Map(), hasDebugger: false };
+  capture = current;
   try {
     return work();
   } finally {
@@ -149,7 +150,7 @@ export function internalsOf(value: object): Internals {
   });
 }
 
-/** For where stagelet itself has changed a variable since the inspection began. */
+/** Drops what was read, after stagelet itself has changed a variable during the inspection. */
 export function freshInternalsOf(value: object): Internals {
   const before = capture?.internals.get(value);
   capture?.internals.delete(value);

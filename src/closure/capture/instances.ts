@@ -26,8 +26,8 @@ import { isRebuilt, type Script } from './scripts.ts';
 
 // What an instance has besides its properties, and which of the things in it belong to its package.
 
-/** What the classes of an instance keep out of sight. */
-export interface Secrets {
+/** The state that an instance's classes keep outside its properties. */
+export interface HiddenState {
   readonly internal: boolean;
   /** Whether a class that travels by value, or one that travels by reference, has private members. */
   readonly ownPrivates: boolean;
@@ -39,10 +39,10 @@ export interface Secrets {
   readonly weak: readonly WeakSet<object>[];
 }
 
-const secrets = new WeakMap<object, Secrets>();
+const hiddenStates = new WeakMap<object, HiddenState>();
 
-export function secretsOf(prototype: object): Secrets {
-  let found = secrets.get(prototype);
+export function hiddenStateOfClass(prototype: object): HiddenState {
+  let found = hiddenStates.get(prototype);
   if (found) return found;
   const links = chainOf(prototype);
   const end = links.findIndex(kindOfPrototype);
@@ -64,12 +64,12 @@ export function secretsOf(prototype: object): Secrets {
     sources,
     weak: classes.flatMap(weakCollectionsOf),
   };
-  secrets.set(prototype, found);
+  hiddenStates.set(prototype, found);
   return found;
 }
 
 /** Compilers, and older code, keep private state in weak collections beside the class. */
-function weakCollectionsOf(type: object): Secrets['weak'] {
+function weakCollectionsOf(type: object): HiddenState['weak'] {
   const words = new Set(sourceOf(type).match(/[\w$]+/g));
   return internalsOf(type)
     .scopes.slice(0, -1)
@@ -83,7 +83,7 @@ function weakCollectionsOf(type: object): Secrets['weak'] {
  * the private fields of the program's own classes.
  */
 export function hiddenState(instance: object, prototype: object, isCaptured = false): string | undefined {
-  const { internal, ownPrivates, foreignPrivates, foreign, weak } = secretsOf(prototype);
+  const { internal, ownPrivates, foreignPrivates, foreign, weak } = hiddenStateOfClass(prototype);
   if (internal) return `${nounFor(instance)}, whose state is inside the runtime`;
   if (foreignPrivates || (ownPrivates && !isCaptured)) return `${nounFor(instance)}, which has #private members`;
   const isLeftBehind = (collection: WeakSet<object>): boolean => collection.has(instance) && !referenceTo(collection);
@@ -94,11 +94,11 @@ export function hiddenState(instance: object, prototype: object, isCaptured = fa
   return undefined;
 }
 
-export const isForeign = (prototype: object): boolean => secretsOf(prototype).sources.length > 0;
+export const isForeign = (prototype: object): boolean => hiddenStateOfClass(prototype).sources.length > 0;
 
 export function weakEntriesOf(instance: object, prototype: object): [object, object, unknown][] {
   const entries: [object, object, unknown][] = [];
-  for (const script of secretsOf(prototype).sources) {
+  for (const script of hiddenStateOfClass(prototype).sources) {
     for (const collection of weakCollectionsAround(script) as Iterable<WeakMap<object, unknown> | WeakSet<object>>) {
       if (!collection.has(instance) || !referenceTo(collection) || entries.some(([it]) => it === collection)) continue;
       entries.push([collection, instance, 'get' in collection ? collection.get(instance) : undefined]);

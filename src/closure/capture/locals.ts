@@ -33,7 +33,7 @@ export class Locals {
   operandOf(node: AnyNode, seen = new Set<Variable>()): Operand | undefined {
     if (node.type === 'ThisExpression') return 'local';
     const variable = this.variableOf(node);
-    // Its sources have been counted, and this answer changes none of theirs.
+    // This variable's sources have been counted already, and this answer adds nothing to them.
     if (variable && seen.has(variable)) return 'argument';
     if (variable) seen.add(variable);
     const parameter = variable?.defs.find(({ type }) => type === 'Parameter')?.node as AnyNode | undefined;

@@ -54,6 +54,6 @@ export function computedKey(type: object, key: ComputedKey, { scopes }: Internal
   const found = ownProperties(holder).find(([, descriptor]) =>
     partsOf(descriptor).some((part) => typeof part === 'function' && sourceOf(part) === key.method),
   );
-  // A method that has been replaced since is defined out of the way.
+  // A method that has been replaced since is defined under a key that nothing uses.
   return found?.[0] ?? Symbol.for('stagelet.replaced');
 }

@@ -39,14 +39,14 @@ interface ModuleScope {
 }
 
 /** A value that a module keeps to itself: in a variable, or as a member of what is in one. */
-interface Kept {
+interface ModulePrivate {
   readonly reference: Reference;
   readonly scope: ModuleScope;
   readonly name: string;
   readonly holder?: object;
 }
 
-const kept = new WeakMap<WeakKey, Kept>();
+const kept = new WeakMap<WeakKey, ModulePrivate>();
 const entered = new WeakMap<Script, ModuleScope | undefined>();
 
 /** How deep among a module's exports, and at how many of its functions, to look for one that the module defines. */
@@ -96,7 +96,7 @@ export function moduleVariableAt(script: Script, location: Location, name: strin
   return isLocal ? undefined : referenceIn(scope!, name);
 }
 
-function keep(value: unknown, place: Kept, depth = 0): void {
+function keep(value: unknown, place: ModulePrivate, depth = 0): void {
   if (!canBeKey(value) || kept.has(value) || types.isProxy(value)) return;
   kept.set(value, place);
   if (isWeakCollection(value)) noteWeakCollection(place.scope.script, value);

@@ -11,13 +11,13 @@ import { referenceTo } from './origin.ts';
 import { isModuleLike } from './references.ts';
 import type { Use } from './uses.ts';
 import { ValuePacker } from './value-packer.ts';
-import { Obstacle, Pointer, recipe } from './variables.ts';
+import { Unsendable, Pointer, recipe } from './variables.ts';
 
 /** Writes stand-ins for the objects of which only some members are read. */
 export abstract class NarrowingPacker extends ValuePacker {
   /** By the object that each stands for. */
   readonly standIns = new Map<unknown, StandIn>();
-  /** Whether an object has turned out to be needed whole after all, so that this try is void. */
+  /** Whether an object has turned out to be needed whole after all, so that the capture must start again. */
   hasWidened = false;
   /** The innermost object around a refused value whose getters the driver could run instead. */
   readable: object | undefined;
@@ -52,7 +52,7 @@ export abstract class NarrowingPacker extends ValuePacker {
       .find((holder) => hasGetters.has(holder) && !readEarly.has(holder));
   }
 
-  /** The stand-in that does for this use of a value, if one does. */
+  /** The stand-in that is enough for this use of a value, if there is one. */
   protected standInFor(value: unknown, use: Use): StandIn | undefined {
     const found = Object(value) === value ? this.#narrow(new Narrowed(value as object, use, 'any')) : undefined;
     return found instanceof StandIn ? found : undefined;
@@ -73,7 +73,7 @@ export abstract class NarrowingPacker extends ValuePacker {
     const standIn = known ?? new StandIn(value, false);
     this.standIns.set(value, standIn);
     standIn.uses.add(use);
-    if (!isModule || members.some((member) => member.use.assigned)) this.mutable();
+    if (!isModule || members.some((member) => member.use.assigned)) this.noteMutable();
     this.#extend(standIn, members);
     return standIn;
   }
@@ -103,7 +103,7 @@ function isNamespace(value: object | symbol): value is object {
 
 /** Whether an object would be copied if it were not narrowed. */
 function isCopied(value: object): boolean {
-  if (value instanceof Obstacle || value instanceof Pointer) return false;
+  if (value instanceof Unsendable || value instanceof Pointer) return false;
   if (intrinsicPath(value) || madeFrom.has(value) || revived.has(value) || importedExport(value)) return false;
   // A package's namespace has many exports, and a task is to load no more of the package than it uses.
   if (types.isModuleNamespaceObject(value) || types.isProxy(value)) return true;

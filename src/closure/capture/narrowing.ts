@@ -70,7 +70,7 @@ export class Narrowing {
   readonly whole = new Set<object>();
   /** Objects whose members are read on the driver, even through a getter or a Proxy, since they cannot travel otherwise. */
   readonly readEarly = new Set<object>();
-  /** Those for which that would make a difference. */
+  /** The objects for which reading members on the driver would make a difference. */
   readonly hasGetters = new Set<object>();
   /** The members that tasks assign, as the tries so far have shown. */
   readonly #assigned = new Map<object, Set<string>>();
@@ -205,7 +205,7 @@ function receiverIn(method: unknown, key: string, object: object, isModule: bool
   if (isModule && !isNativeCode(method) && !/\bthis\b/.test(sourceOf(method))) return NOTHING;
   if (isUsers(method)) return receiverOf(method);
   if (isModule) return key in Object.prototype ? undefined : NOTHING;
-  // What Node or a package inherits is theirs to look into.
+  // Members that are inherited from Node or a package are not analysed.
   if (!Object.hasOwn(object, key)) return undefined;
   if (isNativeCode(method)) return internalsOf(method).bound && NOTHING;
   return analysisOf(method)?.usesThis === false ? NOTHING : undefined;

@@ -5,6 +5,7 @@ import { importedModuleAt } from '../imported-modules.ts';
 import { packageNameOf } from '../modules.ts';
 import { chainOf, constructorOf, isNativeCode, kindOfPrototype, sourceOf } from '../../serializer/natives.ts';
 import { analyse } from './analyse.ts';
+import type { Site } from './code.ts';
 import { importedExport } from './imported-exports.ts';
 import { importHeldBy, packageIn } from './imports.ts';
 import { internalsOf, type Location } from './inspector.ts';
@@ -21,7 +22,6 @@ import {
 } from './references.ts';
 import { isNodeScript, isRebuilt, type Script, scriptAt, scriptsOfFiles } from './scripts.ts';
 import { variableAt } from './surroundings.ts';
-import type { Variable } from './variables.ts';
 
 // Who wrote a function or a class: the language, Node, a package or the user.
 
@@ -73,7 +73,7 @@ export function referenceToFunction(fn: object): Reference | undefined {
 const ENVIRONMENT: Reference = { module: undefined, path: ['process', 'env'] };
 
 /** Where an executor finds its own counterpart of a value. `holder` gives the program's variable that led to it. */
-export function referenceTo(value: WeakKey, holder?: () => Variable | undefined): Reference | undefined {
+export function referenceTo(value: WeakKey, holder?: () => Holder | undefined): Reference | undefined {
   if (value === process.env) return ENVIRONMENT;
   if (typeof value === 'function' && !types.isProxy(value)) return referenceToFunction(value);
   const known = knownReference(value) ?? importedExport(value) ?? keptByModule(value);
@@ -104,10 +104,13 @@ export function mayBeMarker(value: WeakKey): boolean {
   return !isFilled(value);
 }
 
-const searched = new WeakSet<Variable>();
+/** What this file needs of a `Variable`. */
+type Holder = { readonly site: Site; readonly name: string; readonly scope: object | undefined };
+
+const searched = new WeakSet<Holder>();
 
 /** A marker has nothing in it that tells which package it is from, but the import that brought it does. */
-function referenceByImport(value: WeakKey, holder: () => Variable | undefined): Reference | undefined {
+function referenceByImport(value: WeakKey, holder: () => Holder | undefined): Reference | undefined {
   const variable = holder();
   if (!variable?.scope || searched.has(variable)) return undefined;
   searched.add(variable);

@@ -31,7 +31,7 @@ interface Constant {
   readonly modules: readonly ModuleName[];
 }
 
-export interface Job {
+export interface PackOptions {
   /** What is being sent, for messages. */
   readonly subject: string;
   readonly warn?: (message: string) => void;
@@ -55,14 +55,14 @@ export class Packer extends NarrowingPacker {
   readonly functions = new Map<object, { readonly site: Site; readonly variables: Variable[] }>();
   /** The description of each constant class as text, by its prototype. */
   readonly constantTypes = new Map<unknown, string>();
-  readonly #job: Job;
+  readonly #options: PackOptions;
   readonly #types: Constant[] = [];
   /** The values that functions were bound to, which lead to the homes of methods. */
   readonly #receivers: unknown[] = [];
 
-  constructor(job: Job, narrowing: Narrowing) {
-    super(job.subject, job.lenient ?? false, narrowing);
-    this.#job = job;
+  constructor(options: PackOptions, narrowing: Narrowing) {
+    super(options.subject, options.lenient ?? false, narrowing);
+    this.#options = options;
   }
 
   /** The text and place of all the functions that travel, those of constant classes included. */
@@ -102,7 +102,7 @@ export class Packer extends NarrowingPacker {
 
   /** `predicate` follows the name of what is being sent. */
   readonly #warn = (predicate: string): void =>
-    this.#job.warn?.(`${this.#job.subject.replace(/^./, (first) => first.toUpperCase())} ${predicate}`);
+    this.#options.warn?.(`${this.#options.subject.replace(/^./, (first) => first.toUpperCase())} ${predicate}`);
 
   protected override open(values: readonly unknown[], steps: Steps, holder?: object): void {
     if (holder && values.length > 1) this.#readAhead(values);
@@ -115,8 +115,8 @@ export class Packer extends NarrowingPacker {
     if (values.some(isUnread)) readAhead(values.filter(isUnread));
   }
 
-  protected mutable(): void {
-    if (this.#job.onlyConstant) throw NOT_CONSTANT;
+  protected noteMutable(): void {
+    if (this.#options.onlyConstant) throw NOT_CONSTANT;
   }
 
   protected override special(value: object | symbol): boolean {
@@ -144,10 +144,10 @@ export class Packer extends NarrowingPacker {
   }
 
   #constant(type: object): Constant | undefined {
-    const { constants } = this.#job;
-    if (!constants || type === this.#job.type || this.has(type) || isNativeCode(type)) return undefined;
+    const { constants } = this.#options;
+    if (!constants || type === this.#options.type || this.has(type) || isNativeCode(type)) return undefined;
     if (!constants.has(type)) {
-      // A class met again while it is on trial is part of a cycle, whose classes have to be built together.
+      // A class met again while it is being tested for constancy is part of a cycle, whose classes have to be built together.
       constants.set(type, null);
       try {
         const prototype = Reflect.get(type, 'prototype') as object;
@@ -160,7 +160,7 @@ export class Packer extends NarrowingPacker {
       }
     }
     const constant = constants.get(type) ?? undefined;
-    if (!constant) this.mutable();
+    if (!constant) this.noteMutable();
     return constant;
   }
 
@@ -168,16 +168,8 @@ export class Packer extends NarrowingPacker {
   protected function(fn: object, written: object = fn): boolean {
     const internals = (): Internals => internalsOf(fn);
     const location = locationOf(fn);
-    if (
-      !location &&
-      !importedExport(fn) &&
-      internals().bound &&
-      !internals()
-        .bound!.slice(0, 1)
-        .every((it) => isNativeCode(it as object))
-    ) {
-      return this.#bound(fn, internals());
-    }
+    const boundTarget = location || importedExport(fn) ? undefined : (internals().bound?.[0] as object | undefined);
+    if (boundTarget && !isNativeCode(boundTarget)) return this.#bound(fn, internals());
     const reference = referenceToFunction(fn);
     if (reference) return this.reference(fn, reference);
     if (!location) return internals().bound ? this.#bound(fn, internals()) : this.refuse('a native function');
@@ -231,7 +223,7 @@ export class Packer extends NarrowingPacker {
     this.functions.set(written, { site, variables });
     const name: unknown = Object.getOwnPropertyDescriptor(fn, 'name')?.value;
     const operands = [index, typeof name === 'string' ? name : undefined, this.distanceTo(base), this.distanceTo(keys)];
-    this.makesTypes ||= analysis.makesTypes || (isType && !this.#job.onlyConstant && fn !== this.#job.type);
+    this.makesTypes ||= analysis.makesTypes || (isType && !this.#options.onlyConstant && fn !== this.#options.type);
     this.later(() => {
       this.#bind(index, site, variables);
       if (!isDetached) this.#complete(fn, site, isType, internals);
@@ -271,8 +263,8 @@ export class Packer extends NarrowingPacker {
     const { analysis, script } = site;
     if (variables.length === 0) return;
     const assigned = variables.find(({ use }) => use.assigned);
-    if (assigned) this.mutable();
-    if (assigned && this.#job.warn && !analysis.warned && !script.packageFolder && !bundledPackage(site)) {
+    if (assigned) this.noteMutable();
+    if (assigned && this.#options.warn && !analysis.warned && !script.packageFolder && !bundledPackage(site)) {
       analysis.warned = true;
       this.#warn(
         `assigns to \`${assigned.name}\`, which it captured. Each attempt changes its own copy, and the ` +
@@ -299,7 +291,7 @@ export class Packer extends NarrowingPacker {
       : (Object.getOwnPropertyDescriptor(fn, 'prototype')?.value as object);
     const isOwn = Object(prototype) === prototype && constructorOf(prototype!) === fn;
     const members = isOwn ? addedProperties(prototype!, fn, classText) : [];
-    if ([...statics, ...members].some(([, { value, get }]) => !get && typeof value !== 'function')) this.mutable();
+    if ([...statics, ...members].some(([, { value, get }]) => !get && typeof value !== 'function')) this.noteMutable();
     if (prototype !== undefined && !isOwn) statics.push(...ownProperties(fn, ['prototype']));
 
     const parent = isOwn ? (Object.getPrototypeOf(prototype) as object | null) : undefined;
@@ -335,7 +327,7 @@ export class Packer extends NarrowingPacker {
       const groups = views.length > 1 ? splitByIdentity(views, this.#warn) : [];
       if (!groups) {
         throw new ClosureError(
-          `Cannot send ${this.#job.subject} to the executors: several functions use a variable ` +
+          `Cannot send ${this.#options.subject} to the executors: several functions use a variable ` +
             `\`${variable.name}\` that one of them assigns, and it is unclear whether they share it. Keep the value ` +
             `in an object, as in \`state.${variable.name}\`.`,
           variable.name,
@@ -359,9 +351,9 @@ export class Packer extends NarrowingPacker {
 }
 
 /** Tries again for as long as a try shows that an object must travel whole, or that the driver must run its getters. */
-function packOnce(value: unknown, job: Job, narrowing = new Narrowing()): Packer {
+function packOnce(value: unknown, options: PackOptions, narrowing = new Narrowing()): Packer {
   for (;;) {
-    const packer = new Packer(job, narrowing);
+    const packer = new Packer(options, narrowing);
     try {
       packer.writeAll(value);
       if (!packer.hasWidened) return packer;
@@ -373,11 +365,15 @@ function packOnce(value: unknown, job: Job, narrowing = new Narrowing()): Packer
 }
 
 /** Packs a value, and again more carefully where the first try shows the need. */
-export function pack(value: unknown, job: Job): Packer {
+export function pack(value: unknown, options: PackOptions): Packer {
   return asOneInspection(() => {
     indexImportedModules();
     const narrowing = new Narrowing();
-    const packer = packOnce(value, { ...job, constants: new Map(job.type ? [[job.type, null]] : []) }, narrowing);
-    return packer.changesConstant ? packOnce(value, job, narrowing) : packer;
+    const packer = packOnce(
+      value,
+      { ...options, constants: new Map(options.type ? [[options.type, null]] : []) },
+      narrowing,
+    );
+    return packer.changesConstant ? packOnce(value, options, narrowing) : packer;
   });
 }

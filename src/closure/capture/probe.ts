@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { AnyNode, Function as FunctionNode, Property } from 'acorn';
 import { sourceOf } from '../../serializer/natives.ts';
 import { mainGlobal } from '../realm.ts';
-import { Recent } from '../recent.ts';
+import { LruCache } from '../lru-cache.ts';
 import {
   idOf,
   type Internals,
@@ -112,7 +112,7 @@ function breakableLocations(start: Location): Location[] {
   return found.locations.map(({ scriptId, lineNumber, columnNumber }) => ({ scriptId, lineNumber, columnNumber }));
 }
 
-const calls = new Recent<Call | null>(1024);
+const calls = new LruCache<Call | null>(1024);
 
 /** A call that reaches a place for a breakpoint before it computes anything, or null if there is no such call. */
 function callFor(source: string): Call | null {

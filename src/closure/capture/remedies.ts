@@ -6,7 +6,7 @@ import { StandIn } from './narrowing.ts';
 import { behaviourOf, isUsers } from './origin.ts';
 import { Variable } from './variables.ts';
 
-// What to do about a value that cannot travel depends on who made it, which the frames around it tell.
+// Chooses the advice for a value that cannot travel. That depends on who made it, which the frames around it tell.
 
 export function framesAround(innermost: Frame | undefined): Frame[] {
   const frames = [];

@@ -2,7 +2,7 @@ import { scopesFromHeap, SNAPSHOT_COST } from './heap-snapshot.ts';
 import { freshInternalsOf, withDebugger } from './inspector.ts';
 import { evaluateInside } from './probe.ts';
 
-/** The numbers of one comparison mean nothing in another. */
+/** The scope number of each function, by variable. Numbers from one comparison mean nothing in another. */
 const known = new WeakMap<object, Map<string, { comparison: object; number: number }>>();
 
 /**

@@ -7,13 +7,13 @@ import { type Location, post, session, withDebugger } from './inspector.ts';
 /** A script that V8 has compiled in this thread. */
 export interface Script {
   readonly id: string;
-  /** As stack traces show it. */
+  /** The script's name, as stack traces show it. */
   readonly url: string;
   readonly file: string | undefined;
   /** The folder of the package that it belongs to. */
   readonly packageFolder: string | undefined;
   readonly isModule: boolean;
-  /** Of its text. */
+  /** Computed by V8 from the script's text. */
   readonly hash: string;
   readonly sourceMapUrl: string | undefined;
   readonly startLine: number;
@@ -89,7 +89,8 @@ export const isNodeScript = (script: Script): boolean => script.url.startsWith('
 
 export function textOf(script: Script): string {
   const fetch = () => post<{ scriptSource: string }>('Debugger.getScriptSource', { scriptId: script.id });
-  return (script.source ??= withDebugger(fetch).scriptSource);
+  script.source ??= withDebugger(fetch).scriptSource;
+  return script.source;
 }
 
 /** Whether the script holds a function that a task runs, rather than one that the program loaded. */

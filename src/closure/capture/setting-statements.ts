@@ -22,7 +22,7 @@ export interface Setting {
   readonly target: string;
   /** What it is given, spelled alike in any script. Absent if that depends on a variable. */
   readonly given: string | undefined;
-  /** Present for an import. */
+  /** Present if the statement is an import. */
   readonly specifier?: string;
 }
 

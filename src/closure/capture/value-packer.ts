@@ -16,18 +16,18 @@ import { lateMembersOf } from './late-members.ts';
 import { ownProperties, privateProperties } from './members.ts';
 import { isMock } from './mocks.ts';
 import { configurationsOf } from './module-scope.ts';
-import { hiddenState, secretsOf } from './instances.ts';
+import { hiddenState, hiddenStateOfClass } from './instances.ts';
 import { enterPackageOf, isInternal, referenceTo } from './origin.ts';
 import { entryOf, type Reference, weakCollectionsAround } from './references.ts';
 import { framesAround, packageValueAround, remedyAt, variableAround } from './remedies.ts';
 import type { Script } from './scripts.ts';
-import { Obstacle, Pointer, type Slot } from './variables.ts';
+import { Unsendable, Pointer, type Slot } from './variables.ts';
 import { WeakEntries } from './weak-entries.ts';
 
 const NAMESPACE_HELPER = /^_interop(?:RequireWildcard|_require_wildcard)$/;
 
 /** Holds members that a task may never use, so that one which cannot travel fails only the task that does. */
-class Spare {}
+class OptionalMembers {}
 
 /** Writes captured objects: data by value, what belongs to Node or a package by reference, handles as stand-ins. */
 export abstract class ValuePacker extends GraphWriter {
@@ -47,7 +47,7 @@ export abstract class ValuePacker extends GraphWriter {
   protected makesTypes = false;
   readonly #subject: string;
   readonly #isLenient: boolean;
-  readonly #later: { place: Frame | undefined; job: () => void }[] = [];
+  readonly #later: { place: Frame | undefined; work: () => void }[] = [];
   readonly #sent = new Map<Handle, { kind: string; data: unknown }>();
   /** The scripts of packages from which something was copied. */
   readonly #sources = new Set<Script>();
@@ -66,16 +66,16 @@ export abstract class ValuePacker extends GraphWriter {
   /** Writes an object that never changes, so that an executor builds it once. Says whether it could. */
   protected abstract lastingCopy(object: object): boolean;
   /** Called for whatever a task could change, which attempts therefore cannot share. */
-  protected abstract mutable(): void;
+  protected abstract noteMutable(): void;
   /** Called ahead of a refusal, with the value and the objects that hold it, innermost first. */
   protected abstract onRefusal(holders: unknown[]): void;
 
   writeAll(value: unknown): void {
     this.write(value);
     do {
-      for (const { place, job } of this.#later) {
+      for (const { place, work } of this.#later) {
         this.frame = place;
-        job();
+        work();
       }
       this.#later.length = 0;
       this.frame = undefined;
@@ -83,8 +83,8 @@ export abstract class ValuePacker extends GraphWriter {
   }
 
   /** Functions are completed after the value, since a class must exist before its subclass, which it may mention. */
-  protected later(job: () => void): void {
-    this.#later.push({ place: this.frame && { ...this.frame }, job });
+  protected later(work: () => void): void {
+    this.#later.push({ place: this.frame && { ...this.frame }, work });
   }
 
   protected override visit(value: unknown): void {
@@ -93,7 +93,7 @@ export abstract class ValuePacker extends GraphWriter {
       super.visit(value);
     } catch (error) {
       if (!(error instanceof ClosureError) || this.frame !== frame) throw error;
-      if (!this.#isLenient && !this.#isSpare()) {
+      if (!this.#isLenient && !this.#isOptional()) {
         this.onRefusal([value, ...framesAround(frame).map(({ holder }) => holder)]);
         throw error;
       }
@@ -102,8 +102,8 @@ export abstract class ValuePacker extends GraphWriter {
     }
   }
 
-  #isSpare(): boolean {
-    return framesAround(this.frame).some(({ holder }) => holder instanceof Spare);
+  #isOptional(): boolean {
+    return framesAround(this.frame).some(({ holder }) => holder instanceof OptionalMembers);
   }
 
   protected refuse(what: string, advice?: string): never {
@@ -116,10 +116,13 @@ export abstract class ValuePacker extends GraphWriter {
   protected special(value: object | symbol): boolean {
     if (typeof value === 'symbol') return this.sharedSymbol(value) || this.#uniqueSymbol(value);
     const prototype = Object.getPrototypeOf(value) as object | null;
-    if (prototype === Obstacle.prototype) this.refuse((value as Obstacle).what, (value as Obstacle).advice);
+    if (prototype === Unsendable.prototype) this.refuse((value as Unsendable).what, (value as Unsendable).advice);
     if (prototype === Pointer.prototype) return this.reference(value, (value as Pointer).reference);
     const intrinsic = intrinsicPath(value);
-    if (intrinsic) return this.referenced.add(value) && this.emit(value, Op.reference, INTRINSIC, intrinsic);
+    if (intrinsic) {
+      this.referenced.add(value);
+      return this.emit(value, Op.reference, INTRINSIC, intrinsic);
+    }
     if (isMock(value)) return this.#mock(value);
     const made = madeFrom.get(value);
     if (made) return this.recipe(value, made[0], made.slice(1));
@@ -141,7 +144,7 @@ export abstract class ValuePacker extends GraphWriter {
     if (reference) return type ? this.#foreignPrototype(value, type, reference) : this.reference(value, reference);
     if (isProxy) this.refuse('a Proxy');
     if (type) return this.prototype(value, type);
-    this.mutable();
+    this.noteMutable();
     if (prototype && !kindOfPrototype(prototype) && isWeakCollection(value) && packageValueAround(this.frame)) {
       this.#weakEntries.add(value);
       return this.emit(value, Op.weak, types.isWeakMap(value) ? 'WeakMap' : 'WeakSet');
@@ -150,7 +153,7 @@ export abstract class ValuePacker extends GraphWriter {
   }
 
   #mock(mock: object): true {
-    this.mutable();
+    this.noteMutable();
     this.mocks.push(this.path);
     this.referenced.add(mock);
     return this.recipe(mock, 'mock', [idOfMock(mock)]);
@@ -159,7 +162,7 @@ export abstract class ValuePacker extends GraphWriter {
   #uniqueSymbol(symbol: symbol): boolean {
     const reference = referenceTo(symbol, () => variableAround(this.frame));
     if (reference) return this.reference(symbol, reference);
-    this.mutable();
+    this.noteMutable();
     return this.emit(symbol, Op.symbol, 'unique', symbol.description, idOfSymbol(symbol));
   }
 
@@ -167,7 +170,7 @@ export abstract class ValuePacker extends GraphWriter {
     if (types.isPromise(value)) this.refuse('a promise', 'Await it first, and capture its result.');
     const hidden = hiddenState(value, prototype, true);
     if (hidden) this.refuse(hidden);
-    const { ownPrivates, sources } = secretsOf(prototype);
+    const { ownPrivates, sources } = hiddenStateOfClass(prototype);
     for (const script of sources) this.copyFrom(script);
     if (ownPrivates) this.privates.set(value, privateProperties(internalsOf(value)));
     return this.privates.get(value);
@@ -181,21 +184,17 @@ export abstract class ValuePacker extends GraphWriter {
     // Making the value may have been what made the package fill in its defaults.
     for (const [object, reference] of configurationsOf(script)) {
       this.later(() => {
-        const spare = new Spare();
-        this.emit(spare, Op.object, this.shape([]), USUAL);
-        this.patch(spare, ownProperties(object));
-        this.#supply(reference, spare);
+        const optional = new OptionalMembers();
+        this.emit(optional, Op.object, this.shape([]), USUAL);
+        this.patch(optional, ownProperties(object));
+        this.#supply(reference, optional);
       });
     }
   }
 
-  protected properties(value: object, keys: (string | symbol)[]): Property[] {
-    return ownProperties(value, keys);
-  }
+  protected readonly properties = ownProperties;
 
-  protected isInternal(prototype: object): boolean {
-    return isInternal(prototype);
-  }
+  protected readonly isInternal = isInternal;
 
   protected reference(value: WeakKey, { module, path }: Reference): true {
     this.referenced.add(value);
@@ -253,10 +252,10 @@ export abstract class ValuePacker extends GraphWriter {
   }
 
   #handle(handle: Handle): true {
-    if (this.#isLenient || this.#isSpare()) {
+    if (this.#isLenient || this.#isOptional()) {
       this.refuse('a broadcast, an accumulator or a perExecutor value', 'Pass it to the method.');
     }
-    this.mutable();
+    this.noteMutable();
     if (!this.#sent.has(handle)) {
       this.#sent.set(handle, handle[TRAVEL]());
       this.handles.push(handle);
@@ -267,7 +266,7 @@ export abstract class ValuePacker extends GraphWriter {
     return this.repeat(handle) || this.emit(handle, Op.handle, kind, this.distanceTo(box));
   }
 
-  /** Says whether there were any. Their values may be the keys of more. */
+  /** Writes the weak entries of what was written, and says whether there were any. Their values may be further keys. */
   #writeWeakEntries(): boolean {
     for (const script of this.#sources) {
       for (const collection of weakCollectionsAround(script)) {

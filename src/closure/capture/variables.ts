@@ -19,7 +19,7 @@ import type { Use } from './uses.ts';
 type Warn = (predicate: string) => void;
 
 /** Stands where a value should be, and refuses the capture when its turn comes, so that the path leads to it. */
-export class Obstacle {
+export class Unsendable {
   readonly what: string;
   readonly advice: string;
 
@@ -67,17 +67,17 @@ export function recipe(name: RecipeName, ...inputs: unknown[]): object {
   return token;
 }
 
-const LATE = new Obstacle(
+const LATE = new Unsendable(
   'not initialised yet',
   'Values are captured when the function is passed, so declare it before that call.',
 );
 
-export const LATE_EXPORT = new Obstacle(
+export const LATE_EXPORT = new Unsendable(
   'not initialised yet',
   'Let its module finish loading before the function is passed.',
 );
 
-const UNKNOWN_THIS = new Obstacle(
+const UNKNOWN_THIS = new Unsendable(
   'out of reach from this arrow function',
   'Copy what it needs into a variable first, as in `const { factor } = this`.',
 );
@@ -194,11 +194,8 @@ export function looksSame(a: Variable, b: Variable): boolean {
 export function splitByIdentity(views: readonly Variable[], warn: Warn): Variable[][] | undefined {
   const [{ depth, scope, name }] = views as [Variable];
   if (depth === 0 || /^(?:Module|Script)$/.test(scope!.description) || holdsOwnFunction(views)) return [[...views]];
-  const numbers = scopeNumbers(
-    views.map(({ fn }) => fn),
-    name,
-    warn,
-  );
+  const functions = views.map(({ fn }) => fn);
+  const numbers = scopeNumbers(functions, name, warn);
   return numbers && [...new Set(numbers)].map((number) => views.filter((_, i) => numbers[i] === number));
 }
 

@@ -21,7 +21,7 @@ class Version {
 const ids = new WeakMap<WeakKey, Version>();
 const latest = new WeakMap<object, Version>();
 
-/** The same for an object however it changes. */
+/** The id of an object, which unlike its version stays the same when the object changes. */
 function tokenOf(object: object): Version {
   if (!ids.has(object)) ids.set(object, new Version());
   return ids.get(object)!;

@@ -1,5 +1,5 @@
 /** A cache that drops what was used least recently. */
-export class Recent<V> {
+export class LruCache<V> {
   readonly #entries = new Map<string, V>();
   readonly #capacity: number;
 
