@@ -23,7 +23,7 @@ const library = {
     testing: 'src/testing/index.ts',
     cli: 'src/cli/main.ts',
     'stagelet-executor': EXECUTOR,
-    'stagelet-relay': 'src/cluster/driver/relay-main.ts',
+    'stagelet-relay': 'src/cluster/node/relay-main.ts',
   },
   platform: 'node',
   fixedExtension: false,

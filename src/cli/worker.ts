@@ -3,7 +3,7 @@ import { resolve } from 'node:path';
 import { checkValue, isIntegerBetween, isLocalPath, isNonEmptyString } from '../check/index.ts';
 import { accessOf, SECRET_VARIABLES } from '../cluster/access.ts';
 import type { NatsOptions } from '../cluster/access.ts';
-import { Worker } from '../cluster/worker/worker.ts';
+import { startWorker } from '../cluster/node/worker.ts';
 import { bytesIn, defaultExecutors, defaultMemory, isMemory } from '../context/memory.ts';
 import { MAX_EXECUTORS } from '../context/options.ts';
 import { MAX_DELAY_MS, nodePorts } from '../ports/node.ts';
@@ -47,7 +47,9 @@ export async function runWorker(url: string, flags: WorkerFlags): Promise<void> 
   checkValue('The option --executors', executors, isIntegerBetween(1, MAX_EXECUTORS));
   const memoryBytes = givenBytes ?? defaultMemory(executors);
 
-  const worker = await Worker.start({
+  // Without a connection, nothing else keeps the process alive while it waits for the server or cleans up.
+  const release = nodePorts.clock.keepAlive();
+  const worker = await startWorker({
     access,
     name,
     allowance: { executors, memoryBytes },
@@ -70,7 +72,6 @@ export async function runWorker(url: string, flags: WorkerFlags): Promise<void> 
     });
   }
   log(`Worker '${name}' is ready on ${access.address}, with ${executors} × ${formatBytes(memoryBytes)} of executors.`);
-  // Once the connection has closed, nothing else keeps the process alive while it cleans up.
-  await worker.ended.finally(nodePorts.clock.keepAlive());
+  await worker.ended.finally(release);
   log('The worker has stopped.');
 }

@@ -1,8 +1,8 @@
-import { headers } from '@nats-io/transport-node';
-import type { Msg } from '@nats-io/transport-node';
-import { REQUEST_TIMEOUT_MS } from './connection.ts';
+import type { Cancel } from '../ports/index.ts';
+import { fromJson, REQUEST_TIMEOUT_MS, toJson } from './connection.ts';
 import type { Connection, RetryPolicy } from './connection.ts';
 import { SUBJECTS } from './contract.ts';
+import type { Incoming } from './transport.ts';
 import { Window } from './window.ts';
 
 /** Goes in a message in place of bytes that are too many for it, and says where to pull them from. */
@@ -12,8 +12,6 @@ export interface BulkHandle {
   readonly size: number;
 }
 
-/** A larger payload goes as a handle, so that its reader sets the pace, and the server stores only small envelopes. */
-export const MAX_INLINE_BYTES = 32 * 1024;
 /** What an endpoint has in flight each way, over all its transfers. Heartbeats wait behind it, so it must drain quickly. */
 const WINDOW_BYTES = 2 * 1024 * 1024;
 /** A smaller reply skips the window, which costs a round trip to the server. */
@@ -22,7 +20,8 @@ const MAX_UNPACED_BYTES = 4096;
 const LANES = 8;
 /** A reader that has waited this long for its turn is told to ask again, well before it would think the owner gone. */
 const MAX_TURN_WAIT_MS = 500;
-const BUSY_HEADER = 'Stagelet-Busy';
+/** The reply that says so. A chunk as short as this is never paced, so the reader cannot confuse the two. */
+const BUSY = new Uint8Array(1);
 
 /** A request without a range says that the reader is done. */
 type Request = [id: string, start?: number, end?: number];
@@ -31,7 +30,9 @@ interface Offer {
   readonly bytes: Uint8Array;
   /** Aborted when the offer's session ends. A shared offer has none. */
   readonly scope?: AbortSignal;
-  readonly expiry?: NodeJS.Timeout;
+  /** How long its reader may be silent. */
+  readonly keepMs?: number;
+  cancelExpiry?: Cancel;
 }
 
 /** Moves bytes of any size. The owner holds them and the reader asks for chunks, so that nothing piles up between. */
@@ -48,10 +49,10 @@ export class Bulk {
     this.#connection = connection;
     this.#ownerId = ownerId;
     connection.serve(SUBJECTS.bulk(ownerId), async (message) => {
-      const [id, start, end] = message.json<Request>();
+      const [id, start, end] = fromJson<Request>(message.data);
       const offer = this.#offers.get(id);
       if (start === undefined) return offer?.scope && this.withdraw(id);
-      offer?.expiry?.refresh();
+      if (offer) this.#keep(id, offer);
       await this.#send(message, offer?.bytes.subarray(start, end));
     });
   }
@@ -59,8 +60,7 @@ export class Bulk {
   /** Holds bytes for one reader, until it is done, `sweep` finds their scope aborted, or it is silent for `keepMs`. */
   offer(bytes: Uint8Array, scope: AbortSignal, keepMs?: number): BulkHandle {
     const id = `#${this.#serial++}`;
-    const expiry = keepMs === undefined ? undefined : setTimeout(() => this.withdraw(id), keepMs).unref();
-    this.#offers.set(id, { bytes, scope, expiry });
+    this.#keep(id, { bytes, scope, keepMs });
     return { ownerId: this.#ownerId, id, size: bytes.length };
   }
 
@@ -70,7 +70,7 @@ export class Bulk {
   }
 
   withdraw(id: string): void {
-    clearTimeout(this.#offers.get(id)?.expiry);
+    this.#offers.get(id)?.cancelExpiry?.();
     this.#offers.delete(id);
   }
 
@@ -85,25 +85,25 @@ export class Bulk {
     retries: RetryPolicy,
   ): Promise<Uint8Array | undefined> {
     const connection = this.#connection;
+    const { transport } = connection;
     const subject = SUBJECTS.bulk(ownerId);
     const bytes = Buffer.allocUnsafeSlow(size);
     let next = 0;
     let isWhole = true;
-    const ask = (start: number, end: number): Promise<Msg> =>
+    const ask = (start: number, end: number): Promise<Uint8Array> =>
       this.#receiving[kind].pass(end - start, () => {
         retries.signal.throwIfAborted();
-        const request = JSON.stringify([id, start, end] satisfies Request);
-        return connection.nats.request(subject, request, { timeout: REQUEST_TIMEOUT_MS });
+        return transport.request(subject, toJson([id, start, end] satisfies Request), REQUEST_TIMEOUT_MS);
       });
     const lane = async (): Promise<void> => {
       while (isWhole && next < size) {
         const start = next;
-        const end = Math.min(size, start + connection.chunkBytes);
+        const end = Math.min(size, start + transport.chunkBytes);
         next = end;
-        let reply: Msg;
+        let reply: Uint8Array;
         do reply = await connection.retry(() => ask(start, end), retries);
-        while (reply.headers?.has(BUSY_HEADER));
-        if (reply.data.length === end - start) bytes.set(reply.data, start);
+        while (reply.length === BUSY.length && end - start > MAX_UNPACED_BYTES);
+        if (reply.length === end - start) bytes.set(reply, start);
         else isWhole = false;
       }
     };
@@ -112,28 +112,34 @@ export class Bulk {
       return isWhole ? bytes : undefined;
     } finally {
       next = size;
-      connection.nats.publish(subject, JSON.stringify([id] satisfies Request));
+      transport.publish(subject, toJson([id] satisfies Request));
     }
   }
 
   /** Calls `reply` when the link has room for so many bytes. If it says that it sent them, they count until the server has them. */
   async pace(bytes: number, reply: () => boolean): Promise<void> {
-    const { nats } = this.#connection;
+    const { transport } = this.#connection;
     if (bytes <= MAX_UNPACED_BYTES) return void reply();
     await this.#sending.pass(bytes, async () => {
       // If the connection breaks, the reader asks again.
-      if (!nats.isClosed() && reply() && this.#connection.isUp) await nats.flush().catch(() => {});
+      if (!transport.isClosed && reply() && transport.isUp) await transport.flush().catch(() => {});
     });
   }
 
-  async #send(request: Msg, chunk: Uint8Array = new Uint8Array()): Promise<void> {
-    const askedAt = performance.now();
+  /** Holds an offer, and starts its reader's time afresh. */
+  #keep(id: string, offer: Offer): void {
+    this.#offers.set(id, offer);
+    offer.cancelExpiry?.();
+    if (offer.keepMs) offer.cancelExpiry = this.#connection.ports.clock.after(offer.keepMs, () => this.withdraw(id));
+  }
+
+  async #send(request: Incoming, chunk: Uint8Array = new Uint8Array()): Promise<void> {
+    const { clock } = this.#connection.ports;
+    const askedAt = clock.now();
     await this.pace(chunk.length, () => {
-      if (performance.now() - askedAt <= MAX_TURN_WAIT_MS) return request.respond(chunk);
-      const busy = headers();
-      busy.set(BUSY_HEADER, 'yes');
-      request.respond(undefined, { headers: busy });
-      return false;
+      const isInTime = chunk.length <= MAX_UNPACED_BYTES || clock.now() - askedAt <= MAX_TURN_WAIT_MS;
+      request.respond(isInTime ? chunk : BUSY);
+      return isInTime;
     });
   }
 }

@@ -2,7 +2,8 @@ import type { ExecutorSetup } from '../protocol/backend.ts';
 import type { ToDriver, ToExecutor } from '../protocol/messages.ts';
 
 // This folder runs executors on other machines, with a NATS server between them. Start with the messages below, then read
-// session.ts, which delivers them. driver/backend.ts and worker/worker.ts are the two ends.
+// session.ts, which delivers them. driver/backend.ts and worker/worker.ts are the two ends. Only node/ touches the real
+// server, threads and processes, so the simulator runs the rest as shipped.
 //
 // Announcements and join requests are JSON and keep their shape in every version, so that two versions can tell that they
 // differ. The other messages pass only between equal versions.
@@ -61,13 +62,15 @@ export type ToWorker =
   /** An executor of any worker has gone, so requests for its data can fail at once. */
   | { type: 'lost'; executorId: string };
 
-export type FromWorker =
+/** What a worker says that the driver's backend gets to hear. */
+export type Report =
   | { type: 'spawned'; executorId: string; pid: number }
   | { type: 'relay'; executorId: string; messages: readonly ToDriver[] }
   | { type: 'probed'; executorId: string; isFrozen: boolean }
   | { type: 'exited'; executorId: string; reason: string }
-  | Echo
-  | { type: 'leaving' };
+  | Echo;
+
+export type FromWorker = Report | { type: 'leaving' };
 
 /** The worker sends it back once it has passed on all that came before. The first shows that the session works both ways. */
 interface Echo {

@@ -1,56 +1,47 @@
 import { deserialize } from 'node:v8';
-import { JetStreamApiError } from '@nats-io/jetstream';
+import type { SessionEvent } from '../../machines/session.ts';
+import type { Cancel } from '../ports/index.ts';
 import { messageOf } from '../protocol/errors.ts';
-import type { Access } from './access.ts';
 import { Bulk } from './bulk.ts';
-import { Connection, ServerProblem } from './connection.ts';
+import type { Connection } from './connection.ts';
 import { DurableQueue } from './durable-queue.ts';
 import { Session } from './session.ts';
-import type { Envelope, SessionTerms } from './session.ts';
+import type { Envelope, SessionListener, SessionServices, SessionTerms } from './session.ts';
+import { repeat } from './timers.ts';
 
 const TICK_MS = 250;
-/** How long sessions outlive a server that is out of reach. */
-const MAX_OUTAGE_MS = 60_000;
 /** When no peer has been heard for this long, the fault may lie with our own consumer. */
 const SUSPICIOUS_SILENCE_MS = 2500;
-const MIN_PAYLOAD_BYTES = 64 * 1024;
 
-/** A driver's or a worker's end of the cluster: its connection, its queue, and its sessions with their heartbeats. */
-export class Endpoint {
+/** A driver's or a worker's end of the cluster: its connection, its queue, and the clock of its sessions. */
+export class Endpoint implements SessionServices {
+  readonly role: SessionServices['role'];
   readonly connection: Connection;
+  readonly queue: DurableQueue;
   readonly bulk: Bulk;
-  readonly #durableQueue: DurableQueue;
-  /** What to call the other end of a session. */
-  readonly #peer: 'driver' | 'worker';
   readonly #sessions = new Map<string, Session<unknown, unknown>>();
-  readonly #timer = setInterval(() => this.#tick(), TICK_MS);
-  #downMs = 0;
+  readonly #stopTicking: Cancel;
   #sinceOpenedMs = 0;
   #needsOpening = false;
 
-  private constructor(connection: Connection, endpointId: string, role: 'driver' | 'worker') {
+  private constructor(connection: Connection, endpointId: string, role: Endpoint['role']) {
+    this.role = role;
     this.connection = connection;
-    this.#peer = role === 'driver' ? 'worker' : 'driver';
     this.bulk = new Bulk(connection, endpointId);
-    this.#durableQueue = new DurableQueue(connection, endpointId, (bytes) => this.#dispatch(bytes));
-    connection.on('up', () => {
-      for (const session of this.#sessions.values()) session.silentMs = 0;
-      this.#downMs = 0;
+    this.queue = new DurableQueue(connection, endpointId, (bytes) => this.#dispatch(bytes));
+    this.#stopTicking = repeat(connection.ports.clock, TICK_MS, () => this.#tick());
+    connection.transport.on('down', () => this.#notifyAll({ type: 'serverLost' }));
+    connection.transport.on('up', () => {
+      this.#notifyAll({ type: 'serverFound' });
       this.#reopen();
     });
   }
 
-  /** Rejects with a `ServerProblem`. */
-  static async connect(access: Access, endpointId: string, role: 'driver' | 'worker'): Promise<Endpoint> {
-    const endpoint = new Endpoint(await Connection.open(access, `stagelet ${role} ${endpointId}`), endpointId, role);
+  /** Rejects with a `ServerProblem`, and then closes the connection. */
+  static async open(connection: Connection, endpointId: string, role: Endpoint['role']): Promise<Endpoint> {
+    const endpoint = new Endpoint(connection, endpointId, role);
     try {
-      const { jetstream, max_payload: maxPayload = 0 } = endpoint.connection.nats.info ?? {};
-      if (!jetstream) throw new ServerProblem(access, 'has JetStream switched off. Start it with -js', true);
-      if (maxPayload < MIN_PAYLOAD_BYTES) throw new ServerProblem(access, 'needs a max_payload of 64KB or more', true);
-      await endpoint.#durableQueue.open().catch((error: unknown) => {
-        const isLasting = error instanceof JetStreamApiError || /permission|not enabled/i.test(messageOf(error));
-        throw new ServerProblem(access, `does not let stagelet use JetStream (${messageOf(error)})`, isLasting);
-      });
+      await endpoint.queue.open();
       return endpoint;
     } catch (error) {
       await endpoint.close('');
@@ -58,18 +49,22 @@ export class Endpoint {
     }
   }
 
-  open<Outgoing, Incoming>(terms: SessionTerms): Session<Outgoing, Incoming> {
-    const session = new Session<Outgoing, Incoming>(terms, this.#durableQueue, this.bulk);
+  openSession<Outgoing, Incoming>(
+    terms: SessionTerms,
+    listener: SessionListener<Incoming>,
+  ): Session<Outgoing, Incoming> {
+    const session = new Session<Outgoing, Incoming>(terms, this, listener);
     this.#sessions.set(terms.sessionId, session as Session<unknown, unknown>);
     session.signal.addEventListener('abort', () => this.#sessions.delete(terms.sessionId));
     return session;
   }
 
   async close(why: string): Promise<void> {
-    clearInterval(this.#timer);
+    const { transport } = this.connection;
+    this.#stopTicking();
     const closing = [...this.#sessions.values()].map((session) => session.close(why));
-    if (this.connection.isUp) await Promise.all([...closing, this.#durableQueue.close()]);
-    await this.connection.nats.close();
+    if (transport.isUp) await Promise.all([...closing, this.queue.close()]);
+    await transport.close();
   }
 
   #dispatch(bytes: Uint8Array): void {
@@ -77,27 +72,21 @@ export class Endpoint {
       const envelope = deserialize(bytes) as Envelope;
       this.#sessions.get(envelope.sessionId)?.receive(envelope);
     } catch (error) {
-      this.connection.emit('problem', `A message cannot be read: ${messageOf(error)}`);
+      this.connection.transport.emit('problem', `A message cannot be read: ${messageOf(error)}`);
     }
+  }
+
+  #notifyAll(event: SessionEvent): void {
+    for (const session of [...this.#sessions.values()]) session.notify(event);
   }
 
   /** Time is counted in ticks, so that a pause of this process is not taken for the silence of others. */
   #tick(): void {
     const sessions = [...this.#sessions.values()];
-    if (!this.connection.isUp) {
-      this.#downMs += TICK_MS;
-      if (this.#downMs < MAX_OUTAGE_MS) return;
-      for (const session of sessions) void session.close(`the NATS server was out of reach for ${MAX_OUTAGE_MS} ms`);
-      return;
-    }
-    for (const session of sessions) {
-      session.tick(TICK_MS);
-      const { timeoutMs } = session.terms;
-      if (session.silentMs < timeoutMs) continue;
-      void session.close(`the ${this.#peer} was not heard for ${timeoutMs} ms`);
-      // Sessions with a short timeout end before their silence is suspicious.
-      this.#needsOpening = true;
-    }
+    this.#notifyAll({ type: 'tick', elapsedMs: TICK_MS });
+    if (!this.connection.transport.isUp) return;
+    // Sessions with a short timeout end before their silence is suspicious.
+    this.#needsOpening ||= sessions.some(({ signal }) => signal.aborted);
     const isDeaf = sessions.length > 0 && sessions.every(({ silentMs }) => silentMs >= SUSPICIOUS_SILENCE_MS);
     this.#sinceOpenedMs += TICK_MS;
     if (this.#needsOpening || (isDeaf && this.#sinceOpenedMs >= SUSPICIOUS_SILENCE_MS)) this.#reopen();
@@ -107,6 +96,6 @@ export class Endpoint {
   #reopen(): void {
     this.#needsOpening = false;
     this.#sinceOpenedMs = 0;
-    this.#durableQueue.open().catch(() => (this.#needsOpening = true));
+    this.queue.open().catch(() => (this.#needsOpening = true));
   }
 }

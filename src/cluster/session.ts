@@ -1,17 +1,21 @@
 import { deserialize } from 'node:v8';
+import { createActor } from 'xstate';
+import type { Actor } from 'xstate';
+import { sessionMachine } from '../../machines/session.ts';
+import type { SessionEvent, SessionInput, SessionOutput } from '../../machines/session.ts';
 import { serialize } from '../ports/serialization.ts';
 import { messageOf } from '../protocol/errors.ts';
-import { MAX_INLINE_BYTES } from './bulk.ts';
 import type { Bulk, BulkHandle } from './bulk.ts';
-import type { RetryPolicy } from './connection.ts';
+import type { Connection, RetryPolicy } from './connection.ts';
 import type { DurableQueue } from './durable-queue.ts';
 
-const MAX_HEARTBEAT_MS = 1000;
 const CLOSE_TIMEOUT_MS = 1000;
+const MAX_OUTAGE_MS = 60_000;
+
+type Body = Uint8Array | BulkHandle;
 
 /** Carries a batch of messages, or none as a heartbeat. A session's last envelope says why its sender closed it. */
-export type Envelope =
-  { sessionId: string; serial: number; body?: Uint8Array | BulkHandle } | { sessionId: string; closeReason: string };
+export type Envelope = { sessionId: string; serial: number; body?: Body } | { sessionId: string; closeReason: string };
 
 export interface SessionTerms {
   readonly sessionId: string;
@@ -22,31 +26,50 @@ export interface SessionTerms {
 export interface SessionListener<Incoming> {
   /** Later messages wait for a promise that this returns. */
   onMessages(messages: Incoming[]): void | Promise<void>;
+  /** On the driver: the worker may be used. */
+  onJoined?(): void;
+  /** The worker has begun to drain. */
+  onLeaving(): void;
   /** Called once. `why` is a clause that holds for both ends, such as `the worker was shut down`. */
   onEnd(why: string): void;
 }
 
-/** Messages between a driver and a worker. Each arrives once and in order, or the session ends. */
+/** What the sessions of one endpoint share. */
+export interface SessionServices {
+  readonly role: SessionInput['role'];
+  readonly connection: Connection;
+  readonly queue: DurableQueue;
+  readonly bulk: Bulk;
+}
+
+/** Runs one end of a session: holds its messages, and does what its actor says. machines/session.ts has the rules. */
 export class Session<Outgoing, Incoming> {
   readonly terms: SessionTerms;
-  /** How long nothing has come, counted only while the server is in reach. */
-  silentMs = 0;
-  readonly #durableQueue: DurableQueue;
-  readonly #bulk: Bulk;
+  readonly #services: SessionServices;
+  readonly #listener: SessionListener<Incoming>;
+  readonly #actor: Actor<typeof sessionMachine>;
   readonly #ending = new AbortController();
-  #listener: SessionListener<Incoming> | undefined;
-  #startReading!: () => void;
-  #reading = new Promise<void>((resolve) => (this.#startReading = resolve));
-  #queue: Outgoing[] = [];
-  #isSending = false;
-  #idleMs = 0;
-  #sent = 0;
-  #received = 0;
+  readonly #outgoing: Outgoing[] = [];
+  /** The body of the envelope that the actor is judging. */
+  #arriving: Body | undefined;
+  #reading = Promise.resolve();
+  #tellingPeer = Promise.resolve();
 
-  constructor(terms: SessionTerms, durableQueue: DurableQueue, bulk: Bulk) {
+  constructor(terms: SessionTerms, services: SessionServices, listener: SessionListener<Incoming>) {
     this.terms = terms;
-    this.#durableQueue = durableQueue;
-    this.#bulk = bulk;
+    this.#services = services;
+    this.#listener = listener;
+    const actor = createActor(sessionMachine, {
+      id: `session:${terms.sessionId}`,
+      input: { role: services.role, timeoutMs: terms.timeoutMs, maxOutageMs: MAX_OUTAGE_MS },
+      inspect: services.connection.ports.inspect,
+    });
+    actor.on('transmit', ({ serial }) => void this.#transmit(serial).catch(this.#fail));
+    actor.on('deliver', () => this.#deliver(this.#arriving));
+    actor.on('admitWorker', () => listener.onJoined?.());
+    actor.on('announceLeaving', () => listener.onLeaving());
+    actor.subscribe({ complete: () => this.#end(actor.getSnapshot().output!) });
+    this.#actor = actor.start();
   }
 
   /** Aborted when the session ends, with the reason why. */
@@ -59,80 +82,75 @@ export class Session<Outgoing, Incoming> {
     return { signal: this.signal, limitMs: 2 * this.terms.timeoutMs };
   }
 
-  /** Called when both ends know of the session. What came before is kept until then. */
-  start(listener: SessionListener<Incoming>): void {
-    this.#listener = listener;
-    this.#startReading();
+  get hasJoined(): boolean {
+    return this.#actor.getSnapshot().hasTag('joined');
   }
 
+  get silentMs(): number {
+    return this.#actor.getSnapshot().context.silentMs;
+  }
+
+  notify(event: SessionEvent): void {
+    if (!this.signal.aborted) this.#actor.send(event);
+  }
+
+  /** The messages of one burst of work share an envelope. */
   send(message: Outgoing): void {
     if (this.signal.aborted) return;
-    this.#queue.push(message);
-    void this.#pump();
-  }
-
-  /** Heartbeats go through the stream too, so one check covers a dead peer, a stuck consumer and a lost envelope. */
-  tick(elapsedMs: number): void {
-    if (!this.#listener) return;
-    this.silentMs += elapsedMs;
-    this.#idleMs += elapsedMs;
-    if (this.#idleMs >= Math.min(MAX_HEARTBEAT_MS, this.terms.timeoutMs / 4)) void this.#pump();
+    this.#outgoing.push(message);
+    if (this.#outgoing.length > 1) return;
+    void Promise.resolve().then(() => this.#outgoing.length > 0 && this.notify({ type: 'queued' }));
   }
 
   receive(envelope: Envelope): void {
-    if ('closeReason' in envelope) return this.#end(envelope.closeReason);
-    if (envelope.serial < this.#received) return;
-    if (envelope.serial > this.#received) return void this.close('the NATS server lost messages');
-    this.#received++;
-    this.silentMs = 0;
-    const { body } = envelope;
+    if ('closeReason' in envelope) return this.notify({ type: 'peerClosed', reason: envelope.closeReason });
+    this.#arriving = envelope.body;
+    this.notify({ type: 'arrived', serial: envelope.serial });
+    this.#arriving = undefined;
+  }
+
+  /** Ends the session at once. Resolves when the peer has been told, or cannot be. */
+  close(reason: string): Promise<void> {
+    this.notify({ type: 'close', reason });
+    return this.#tellingPeer;
+  }
+
+  async #transmit(serial: number): Promise<void> {
+    const { connection, queue, bulk } = this.#services;
+    const { sessionId, peerId } = this.terms;
+    const bytes = this.#outgoing.length > 0 ? serialize(this.#outgoing.splice(0)) : undefined;
+    const body = bytes && bytes.length > connection.transport.inlineBytes ? bulk.offer(bytes, this.signal) : bytes;
+    await queue.send(peerId, serialize({ sessionId, serial, body } satisfies Envelope), { signal: this.signal });
+    this.notify({ type: 'stored', serial });
+  }
+
+  #deliver(body: Body | undefined): void {
     if (body) this.#reading = this.#reading.then(() => this.#read(body)).catch(this.#fail);
   }
 
-  /** Ends the session at once, and tells the peer if it can. Never rejects. */
-  async close(why: string): Promise<void> {
-    if (this.signal.aborted) return;
-    this.#end(why);
-    const { sessionId, peerId } = this.terms;
-    const last = serialize({ sessionId, closeReason: why } satisfies Envelope);
-    // A peer that does not get this finds out by the silence.
-    await this.#durableQueue.send(peerId, last, { signal: AbortSignal.timeout(CLOSE_TIMEOUT_MS) }).catch(() => {});
-  }
-
-  async #read(body: Uint8Array | BulkHandle): Promise<void> {
-    const { signal } = this;
-    const bytes = body instanceof Uint8Array ? body : await this.#bulk.pull(body, 'session', this.retries);
+  async #read(body: Body): Promise<void> {
+    const bytes = body instanceof Uint8Array ? body : await this.#services.bulk.pull(body, 'session', this.retries);
     if (!bytes) throw new Error('its sender has ended the session');
-    if (!signal.aborted) await this.#listener!.onMessages(deserialize(bytes) as Incoming[]);
-  }
-
-  /** One envelope is in flight at a time, which keeps the order through retries, and makes batches grow with the load. */
-  async #pump(): Promise<void> {
-    if (this.#isSending) return;
-    this.#isSending = true;
-    const { sessionId, peerId } = this.terms;
-    try {
-      await Promise.resolve();
-      do {
-        this.#idleMs = 0;
-        const bytes = this.#queue.length > 0 ? serialize(this.#queue.splice(0)) : undefined;
-        const body = bytes && bytes.length > MAX_INLINE_BYTES ? this.#bulk.offer(bytes, this.signal) : bytes;
-        const envelope = serialize({ sessionId, serial: this.#sent++, body } satisfies Envelope);
-        await this.#durableQueue.send(peerId, envelope, { signal: this.signal });
-      } while (this.#queue.length > 0);
-    } catch (error) {
-      this.#fail(error);
-    }
-    this.#isSending = false;
+    if (!this.signal.aborted) await this.#listener.onMessages(deserialize(bytes) as Incoming[]);
   }
 
   readonly #fail = (error: unknown): void => void this.close(`a message could not be passed on: ${messageOf(error)}`);
 
-  #end(why: string): void {
-    if (this.signal.aborted) return;
-    this.#ending.abort(new Error(why));
-    this.#queue = [];
-    this.#bulk.sweep();
-    this.#listener?.onEnd(why);
+  #end({ reason, shouldTellPeer }: SessionOutput): void {
+    this.#ending.abort(new Error(reason));
+    this.#outgoing.length = 0;
+    this.#services.bulk.sweep();
+    this.#listener.onEnd(reason);
+    if (shouldTellPeer) this.#tellingPeer = this.#tellPeer(reason);
+  }
+
+  /** A peer that does not get this finds out by the silence. */
+  async #tellPeer(closeReason: string): Promise<void> {
+    const { connection, queue } = this.#services;
+    const { sessionId, peerId } = this.terms;
+    const timeout = new AbortController();
+    const cancel = connection.ports.clock.after(CLOSE_TIMEOUT_MS, () => timeout.abort());
+    await queue.send(peerId, serialize({ sessionId, closeReason } satisfies Envelope), timeout).catch(() => {});
+    cancel();
   }
 }

@@ -1,7 +1,7 @@
 import { createBackend } from '../backends/index.ts';
 import { checkRuntime } from '../backends/runtime.ts';
 import { warmUp } from '../closure/index.ts';
-import { NatsBackend } from '../cluster/driver/backend.ts';
+import { NatsBackend } from '../cluster/node/backend.ts';
 import { nodePorts } from '../ports/node.ts';
 import { Context } from './context.ts';
 import { logOutlets } from './log-outlets.ts';

@@ -1,5 +1,6 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { accessOf } from '../../src/cluster/access.ts';
+import { startWorker as startOn } from '../../src/cluster/node/worker.ts';
 import { Worker } from '../../src/cluster/worker/worker.ts';
 import { folder, rejection } from '../support/index.js';
 import { natsServer, startCluster } from './support.js';
@@ -15,7 +16,7 @@ const REFUSAL = /beyond loopback and it lets clients in without credentials/;
 async function startWorker({ url }) {
   const access = accessOf('The URL', url.replace('//', '//ann:right@'));
   const allowance = { executors: 1, memoryBytes: 2 ** 26 };
-  const worker = await Worker.start({ access, name: 'a', allowance, maxApplications: 1, localDir: folder(), allowUnauthenticated: false, log() {} });
+  const worker = await startOn({ access, name: 'a', allowance, maxApplications: 1, localDir: folder(), allowUnauthenticated: false, log() {} });
   onTestFinished(() => (worker.stop(), worker.ended.catch(() => {})));
   return worker;
 }

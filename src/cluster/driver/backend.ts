@@ -1,10 +1,4 @@
-import { dirname, join } from 'node:path';
-import { Worker } from 'node:worker_threads';
-import { executorEntry } from '../../backends/executor-entry.ts';
-import { startInline } from '../../backends/inline.ts';
-import { Janitor } from '../../backends/janitor.ts';
-import { OutputRelay } from '../../backends/output.ts';
-import type { Cancel } from '../../ports/index.ts';
+import type { Cancel, Clock } from '../../ports/index.ts';
 import type {
   Absence,
   Backend,
@@ -14,24 +8,15 @@ import type {
   ExecutorListener,
   ExecutorSetup,
 } from '../../protocol/backend.ts';
-import { messageOf } from '../../protocol/errors.ts';
 import { Outbox } from '../../protocol/outbox.ts';
-import type { Settings } from '../../protocol/settings.ts';
-import type { Access } from '../access.ts';
-import type { Allowance, FromWorker, ToWorker } from '../contract.ts';
+import type { Allowance, Report, ToWorker } from '../contract.ts';
 import { SharedBlobs } from './shared-blobs.ts';
-import type { FromRelay, RelaySetup, ToRelay } from './thread-messages.ts';
+import type { FromRelay, ToRelay } from './relay-messages.ts';
 
 /** A worker that has not confirmed a kill by then may be cut off. Nothing that the executor does is heard any more. */
 const KILL_WAIT_MS = 2000;
 /** After this many executors in a row fail to start on a worker, the user is warned, since jobs go on with the others. */
 const SUSPICIOUS_START_FAILURES = 2;
-const LEAVE_WAIT_MS = 2000;
-const EXIT_WAIT_MS = 500;
-
-/** Closes the sessions of a program that exits without `stop()`, so that workers need not wait for the timeout. */
-const exitHooks = new Set<() => void>();
-const runExitHooks = (): void => exitHooks.forEach((hook) => hook());
 
 interface RemoteExecutor {
   readonly listener: ExecutorListener;
@@ -45,52 +30,43 @@ interface RemoteExecutor {
 interface Member {
   readonly sessionId: string;
   readonly name: string;
-  readonly allowance: Allowance;
+  /** A worker that drains allows no more executors. */
+  allowance: Allowance;
   readonly executors: Map<string, RemoteExecutor>;
   /** What waits for each echo that is on its way, oldest first. */
   readonly echoes: (() => void)[];
-  isLeaving: boolean;
   /** Executors in a row that ended before they were ready. */
   startFailures: number;
 }
 
-/** Runs executors on the workers of a NATS server. The connection is in a thread of its own. */
-export class NatsBackend implements Backend, Cluster {
+/** Runs executors on a cluster's workers. Its relay holds the connection, and a subclass says where that runs. */
+export abstract class ClusterBackend implements Backend, Cluster {
   readonly cluster = this;
-  readonly startLocal = startInline;
-  readonly flushOutput = OutputRelay.flush;
   absence: Absence;
   readonly surveyed: Promise<void>;
+  readonly #clock: Clock;
   readonly #memoryBytes: number;
-  readonly #janitor = new Janitor();
-  readonly #thread: Worker;
-  readonly #threadEnded: Promise<unknown>;
-  readonly #tell = new Outbox<ToRelay>((messages) => this.#thread.postMessage(messages)).send;
-  readonly #blobs = new SharedBlobs(this.#tell);
+  readonly #tell = new Outbox<ToRelay>((messages) => this.post(messages)).send;
+  readonly #blobs: SharedBlobs;
   readonly #members = new Map<string, Member>();
-  readonly #hasLeft = new Int32Array(new SharedArrayBuffer(4));
   #listener: ClusterListener | undefined;
   #endSurvey!: () => void;
 
-  /** Unless the program has chosen a smaller size, an executor gets the memory that its worker allows. */
-  constructor(access: Access, { appId, appName, workerTimeoutMs, memoryBytes }: Settings, hasChosenMemory: boolean) {
-    const setup: RelaySetup = { access, appId, appName, timeoutMs: workerTimeoutMs, hasLeft: this.#hasLeft };
-    this.#memoryBytes = hasChosenMemory ? memoryBytes : Infinity;
-    this.absence = { reason: `the NATS server at ${access.address} has not answered yet`, isLasting: false };
+  /** An executor gets `memoryBytes` at most. A blob of `sharedBytes` or more goes once to each worker. */
+  constructor(clock: Clock, address: string, memoryBytes: number, sharedBytes: number) {
+    this.#clock = clock;
+    this.#memoryBytes = memoryBytes;
+    this.#blobs = new SharedBlobs(this.#tell, sharedBytes);
+    this.absence = { reason: `the NATS server at ${address} has not answered yet`, isLasting: false };
     this.surveyed = new Promise((resolve) => (this.#endSurvey = resolve));
-    this.#thread = new Worker(join(dirname(executorEntry()), 'stagelet-relay.js'), { workerData: setup, execArgv: [] });
-    this.#threadEnded = new Promise((resolve) => this.#thread.once('exit', resolve));
-    this.#thread.on('message', (message: FromRelay) => this.#receive(message));
-    this.#thread.on('error', (error) => {
-      const why = `the driver's connection to ${access.address} failed: ${messageOf(error)}`;
-      this.#receive({ type: 'absence', absence: { reason: why, isLasting: true } });
-      for (const { sessionId } of this.#members.values()) this.#receive({ type: 'ended', sessionId, why });
-      this.#endSurvey();
-    });
-    this.#thread.unref();
-    if (exitHooks.size === 0) process.on('exit', runExitHooks);
-    exitHooks.add(this.#leaveNow);
   }
+
+  abstract startLocal(setup: ExecutorSetup, listener: ExecutorListener): ExecutorLink;
+  abstract removeOnExit(path: string, restoreTo?: string): Cancel;
+  /** Sends messages to the relay. */
+  protected abstract post(messages: ToRelay[]): void;
+  /** Called once the relay has been told to leave. */
+  protected abstract relayEnded(): Promise<void>;
 
   get places(): number {
     return this.#staying().reduce((sum, { allowance }) => sum + allowance.executors, 0);
@@ -141,44 +117,41 @@ export class NatsBackend implements Backend, Cluster {
       },
       kill: () => {
         this.#send(member, { type: 'kill', executorId });
-        setTimeout(() => this.#onExecutorExit(member, executorId, 'was stopped', false), KILL_WAIT_MS).unref();
+        this.#clock.after(KILL_WAIT_MS, () => this.#onExecutorExit(member, executorId, 'was stopped', false));
       },
     };
   }
 
-  removeOnExit(path: string, restoreTo?: string): Cancel {
-    return this.#janitor.watch({ path, restoreTo });
-  }
-
   async close(): Promise<void> {
     this.#listener = undefined;
-    exitHooks.delete(this.#leaveNow);
-    if (exitHooks.size === 0) process.off('exit', runExitHooks);
     this.#tell({ type: 'leave' });
-    const timer = setTimeout(() => void this.#thread.terminate(), LEAVE_WAIT_MS);
-    await Promise.all([this.#threadEnded, this.#janitor.close()]);
-    clearTimeout(timer);
+    await this.relayEnded();
     this.#endSurvey();
   }
 
-  readonly #leaveNow = (): void => {
-    if (this.#members.size === 0) return;
-    this.#thread.postMessage([{ type: 'leave' }] satisfies ToRelay[]);
-    Atomics.wait(this.#hasLeft, 0, 0, EXIT_WAIT_MS);
-  };
+  protected get hasMembers(): boolean {
+    return this.#members.size > 0;
+  }
+
+  /** The relay has died. */
+  protected fail(why: string): void {
+    this.receive({ type: 'absence', absence: { reason: why, isLasting: true } });
+    for (const { sessionId } of this.#members.values()) this.receive({ type: 'ended', sessionId, why });
+    this.#endSurvey();
+  }
 
   #staying(): Member[] {
-    return [...this.#members.values()].filter(({ isLeaving }) => !isLeaving);
+    return [...this.#members.values()].filter(({ allowance }) => allowance.executors > 0);
   }
 
   #send({ sessionId }: Member, message: ToWorker): void {
     this.#tell({ type: 'send', sessionId, message });
   }
 
-  #receive(message: FromRelay): void {
+  protected receive(message: FromRelay): void {
     switch (message.type) {
       case 'received':
-        return message.messages.forEach((each) => this.#onWorkerMessage(this.#members.get(message.sessionId)!, each));
+        return this.#onWorkerMessage(this.#members.get(message.sessionId)!, message.message);
       case 'warning':
         return this.#listener?.onWarning(message.message);
       case 'surveyed':
@@ -188,8 +161,14 @@ export class NatsBackend implements Backend, Cluster {
         break;
       case 'joined': {
         const { sessionId, name, allowance } = message;
-        const unused = { executors: new Map(), echoes: [], isLeaving: false, startFailures: 0 };
+        const unused = { executors: new Map(), echoes: [], startFailures: 0 };
         this.#members.set(sessionId, { sessionId, name, allowance, ...unused });
+        break;
+      }
+      case 'leaving': {
+        const member = this.#members.get(message.sessionId)!;
+        member.allowance = { ...member.allowance, executors: 0 };
+        for (const { listener } of member.executors.values()) listener.onLeaving?.();
         break;
       }
       case 'ended': {
@@ -202,13 +181,8 @@ export class NatsBackend implements Backend, Cluster {
     this.#listener?.onChange();
   }
 
-  #onWorkerMessage(member: Member, message: FromWorker): void {
+  #onWorkerMessage(member: Member, message: Report): void {
     if (message.type === 'echo') return member.echoes.shift()!();
-    if (message.type === 'leaving') {
-      member.isLeaving = true;
-      for (const { listener } of member.executors.values()) listener.onLeaving?.();
-      return this.#listener?.onChange();
-    }
     const executor = member.executors.get(message.executorId);
     if (!executor) return;
     if (message.type === 'spawned') executor.pid = message.pid;

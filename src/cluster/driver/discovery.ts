@@ -1,128 +1,143 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import type { Subscription } from '@nats-io/transport-node';
-import { nanoid } from 'nanoid';
+import type { Cancel } from '../../ports/index.ts';
 import type { Absence } from '../../protocol/backend.ts';
 import { messageOf } from '../../protocol/errors.ts';
+import { fromJson, toJson } from '../connection.ts';
 import { STREAM, SUBJECTS } from '../contract.ts';
-import type { Announcement, FromWorker, JoinReply, JoinRequest, ToWorker } from '../contract.ts';
+import type { Allowance, Announcement, FromWorker, JoinReply, JoinRequest, ToWorker } from '../contract.ts';
 import type { Endpoint } from '../endpoint.ts';
 import type { Session } from '../session.ts';
+import { sleep } from '../timers.ts';
 import { mismatchWith, VERSION } from '../version.ts';
-import type { FromRelay, RelaySetup } from './thread-messages.ts';
+import type { FromRelay, RelaySetup } from './relay-messages.ts';
 
 const JOIN_TIMEOUT_MS = 3000;
 /** A worker's refusal is forgotten once the worker has not announced itself for this long. */
 const REMEMBER_MS = 3000;
 
+type DriverSession = Session<ToWorker, FromWorker>;
+
 /** Finds the workers on a server, and keeps a session with each that will have this application. */
 export class Discovery {
-  readonly sessions = new Map<string, Session<ToWorker, FromWorker>>();
+  /** The sessions of the workers that have joined. */
+  readonly sessions = new Map<string, DriverSession>();
   readonly #endpoint: Endpoint;
   readonly #setup: RelaySetup;
   readonly #tell: (message: FromRelay) => void;
-  readonly #listening: Subscription;
+  readonly #stopListening: Cancel;
   /** By worker id, from the request to join until the end of the session. */
   readonly #joins = new Map<string, Promise<void>>();
-  readonly #refusals = new Map<string, Absence & { timer: NodeJS.Timeout }>();
+  readonly #refusals = new Map<string, Absence & { cancelTimer: Cancel }>();
 
   constructor(endpoint: Endpoint, setup: RelaySetup, tell: (message: FromRelay) => void) {
     this.#endpoint = endpoint;
     this.#setup = setup;
     this.#tell = tell;
     const { connection } = endpoint;
-    this.#listening = connection.serve(SUBJECTS.announcements, (message) => this.#consider(message.json()));
-    for (const event of ['down', 'up', 'problem'] as const) connection.on(event, this.#reportAbsence);
-    connection.on('up', this.discover);
+    this.#stopListening = connection.serve(SUBJECTS.announcements, (message) => this.#consider(fromJson(message.data)));
+    for (const event of ['down', 'up', 'problem'] as const) connection.transport.on(event, this.#reportAbsence);
+    connection.transport.on('up', this.discover);
     this.#reportAbsence();
   }
 
-  readonly discover = (): void => this.#endpoint.connection.nats.publish(SUBJECTS.discover);
+  readonly discover = (): void => this.#endpoint.connection.transport.publish(SUBJECTS.discover);
 
   /** Settles when every worker heard so far has answered, or has had its time. */
   async answered(): Promise<void> {
-    await Promise.race([Promise.all(this.#joins.values()), sleep(JOIN_TIMEOUT_MS)]);
+    await Promise.race([
+      Promise.all(this.#joins.values()),
+      sleep(this.#endpoint.connection.ports.clock, JOIN_TIMEOUT_MS),
+    ]);
   }
 
   /** Stops listening first, or a worker that announced itself while the sessions close would be joined again. */
   leave(): Promise<void> {
-    this.#listening.unsubscribe();
+    this.#stopListening();
     return this.#endpoint.close('the application has ended');
   }
 
   #consider(announcement: Announcement): void {
     const { workerId, name } = announcement;
-    this.#refusals.get(workerId)?.timer.refresh();
+    const refusal = this.#refusals.get(workerId);
+    if (refusal) this.#remember(workerId, refusal);
     if (this.#joins.has(workerId)) return;
     const reason = mismatchWith(announcement);
-    if (reason && !this.#refusals.has(workerId))
-      this.#tell({ type: 'warning', message: `One worker is not used: ${reason}.` });
+    if (reason && !refusal) this.#tell({ type: 'warning', message: `One worker is not used: ${reason}.` });
     if (reason) this.#noteRefusal(workerId, { reason, isLasting: true });
-    else this.#joins.set(workerId, this.#join(workerId, name));
+    else this.#joins.set(workerId, new Promise((settle) => void this.#join(workerId, name, settle)));
   }
 
-  async #join(workerId: string, name: string): Promise<void> {
+  /** Calls `settle` when the worker has joined, or will not. */
+  async #join(workerId: string, name: string, settle: () => void): Promise<void> {
     const { appId, appName, timeoutMs } = this.#setup;
-    const sessionId = nanoid();
-    const session = this.#endpoint.open<ToWorker, FromWorker>({ sessionId, peerId: workerId, timeoutMs });
-    session.signal.addEventListener('abort', () => {
-      this.#joins.delete(workerId);
-      this.sessions.delete(sessionId);
-    });
-    const request: JoinRequest = { version: VERSION, sessionId, appId, appName, timeoutMs };
-    const { nats } = this.#endpoint.connection;
-    const reply = await (async () => {
-      const answer = await nats.request(SUBJECTS.join(workerId), JSON.stringify(request), { timeout: JOIN_TIMEOUT_MS });
-      return answer.json<JoinReply>();
-    })().catch((error: unknown): JoinReply => ({ refusal: `does not answer (${messageOf(error)})` }));
-    if ('refusal' in reply) {
-      this.#noteRefusal(workerId, { reason: `worker '${name}' ${reply.refusal}`, isLasting: false });
-      return session.close('the driver did not join');
-    }
-    if (session.signal.aborted) return;
-    // A worker counts only once an echo has come back. One that the stream cannot reach would otherwise join and be lost
-    // for ever, and `workerWait` would never run out.
-    await new Promise<void>((settle) => {
-      let hasJoined = false;
-      session.start({
-        onMessages: (messages) => {
-          if (hasJoined) return this.#tell({ type: 'received', sessionId, messages });
-          const echoAt = messages.findIndex(({ type }) => type === 'echo');
-          if (echoAt < 0) return;
-          hasJoined = true;
+    const sessionId = this.#endpoint.connection.ports.chance.id();
+    let reply: JoinReply | undefined = undefined;
+    const session: DriverSession = this.#endpoint.openSession(
+      { sessionId, peerId: workerId, timeoutMs },
+      {
+        onMessages: (messages) => this.#receive(session, messages),
+        onJoined: () => {
           this.#forgetRefusal(workerId);
           this.sessions.set(sessionId, session);
-          this.#tell({ type: 'joined', sessionId, name, allowance: reply });
-          this.#tell({ type: 'received', sessionId, messages: messages.toSpliced(echoAt, 1) });
+          this.#tell({ type: 'joined', sessionId, name, allowance: reply as Allowance });
           settle();
         },
+        onLeaving: () => this.#tell({ type: 'leaving', sessionId }),
         onEnd: (why) => {
-          if (hasJoined) return this.#tell({ type: 'ended', sessionId, why });
-          const remedy = `If that goes on, check that the server's stream ${STREAM} has room and takes messages`;
-          const reason = `worker '${name}' could not be joined: ${why}. ${remedy}`;
-          this.#noteRefusal(workerId, { reason, isLasting: false });
+          this.#joins.delete(workerId);
           settle();
+          if (this.sessions.delete(sessionId)) return this.#tell({ type: 'ended', sessionId, why });
+          const remedy = `If that goes on, check that the server's stream ${STREAM} has room and takes messages`;
+          const problem = reply && 'refusal' in reply ? reply.refusal : `could not be joined: ${why}. ${remedy}`;
+          this.#noteRefusal(workerId, { reason: `worker '${name}' ${problem}`, isLasting: false });
         },
-      });
-      session.send({ type: 'echo' });
-    });
+      },
+    );
+    reply = await this.#ask(workerId, { version: VERSION, sessionId, appId, appName, timeoutMs });
+    if ('refusal' in reply) return session.close('the driver did not join');
+    session.notify({ type: 'accepted' });
+    // A worker counts only once this has come back. One that the stream cannot reach would otherwise join and be lost
+    // for ever, and `workerWait` would never run out.
+    session.send({ type: 'echo' });
+  }
+
+  async #ask(workerId: string, request: JoinRequest): Promise<JoinReply> {
+    const { transport } = this.#endpoint.connection;
+    try {
+      return fromJson(await transport.request(SUBJECTS.join(workerId), toJson(request), JOIN_TIMEOUT_MS));
+    } catch (error) {
+      return { refusal: `does not answer (${messageOf(error)})` };
+    }
+  }
+
+  #receive(session: DriverSession, messages: FromWorker[]): void {
+    for (const message of messages) {
+      if (message.type === 'leaving') session.notify({ type: 'drain' });
+      else if (session.hasJoined) this.#tell({ type: 'received', sessionId: session.terms.sessionId, message });
+      else if (message.type === 'echo') session.notify({ type: 'confirmed' });
+    }
   }
 
   #noteRefusal(workerId: string, absence: Absence): void {
-    clearTimeout(this.#refusals.get(workerId)?.timer);
-    this.#refusals.set(workerId, { ...absence, timer: setTimeout(() => this.#forgetRefusal(workerId), REMEMBER_MS) });
+    this.#remember(workerId, absence);
     this.#reportAbsence();
   }
 
+  #remember(workerId: string, absence: Absence): void {
+    this.#refusals.get(workerId)?.cancelTimer();
+    const cancelTimer = this.#endpoint.connection.ports.clock.after(REMEMBER_MS, () => this.#forgetRefusal(workerId));
+    this.#refusals.set(workerId, { ...absence, cancelTimer });
+  }
+
   #forgetRefusal(workerId: string): void {
-    clearTimeout(this.#refusals.get(workerId)?.timer);
+    this.#refusals.get(workerId)?.cancelTimer();
     if (this.#refusals.delete(workerId)) this.#reportAbsence();
   }
 
   readonly #reportAbsence = (): void => {
-    const { address } = this.#setup.access;
+    const { address } = this.#setup;
     const refusals = [...this.#refusals.values()];
     const refusal = refusals.find(({ isLasting }) => !isLasting) ?? refusals[0];
-    const { isUp, complaint } = this.#endpoint.connection;
+    const { isUp, complaint } = this.#endpoint.connection.transport;
     const reason = isUp
       ? (refusal?.reason ?? `run 'npx stagelet worker ${address}' on each machine`)
       : `the NATS server at ${address} cannot be reached${complaint ? ` (${complaint})` : ''}`;

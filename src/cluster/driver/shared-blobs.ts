@@ -1,22 +1,22 @@
 import type { ToExecutor } from '../../protocol/messages.ts';
 import type { Relayed } from '../contract.ts';
-import type { ToRelay } from './thread-messages.ts';
-
-const MIN_SHARED_BYTES = 32 * 1024;
+import type { ToRelay } from './relay-messages.ts';
 
 /** Keeps one copy of each large blob on offer while any executor has it, instead of sending one to each. */
 export class SharedBlobs {
   readonly #tell: (message: ToRelay) => void;
+  readonly #minBytes: number;
   readonly #holders = new Map<string, Set<string>>();
 
-  constructor(tell: (message: ToRelay) => void) {
+  constructor(tell: (message: ToRelay) => void, minBytes: number) {
     this.#tell = tell;
+    this.#minBytes = minBytes;
   }
 
   /** What to send to the executor's worker in place of a message. */
   divert(executorId: string, message: ToExecutor): Relayed {
     if (message.type === 'dropBlob') this.#release(message.blobId, executorId);
-    if (message.type !== 'putBlob' || message.bytes.length < MIN_SHARED_BYTES) return message;
+    if (message.type !== 'putBlob' || message.bytes.length < this.#minBytes) return message;
     const { blobId, bytes } = message;
     if (!this.#holders.has(blobId)) this.#tell({ type: 'share', blobId, bytes });
     this.#holders.set(blobId, (this.#holders.get(blobId) ?? new Set<string>()).add(executorId));

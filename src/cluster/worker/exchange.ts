@@ -1,13 +1,12 @@
 import { deserialize } from 'node:v8';
-import type { Msg, Subscription } from '@nats-io/transport-node';
-import { nanoid } from 'nanoid';
+import type { Cancel } from '../../ports/index.ts';
 import { serialize } from '../../ports/serialization.ts';
 import { messageOf } from '../../protocol/errors.ts';
-import { MAX_INLINE_BYTES } from '../bulk.ts';
 import type { BulkHandle } from '../bulk.ts';
 import type { RetryPolicy } from '../connection.ts';
 import { SUBJECTS } from '../contract.ts';
 import type { Endpoint } from '../endpoint.ts';
+import type { Incoming } from '../transport.ts';
 
 /** A reply whose reader has died, or has given up, is dropped after this long. */
 const KEEP_REPLY_MS = 300_000;
@@ -34,10 +33,10 @@ export class Exchange {
   }
 
   /** Answers for one of this worker's executors. */
-  serve(executorId: string, answer: Answerer): Subscription {
+  serve(executorId: string, answer: Answerer): Cancel {
     const { connection, bulk } = this.#endpoint;
     // A request that is repeated while it waits for a busy executor or a busy link is answered once, to its last copy.
-    const latest = new Map<string, Msg>();
+    const latest = new Map<string, Incoming>();
     return connection.serve(SUBJECTS.executor(this.#appId, executorId), async (message) => {
       const [id, method, request] = deserialize(message.data) as Request;
       const isRepeat = latest.has(id);
@@ -50,12 +49,12 @@ export class Exchange {
       const bytes = serialize(reply);
       const { signal } = this.#retries;
       if (signal.aborted) return;
-      const handle = bytes.length > MAX_INLINE_BYTES && bulk.offer(bytes, signal, KEEP_REPLY_MS);
+      const handle = bytes.length > connection.transport.inlineBytes && bulk.offer(bytes, signal, KEEP_REPLY_MS);
       const sent = handle ? serialize({ handle }) : bytes;
       await bulk.pace(sent.length, () => {
-        const last = latest.get(id)!;
+        latest.get(id)!.respond(sent);
         latest.delete(id);
-        return last.respond(sent);
+        return true;
       });
     });
   }
@@ -70,7 +69,7 @@ export class Exchange {
     let reply: Reply;
     try {
       const subject = SUBJECTS.executor(this.#appId, executorId);
-      const asked = serialize([nanoid(), method, request] satisfies Request);
+      const asked = serialize([connection.ports.chance.id(), method, request] satisfies Request);
       reply = deserialize(await connection.request(subject, asked, retries)) as Reply;
       if ('handle' in reply) {
         const bytes = await bulk.pull(reply.handle, 'data', { ...this.#retries, signal: retries.signal });

@@ -1,6 +1,4 @@
 import { join } from 'node:path';
-import type { Janitor } from '../../backends/janitor.ts';
-import { nodePorts } from '../../ports/node.ts';
 import type { ExecutorSetup } from '../../protocol/backend.ts';
 import { messageOf } from '../../protocol/errors.ts';
 import type { ToExecutor } from '../../protocol/messages.ts';
@@ -9,54 +7,48 @@ import type { Endpoint } from '../endpoint.ts';
 import type { Session } from '../session.ts';
 import { Exchange } from './exchange.ts';
 import { HostedExecutor } from './hosted-executor.ts';
+import type { WorkerPorts, WorkerSettings } from './ports.ts';
 
 /** A large blob is kept this long for the worker's other executors, which mostly need it at the same moment. */
 const KEEP_BLOB_MS = 10_000;
-
-export interface WorkerResources {
-  readonly endpoint: Endpoint;
-  readonly janitor: Janitor;
-  readonly localDir: string;
-  log(message: string): void;
-}
 
 /** One application on a worker: executors and a folder of its own, which go when its session ends. */
 export class HostedApplication {
   readonly session: Session<FromWorker, ToWorker>;
   /** Settles when its executors and files are gone. */
   readonly ended: Promise<void>;
-  readonly #resources: WorkerResources;
+  readonly #endpoint: Endpoint;
+  readonly #ports: WorkerPorts;
   readonly #exchange: Exchange;
   readonly #folder: string;
   readonly #executors = new Map<string, HostedExecutor>();
   readonly #blobs = new Map<string, Uint8Array>();
-  #isLeaving = false;
 
-  constructor({ sessionId, appId, appName, timeoutMs }: JoinRequest, resources: WorkerResources) {
-    this.#resources = resources;
-    const { endpoint, janitor, localDir, log } = resources;
+  constructor(request: JoinRequest, endpoint: Endpoint, { localDir, log }: WorkerSettings, ports: WorkerPorts) {
+    const { sessionId, appId, appName, timeoutMs } = request;
     const title = `Application ${JSON.stringify(appName)} (${appId})`;
-    this.#folder = join(localDir, `stagelet-${nodePorts.chance.id()}`);
-    const forget = janitor.watch({ path: this.#folder });
-    this.session = endpoint.open({ sessionId, peerId: appId, timeoutMs });
-    this.#exchange = new Exchange(endpoint, appId, this.session.retries);
-    log(`${title} has joined.`);
-    this.ended = new Promise<string>((onEnd) => {
-      this.session.start({ onMessages: (messages) => this.#handle(messages), onEnd });
-    }).then(async (why) => {
+    this.#endpoint = endpoint;
+    this.#ports = ports;
+    this.#folder = join(localDir, `stagelet-${ports.chance.id()}`);
+    const forget = ports.removeOnExit(this.#folder);
+    let onEnd!: (why: string) => void;
+    this.ended = new Promise<string>((resolve) => (onEnd = resolve)).then(async (why) => {
       const executors = [...this.#executors.values()];
       for (const { link } of executors) link.kill();
       await Promise.all(executors.map(({ ended }) => ended));
-      await nodePorts.disk.remove(this.#folder).then(forget, (error: unknown) => log(messageOf(error)));
+      await ports.disk.remove(this.#folder).then(forget, (error: unknown) => log(messageOf(error)));
       log(`${title} has left: ${why}.`);
     });
-  }
-
-  /** Asks the driver to let go of the executors. The session ends with the last. */
-  drain(): void {
-    this.#isLeaving = true;
-    this.session.send({ type: 'leaving' });
-    this.#endIfDrained();
+    const onLeaving = (): void => {
+      this.session.send({ type: 'leaving' });
+      this.#notifyIfEmpty();
+    };
+    this.session = endpoint.openSession(
+      { sessionId, peerId: appId, timeoutMs },
+      { onMessages: (messages) => this.#handle(messages), onLeaving, onEnd },
+    );
+    this.#exchange = new Exchange(endpoint, appId, this.session.retries);
+    log(`${title} has joined.`);
   }
 
   async #handle(messages: readonly ToWorker[]): Promise<void> {
@@ -75,14 +67,12 @@ export class HostedApplication {
   }
 
   #start({ executorId, settings }: ExecutorSetup): void {
-    const setup = { executorId, settings: { ...settings, scratchDir: this.#folder, isOnWorker: true } };
-    const executor = new HostedExecutor(setup, this.#exchange, this.#resources.janitor, (message) =>
-      this.session.send(message),
-    );
+    const setup = { executorId, settings: { ...settings, scratchDir: this.#folder } };
+    const executor = new HostedExecutor(setup, this.#exchange, this.#ports, (message) => this.session.send(message));
     this.#executors.set(executorId, executor);
     void executor.ended.then(() => {
       this.#executors.delete(executorId);
-      this.#endIfDrained();
+      this.#notifyIfEmpty();
     });
   }
 
@@ -91,8 +81,8 @@ export class HostedApplication {
     this.session.send({ type: 'probed', executorId, isFrozen: isFrozen === true });
   }
 
-  #endIfDrained(): void {
-    if (this.#isLeaving && this.#executors.size === 0) void this.session.close('the worker was shut down');
+  #notifyIfEmpty(): void {
+    if (this.#executors.size === 0) this.session.notify({ type: 'emptied' });
   }
 
   async #withBlobs(messages: readonly Relayed[]): Promise<ToExecutor[]> {
@@ -110,13 +100,9 @@ export class HostedApplication {
 
   async #pull(blobId: string, size: number): Promise<Uint8Array | undefined> {
     const { terms, retries } = this.session;
-    const bytes = await this.#resources.endpoint.bulk.pull(
-      { ownerId: terms.peerId, id: blobId, size },
-      'session',
-      retries,
-    );
+    const bytes = await this.#endpoint.bulk.pull({ ownerId: terms.peerId, id: blobId, size }, 'session', retries);
     if (bytes) this.#blobs.set(blobId, bytes);
-    setTimeout(() => this.#blobs.delete(blobId), KEEP_BLOB_MS).unref();
+    this.#ports.clock.after(KEEP_BLOB_MS, () => this.#blobs.delete(blobId));
     return bytes;
   }
 }

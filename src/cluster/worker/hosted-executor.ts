@@ -1,7 +1,5 @@
 import { basename, join } from 'node:path';
-import type { Janitor } from '../../backends/janitor.ts';
-import { startProcess } from '../../backends/process.ts';
-import { nodeDisk } from '../../ports/node-disk.ts';
+import type { Disk } from '../../ports/index.ts';
 import type { ExecutorLink, ExecutorSetup } from '../../protocol/backend.ts';
 import type {
   BucketSlice,
@@ -18,6 +16,7 @@ import { readBucketSlice } from '../../shuffle/bucket-slices.ts';
 import { scratchFolderOf } from '../../storage/scratch.ts';
 import type { FromWorker } from '../contract.ts';
 import type { Exchange } from './exchange.ts';
+import type { WorkerPorts } from './ports.ts';
 
 /** What an executor asks that its worker answers, in the driver's place. */
 type Diverted = WorkerService & Pick<DriverService, 'askPeer'>;
@@ -30,17 +29,19 @@ export class HostedExecutor {
   readonly link: ExecutorLink;
   /** Settles when the process and its files are gone. */
   readonly ended: Promise<void>;
+  readonly #disk: Disk;
   readonly #folder: string;
   readonly #rpc: Rpc<ExecutorService, Diverted>;
 
-  constructor(setup: ExecutorSetup, exchange: Exchange, janitor: Janitor, tell: (message: FromWorker) => void) {
+  constructor(setup: ExecutorSetup, exchange: Exchange, ports: WorkerPorts, tell: (message: FromWorker) => void) {
     const { executorId, settings } = setup;
+    this.#disk = ports.disk;
     this.#folder = scratchFolderOf(settings, executorId);
     this.#rpc = new Rpc((message) => this.link.send([message.type === 'request' ? mirrored(message) : message]), {
       askPeer: (asked) => exchange.ask(asked.executorId, asked.method, asked.request, peerTimeoutOf(settings)),
       readMapOutput: (asked) => exchange.ask(asked.executorId, 'readMapOutput', asked.slice) as Promise<Uint8Array[]>,
     });
-    const serving = exchange.serve(executorId, (method, request) => this.#answer(method, request));
+    const stopServing = exchange.serve(executorId, (method, request) => this.#answer(method, request));
 
     let onEnded!: () => void;
     this.ended = new Promise((resolve) => (onEnded = resolve));
@@ -49,13 +50,13 @@ export class HostedExecutor {
       if (messages.length > 0) tell({ type: 'relay', executorId, messages });
     };
     const onExit = (reason: string): void => {
-      serving.unsubscribe();
+      stopServing();
       this.#rpc.close(new Error(`executor ${executorId} has gone`));
       tell({ type: 'exited', executorId, reason });
       // What cannot be removed now is tried again with the application's folder.
-      nodeDisk.remove(this.#folder).then(onEnded, onEnded);
+      this.#disk.remove(this.#folder).then(onEnded, onEnded);
     };
-    this.link = startProcess(setup, { onMessages, onExit }, janitor);
+    this.link = ports.startExecutor(setup, { onMessages, onExit });
     tell({ type: 'spawned', executorId, pid: this.link.pid });
   }
 
@@ -71,7 +72,7 @@ export class HostedExecutor {
   async #answer(method: string, request: unknown): Promise<unknown> {
     if (method !== 'readMapOutput') return this.#rpc.ask(method as PeerMethod, request as never);
     const slice = request as BucketSlice;
-    const file = await nodeDisk.open(join(this.#folder, basename(slice.path)));
+    const file = await this.#disk.open(join(this.#folder, basename(slice.path)));
     return readBucketSlice(file, slice).finally(file.close);
   }
 }

@@ -1,12 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect, errors } from '@nats-io/transport-node';
+import type { NatsConnection } from '@nats-io/transport-node';
 import { nanoid } from 'nanoid';
 import { messageOf } from '../../protocol/errors.ts';
 import { hasCredentials, isLoopback } from '../access.ts';
 import type { Access } from '../access.ts';
-import { routeTo, ServerProblem } from '../connection.ts';
-import type { Connection } from '../connection.ts';
 import { SUBJECTS } from '../contract.ts';
+import { ServerProblem } from '../transport.ts';
+import { routeTo } from './nats.ts';
 
 // Whoever can publish to a worker can run code on its machine, so a worker looks at who that is before it takes work.
 
@@ -26,12 +27,12 @@ export function checkCredentials({ access, allowUnauthenticated }: ExposurePolic
 }
 
 /** Rejects if the server is unsafe, or with a `ServerProblem` if that cannot be found out now. */
-export async function checkExposure(policy: ExposurePolicy, connection: Connection): Promise<void> {
+export async function checkExposure(policy: ExposurePolicy, nats: NatsConnection): Promise<void> {
   const { access, allowUnauthenticated, log } = policy;
   // Reaching a server by loopback does not mean that others cannot, as `nats-server` listens everywhere by default.
-  const { host = '' } = connection.nats.info ?? {};
+  const { host = '' } = nats.info ?? {};
   if (allowUnauthenticated || (isLoopback(access) && isLoopback({ hostname: host }))) return;
-  if (hasCredentials(access) && !(await isReachedAnonymously(access, connection))) return;
+  if (hasCredentials(access) && !(await isReachedAnonymously(access, nats))) return;
   if (!isLoopback(access)) throw unsafe(access, 'it lets clients in without credentials');
   log(
     `Warning: the NATS server listens on ${host} and has no login. Whoever can reach it can run code on this ` +
@@ -44,7 +45,7 @@ export async function checkExposure(policy: ExposurePolicy, connection: Connecti
  * one with `no_auth_user`, or with only a `$SYS` account, says `auth_required` and admits everybody. Nor is it enough to
  * be admitted, since guests may be kept to another account.
  */
-async function isReachedAnonymously(access: Access, { nats }: Connection): Promise<boolean> {
+async function isReachedAnonymously(access: Access, nats: NatsConnection): Promise<boolean> {
   const { tls_required: needsTls = false, tls_verify: needsCertificate } = nats.info ?? {};
   if (needsTls && needsCertificate) return false;
   const subject = SUBJECTS.join(nanoid());
@@ -61,7 +62,7 @@ async function isReachedAnonymously(access: Access, { nats }: Connection): Promi
     }
   } catch (error) {
     if (error instanceof errors.AuthorizationError) return false;
-    throw new ServerProblem(access, `could not be tried without credentials (${messageOf(error)})`, false);
+    throw new ServerProblem(access.address, `could not be tried without credentials (${messageOf(error)})`, false);
   }
 }
 

@@ -1,16 +1,14 @@
 import type { Absence } from '../../protocol/backend.ts';
-import type { Access } from '../access.ts';
-import type { Allowance, FromWorker, ToWorker } from '../contract.ts';
+import type { Allowance, Report, ToWorker } from '../contract.ts';
 
-// Between the driver and the thread that holds its connection.
+// What the backend, in the program's thread, and its relay say to each other.
 
 export interface RelaySetup {
-  readonly access: Access;
+  /** The server's URL, without its secrets. */
+  readonly address: string;
   readonly appId: string;
   readonly appName: string;
   readonly timeoutMs: number;
-  /** Shared memory, set to 1 once the sessions are closed. A process that is exiting can wait for nothing else. */
-  readonly hasLeft: Int32Array;
 }
 
 export type ToRelay =
@@ -21,7 +19,8 @@ export type ToRelay =
 
 export type FromRelay =
   | { type: 'joined'; sessionId: string; name: string; allowance: Allowance }
-  | { type: 'received'; sessionId: string; messages: FromWorker[] }
+  | { type: 'received'; sessionId: string; message: Report }
+  | { type: 'leaving'; sessionId: string }
   | { type: 'ended'; sessionId: string; why: string }
   /** The workers that were there at the start have had time to answer, or the server cannot be reached. */
   | { type: 'surveyed' }
