@@ -62,7 +62,7 @@ export class Simulator {
       chance: seededChance(schedule.seed),
       warn: (message) => void this.warnings.push(message),
       inspect: (process, event) => {
-        if (process.frozen || event.type === '@xstate.action') return;
+        if (process.frozen || (event.type === '@xstate.action' && event.action.type !== 'attemptStep')) return;
         this.#actors.inspect(process, event);
         if (event.type === '@xstate.snapshot') {
           const [{ id }, { value }] = [event.actorRef as AnyActorRef, event.snapshot as AnyMachineSnapshot];
