@@ -11,7 +11,7 @@ import {
   oneOf,
 } from '../check/index.ts';
 import type { SinkName, SourceName } from './contract.ts';
-import { encodingName } from './encoding.ts';
+import { encodingName } from './lines/encoding.ts';
 
 type Checks = Readonly<Record<string, Check>>;
 

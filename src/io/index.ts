@@ -1,8 +1,8 @@
 import type { SinkFormat, SinkName, SourceFormat, SourceName } from './contract.ts';
-import { csvSink } from './csv/sink.ts';
-import { jsonLinesSink, jsonLinesSource } from './json-lines.ts';
-import { textSink, textSource } from './text.ts';
-import { binarySource, wholeTextSource } from './whole-files.ts';
+import { csvSink } from './formats/csv/sink.ts';
+import { jsonLinesSink, jsonLinesSource } from './formats/json-lines/index.ts';
+import { textSink, textSource } from './lines/index.ts';
+import { binarySource, wholeTextSource } from './formats/whole-files/index.ts';
 
 export { checkSinkOptions, checkSourceOptions } from './check-options.ts';
 export type { BadRecord, SinkName, SourceName } from './contract.ts';
@@ -21,17 +21,17 @@ const sources: Record<SourceName, () => Promise<SourceFormat>> = {
   wholeText: async () => wholeTextSource,
   binary: async () => binarySource,
   jsonLines: async () => jsonLinesSource,
-  csv: once(async () => (await import('./csv/source.ts')).csvSource),
-  parquet: once(async () => (await import('./parquet/source.ts')).parquetSource),
-  object: once(async () => (await import('./object.ts')).objectSource),
+  csv: once(async () => (await import('./formats/csv/source.ts')).csvSource),
+  parquet: once(async () => (await import('./formats/parquet/source.ts')).parquetSource),
+  object: once(async () => (await import('./formats/object/index.ts')).objectSource),
 };
 
 const sinks: Record<SinkName, () => Promise<SinkFormat>> = {
   text: async () => textSink,
   jsonLines: async () => jsonLinesSink,
   csv: async () => csvSink,
-  parquet: once(async () => (await import('./parquet/sink.ts')).parquetSink),
-  object: once(async () => (await import('./object.ts')).objectSink),
+  parquet: once(async () => (await import('./formats/parquet/sink.ts')).parquetSink),
+  object: once(async () => (await import('./formats/object/index.ts')).objectSink),
 };
 
 export const loadSource = (name: SourceName): Promise<SourceFormat> => sources[name]();

@@ -3,9 +3,9 @@ import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { gunzip } from '../../src/io/gzip.ts';
+import { gunzip } from '../../src/io/lines/gzip.ts';
 import { loadSource } from '../../src/io/index.ts';
-import { wholeLines } from '../../src/io/lines.ts';
+import { wholeLines } from '../../src/io/lines/breaks.ts';
 import { fileOf, folderOf, plan, read, readPlan, write } from './helpers.js';
 
 const characters = fc.constantFrom('a', 'bc', 'é', '😀', '\n', '\n', '\r\n', '\r');

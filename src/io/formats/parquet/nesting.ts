@@ -1,5 +1,5 @@
 import type { SchemaTree } from 'hyparquet';
-import { recordMaker, type Row } from '../rows.ts';
+import { recordMaker, type Row } from '../../rows.ts';
 import { ColumnError, LEAVE_OUT } from './column-error.ts';
 import { Cursor } from './cursor.ts';
 import { annotationOf, leafType, type Reading } from './values.ts';

@@ -1,10 +1,10 @@
-import { writeText } from './bytes.ts';
-import type { ReadEnvironment, SinkFormat, SourceFormat } from './contract.ts';
+import { writeText } from '../bytes.ts';
+import type { ReadEnvironment, SinkFormat, SourceFormat } from '../contract.ts';
 import { NOT_UTF8 } from './encoding.ts';
-import { toText } from './json.ts';
+import { toText } from '../json.ts';
 import { carriesOn, LineReader, type LineSplit, placeOfLine, planLines, withFindings } from './line-reader.ts';
-import type { SaveTextOptions, TextFileOptions } from './options.ts';
-import { Positions } from './positions.ts';
+import type { SaveTextOptions, TextFileOptions } from '../options.ts';
+import { Positions } from '../positions.ts';
 
 export type LineFormat = SourceFormat<TextFileOptions, LineSplit, LineSplit, number>;
 

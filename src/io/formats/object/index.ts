@@ -6,15 +6,15 @@
  *   end     u32 0, u32 number of frames
  */
 import { crc32, gunzipSync, gzipSync } from 'node:zlib';
-import { mayShareObjects } from '../codec/decode.ts';
-import { decodeBatch, encodeBatch } from '../codec/index.ts';
-import type { FileReader, InputFile } from '../ports/index.ts';
-import { isS3 } from '../ports/paths.ts';
-import type { SinkFormat, SourceFormat } from './contract.ts';
-import { unreadable } from './errors.ts';
-import { withoutMarkers } from './markers.ts';
-import type { ObjectFileOptions, SaveObjectOptions } from './options.ts';
-import { openSplit, planSplits, type SizedSplit } from './splits.ts';
+import { mayShareObjects } from '../../../codec/decode.ts';
+import { decodeBatch, encodeBatch } from '../../../codec/index.ts';
+import type { FileReader, InputFile } from '../../../ports/index.ts';
+import { isS3 } from '../../../ports/paths.ts';
+import type { SinkFormat, SourceFormat } from '../../contract.ts';
+import { unreadable } from '../../errors.ts';
+import { withoutMarkers } from '../../markers.ts';
+import type { ObjectFileOptions, SaveObjectOptions } from '../../options.ts';
+import { openSplit, planSplits, type SizedSplit } from '../../splits.ts';
 import { unshare } from './unshare.ts';
 
 const MAGIC = Buffer.from('STAGELET');

@@ -1,4 +1,4 @@
-import type { SourceFormat } from '../contract.ts';
+import type { SourceFormat } from '../../contract.ts';
 import {
   type Block,
   carriesOn,
@@ -7,10 +7,10 @@ import {
   placeOfLine,
   planLines,
   withFindings,
-} from '../line-reader.ts';
-import type { CsvFileOptions } from '../options.ts';
-import { Positions } from '../positions.ts';
-import { recordMaker, type Row } from '../rows.ts';
+} from '../../lines/line-reader.ts';
+import type { CsvFileOptions } from '../../options.ts';
+import { Positions } from '../../positions.ts';
+import { recordMaker, type Row } from '../../rows.ts';
 import { TITLE_ADVICE } from './dialect.ts';
 import { type Head, readHead } from './head.ts';
 import { QuoteScanner } from './quotes.ts';

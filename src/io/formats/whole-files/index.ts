@@ -1,11 +1,11 @@
 import { constants } from 'node:buffer';
-import { readRange } from './bytes.ts';
-import type { ReadEnvironment, SourceFormat } from './contract.ts';
-import { decodeUtf8, NOT_UTF8 } from './encoding.ts';
-import { unreadable, unreadableLine } from './errors.ts';
-import { invalidLines, readUtf8 } from './lines.ts';
-import type { BinaryFilesOptions, WholeTextFilesOptions } from './options.ts';
-import { openSplit, planSplits, type SizedSplit } from './splits.ts';
+import { readRange } from '../../bytes.ts';
+import type { ReadEnvironment, SourceFormat } from '../../contract.ts';
+import { decodeUtf8, NOT_UTF8 } from '../../lines/encoding.ts';
+import { unreadable, unreadableLine } from '../../errors.ts';
+import { invalidLines, readUtf8 } from '../../lines/breaks.ts';
+import type { BinaryFilesOptions, WholeTextFilesOptions } from '../../options.ts';
+import { openSplit, planSplits, type SizedSplit } from '../../splits.ts';
 
 const MAX_BINARY_BYTES = 2 ** 31 - 1;
 

@@ -1,11 +1,11 @@
-import type { FileReader } from '../ports/index.ts';
-import { readRange } from './bytes.ts';
-import type { Place, PlanEnvironment, ReadEnvironment } from './contract.ts';
+import type { FileReader } from '../../ports/index.ts';
+import { readRange } from '../bytes.ts';
+import type { Place, PlanEnvironment, ReadEnvironment } from '../contract.ts';
 import { decodeUtf8, MARK_BYTES, readMark } from './encoding.ts';
-import { type DataError, reportBadRecord, unreadableLine } from './errors.ts';
-import { countLines, invalidLines, isSplittable, nextLineStart, readUtf8, splitLines, wholeLines } from './lines.ts';
-import type { TextFileOptions } from './options.ts';
-import { openSplit, planSplits, type SizedSplit } from './splits.ts';
+import { type DataError, reportBadRecord, unreadableLine } from '../errors.ts';
+import { countLines, invalidLines, isSplittable, nextLineStart, readUtf8, splitLines, wholeLines } from './breaks.ts';
+import type { TextFileOptions } from '../options.ts';
+import { openSplit, planSplits, type SizedSplit } from '../splits.ts';
 
 const DEFAULT_MAX_LINE_BYTES = 64 << 20;
 

@@ -1,6 +1,6 @@
 import { isAscii, isUtf8 } from 'node:buffer';
-import type { ReadEnvironment } from './contract.ts';
-import { unreadable } from './errors.ts';
+import type { ReadEnvironment } from '../contract.ts';
+import { unreadable } from '../errors.ts';
 
 const MARKS = [
   { name: 'utf-8', bytes: Buffer.from([0xef, 0xbb, 0xbf]) },

@@ -1,6 +1,6 @@
 import { createGunzip } from 'node:zlib';
-import { CHUNK_BYTES } from './bytes.ts';
-import { unreadable } from './errors.ts';
+import { CHUNK_BYTES } from '../bytes.ts';
+import { unreadable } from '../errors.ts';
 
 export const isGzip = (path: string): boolean => /\.gz(ip)?$/i.test(path);
 

@@ -1,9 +1,9 @@
-import type { ReadEnvironment } from '../contract.ts';
-import { excerpt } from '../errors.ts';
-import { type Block, LineReader } from '../line-reader.ts';
-import type { CsvFileOptions } from '../options.ts';
-import { columnName } from '../rows.ts';
-import type { SizedSplit } from '../splits.ts';
+import type { ReadEnvironment } from '../../contract.ts';
+import { excerpt } from '../../errors.ts';
+import { type Block, LineReader } from '../../lines/line-reader.ts';
+import type { CsvFileOptions } from '../../options.ts';
+import { columnName } from '../../rows.ts';
+import type { SizedSplit } from '../../splits.ts';
 import { countOf, findDialect, SAMPLE_ROWS, SEPARATOR_LINE, TITLE_ADVICE } from './dialect.ts';
 import type { Dialect } from './quotes.ts';
 import { RowParser } from './rows.ts';

@@ -1,9 +1,9 @@
 import { gzipSync } from 'node:zlib';
 import { ByteWriter, type ColumnSource, ParquetWriter } from 'hyparquet-writer';
-import type { SinkFormat } from '../contract.ts';
-import { DataError } from '../errors.ts';
-import type { SaveParquetOptions } from '../options.ts';
-import { isStruct, toRow, valuesOf } from '../rows.ts';
+import type { SinkFormat } from '../../contract.ts';
+import { DataError } from '../../errors.ts';
+import type { SaveParquetOptions } from '../../options.ts';
+import { isStruct, toRow, valuesOf } from '../../rows.ts';
 import { type Columns, conform, fieldsIn, merge, observe, schemaElements, type Shape, typeOf } from './schema.ts';
 
 /** Roughly what the values of a row group may take in memory before it is written. */

@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
-import type { FileReader } from '../ports/index.ts';
-import { readRange } from './bytes.ts';
+import type { FileReader } from '../../ports/index.ts';
+import { readRange } from '../bytes.ts';
 import { keepsLineBreaks, type TextFile, toUtf8 } from './encoding.ts';
 import { gunzip, isGzip } from './gzip.ts';
 

@@ -1,7 +1,7 @@
 import type { SchemaElement } from 'hyparquet';
 import { DEFAULT_PARSERS, parseFloat16 } from 'hyparquet/src/convert.js';
-import type { ParquetFileOptions } from '../options.ts';
-import { parseJson } from '../parse-json.ts';
+import type { ParquetFileOptions } from '../../options.ts';
+import { parseJson } from '../../parse-json.ts';
 import { ColumnError, LEAVE_OUT } from './column-error.ts';
 import { dateType, int96Type, timestampType, timeType } from './times.ts';
 

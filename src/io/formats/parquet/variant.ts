@@ -1,6 +1,6 @@
 import type { SchemaTree } from 'hyparquet';
 import { DEFAULT_PARSERS } from 'hyparquet/src/convert.js';
-import type { Row } from '../rows.ts';
+import type { Row } from '../../rows.ts';
 import { ColumnError, inColumn, LEAVE_OUT } from './column-error.ts';
 import { dateType, timestampType, timeType } from './times.ts';
 import { decimalOf, integerOf, type LeafType, type Reading, textOf } from './values.ts';

@@ -1,4 +1,4 @@
-import { cloneRecord } from '../codec/index.ts';
+import { cloneRecord } from '../../../codec/index.ts';
 
 /** The most values that are copied for one batch. A large table that every record points to would take for ever. */
 const MAX_COPIED_VALUES = 2_000_000;

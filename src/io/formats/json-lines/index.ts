@@ -1,8 +1,8 @@
-import { toJson } from './json.ts';
-import { placeOfLine } from './line-reader.ts';
-import { parseJson } from './parse-json.ts';
-import { Positions } from './positions.ts';
-import { type LineFormat, linePlanning, lineSink, readLines } from './text.ts';
+import { toJson } from '../../json.ts';
+import { placeOfLine } from '../../lines/line-reader.ts';
+import { parseJson } from '../../parse-json.ts';
+import { Positions } from '../../positions.ts';
+import { type LineFormat, linePlanning, lineSink, readLines } from '../../lines/index.ts';
 
 export const jsonLinesSource: LineFormat = {
   ...linePlanning,

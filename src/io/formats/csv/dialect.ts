@@ -1,7 +1,7 @@
-import { excerpt } from '../errors.ts';
-import type { Block } from '../line-reader.ts';
-import { splitLines } from '../lines.ts';
-import type { CsvFileOptions } from '../options.ts';
+import { excerpt } from '../../errors.ts';
+import type { Block } from '../../lines/line-reader.ts';
+import { splitLines } from '../../lines/breaks.ts';
+import type { CsvFileOptions } from '../../options.ts';
 import { type Dialect, quotedField } from './quotes.ts';
 
 const DELIMITERS = [',', ';', '\t', '|'];

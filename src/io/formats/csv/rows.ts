@@ -1,7 +1,7 @@
 import { dsvFormat } from 'd3-dsv';
-import { NOT_UTF8 } from '../encoding.ts';
-import { afterLine, type Block, type LineReader } from '../line-reader.ts';
-import { splitLines } from '../lines.ts';
+import { NOT_UTF8 } from '../../lines/encoding.ts';
+import { afterLine, type Block, type LineReader } from '../../lines/line-reader.ts';
+import { splitLines } from '../../lines/breaks.ts';
 import { anyOf, type Dialect, quotedField, QuoteScanner } from './quotes.ts';
 
 export interface RowHandler {
