@@ -1,9 +1,33 @@
+import type { Check } from '../check/index.ts';
 import type { FileWriter, InputFiles } from '../ports/index.ts';
 import type { FieldPath } from './fields.ts';
 import type { Positions } from './positions.ts';
 
-export type SourceName = 'text' | 'wholeText' | 'binary' | 'jsonLines' | 'csv' | 'parquet' | 'object';
-export type SinkName = 'text' | 'jsonLines' | 'csv' | 'parquet' | 'object';
+/** What the `index.ts` of a format's folder exports, for `formats/index.ts` to register. */
+export interface Format {
+  readonly source?: FormatSide<SourceFormat>;
+  readonly sink?: FormatSide<SinkFormat>;
+}
+
+interface FormatSide<Code> {
+  /** The public method, such as `csvFile`, which messages name. */
+  readonly method: string;
+  /** A check for each option of the format's own. Any other option is refused. */
+  readonly checks: Checks;
+  /** Called at the first use. Code that needs a package is imported here, so that `import 'stagelet'` stays quick. */
+  load(): Code | Promise<Code>;
+}
+
+export type Checks = Readonly<Record<string, Check>>;
+
+/** The options that every reader takes. */
+export interface SourceOptions {
+  /**
+   * How many partitions to read into; fewer when files cannot be split. By default, enough to use every core with
+   * about 32 MB at most in each.
+   */
+  readonly partitions?: number;
+}
 
 /** A range of one file. A record belongs to the split in which it starts. Formats may add plain data of their own. */
 export interface FileSplit {

@@ -5,7 +5,7 @@ import { fieldOf, isStruct } from './rows.ts';
 /** The keys that lead from a record to a field, through any lists on the way. */
 export type FieldPath = readonly string[];
 
-/** What some records say of a field. Of two findings, the greater holds for all their records together. */
+/** What some records say of a field. The findings of two sets of records are merged by taking the greater. */
 const NO_OBJECT = 0;
 const LACKED = 1;
 const FOUND = 2;

@@ -4,9 +4,9 @@ import { resolveLocation } from '../ports/paths.ts';
 const DATA_NAME = /[\\/]part-[^\\/]*$|\.(parquet|parq|pq|objects)$/i;
 
 /**
- * For formats in which even a file without records has bytes: the files, less the empty ones that programs leave as
- * markers, such as `DONE`. One that was asked for by name, is named like data or has no data beside it may be a write
- * that failed, so it stays and is refused.
+ * Leaves out the empty files that programs write as markers, such as `DONE`, for formats whose files are never empty.
+ * An empty file may also be a write that failed. So it is kept, for the reader to refuse, if it was asked for by name,
+ * is named like data or has no data beside it.
  */
 export function withoutMarkers(files: readonly InputFile[], patterns: readonly string[]): readonly InputFile[] {
   const named = new Set(patterns.map(resolveLocation));

@@ -4,6 +4,7 @@
  */
 export class Positions {
   readonly #jumps: [record: number, position: number][] = [];
+  /** A record's position less its index, since the last jump. */
   #lead = NaN;
 
   /** For a batch whose records follow one another, unless `mark` says otherwise. */
@@ -13,7 +14,7 @@ export class Positions {
     return positions;
   }
 
-  /** The record at this index starts there, and those after it follow until the next mark. */
+  /** Notes the position of the record at an index. The records after it follow one by one, until the next mark. */
   mark(record: number, position: number): void {
     if (position - record === this.#lead) return;
     this.#lead = position - record;

@@ -1,9 +1,18 @@
+import type { Check } from '../check/index.ts';
 import { DataError } from './errors.ts';
 
 export type Row = Readonly<Record<string, unknown>>;
 
 /** Spark's name for a column that has none. */
 export const columnName = (index: number): string => `_c${index}`;
+
+export const isColumnNames: Check = {
+  expected: 'an array of one or more different names',
+  test: (value) =>
+    Array.isArray(value) &&
+    value.length > 0 &&
+    new Set(value.filter((name) => typeof name === 'string')).size === value.length,
+};
 
 /** A plain object or an instance of a user's class, as opposed to an array, a date, a map and so on. */
 export const isStruct = (value: unknown): value is Row => Object.prototype.toString.call(value) === '[object Object]';

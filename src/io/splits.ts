@@ -10,9 +10,9 @@ const OPEN_COST_BYTES = 4 << 10;
 export interface SizedSplit extends FileSplit {
   /** The size of the file when the split was planned. */
   readonly fileSize?: number;
-  /** And its version, as the listing gave it. */
+  /** The version of the file, as the listing gave it. */
   readonly version?: string;
-  /** Whether the program has saved over the file since. */
+  /** Whether the program has saved over the file since it was listed. */
   readonly isReplaced?: boolean;
 }
 
@@ -75,14 +75,14 @@ export async function openSplit(split: SizedSplit, { input }: ReadEnvironment): 
   if (isReplaced) throw unreadable(path, 'a save has replaced it since it was first listed. Create the RDD again.');
   const listed = fileSize === undefined ? undefined : { path, size: fileSize, version };
   const rethrow = (error: unknown): never => {
-    // Another attempt would only meet these again, which a DataError tells the scheduler.
+    // A retry would find the file changed or gone too. A DataError tells the scheduler not to try.
     if (error instanceof FileChangedError) throw unreadable(path, CHANGED);
     if (!listed || (error as NodeJS.ErrnoException).code !== 'ENOENT') throw error;
     throw unreadable(path, 'it has been removed since it was first listed. Create the RDD again.', error);
   };
   const file = await input.open(path, { listed, end: split.offset + split.length }).catch(rethrow);
   const size = fileSize ?? file.size;
-  // The files of /proc and its like claim to be empty.
+  // A file in /proc has a size of 0 and yet has bytes, so it must not pass for an empty one.
   if (file.size !== size || (size === 0 && (await file.read(0, 1)).length > 0)) {
     file.close();
     throw resized(path);

@@ -50,7 +50,7 @@ function firstBreak(bytes: Buffer, from: number): number {
   return carriage < 0 ? end : from + carriage;
 }
 
-/** Regroups chunks into blocks of whole lines. Gives `undefined`, and stops, on reaching a line past the limit. */
+/** Regroups chunks into buffers of whole lines. Gives `undefined`, and stops, on reaching a line past the limit. */
 export async function* wholeLines(
   chunks: AsyncIterable<Buffer>,
   maxLineBytes: number,
@@ -100,7 +100,7 @@ function splitCrlf(text: string): string[] | undefined {
 }
 
 /** The indexes of the lines that are not UTF-8. */
-export function invalidLines(block: Buffer): number[] {
-  const lines = splitLines(block.toString('latin1'));
+export function invalidLines(bytes: Buffer): number[] {
+  const lines = splitLines(bytes.toString('latin1'));
   return lines.flatMap((line, index) => (isUtf8(Buffer.from(line, 'latin1')) ? [] : [index]));
 }

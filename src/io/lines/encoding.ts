@@ -11,7 +11,7 @@ const MARKS = [
 
 const ONLY_GZIP = 'and gzip is the only compression for text. Unpack it.';
 
-/** What lies among text exports, and would pass for text in a code page. */
+/** The first bytes of binary files that often lie among text exports. In a code page, any bytes would pass for text. */
 const PACKED = [
   { bytes: Buffer.from([0x1f, 0x8b]), problem: 'it is gzip. Give it a name that ends in .gz.' },
   {
@@ -40,7 +40,7 @@ export function decodeUtf8(bytes: Buffer): string | undefined {
   return isUtf8(bytes) ? bytes.toString() : undefined;
 }
 
-/** The encoding and the length of the mark. Refuses a file whose first bytes contradict the encoding asked for. */
+/** The encoding, and the length of its byte order mark. Refuses a file whose first bytes contradict `label`. */
 export function readMark(head: Buffer, path: string, label: string | undefined): { encoding: string; length: number } {
   const encoding = encodingName(label);
   const startsHead = ({ bytes }: { bytes: Buffer }): boolean => bytes.equals(head.subarray(0, bytes.length));

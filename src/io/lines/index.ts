@@ -1,15 +1,17 @@
+// What the formats of text share: one record a line here, on top of `line-reader.ts`, which gives the lines of a split
+// once they are decompressed and decoded.
+
 import { writeText } from '../bytes.ts';
 import type { ReadEnvironment, SinkFormat, SourceFormat } from '../contract.ts';
 import { NOT_UTF8 } from './encoding.ts';
-import { toText } from '../json.ts';
 import { carriesOn, LineReader, type LineSplit, placeOfLine, planLines, withFindings } from './line-reader.ts';
-import type { SaveTextOptions, TextFileOptions } from '../options.ts';
-import { Positions } from '../positions.ts';
+import type { SaveTextOptions, TextFileOptions } from './options.ts';
 
 export type LineFormat = SourceFormat<TextFileOptions, LineSplit, LineSplit, number>;
 
 /** Planning for any format with one record a line. */
-export const linePlanning: Pick<LineFormat, 'plan' | 'probe'> = {
+export const linePlanning: Pick<LineFormat, 'plan' | 'probe' | 'placeOf'> = {
+  placeOf: placeOfLine,
   async plan(patterns, options, environment) {
     const { plan, leading } = await planLines(patterns, options, environment);
     // To number a bad line, a task counts all the lines before its split. That is cheap if the first bad line ends the
@@ -27,7 +29,7 @@ export const linePlanning: Pick<LineFormat, 'plan' | 'probe'> = {
 
 export interface LineBatch {
   readonly lines: string[];
-  /** The index in the split of the first. */
+  /** The index in the split of the first line. */
   readonly first: number;
   /** Reports the line at an index as a bad record. */
   reject(index: number, message: string): Promise<void>;
@@ -41,7 +43,7 @@ export async function* readLines(
 ): AsyncGenerator<LineBatch> {
   const reader = await LineReader.open(split, options, environment);
   try {
-    for await (const { lines, first, invalid } of reader.blocks(options.skipRows)) {
+    for await (const { lines, first, invalid } of reader.chunks(options.skipRows)) {
       const part = (from: number, to: number): LineBatch => ({
         lines: to - from === lines.length ? lines : lines.slice(from, to),
         first: first + from,
@@ -60,17 +62,6 @@ export async function* readLines(
   }
 }
 
-export const textSource: LineFormat = {
-  ...linePlanning,
-  placeOf: placeOfLine,
-  async *read(split, options, environment) {
-    for await (const { lines, first } of readLines(split, options, environment)) {
-      environment.onPositions?.(Positions.from(first));
-      yield lines;
-    }
-  },
-};
-
 export function lineSink(extension: string, toLine: (record: unknown) => string): SinkFormat<SaveTextOptions> {
   async function* pieces(batches: AsyncIterable<readonly unknown[]>): AsyncGenerator<string> {
     for await (const batch of batches) if (batch.length > 0) yield `${batch.map(toLine).join('\n')}\n`;
@@ -80,5 +71,3 @@ export function lineSink(extension: string, toLine: (record: unknown) => string)
     write: (batches, options, file) => writeText(pieces(batches), options, file),
   };
 }
-
-export const textSink = lineSink('', toText);

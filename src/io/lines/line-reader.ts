@@ -2,9 +2,9 @@ import type { FileReader } from '../../ports/index.ts';
 import { readRange } from '../bytes.ts';
 import type { Place, PlanEnvironment, ReadEnvironment } from '../contract.ts';
 import { decodeUtf8, MARK_BYTES, readMark } from './encoding.ts';
-import { type DataError, reportBadRecord, unreadableLine } from '../errors.ts';
+import { type DataError, excerpt, unreadableLine } from '../errors.ts';
 import { countLines, invalidLines, isSplittable, nextLineStart, readUtf8, splitLines, wholeLines } from './breaks.ts';
-import type { TextFileOptions } from '../options.ts';
+import type { TextFileOptions } from './options.ts';
 import { openSplit, planSplits, type SizedSplit } from '../splits.ts';
 
 const DEFAULT_MAX_LINE_BYTES = 64 << 20;
@@ -14,14 +14,15 @@ export interface LineSplit extends SizedSplit {
   readonly linesBefore?: number;
 }
 
-export interface Block {
+/** Some consecutive lines of a split, about 64 KB of them. */
+export interface LineChunk {
   /** Whole lines, with their line breaks. */
   readonly text: string;
-  /** The same lines, without. */
+  /** The same lines, without their line breaks. */
   readonly lines: string[];
   /** The index in the split of the first line. */
   readonly first: number;
-  /** The indexes in the block of lines that are not UTF-8. They hold replacement characters. */
+  /** The indexes in the chunk of lines that are not UTF-8. They hold replacement characters. */
   readonly invalid: readonly number[];
 }
 
@@ -100,22 +101,25 @@ export class LineReader {
   }
 
   /** The split's lines, less any that are among the first `headLines` of the file. */
-  async *blocks(headLines = 0): AsyncGenerator<Block> {
+  async *chunks(headLines = 0): AsyncGenerator<LineChunk> {
     if (this.#start === this.#limit) return;
-    // Only the first split meets the mark, and the others must not hand out garbled lines meanwhile.
+    // Every split checks the byte order mark, or it would hand out garbled lines while the first split is failing.
     if (this.#start > 0) readMark(await this.#file.read(0, MARK_BYTES), this.#path, this.#encoding);
-    const skipped = headLines && headLines - (await countLines(this.#file, 0, this.#start, headLines));
-    yield* this.#read(this.#ownChunks(), this.#start === 0, skipped);
+    const skipped = headLines === 0 ? 0 : headLines - (await countLines(this.#file, 0, this.#start, headLines));
+    yield* this.#read(this.#ownBytes(), this.#start === 0, skipped);
   }
 
-  /** The rest of the file, once `blocks` has ended. */
-  blocksBeyond(): AsyncGenerator<Block> {
+  /** The rest of the file, once `chunks` has ended. */
+  chunksBeyond(): AsyncGenerator<LineChunk> {
     return this.#read(readRange(this.#file, this.#position, this.#file.size), false, 0);
   }
 
   /** Reports a bad record, which throws unless the user asked to carry on. */
   async reject(index: number, text: string, message: string): Promise<void> {
-    await reportBadRecord({ file: this.#path, line: await this.lineNumber(index), text, message }, this.#environment);
+    const { onBadRecord } = this.#environment;
+    if (onBadRecord) return onBadRecord({ file: this.#path, line: await this.lineNumber(index), text, message });
+    const advice = "To carry on past bad records, set onBadRecord to 'skip' or a function.";
+    throw await this.failure(index, `${message} The text is ${excerpt(text)}. ${advice}`);
   }
 
   /** An error for a fault that cannot be skipped. */
@@ -123,14 +127,14 @@ export class LineReader {
     return unreadableLine(this.#path, await this.lineNumber(index), message);
   }
 
-  /** Counted from 1 in the whole file. */
+  /** The number of the line at an index, counted from 1 in the whole file. */
   async lineNumber(index: number): Promise<number> {
     this.#linesBefore ??= await countLines(this.#file, 0, this.#start);
     return this.#linesBefore + index + 1;
   }
 
   /** Finds the end of the last line only on reaching it, so that an endless line is refused without being read. */
-  async *#ownChunks(): AsyncGenerator<Buffer> {
+  async *#ownBytes(): AsyncGenerator<Buffer> {
     this.#position = this.#start;
     for await (const chunk of readRange(this.#file, this.#start, this.#file.size)) {
       const end = chunk.indexOf('\n', Math.max(0, this.#limit - 1 - this.#position)) + 1;
@@ -140,24 +144,24 @@ export class LineReader {
     }
   }
 
-  async *#read(chunks: AsyncIterable<Buffer>, atStart: boolean, skipped: number): AsyncGenerator<Block> {
+  async *#read(buffers: AsyncIterable<Buffer>, atStart: boolean, skipped: number): AsyncGenerator<LineChunk> {
     const file = { path: this.#path, label: this.#encoding, warn: this.#environment.warn };
-    for await (const bytes of wholeLines(readUtf8(chunks, file, atStart), this.maxLineBytes)) {
+    for await (const bytes of wholeLines(readUtf8(buffers, file, atStart), this.maxLineBytes)) {
       if (!bytes) {
         const message = `it is longer than ${this.maxLineBytes} bytes. If that is right, raise maxLineBytes.`;
         throw await this.failure(this.#linesRead, message);
       }
       const valid = decodeUtf8(bytes);
       const text = valid ?? bytes.toString();
-      const block = {
+      const chunk = {
         text,
         lines: splitLines(text),
         first: this.#linesRead,
         invalid: valid ? [] : invalidLines(bytes),
       };
-      this.#linesRead += block.lines.length;
-      if (skipped <= block.first) yield block;
-      else if (skipped < this.#linesRead) yield dropLines(block, skipped - block.first);
+      this.#linesRead += chunk.lines.length;
+      if (skipped <= chunk.first) yield chunk;
+      else if (skipped < this.#linesRead) yield dropLines(chunk, skipped - chunk.first);
     }
   }
 }
@@ -179,7 +183,7 @@ export function afterLine(text: string, start: number, length: number): number {
   return end + (text.charCodeAt(end) === 13 && text.charCodeAt(end + 1) === 10 ? 2 : 1);
 }
 
-function dropLines({ text, lines, first, invalid }: Block, count: number): Block {
+function dropLines({ text, lines, first, invalid }: LineChunk, count: number): LineChunk {
   return {
     text: text.slice(lines.slice(0, count).reduce((start, line) => afterLine(text, start, line.length), 0)),
     lines: lines.slice(count),

@@ -1,7 +1,7 @@
 import { excerpt } from '../../errors.ts';
-import type { Block } from '../../lines/line-reader.ts';
+import type { LineChunk } from '../../lines/line-reader.ts';
 import { splitLines } from '../../lines/breaks.ts';
-import type { CsvFileOptions } from '../../options.ts';
+import type { CsvFileOptions } from './options.ts';
 import { type Dialect, quotedField } from './quotes.ts';
 
 const DELIMITERS = [',', ';', '\t', '|'];
@@ -16,10 +16,10 @@ export const countOf = <Item>(items: readonly Item[], test: (item: Item) => bool
   items.filter(test).length;
 
 /** The first rows that hold anything, with each quoted field reduced to a letter. */
-function outlines(blocks: readonly Block[], { delimiter, quote = '"', escape = '"' }: CsvFileOptions): string[] {
+function outlines(chunks: readonly LineChunk[], { delimiter, quote = '"', escape = '"' }: CsvFileOptions): string[] {
   const delimiters = delimiter === undefined ? DELIMITERS : [delimiter];
-  const text = blocks
-    .map((block) => block.text)
+  const text = chunks
+    .map((chunk) => chunk.text)
     .join('')
     .slice(0, SAMPLE_CHARACTERS);
   const bare = quote ? text.replace(new RegExp(quotedField(delimiters, { escape, isPadded: true }), 'g'), 'q') : text;
@@ -57,11 +57,11 @@ function chooseDelimiter([first = '', ...rows]: readonly string[]): { delimiter:
   return { problem: `its fields could be divided by ${best.map(excerpt).join(' or ')}. Set the delimiter option.` };
 }
 
-/** The dialect of a file, from the options and its first blocks, or the reason why there is no telling. */
-export function findDialect(blocks: readonly Block[], options: CsvFileOptions): Dialect | { problem: string } {
+/** The dialect of a file, from the options and its first chunks, or the reason why there is no telling. */
+export function findDialect(chunks: readonly LineChunk[], options: CsvFileOptions): Dialect | { problem: string } {
   const { header = true, quote = '"', escape = '"' } = options;
-  const rows = outlines(blocks, options);
-  const given = options.delimiter ?? SEPARATOR_LINE.exec(blocks[0]?.lines[0] ?? '')?.[1];
+  const rows = outlines(chunks, options);
+  const given = options.delimiter ?? SEPARATOR_LINE.exec(chunks[0]?.lines[0] ?? '')?.[1];
   const choice = given === undefined ? chooseDelimiter(rows) : { delimiter: given };
   if ('problem' in choice) return choice;
   const { delimiter } = choice;

@@ -1,7 +1,7 @@
 import type { ReadEnvironment } from '../../contract.ts';
 import { excerpt } from '../../errors.ts';
-import { type Block, LineReader } from '../../lines/line-reader.ts';
-import type { CsvFileOptions } from '../../options.ts';
+import { type LineChunk, LineReader } from '../../lines/line-reader.ts';
+import type { CsvFileOptions } from './options.ts';
 import { columnName } from '../../rows.ts';
 import type { SizedSplit } from '../../splits.ts';
 import { countOf, findDialect, SAMPLE_ROWS, SEPARATOR_LINE, TITLE_ADVICE } from './dialect.ts';
@@ -12,7 +12,7 @@ interface Columns {
   readonly names: readonly string[];
   /** How many fields a row has. Any that have no name must be empty. */
   readonly width: number;
-  /** The fields from this one on come from delimiters that end the header. A record has them only if one is filled. */
+  /** How many columns the header names before any delimiters that end it. A record has the rest only if one is filled. */
   readonly named: number;
 }
 
@@ -70,7 +70,7 @@ function titleProblem(header: readonly string[], rows: readonly string[][]): str
 const MISSING_NUMBER =
   /^(?:#?n\/?a|nan|null|nil|none|unknown|missing|undefined|tbd|[+-]?inf(?:inity)?|\\N|[-–—.?*]+)$/i;
 
-/** A title as wide as the table passes for a header. All that shows it is a first record of names, above numbers. */
+/** A title as wide as the table is taken for the header. The real header then shows as a record of words above numbers. */
 function mayHideHeader(rows: readonly string[][]): boolean {
   const [first = [], ...rest] = rows;
   const isNumberColumn = (name: string, index: number): boolean =>
@@ -91,26 +91,26 @@ function uniqueNames(header: readonly string[]): string[] {
   });
 }
 
-/** Enough blocks to tell the dialect by. */
-async function firstBlocks(source: AsyncIterator<Block>): Promise<Block[]> {
-  const blocks: Block[] = [];
-  for (let lines = 0; lines < SAMPLE_ROWS && blocks.length < 4;) {
+/** Enough chunks to tell the dialect by. */
+async function firstChunks(source: AsyncIterator<LineChunk>): Promise<LineChunk[]> {
+  const chunks: LineChunk[] = [];
+  for (let lines = 0; lines < SAMPLE_ROWS && chunks.length < 4;) {
     const { done, value } = await source.next();
     if (done) break;
-    blocks.push(value);
+    chunks.push(value);
     lines += countOf(value.lines, isFilled);
   }
-  return blocks;
+  return chunks;
 }
 
 async function sample(reader: LineReader, options: CsvFileOptions): Promise<{ dialect: Dialect; rows: SampleRow[] }> {
-  const source = reader.blocks(options.skipRows);
+  const source = reader.chunks(options.skipRows);
   try {
-    const blocks = await firstBlocks(source);
-    const dialect = findDialect(blocks, options);
+    const chunks = await firstChunks(source);
+    const dialect = findDialect(chunks, options);
     if ('problem' in dialect) {
-      const block = blocks.find(({ lines }) => lines.some(isFilled))!;
-      throw await reader.failure(block.first + block.lines.findIndex(isFilled), dialect.problem);
+      const chunk = chunks.find(({ lines }) => lines.some(isFilled))!;
+      throw await reader.failure(chunk.first + chunk.lines.findIndex(isFilled), dialect.problem);
     }
 
     const rows: SampleRow[] = [];
@@ -120,11 +120,11 @@ async function sample(reader: LineReader, options: CsvFileOptions): Promise<{ di
       // Without a header, an empty row may be the first record.
       wantsEmpty: (width) => options.keepEmptyRows === true && options.header === false && width > 1,
     });
-    for (const block of blocks) parser.push(block, () => rows.length > SAMPLE_ROWS);
-    const above = SEPARATOR_LINE.test(blocks[0]?.lines[0] ?? '') ? 1 : 0;
+    for (const chunk of chunks) parser.push(chunk, () => rows.length > SAMPLE_ROWS);
+    const above = SEPARATOR_LINE.test(chunks[0]?.lines[0] ?? '') ? 1 : 0;
     if (rows.length > above) return { dialect, rows: rows.slice(above) };
-    for await (const block of source) {
-      parser.push(block, () => rows.length > SAMPLE_ROWS);
+    for await (const chunk of source) {
+      parser.push(chunk, () => rows.length > SAMPLE_ROWS);
       if (rows.length > above) return { dialect, rows: rows.slice(above) };
       await parser.checkLength(reader);
     }
@@ -153,7 +153,7 @@ function headerColumns(
   return titleProblem(fields, rows) ?? { ...allOf(names), named: fields.findLastIndex(isFilled) + 1 };
 }
 
-/** Every task of a file reads its head anew, so planning costs nothing for a great many files. */
+/** Each task reads the head of its file for itself, so that the driver need not open every file in order to plan. */
 export async function readHead(
   split: SizedSplit,
   options: CsvFileOptions,

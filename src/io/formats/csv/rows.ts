@@ -1,6 +1,6 @@
 import { dsvFormat } from 'd3-dsv';
 import { NOT_UTF8 } from '../../lines/encoding.ts';
-import { afterLine, type Block, type LineReader } from '../../lines/line-reader.ts';
+import { afterLine, type LineChunk, type LineReader } from '../../lines/line-reader.ts';
 import { splitLines } from '../../lines/breaks.ts';
 import { anyOf, type Dialect, quotedField, QuoteScanner } from './quotes.ts';
 
@@ -37,8 +37,8 @@ export class RowParser {
     return this.#scanner.inQuotes && !this.#isForeign;
   }
 
-  /** `isEnough` is asked before each row, and leaves the rest of the block unread. */
-  push({ text, lines, first, invalid }: Block, isEnough?: () => boolean): void {
+  /** `isEnough` is asked before each row, and leaves the rest of the chunk unread. */
+  push({ text, lines, first, invalid }: LineChunk, isEnough?: () => boolean): void {
     const { delimiter, quote, isPadded } = this.#dialect;
     const separator = isPadded ? new RegExp(`${anyOf([delimiter])} *`) : delimiter;
     const scanner = this.#scanner;

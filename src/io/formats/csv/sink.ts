@@ -2,7 +2,7 @@ import { writeText } from '../../bytes.ts';
 import type { SinkFormat } from '../../contract.ts';
 import { DataError } from '../../errors.ts';
 import { toText } from '../../json.ts';
-import type { SaveCsvOptions } from '../../options.ts';
+import type { SaveCsvOptions } from './options.ts';
 import { columnName, isStruct, valuesOf } from '../../rows.ts';
 
 const FORMULA = /^[=+\-@\t\r]/;

@@ -1,6 +1,6 @@
 import type { SourceFormat } from '../../contract.ts';
 import {
-  type Block,
+  type LineChunk,
   carriesOn,
   LineReader,
   type LineSplit,
@@ -8,7 +8,7 @@ import {
   planLines,
   withFindings,
 } from '../../lines/line-reader.ts';
-import type { CsvFileOptions } from '../../options.ts';
+import type { CsvFileOptions } from './options.ts';
 import { Positions } from '../../positions.ts';
 import { recordMaker, type Row } from '../../rows.ts';
 import { TITLE_ADVICE } from './dialect.ts';
@@ -16,7 +16,7 @@ import { type Head, readHead } from './head.ts';
 import { QuoteScanner } from './quotes.ts';
 import { RowParser } from './rows.ts';
 
-/** Less than this is scanned on the driver, sooner than a job could start. */
+/** The driver scans fewer bytes than this by itself, which is quicker than starting a job. */
 const SMALL_BYTES = 2 << 20;
 
 interface CsvSplit extends LineSplit {
@@ -56,11 +56,11 @@ export const csvSource: CsvFormat = {
     try {
       const outside = new QuoteScanner(head.dialect, false);
       let inside = new QuoteScanner(head.dialect, true);
-      for await (const { text } of reader.blocks(head.lines)) {
+      for await (const { text } of reader.chunks(head.lines)) {
         if (head.dialect.quote === false) continue;
         outside.scan(text);
         if (inside !== outside) inside.scan(text);
-        // Once they agree, they always will.
+        // Once the two scans are in the same state they stay so, and one is enough.
         if (inside.inQuotes === outside.inQuotes) inside = outside;
       }
       return { endsInQuotes: { fromOutside: outside.inQuotes, fromInside: inside.inQuotes }, lines: reader.linesRead };
@@ -96,10 +96,10 @@ export const csvSource: CsvFormat = {
     const reportBad = async (): Promise<void> => {
       for (const { index, text, message } of bad.splice(0)) await reader.reject(index, text, message);
     };
-    const parse = async (block: Block, isEnough?: () => boolean): Promise<unknown[]> => {
+    const parse = async (chunk: LineChunk, isEnough?: () => boolean): Promise<unknown[]> => {
       records = [];
       positions = new Positions();
-      parser.push(block, isEnough);
+      parser.push(chunk, isEnough);
       await reportBad();
       await parser.checkLength(reader);
       environment.onPositions?.(positions);
@@ -107,10 +107,10 @@ export const csvSource: CsvFormat = {
     };
 
     try {
-      for await (const block of reader.blocks(head.lines)) yield parse(block);
+      for await (const chunk of reader.chunks(head.lines)) yield parse(chunk);
       if (!parser.isOpen) return;
-      for await (const block of reader.blocksBeyond()) {
-        yield parse(block, () => true);
+      for await (const chunk of reader.chunksBeyond()) {
+        yield parse(chunk, () => true);
         if (!parser.isOpen) return;
       }
       await parser.finish(reader);

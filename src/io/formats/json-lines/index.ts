@@ -1,12 +1,16 @@
+import { isBoolean } from '../../../check/index.ts';
+import type { Format } from '../../contract.ts';
 import { toJson } from '../../json.ts';
-import { placeOfLine } from '../../lines/line-reader.ts';
+import { type LineFormat, linePlanning, lineSink, readLines } from '../../lines/index.ts';
+import { type SaveTextOptions, TEXT_FILE_CHECKS, type TextFileOptions } from '../../lines/options.ts';
 import { parseJson } from '../../parse-json.ts';
 import { Positions } from '../../positions.ts';
-import { type LineFormat, linePlanning, lineSink, readLines } from '../../lines/index.ts';
 
-export const jsonLinesSource: LineFormat = {
+export type JsonLinesOptions = TextFileOptions;
+export type SaveJsonLinesOptions = SaveTextOptions;
+
+const source: LineFormat = {
   ...linePlanning,
-  placeOf: placeOfLine,
   async *read(split, options, environment) {
     for await (const { lines, first, reject } of readLines(split, options, environment)) {
       const records: unknown[] = [];
@@ -28,4 +32,7 @@ export const jsonLinesSource: LineFormat = {
   },
 };
 
-export const jsonLinesSink = lineSink('.jsonl', toJson);
+export const jsonLines = {
+  source: { method: 'jsonLines', checks: TEXT_FILE_CHECKS, load: () => source },
+  sink: { method: 'saveAsJsonLines', checks: { gzip: isBoolean }, load: () => lineSink('.jsonl', toJson) },
+} satisfies Format;

@@ -6,16 +6,23 @@
  *   end     u32 0, u32 number of frames
  */
 import { crc32, gunzipSync, gzipSync } from 'node:zlib';
+import { isBoolean } from '../../../check/index.ts';
 import { mayShareObjects } from '../../../codec/decode.ts';
 import { decodeBatch, encodeBatch } from '../../../codec/index.ts';
 import type { FileReader, InputFile } from '../../../ports/index.ts';
 import { isS3 } from '../../../ports/paths.ts';
-import type { SinkFormat, SourceFormat } from '../../contract.ts';
+import type { Format, SinkFormat, SourceFormat, SourceOptions } from '../../contract.ts';
 import { unreadable } from '../../errors.ts';
 import { withoutMarkers } from '../../markers.ts';
-import type { ObjectFileOptions, SaveObjectOptions } from '../../options.ts';
 import { openSplit, planSplits, type SizedSplit } from '../../splits.ts';
 import { unshare } from './unshare.ts';
+
+export type ObjectFileOptions = SourceOptions;
+
+export interface SaveObjectOptions {
+  /** Compresses the records in each part file. Default false. */
+  readonly gzip?: boolean;
+}
 
 const MAGIC = Buffer.from('STAGELET');
 const VERSION = 1;
@@ -69,7 +76,7 @@ async function* readFrames(file: FileReader, { path, offset, length }: SizedSpli
 /** A split finds its first frame by hopping over all those before it, and on S3 each hop would be a request. */
 const isSplittable = ({ path }: InputFile): boolean => !isS3(path);
 
-export const objectSource: SourceFormat<ObjectFileOptions, SizedSplit> = {
+const source: SourceFormat<ObjectFileOptions, SizedSplit> = {
   async plan(patterns, { partitions }, { input, defaultPartitions }) {
     const files = withoutMarkers(await input.list(patterns), patterns);
     return planSplits(files, isSplittable, { partitions, defaultPartitions });
@@ -99,7 +106,7 @@ function prefix(payloadBytes: number, check: number): Buffer {
   return bytes;
 }
 
-export const objectSink: SinkFormat<SaveObjectOptions> = {
+const sink: SinkFormat<SaveObjectOptions> = {
   extension: () => '.objects',
   async write(batches, { gzip }, file) {
     await file.write(Buffer.from([...MAGIC, VERSION, gzip ? 1 : 0]));
@@ -114,3 +121,8 @@ export const objectSink: SinkFormat<SaveObjectOptions> = {
     await file.write(prefix(0, frames));
   },
 };
+
+export const object = {
+  source: { method: 'objectFile', checks: {}, load: () => source },
+  sink: { method: 'saveAsObjectFile', checks: { gzip: isBoolean }, load: () => sink },
+} satisfies Format;

@@ -10,7 +10,7 @@ export class ColumnError extends Error {
 
 export const LEAVE_OUT = 'To read the other columns, name them in the columns option.';
 
-/** For what decoding throws: a refusal of ours as it is, and anything else as damage. */
+/** Explains an error from decoding a column. Any error but a `ColumnError` is taken to mean a damaged file. */
 export function inColumn(column: string, error: unknown): ColumnError {
   if (error instanceof ColumnError) return error;
   const reason = `it is damaged or cannot be decoded (${(error as Error).message}). Fetch or write the file again.`;

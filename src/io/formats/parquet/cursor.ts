@@ -1,7 +1,7 @@
 import type { SchemaTree } from 'hyparquet';
 import { inColumn } from './column-error.ts';
+import type { LeafType } from './leaf-type.ts';
 import { type ColumnChunk, type Page, pagesOf } from './pages.ts';
-import type { LeafType } from './values.ts';
 
 /** Stands after the last page. Its one entry ends every open list, and must never be passed. */
 const END: Page = { definitions: Uint8Array.of(0), repetitions: Uint8Array.of(0), values: [] };
@@ -44,7 +44,8 @@ export class Cursor {
 
   /** Passes an entry that has a value, and gives that. */
   take(): unknown {
-    const value = this.#page.values[this.#value++];
+    const value = this.#page.values[this.#value];
+    this.#value++;
     if (value === undefined) throw this.#miscount();
     this.skip();
     const { toObject } = this.#type;
@@ -58,12 +59,13 @@ export class Cursor {
 
   /** Passes an entry that stands for a null or an empty list. */
   skip(): void {
-    if (++this.#entry < this.#page.definitions.length) return;
+    this.#entry++;
+    if (this.#entry < this.#page.definitions.length) return;
     if (this.#page === END) throw this.#miscount();
     this.#loadPage();
   }
 
-  /** Once every record of the row group has been read. */
+  /** Throws if entries are left over once every record of the row group has been read. */
   checkEnded(): void {
     if (this.#page !== END) throw this.#miscount();
   }

@@ -2,7 +2,8 @@ import type { SchemaTree } from 'hyparquet';
 import { recordMaker, type Row } from '../../rows.ts';
 import { ColumnError, LEAVE_OUT } from './column-error.ts';
 import { Cursor } from './cursor.ts';
-import { annotationOf, leafType, type Reading } from './values.ts';
+import type { Reading } from './leaf-type.ts';
+import { annotationOf, leafType } from './values.ts';
 import { variantDecoder } from './variant.ts';
 
 // Parquet stores only the leaves of a nested value. Two levels on each entry tell where it belongs: see `Cursor`.

@@ -2,7 +2,7 @@ import type { SchemaElement } from 'hyparquet-writer';
 import { show } from '../../../check/index.ts';
 import { DataError } from '../../errors.ts';
 import type { FieldPath } from '../../fields.ts';
-import type { ParquetType } from '../../options.ts';
+import type { ParquetType } from './options.ts';
 import { fieldOf, isStruct } from '../../rows.ts';
 
 type Leaf = Extract<ParquetType, string> | 'null';

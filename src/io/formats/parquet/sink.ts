@@ -2,7 +2,7 @@ import { gzipSync } from 'node:zlib';
 import { ByteWriter, type ColumnSource, ParquetWriter } from 'hyparquet-writer';
 import type { SinkFormat } from '../../contract.ts';
 import { DataError } from '../../errors.ts';
-import type { SaveParquetOptions } from '../../options.ts';
+import type { SaveParquetOptions } from './options.ts';
 import { isStruct, toRow, valuesOf } from '../../rows.ts';
 import { type Columns, conform, fieldsIn, merge, observe, schemaElements, type Shape, typeOf } from './schema.ts';
 
@@ -15,7 +15,7 @@ function hasNegativeZero(value: unknown): boolean {
   return isStruct(value) && Object.values(value).some(hasNegativeZero);
 }
 
-/** The writer's dictionary takes 0 and -0 for one value. */
+/** hyparquet-writer's dictionaries take 0 and -0 for one value, so a column with -0 in it is written without one. */
 const withEncoding = (column: ColumnSource): ColumnSource =>
   hasNegativeZero(column.data) ? { ...column, encoding: 'PLAIN' } : column;
 

@@ -5,7 +5,7 @@ import type { FileReader } from '../../../ports/index.ts';
 import type { ReadEnvironment, SourceFormat } from '../../contract.ts';
 import { unreadable } from '../../errors.ts';
 import { withoutMarkers } from '../../markers.ts';
-import type { ParquetFileOptions } from '../../options.ts';
+import type { ParquetFileOptions } from './options.ts';
 import { Positions } from '../../positions.ts';
 import { openSplit, planSplits, type SizedSplit } from '../../splits.ts';
 import { ColumnError, inColumn, LEAVE_OUT } from './column-error.ts';
@@ -29,7 +29,7 @@ async function readFooter(file: FileReader, path: string): Promise<FileMetaData>
   const footer = length > tail.length && length <= file.size ? await lastBytes(length) : tail;
   try {
     const metadata = parquetMetadata(footer, { geoparquet: false });
-    // With such a count, marking the geometry columns would never end.
+    // markGeoColumns would loop for ever on a negative number of children.
     if (metadata.schema.some(({ num_children = 0 }) => num_children < 0)) throw new Error('a count is negative');
     markGeoColumns(metadata.schema, metadata.key_value_metadata);
     // This throws if the schema is not a whole tree.
@@ -49,7 +49,7 @@ function middleOf({ columns }: RowGroup): number {
   return (chunks[0] ? startOf(chunks[0]) : 0) + Math.floor(bytes / 2);
 }
 
-/** In the order of a row group's chunks. Their names cannot tell them apart, since a name may hold a dot. */
+/** The leaves in the order of a row group's chunks. Names cannot tell them apart, since a name may hold a dot. */
 function leavesOf(node: SchemaTree): SchemaTree[] {
   return node.children.length === 0 && node.element.type ? [node] : node.children.flatMap(leavesOf);
 }

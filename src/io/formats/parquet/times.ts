@@ -1,5 +1,5 @@
 import { ColumnError } from './column-error.ts';
-import type { LeafType, Reading } from './values.ts';
+import type { LeafType, Reading } from './leaf-type.ts';
 
 const DAY_MS = 86_400_000;
 /** A Date reaches this far on either side of 1970. */
@@ -19,7 +19,7 @@ type TimeUnit = keyof typeof TICKS_PER_MS;
 const floorDivide = (value: bigint, by: bigint): bigint => (value < 0n ? value - by + 1n : value) / by;
 const infinityText = (sign: number | bigint): string => (sign < 0 ? '-infinity' : 'infinity');
 
-/** As toISOString begins, but for any year. */
+/** The date as toISOString writes it, even for a year that a Date cannot hold. */
 function dateText(days: number): string {
   const cycles = Math.floor(days / CYCLE_DAYS);
   const date = new Date((days - cycles * CYCLE_DAYS) * DAY_MS);
@@ -59,7 +59,7 @@ export function timestampType(unit: TimeUnit, isUtc: boolean, column: string, re
   const { options, writer } = reading;
   const perMs = TICKS_PER_MS[unit];
   const perDay = perMs * BigInt(DAY_MS);
-  // To pandas, the same number of nanoseconds is a moment in 2262.
+  // In nanoseconds the greatest integer is a real moment in 2262, which pandas writes. Only DuckDB means infinity by it.
   const mayBeInfinite = unit !== 'NANOS' || writer.startsWith('DuckDB');
   const isInfinite = (ticks: bigint): boolean =>
     mayBeInfinite && (ticks === INFINITE_TICKS || ticks === -INFINITE_TICKS);

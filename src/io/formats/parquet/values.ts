@@ -1,25 +1,9 @@
 import type { SchemaElement } from 'hyparquet';
 import { DEFAULT_PARSERS, parseFloat16 } from 'hyparquet/src/convert.js';
-import type { ParquetFileOptions } from '../../options.ts';
 import { parseJson } from '../../parse-json.ts';
 import { ColumnError, LEAVE_OUT } from './column-error.ts';
+import type { LeafType, Reading } from './leaf-type.ts';
 import { dateType, int96Type, timestampType, timeType } from './times.ts';
-
-/** What the values of one file are read with. */
-export interface Reading {
-  readonly options: ParquetFileOptions;
-  /** The program that wrote the file, as it names itself. */
-  readonly writer: string;
-  readonly warn?: (message: string) => void;
-}
-
-/** How a stored value becomes a record's. With neither function, it is right as it is. */
-export interface LeafType {
-  /** Its result cannot be changed, so records may share it. */
-  readonly toPrimitive?: (stored: never) => unknown;
-  /** Called anew for each record, which then owns the result. */
-  readonly toObject?: (stored: never) => unknown;
-}
 
 type Annotation = NonNullable<SchemaElement['logical_type']> | { type: 'INTERVAL' };
 
@@ -28,7 +12,7 @@ const integer = (bitWidth: number, isSigned: boolean): Annotation => ({ type: 'I
 /** The annotations of older writers, where they are more than a name. */
 const CONVERTED: Partial<Record<NonNullable<SchemaElement['converted_type']>, Annotation>> = {
   UTF8: { type: 'STRING' },
-  // Some writers put it on the map itself. On the group inside a map, nothing looks at it.
+  // This belongs on the group inside a map, where it is ignored, but some writers put it on the map itself.
   MAP_KEY_VALUE: { type: 'MAP' },
   TIME_MILLIS: { type: 'TIME', unit: 'MILLIS', isAdjustedToUTC: true },
   TIME_MICROS: { type: 'TIME', unit: 'MICROS', isAdjustedToUTC: true },
@@ -110,7 +94,7 @@ function geometryOf(bytes: Uint8Array, column: string): unknown {
 
 const BYTES: LeafType = { toObject: (bytes: Uint8Array) => Buffer.from(bytes) };
 
-/** Undefined where the annotation is not one for that physical type. */
+/** How to read a leaf with an annotation. Undefined if the annotation does not go with the leaf's physical type. */
 function annotatedType(
   annotation: Annotation,
   { type, type_length: length }: SchemaElement,

@@ -2,8 +2,9 @@ import type { SchemaTree } from 'hyparquet';
 import { DEFAULT_PARSERS } from 'hyparquet/src/convert.js';
 import type { Row } from '../../rows.ts';
 import { ColumnError, inColumn, LEAVE_OUT } from './column-error.ts';
+import type { LeafType, Reading } from './leaf-type.ts';
 import { dateType, timestampType, timeType } from './times.ts';
-import { decimalOf, integerOf, type LeafType, type Reading, textOf } from './values.ts';
+import { decimalOf, integerOf, textOf } from './values.ts';
 
 // A variant is a value of any type, in a binary encoding whose objects take their keys from the record's `metadata`.
 // A writer may also "shred" it, which moves some parts to ordinary columns under `typed_value`. hyparquet's own decoder
@@ -12,7 +13,7 @@ import { decimalOf, integerOf, type LeafType, type Reading, textOf } from './val
 /** Decodes the bytes that follow a value's first. */
 type Primitive = (body: Buffer) => unknown;
 
-/** By the type ids of the encoding. */
+/** The decoder of each primitive type, indexed by its type id in the variant encoding. */
 function primitivesFor(column: string, reading: Reading): Primitive[] {
   const int32 = (body: Buffer): number => body.readInt32LE();
   const int64 = (body: Buffer): bigint => body.readBigInt64LE();

@@ -1,11 +1,14 @@
 import { constants } from 'node:buffer';
 import { readRange } from '../../bytes.ts';
-import type { ReadEnvironment, SourceFormat } from '../../contract.ts';
+import type { Format, ReadEnvironment, SourceFormat, SourceOptions } from '../../contract.ts';
 import { decodeUtf8, NOT_UTF8 } from '../../lines/encoding.ts';
 import { unreadable, unreadableLine } from '../../errors.ts';
 import { invalidLines, readUtf8 } from '../../lines/breaks.ts';
-import type { BinaryFilesOptions, WholeTextFilesOptions } from '../../options.ts';
+import { type EncodedFileOptions, isEncoding } from '../../lines/options.ts';
 import { openSplit, planSplits, type SizedSplit } from '../../splits.ts';
+
+export type BinaryFilesOptions = SourceOptions;
+export type WholeTextFilesOptions = EncodedFileOptions;
 
 const MAX_BINARY_BYTES = 2 ** 31 - 1;
 
@@ -41,14 +44,14 @@ async function readText(
   throw unreadableLine(split.path, invalidLines(bytes)[0]! + 1, NOT_UTF8);
 }
 
-export const wholeTextSource: SourceFormat<WholeTextFilesOptions, SizedSplit> = {
+const wholeTextSource: SourceFormat<WholeTextFilesOptions, SizedSplit> = {
   plan: planWholeFiles,
   async *read(split, { encoding }, environment) {
     yield [[split.path, await readText(split, encoding, environment)]];
   },
 };
 
-export const binarySource: SourceFormat<BinaryFilesOptions, SizedSplit> = {
+const binarySource: SourceFormat<BinaryFilesOptions, SizedSplit> = {
   plan: planWholeFiles,
   async *read(split, _options, environment) {
     if (split.length > MAX_BINARY_BYTES) {
@@ -58,3 +61,9 @@ export const binarySource: SourceFormat<BinaryFilesOptions, SizedSplit> = {
     yield [[split.path, await file.read(0, file.size).finally(file.close)]];
   },
 };
+
+export const wholeText = {
+  source: { method: 'wholeTextFiles', checks: { encoding: isEncoding }, load: () => wholeTextSource },
+} satisfies Format;
+
+export const binary = { source: { method: 'binaryFiles', checks: {}, load: () => binarySource } } satisfies Format;
