@@ -1,3 +1,6 @@
+// The interfaces through which the engine reaches the world. Start at `Ports`, below. `node.ts` implements them for Node,
+// `s3/` implements `ObjectStore`, and `globs.ts` has the rules for listing that local files and S3 share.
+
 import type { InspectionEvent } from 'xstate';
 
 /**
@@ -6,7 +9,7 @@ import type { InspectionEvent } from 'xstate';
  * rest as shipped.
  */
 export interface Ports {
-  /** For an executor with a process or a thread of its own, when its context stops. */
+  /** Awaited when the context stops, before an executor's own process or thread exits. */
   readonly prepareToExit?: () => Promise<void>;
   readonly clock: Clock;
   readonly chance: Chance;
@@ -79,7 +82,7 @@ export interface Disk {
 }
 
 export interface InputFile {
-  /** Absolute. */
+  /** An absolute path, or an `s3://` one. */
   readonly path: string;
   readonly size: number;
   /** Differs once the file has changed: an object's ETag, or a local file's inode and times. */
@@ -89,7 +92,7 @@ export interface InputFile {
 export interface ReadPlan {
   /** The file as it was listed. Reading fails if it has changed since. By default, as it is when opened. */
   readonly listed?: InputFile;
-  /** Where reading is likely to stop, which spares S3 some bytes. */
+  /** The position at which reading is likely to stop, so that little is fetched ahead beyond it. */
   readonly end?: number;
   readonly signal?: AbortSignal;
 }
@@ -111,11 +114,11 @@ export interface UploadWriter extends Pick<FileWriter, 'write'> {
   finish(): Promise<string[]>;
 }
 
-/** S3. Failures are `StoreError`s. */
+/** A store of objects, such as S3. Failures are `StoreError`s. */
 export interface ObjectStore extends InputFiles {
   /** Every object that is at a path or under it, hidden or not. */
   contentsOf(path: string): Promise<string[]>;
-  /** Whether an object with bytes in it is at a path. An empty one only stands for the folder. */
+  /** Whether an object with bytes in it is at a path. An empty object does not count, as it may stand for a folder. */
   hasData(path: string): Promise<boolean>;
   putEmpty(path: string): Promise<void>;
   /** Removes one object, if it is there. */

@@ -70,7 +70,7 @@ async function createFile(path: string): Promise<FileWriter> {
 
 /** Windows refuses with these while a virus scanner or an indexer has the file, or a file in the folder, open. */
 const PASSING_REFUSALS = ['EPERM', 'EACCES', 'EBUSY'];
-/** Elsewhere they pass only on a mounted Windows disk, and mostly mean what they say. */
+/** How long a refused rename is retried. On other systems a refusal is lasting, unless a Windows disk is mounted. */
 const RENAME_PATIENCE_MS = process.platform === 'win32' ? 30_000 : 1000;
 const MAX_RENAME_PAUSE_MS = 200;
 

@@ -7,7 +7,7 @@ import type { FileReader, InputFile, InputFiles, ReadPlan } from './index.ts';
 import { Descriptor, readerOf } from './node-disk.ts';
 import { FileChangedError } from './store.ts';
 
-/** So much of the end of an open file is kept, to tell an append from a rewrite. */
+/** How many of an open file's last bytes are kept, to tell an append from a rewrite. */
 const END_BYTES = 4096;
 
 function statIfPresent(file: string): fs.Stats | undefined {

@@ -1,6 +1,6 @@
 import { Session } from 'node:inspector';
 import { performance } from 'node:perf_hooks';
-// Not the globals, which a test's fake timers replace.
+// These are imported because a test's fake timers replace the globals.
 import { clearInterval, clearTimeout, setImmediate, setInterval, setTimeout } from 'node:timers';
 import { customAlphabet } from 'nanoid';
 import type { Clock, ObjectStore, Ports } from './index.ts';
@@ -9,10 +9,10 @@ import { freeHeapBytes } from './node-heap.ts';
 import { nodeInput } from './node-input.ts';
 import { StoreError } from './store.ts';
 
-/** Node fires a longer timer at once. */
+/** The longest delay of a timer. Node fires a timer with a longer one at once. */
 export const MAX_DELAY_MS = 2 ** 31 - 1;
 
-/** Asking the system for CPU time costs as much as a short task's work. For this long after, the wall clock stands in. */
+/** Reading the CPU time costs as much as a short task, so for this long after a reading the wall clock is added to it. */
 const CPU_READING_LASTS_MS = 0.25;
 const reading = { at: -Infinity, cpu: 0 };
 

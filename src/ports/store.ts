@@ -6,7 +6,7 @@ export class StoreError extends Error {
   override readonly name = 'StoreError';
   /** S3's own, such as `NoSuchBucket`, or Node's, such as `ECONNREFUSED`. */
   readonly code: string;
-  /** Whether another attempt would only meet it again. */
+  /** Whether another attempt would fail in the same way. */
   readonly isLasting: boolean;
 
   constructor(message: string, code: string, isLasting: boolean) {
@@ -26,7 +26,7 @@ export class FileChangedError extends Error {
   }
 }
 
-/** Stands in a folder whose save is complete, on a disk too. */
+/** The name of the empty file that shows that a save to its folder is complete. */
 export const SUCCESS_MARKER = '_SUCCESS';
 
 /** Starts the name of an object that stands in a folder for as long as a save is changing what is there. */
@@ -34,7 +34,7 @@ export const COMMIT_MARKER = '_COMMITTING-';
 
 export const isCommitMarker = (path: string): boolean => path.startsWith(COMMIT_MARKER, path.lastIndexOf('/') + 1);
 
-/** Local files and objects alike. */
+/** Input that sends each path to the local disk or to S3, as the path asks. */
 export function inputOf(ports: Ports): InputFiles {
   const sourceOf = async (path: string): Promise<InputFiles> => (isS3(path) ? ports.storeFor(path) : ports.input);
   return {

@@ -98,7 +98,7 @@ export class Gateway {
 
   /** A program may change its variables between jobs, and a client reads them only once. */
   #connection(): Promise<Connection> {
-    // Or else every executor would print the client's notice about future versions of Node.
+    // Without this, every executor would print the client's notice about future versions of Node.
     process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
     const names = Object.keys(process.env).filter((name) => name.startsWith('AWS_'));
     const settings = JSON.stringify(names.map((name) => [name, process.env[name]]));
@@ -106,7 +106,7 @@ export class Gateway {
     return this.#current.connection;
   }
 
-  /** They may come from a program or a service, for which the client would wait for ever. */
+  /** Credentials may come from a program or a service, for which the client would wait for ever. */
   #credentialsOf({ config }: S3Client): ReturnType<typeof config.credentials> {
     return new Promise((resolve, reject) => {
       const timer = setTimeout(() => {

@@ -1,3 +1,6 @@
+// `ObjectStore` on the AWS SDK, loaded at the first `s3://` path. Every request goes through the `Gateway` of
+// `client.ts`. `listing.ts` and `reader.ts` serve the readers, and `uploads.ts` the writers.
+
 import { DeleteObjectCommand, PutObjectCommand } from '@aws-sdk/client-s3';
 import type { InputFile, ObjectStore } from '../index.ts';
 import { bodyFor, Gateway } from './client.ts';

@@ -16,7 +16,7 @@ interface Found {
   readonly files: InputFile[];
   /** The folders that hold any object, wanted or not. */
   readonly folders: Set<string>;
-  /** What saves have left, to tell how far they got. */
+  /** The commit and success markers, which tell how far each save got. */
   readonly markers: string[];
 }
 
@@ -66,7 +66,7 @@ async function matching(gateway: Gateway, pattern: string): Promise<Found> {
   return { ...found, markers: [...markers, ...found.markers] };
 }
 
-/** Less the empty objects by which consoles, Hadoop and others stand for a folder, and in order of name. */
+/** The files in order of name, without the empty objects by which consoles, Hadoop and others stand for a folder. */
 function filesAmong({ files, folders }: Found): InputFile[] {
   const standsForFolder = (file: InputFile): boolean =>
     isFolderMarker(file) || (file.size === 0 && (file.path.endsWith('/') || folders.has(file.path)));

@@ -10,7 +10,7 @@ import { describe } from './objects.ts';
 const FIRST_WINDOW_BYTES = 128 << 10;
 const MAX_WINDOW_BYTES = 8 << 20;
 const GROWTH = 4;
-/** The one being read, the one ahead of it, and one to come back to. */
+/** The windows kept are the one being read, the one fetched ahead, and an earlier one to come back to. */
 const KEPT_WINDOWS = 3;
 
 interface Window {
@@ -78,7 +78,7 @@ class ObjectReader implements FileReader {
     const useful = Math.max(wantedEnd, Math.min(start + ahead, limit));
     const end = Math.min(useful, start + MAX_WINDOW_BYTES);
     const window = { start, end, bytes: this.#download(start, end) };
-    // Nobody may come for what was fetched ahead.
+    // A window that was fetched ahead may never be read, and its failure must not be an unhandled rejection.
     window.bytes.catch(() => {});
     this.#windows = [...this.#windows, window].slice(-KEPT_WINDOWS);
     return window;

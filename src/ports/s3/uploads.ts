@@ -45,7 +45,7 @@ export function writeTo(gateway: Gateway, { path, uploadId }: Upload, abortSigna
   async function flush(): Promise<void> {
     await sending;
     sending = send(piece?.subarray(0, filled) ?? Buffer.alloc(0));
-    // It is awaited by the next flush, which an attempt that fails first never reaches.
+    // The next flush sees any rejection. An attempt that fails before then must not leave it unhandled.
     sending.catch(() => {});
     [piece, spare, filled] = [spare, piece, 0];
   }
@@ -55,7 +55,8 @@ export function writeTo(gateway: Gateway, { path, uploadId }: Upload, abortSigna
       for (let at = 0; at < bytes.length;) {
         if (filled === PIECE_BYTES) await flush();
         const some = bytes.subarray(at, at + PIECE_BYTES - filled);
-        (piece ??= Buffer.allocUnsafeSlow(PIECE_BYTES)).set(some, filled);
+        piece ??= Buffer.allocUnsafeSlow(PIECE_BYTES);
+        piece.set(some, filled);
         filled += some.length;
         at += some.length;
       }
