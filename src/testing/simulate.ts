@@ -4,7 +4,7 @@ import { checkValue, isCount, isFunction, isObject, isPositiveInteger, oneOf } f
 import type { Context } from '../context/context.ts';
 import { checkContextOptions, settingsOf } from '../context/options.ts';
 import type { ContextOptions } from '../context/options.ts';
-import { loadSink, loadSource } from '../io/index.ts';
+import { loadEveryFormat } from '../io/index.ts';
 import { isError, messageOf } from '../protocol/errors.ts';
 import { storyAndReplay, lastStories, SimulationError } from './failure.ts';
 import { checkSchedule, tuningOf } from './schedule.ts';
@@ -49,14 +49,6 @@ export interface Simulation<Result> {
 
 const PLENTIFUL_MEMORY = '1GB';
 
-/** The first use of a format imports it, which takes real time and would change the order of events. */
-let formats: Promise<unknown> | undefined;
-const loadFormats = (): Promise<unknown> =>
-  (formats ??= Promise.all([
-    ...(['csv', 'parquet', 'object'] as const).map(loadSource),
-    ...(['parquet', 'object'] as const).map(loadSink),
-  ]));
-
 /**
  * Runs a program on the real engine, with time, order and faults taken from the schedule. It rejects with the program's
  * own error, or with a `SimulationError` when an invariant breaks. Either has the `trace`.
@@ -85,7 +77,8 @@ export async function simulate<Result>(
     ...tuningOf(schedule),
     observeInDetail: true,
   };
-  await loadFormats();
+  // The first use of a format imports it, which takes real time and would change the order of events.
+  await loadEveryFormat();
   const simulator = new Simulator(schedule, settings, { patience, maxSteps }, inspect);
   const ending = await simulator.run(program);
 
