@@ -1,5 +1,6 @@
 import { assertEvent, assign, enqueueActions, sendTo, setup } from 'xstate';
 import type { BlockInfoEvent, LockDenial, LockReply, LockRequest, Mailbox } from './messages.ts';
+import { outputOfFinalState } from './output.ts';
 
 export interface BlockInfoContext {
   readonly blockId: string;
@@ -39,7 +40,12 @@ function admissibleReaders({ queue, readers }: BlockInfoContext): LockRequest[] 
 
 /** One local block's level, size and lock: many readers or one writer, and no writer starved. */
 export const blockInfoMachine = setup({
-  types: {} as { context: BlockInfoContext; events: BlockInfoEvent; input: { blockId: string; level: string } },
+  types: {} as {
+    context: BlockInfoContext;
+    events: BlockInfoEvent;
+    input: { blockId: string; level: string };
+    output: { blockId: string };
+  },
   guards: {
     wouldAwaitItself: ({ context: { writer, readers, queue }, event }) => {
       const request = requestOf(event);
@@ -106,56 +112,119 @@ export const blockInfoMachine = setup({
   },
 }).createMachine({
   id: 'blockInfo',
+  description: "One local block's level, size and lock.",
   context: ({ input }) => ({ size: 0, readers: [], writer: null, queue: [], ...input }),
   initial: 'unknown',
+  output: outputOfFinalState,
   on: {
-    // Everyone queues, even for a free lock, so that nobody can overtake a waiting writer.
     acquire: [
-      { guard: 'wouldAwaitItself', actions: 'denyOwnLock' },
-      // Waiting here could deadlock two attempts that each read the block which the other waits for.
-      { guard: 'isBehindRemoval', actions: 'denyRemoving' },
-      { guard: 'cannotWait', actions: 'denyBusy' },
-      { actions: 'joinQueue' },
+      { guard: 'wouldAwaitItself', actions: 'denyOwnLock', description: 'An owner may not wait for its own lock.' },
+      {
+        guard: 'isBehindRemoval',
+        actions: 'denyRemoving',
+        description: 'Waiting behind a removal could deadlock two attempts that each read what the other waits for.',
+      },
+      { guard: 'cannotWait', actions: 'denyBusy', description: 'The request would have to wait, and may not.' },
+      {
+        actions: 'joinQueue',
+        description: 'Everyone queues, even for a free lock, so that nobody overtakes a writer.',
+      },
     ],
-    // A reader or a waiter. A repeated or late release matches nobody.
-    release: { actions: 'forget' },
-    downgrade: { actions: 'denyNonWriter' },
-    remove: { actions: 'denyNonWriter' },
+    release: {
+      actions: 'forget',
+      description: 'A reader or a waiter goes, and a repeated or late release matches nobody.',
+    },
+    downgrade: { actions: 'denyNonWriter', description: 'Only the writer may downgrade.' },
+    remove: { actions: 'denyNonWriter', description: 'Only the writer may remove the block.' },
   },
   states: {
-    unknown: { always: { guard: 'hasWaiter', target: 'absent' } },
+    unknown: {
+      description: 'The actor has just been made, for its first request.',
+      always: { guard: 'hasWaiter', target: 'absent', description: 'That request has come.' },
+    },
     absent: {
+      description: 'There is no such block, which all who wait are told unless they would create it.',
       entry: 'missAllButCreators',
-      always: [{ guard: 'hasCreator', target: 'creating' }, { target: 'removed' }],
+      always: [
+        { guard: 'hasCreator', target: 'creating', description: 'The oldest creator has its turn.' },
+        { target: 'removed', description: 'Nobody wants to create it.' },
+      ],
     },
     creating: {
+      description: 'Its creator has the write lock, and the block is not complete.',
       entry: 'admitWriter',
       on: {
-        downgrade: { guard: 'isWriter', target: 'reading', actions: 'demoteWriter' },
-        release: { guard: 'isWriter', target: 'absent', actions: 'clearWriter' },
-        remove: { guard: 'isWriter', target: 'absent', actions: 'clearWriter' },
+        downgrade: {
+          guard: 'isWriter',
+          target: 'reading',
+          actions: 'demoteWriter',
+          description: 'The block is complete.',
+        },
+        release: {
+          guard: 'isWriter',
+          target: 'absent',
+          actions: 'clearWriter',
+          description: 'The creator has failed.',
+        },
+        remove: {
+          guard: 'isWriter',
+          target: 'absent',
+          actions: 'clearWriter',
+          description: 'The creator discards it.',
+        },
       },
     },
     free: {
+      description: 'The block exists, and nobody has its lock.',
       always: [
-        { guard: 'hasAdmissibleReader', target: 'reading', actions: 'admitReaders' },
-        { guard: 'hasWaiter', target: 'writing' },
+        {
+          guard: 'hasAdmissibleReader',
+          target: 'reading',
+          actions: 'admitReaders',
+          description: 'Readers are first in the queue.',
+        },
+        { guard: 'hasWaiter', target: 'writing', description: 'A writer is first in the queue.' },
       ],
     },
     reading: {
+      description: 'One or more readers have the lock.',
       always: [
-        { guard: 'hasAdmissibleReader', actions: 'admitReaders' },
-        { guard: 'hasNoReader', target: 'free' },
+        {
+          guard: 'hasAdmissibleReader',
+          actions: 'admitReaders',
+          description: 'Readers join unless a writer is ahead of them.',
+        },
+        { guard: 'hasNoReader', target: 'free', description: 'The last reader has gone.' },
       ],
     },
     writing: {
+      description: 'One writer has the lock of a complete block.',
       entry: 'admitWriter',
       on: {
-        downgrade: { guard: 'isWriter', target: 'reading', actions: 'demoteWriter' },
-        release: { guard: 'isWriter', target: 'free', actions: 'clearWriter' },
-        remove: { guard: 'isWriter', target: 'absent', actions: 'clearWriter' },
+        downgrade: {
+          guard: 'isWriter',
+          target: 'reading',
+          actions: 'demoteWriter',
+          description: 'The writer becomes a reader.',
+        },
+        release: {
+          guard: 'isWriter',
+          target: 'free',
+          actions: 'clearWriter',
+          description: 'The writer leaves the block in place.',
+        },
+        remove: {
+          guard: 'isWriter',
+          target: 'absent',
+          actions: 'clearWriter',
+          description: 'The writer removes the block.',
+        },
       },
     },
-    removed: { type: 'final' },
+    removed: {
+      type: 'final',
+      description: 'The block is gone and nobody waits, so a later request needs a new actor.',
+      output: ({ context: { blockId } }) => ({ blockId }),
+    },
   },
 });

@@ -1,5 +1,7 @@
 export { blockInfoMachine } from './block-info.ts';
 export type { BlockInfoContext } from './block-info.ts';
+export { attemptHasTag, driverAttemptMachine } from './driver-attempt.ts';
+export type { DriverAttemptEvent } from './driver-attempt.ts';
 export { loadingGateMachine } from './loading-gate.ts';
 export type { LoadingGateContext } from './loading-gate.ts';
 export type {
@@ -13,6 +15,7 @@ export type {
   LockRequest,
   Mailbox,
   Outcome,
+  TimerInstruction,
 } from './messages.ts';
 export { taskMachine } from './task.ts';
 export type {
@@ -23,7 +26,11 @@ export type {
   TaskInput,
   TaskInstruction,
   TaskMachineContext,
-} from './task.ts';
+  TaskOutput,
+  TaskTimers,
+  TaskVerdict,
+} from './task-types.ts';
+export type { AttemptStep } from './task-actions.ts';
 export { taskAttemptMachine } from './task-attempt.ts';
 export type {
   Answer,
@@ -32,6 +39,7 @@ export type {
   TaskAttemptContext,
   TaskAttemptEvent,
   TaskAttemptInstruction,
+  TaskAttemptOutput,
   WaitKind,
 } from './task-attempt.ts';
 export { workerHealthMachine } from './worker-health.ts';

@@ -1,5 +1,6 @@
 import { assertEvent, assign, enqueueActions, sendTo, setup } from 'xstate';
 import type { GateRequest, LoadingGateEvent } from './messages.ts';
+import { outputOfFinalState } from './output.ts';
 
 export interface LoadingGateContext {
   readonly blockId: string;
@@ -10,7 +11,12 @@ export interface LoadingGateContext {
 
 /** Lets one attempt at a time compute a cached partition on an executor. The others wait, then read what it stored. */
 export const loadingGateMachine = setup({
-  types: {} as { context: LoadingGateContext; events: LoadingGateEvent; input: { blockId: string } },
+  types: {} as {
+    context: LoadingGateContext;
+    events: LoadingGateEvent;
+    input: { blockId: string };
+    output: { blockId: string };
+  },
   guards: {
     isNotLoader: ({ context, event }) => event.type === 'leave' && event.requestId !== context.loader?.requestId,
     wasStored: ({ event }) => event.type === 'leave' && event.stored,
@@ -37,24 +43,47 @@ export const loadingGateMachine = setup({
   },
 }).createMachine({
   id: 'loadingGate',
+  description: 'Lets one attempt at a time compute a block.',
   context: ({ input }) => ({ blockId: input.blockId, loader: null, waiters: [] }),
   initial: 'open',
+  output: outputOfFinalState,
   states: {
-    open: { on: { enter: { target: 'loading', actions: 'joinQueue' } } },
+    open: {
+      description: 'The actor has just been made, for its first arrival.',
+      on: { enter: { target: 'loading', actions: 'joinQueue', description: 'The first to arrive is the loader.' } },
+    },
     loading: {
+      description: 'One attempt computes the block, and the others wait.',
       entry: ['promoteOldest', 'tellLoader'],
       on: {
-        enter: { actions: 'joinQueue' },
+        enter: { actions: 'joinQueue', description: 'A later arrival waits.' },
         leave: [
-          // A killed waiter, or a repeated leave that arrives after the gate changed hands.
-          { guard: 'isNotLoader', actions: 'leaveQueue' },
-          { guard: 'wasStored', target: 'closed', actions: 'releaseWaiters' },
-          // Only the oldest waiter takes over, and it learns nothing of why the loader left.
-          { guard: 'hasWaiter', target: 'loading', reenter: true },
-          { target: 'closed' },
+          {
+            guard: 'isNotLoader',
+            actions: 'leaveQueue',
+            description: 'A killed waiter goes, and a repeated leave matches nobody.',
+          },
+          {
+            guard: 'wasStored',
+            target: 'closed',
+            actions: 'releaseWaiters',
+            description: 'The waiters can now read the block.',
+          },
+          {
+            guard: 'hasWaiter',
+            target: 'loading',
+            reenter: true,
+            description: 'The oldest waiter takes over, and is not told why.',
+          },
+          { target: 'closed', description: 'The loader stored nothing, and nobody waits.' },
         ],
       },
     },
-    closed: { type: 'final', entry: 'clear' },
+    closed: {
+      type: 'final',
+      description: 'Nobody is at the gate, so a later arrival needs a new actor.',
+      entry: 'clear',
+      output: ({ context: { blockId } }) => ({ blockId }),
+    },
   },
 });

@@ -3,6 +3,13 @@ import type { ActorRef, Snapshot } from 'xstate';
 /** An actor, seen only as somewhere to send events of one kind. */
 export type Mailbox<Event extends { type: string }> = ActorRef<Snapshot<unknown>, Event>;
 
+/** Machines have no clock, so they ask for their timers. */
+export type TimerInstruction<Event> =
+  /** Asks for `event` to be sent back after the delay. A timer of this id that is still running keeps its time. */
+  | { type: 'startTimer'; timerId: string; delayMs: number; event: Event }
+  /** It does nothing if no timer of this id is running. */
+  | { type: 'cancelTimer'; timerId: string };
+
 /** How an attempt ended. */
 export type Outcome = 'succeeded' | 'failed' | 'killed' | 'lost' | 'fetchFailed' | 'commitDenied';
 

@@ -1,220 +1,136 @@
 import { assertEvent, assign, emit, enqueueActions, setup } from 'xstate';
-import type { Outcome } from './messages.ts';
+import { attemptHasTag } from './driver-attempt.ts';
+import type { DriverAttemptEvent } from './driver-attempt.ts';
+import { outputOfFinalState } from './output.ts';
+import { attemptOf, attemptsOf, tellAttempts } from './task-actions.ts';
+import type { Effects } from './task-actions.ts';
+import type {
+  TaskEvent,
+  TaskFailure,
+  TaskInput,
+  TaskInstruction,
+  TaskMachineContext,
+  TaskOutput,
+  TaskVerdict,
+} from './task-types.ts';
 
-export interface TaskInput {
-  readonly kind: 'ShuffleMapTask' | 'ResultTask';
-  readonly stageId: number;
-  readonly partitionId: number;
-  /** One of a group that succeeds together or not at all. It is never retried alone. */
-  readonly barrier: boolean;
-  /** Charged failures at which the task fails. */
-  readonly maxFailures: number;
-  /** Uncharged endings at which the task fails. */
-  readonly maxRetries: number;
+/** What each event that names an attempt is called in that attempt's chart. */
+const ATTEMPT_EVENTS = {
+  attemptBegan: 'began',
+  attemptReturned: 'returned',
+  attemptStopping: 'stopping',
+  attemptEnded: 'ended',
+  kill: 'kill',
+  timeout: 'timeout',
+  overdue: 'overdue',
+} satisfies Partial<Record<TaskEvent['type'], DriverAttemptEvent>>;
+
+const isOwnAttempt = (context: TaskMachineContext, event: TaskEvent): boolean =>
+  context.attempts.some(({ attemptId }) => 'attemptId' in event && attemptId === event.attemptId);
+
+function fail(effects: Effects, { last }: TaskMachineContext, why: TaskFailure): void {
+  effects.assign({ verdict: 'failed', verdictReason: 'its task has failed' });
+  effects.emit({ type: 'fail', attemptId: last!.attemptId, why });
 }
 
-export interface RunningAttempt {
-  readonly attemptId: string;
-  readonly executorId: string;
-  readonly killReason: string | null;
-  readonly timedOut: boolean;
-}
+const outputOf = ({ context: { verdict, launches, failures } }: { context: TaskMachineContext }): TaskOutput => ({
+  verdict: verdict!,
+  launches,
+  failures,
+});
 
-export interface AttemptEnding {
-  readonly attemptId: string;
-  readonly outcome: Outcome;
-  /** No retry can help, as when the result cannot be serialised. */
-  readonly fatal?: boolean;
-  /** The failure may be its machine's, and there is another to try. It is then neither charged nor fatal. */
-  readonly excused?: boolean;
-  /** For an attempt that had started on an executor which then crashed: whether any other had too. */
-  readonly crashed?: 'alone' | 'shared';
-}
-
-export interface TaskMachineContext extends TaskInput {
-  readonly attempts: readonly RunningAttempt[];
-  /** An attempt that was sent ahead to wait for a slot, and is not known to have begun. Only a first attempt is. */
-  readonly held: RunningAttempt | null;
-  readonly launches: number;
-  readonly failures: number;
-  readonly retries: number;
-  /** It may have crashed an executor, so it gets one to itself until that is known. */
-  readonly alone: boolean;
-  /** Its stage attempt launches no more tasks. What is running may finish. */
-  readonly superseded: boolean;
-  readonly last: AttemptEnding | null;
-  readonly verdict: 'succeeded' | 'failed' | 'abandoned';
-}
-
-export type TaskEvent =
-  | { type: 'launch'; attemptId: string; executorId: string }
-  | { type: 'sendAhead'; attemptId: string; executorId: string }
-  /** The held attempt has got a slot. */
-  | { type: 'attemptBegan' }
-  /** The held attempt is over without a sign of having begun: its executor gave it back, or was lost. */
-  | { type: 'attemptReturned'; attemptId: string; mayHaveRun: boolean }
-  /** The executor that holds the attempt has fallen silent. */
-  | { type: 'recall' }
-  | ({ type: 'attemptEnded' } & AttemptEnding)
-  | { type: 'speculate' }
-  | { type: 'kill'; attemptId: string; reason: string; interrupt: boolean }
-  | { type: 'timeout'; attemptId: string; reason: string }
-  /** A killed attempt has outlived its grace period. */
-  | { type: 'overdue'; attemptId: string }
-  | { type: 'supersede' }
-  | { type: 'cancel'; reason: string };
-
-export type TaskFailure = 'fatal' | 'tooManyFailures' | 'tooManyRetries';
-
-export type TaskInstruction =
-  | { type: 'startAttempt'; attemptId: string; executorId: string; attemptNumber: number }
-  | { type: 'sendAhead'; attemptId: string }
-  /** The held attempt counts as started from now on, and will have an `endAttempt`. */
-  | { type: 'beginAttempt'; attemptId: string }
-  /** The held attempt is forgotten. It has no outcome, and counts towards no limit. */
-  | { type: 'dropAttempt'; attemptId: string }
-  /** The held attempt is not to begin. */
-  | { type: 'withdrawAttempt'; attemptId: string; reason: string }
-  | { type: 'killAttempt'; attemptId: string; reason: string; interrupt: boolean }
-  | { type: 'replaceExecutor'; attemptId: string; executorId: string }
-  /** Comes once for every attempt that started, before whatever follows from its ending. */
-  | { type: 'endAttempt'; attemptId: string; outcome: Outcome; killReason: string | null; charged: boolean }
-  /** The task wants a slot: to try again, or for a speculative copy. */
-  | { type: 'enqueue' }
-  | { type: 'accept'; attemptId: string }
-  | { type: 'fail'; attemptId: string; why: TaskFailure }
-  /** No retry of this task alone can help: its input is gone, or its barrier is broken. */
-  | { type: 'failStageAttempt'; attemptId: string };
-
-const attemptOf = ({ attempts }: TaskMachineContext, event: TaskEvent): RunningAttempt | undefined =>
-  attempts.find(({ attemptId }) => 'attemptId' in event && attemptId === event.attemptId);
-
-interface Effects {
-  assign(change: Partial<TaskMachineContext>): void;
-  emit(instruction: TaskInstruction): void;
-}
-
-function withdraw(effects: Effects, { held }: TaskMachineContext, reason: string): void {
-  if (held?.killReason !== null) return;
-  effects.assign({ held: { ...held, killReason: reason } });
-  effects.emit({ type: 'withdrawAttempt', attemptId: held.attemptId, reason });
-}
-
-/** One partition of one stage attempt, on the driver. It decides on retries, speculative copies and kills. */
+/**
+ * One partition of one stage attempt, on the driver. It decides on retries, speculative copies, kills and commits. Each
+ * of its attempts goes through the chart of `driver-attempt.ts`, to which the action `tellAttempt` passes an event on.
+ */
 export const taskMachine = setup({
-  types: {} as { context: TaskMachineContext; events: TaskEvent; emitted: TaskInstruction; input: TaskInput },
+  types: {} as {
+    context: TaskMachineContext;
+    events: TaskEvent;
+    emitted: TaskInstruction;
+    input: TaskInput;
+    output: TaskOutput;
+  },
   guards: {
-    isOwnAttempt: ({ context, event }) => attemptOf(context, event) !== undefined,
-    maySpeculate: ({ context }) => !context.barrier && !context.superseded && context.attempts[0]!.killReason === null,
-    lastSucceeded: ({ context }) => context.last!.outcome === 'succeeded',
-    lastWasFatal: ({ context }) => context.last!.fatal === true,
-    needsNewStageAttempt: ({ context }) =>
-      !context.superseded && (context.barrier || context.last!.outcome === 'fetchFailed'),
-    hasTooManyFailures: ({ context }) => !context.superseded && context.failures >= context.maxFailures,
-    hasTooManyRetries: ({ context }) => !context.superseded && context.retries >= context.maxRetries,
+    isNewAttempt: ({ context, event }) => attemptOf(context, event) === undefined,
+    holdsNone: ({ context }) => context.held === null,
+    isHeldAttempt: ({ context, event }) => attemptOf(context, event) === context.held,
+    isOwnAttempt: ({ context, event }) => isOwnAttempt(context, event),
+    isWantedAttempt: ({ context, event }) => {
+      const attempt = attemptOf(context, event);
+      return attempt !== undefined && attemptHasTag(attempt, 'wanted');
+    },
+    isSoleSuccess: ({ context, event }) => {
+      assertEvent(event, 'attemptEnded');
+      return event.outcome === 'succeeded' && attemptsOf(context).length === 1 && isOwnAttempt(context, event);
+    },
+    hasOnlyKilled: ({ context }) => !context.attempts.some((attempt) => attemptHasTag(attempt, 'wanted')),
+    maySpeculate: ({ context }) => !context.barrier,
+    lastSucceeded: ({ context }) => context.last?.outcome === 'succeeded',
+    lastWasFatal: ({ context }) => context.last?.fatal === true,
+    needsNewStageAttempt: ({ context }) => context.barrier || context.last!.outcome === 'fetchFailed',
+    hasTooManyFailures: ({ context }) => context.failures >= context.maxFailures,
+    hasTooManyRetries: ({ context }) => context.retries >= context.maxRetries,
     hasAttempt: ({ context }) => context.attempts.length > 0,
-    isSuperseded: ({ context }) => context.superseded,
-    endedAs: ({ context }, verdict: TaskMachineContext['verdict']) =>
-      context.attempts.length === 0 && context.held === null && context.verdict === verdict,
+    hasNoAttempt: ({ context }) => context.attempts.length === 0,
+    mustBackOff: ({ context }) => context.last!.outcome === 'commitDenied' && context.timers?.backOff !== undefined,
+    endedAs: ({ context }, verdict: TaskVerdict) => attemptsOf(context).length === 0 && context.verdict === verdict,
   },
   actions: {
-    startAttempt: enqueueActions(({ context, event, enqueue }) => {
-      assertEvent(event, 'launch');
+    // It does nothing, but shows each transition of an attempt's chart to xstate's inspection.
+    attemptStep: () => {},
+    addAttempt: enqueueActions((args) => {
+      const { event } = args;
+      assertEvent(event, ['launch', 'sendAhead']);
       const { attemptId, executorId } = event;
-      enqueue.assign({
-        attempts: [...context.attempts, { attemptId, executorId, killReason: null, timedOut: false }],
-        launches: context.launches + 1,
-      });
-      enqueue.emit({ type: 'startAttempt', attemptId, executorId, attemptNumber: context.launches });
+      tellAttempts(args, [{ attemptId, executorId, state: 'created', killReason: null }], event.type);
     }),
-    sendAhead: enqueueActions(({ event, enqueue }) => {
-      assertEvent(event, 'sendAhead');
-      const { attemptId, executorId } = event;
-      enqueue.assign({ held: { attemptId, executorId, killReason: null, timedOut: false } });
-      enqueue.emit({ type: 'sendAhead', attemptId });
+    tellAttempt: enqueueActions((args) => {
+      const { context, event } = args;
+      const isInterrupt = event.type === 'kill' && event.interrupt;
+      const type = isInterrupt ? 'interrupt' : ATTEMPT_EVENTS[event.type as keyof typeof ATTEMPT_EVENTS];
+      tellAttempts(args, [attemptOf(context, event)], type, 'reason' in event ? event.reason : null);
     }),
-    beginAttempt: enqueueActions(({ context: { attempts, held, launches }, enqueue }) => {
-      const { attemptId, killReason } = held!;
-      enqueue.assign({ attempts: [...attempts, held!], held: null, launches: launches || 1 });
-      enqueue.emit({ type: 'beginAttempt', attemptId });
-      // It crossed with its withdrawal, so now it has code to stop, and a grace period to stop in.
-      if (killReason !== null) enqueue.emit({ type: 'killAttempt', attemptId, reason: killReason, interrupt: false });
+    recall: enqueueActions((args) => tellAttempts(args, [args.context.held!], 'dismiss', 'its task was taken back')),
+    dismissAll: enqueueActions((args) =>
+      tellAttempts(args, attemptsOf(args.context), 'dismiss', args.context.verdictReason),
+    ),
+    claimCommit: emit(({ event }) => {
+      assertEvent(event, 'askCommit');
+      return { type: 'claimCommit' as const, attemptId: event.attemptId };
     }),
-    dropAttempt: enqueueActions(({ context: { launches }, event, enqueue }) => {
-      assertEvent(event, 'attemptReturned');
-      enqueue.assign({ held: null, launches: event.mayHaveRun ? launches || 1 : launches });
-      enqueue.emit({ type: 'dropAttempt', attemptId: event.attemptId });
-    }),
-    recall: enqueueActions(({ context, enqueue }) => withdraw(enqueue, context, 'its task was taken back')),
-    endAttempt: enqueueActions(({ context, event, enqueue }) => {
-      assertEvent(event, 'attemptEnded');
-      const attempt = attemptOf(context, event);
-      if (!attempt) return;
-      const { attemptId, killReason, timedOut } = attempt;
-      const outcome = event.outcome === 'lost' && killReason !== null ? 'killed' : event.outcome;
-      const isCrashAlone = outcome === 'lost' && event.crashed === 'alone';
-      const charged = (outcome === 'failed' && !event.excused) || (outcome === 'killed' && timedOut) || isCrashAlone;
-      enqueue.assign({
-        attempts: context.attempts.filter((other) => other !== attempt),
-        failures: context.failures + (charged ? 1 : 0),
-        retries: context.retries + (charged || outcome === 'succeeded' ? 0 : 1),
-        alone: context.alone || (outcome === 'lost' && event.crashed !== undefined),
-        last: { attemptId, outcome, fatal: event.excused ? false : event.fatal },
-      });
-      enqueue.emit({ type: 'endAttempt', attemptId, outcome, killReason, charged });
-    }),
-    killAttempt: enqueueActions(({ context, event, enqueue }) => {
-      assertEvent(event, ['kill', 'timeout']);
-      if (event.attemptId === context.held?.attemptId) return withdraw(enqueue, context, event.reason);
-      const attempt = attemptOf(context, event);
-      if (!attempt) return;
-      // The first reason stays: a timeout that follows another kill is not charged.
-      const reason = attempt.killReason ?? event.reason;
-      const timedOut = attempt.killReason === null ? event.type === 'timeout' : attempt.timedOut;
-      const killed = { ...attempt, killReason: reason, timedOut };
-      const interrupt = event.type === 'kill' && event.interrupt;
-      enqueue.assign({ attempts: context.attempts.map((other) => (other === attempt ? killed : other)) });
-      enqueue.emit({ type: 'killAttempt', attemptId: attempt.attemptId, reason, interrupt });
-    }),
-    killAll: enqueueActions(({ context, event, enqueue }) => {
-      const { attempts, verdict } = context;
-      const decided = verdict === 'succeeded' ? 'another attempt succeeded' : 'its task has failed';
-      const undecided = event.type === 'cancel' ? event.reason : 'its stage attempt has ended';
-      const reason = verdict === 'abandoned' ? undecided : decided;
-      withdraw(enqueue, context, reason);
-      if (attempts.length === 0) return;
-      enqueue.assign({
-        attempts: attempts.map((attempt) => ({ ...attempt, killReason: attempt.killReason ?? reason })),
-      });
-      for (const { attemptId, killReason } of attempts) {
-        if (killReason === null) enqueue.emit({ type: 'killAttempt', attemptId, reason, interrupt: false });
-      }
-    }),
-    replaceExecutor: enqueueActions(({ context, event, enqueue }) => {
-      assertEvent(event, 'overdue');
-      const attempt = event.attemptId === context.held?.attemptId ? context.held : attemptOf(context, event);
-      if (attempt)
-        enqueue.emit({ type: 'replaceExecutor', attemptId: attempt.attemptId, executorId: attempt.executorId });
+    denyCommit: emit(({ event }) => {
+      assertEvent(event, 'askCommit');
+      return { type: 'denyCommit' as const, attemptId: event.attemptId };
     }),
     enqueue: emit({ type: 'enqueue' }),
+    startBackOffTimer: emit(({ context: { timers, retries } }) => {
+      const { firstMs, maxMs } = timers!.backOff!;
+      const delayMs = Math.min(firstMs * 2 ** retries, maxMs);
+      return { type: 'startTimer' as const, timerId: 'backOff', delayMs, event: { type: 'backOffEnded' as const } };
+    }),
+    cancelBackOffTimer: emit({ type: 'cancelTimer', timerId: 'backOff' }),
     accept: enqueueActions(({ context, enqueue }) => {
-      enqueue.assign({ verdict: 'succeeded' });
+      enqueue.assign({ verdict: 'succeeded', verdictReason: 'another attempt succeeded' });
       enqueue.emit({ type: 'accept', attemptId: context.last!.attemptId });
     }),
-    fail: enqueueActions(({ context: { last, failures, maxFailures }, enqueue }) => {
-      const why = last!.fatal ? 'fatal' : failures >= maxFailures ? 'tooManyFailures' : 'tooManyRetries';
-      enqueue.assign({ verdict: 'failed' });
-      enqueue.emit({ type: 'fail', attemptId: last!.attemptId, why });
+    failAtOnce: enqueueActions(({ context, enqueue }) => fail(enqueue, context, 'fatal')),
+    failForFailures: enqueueActions(({ context, enqueue }) => fail(enqueue, context, 'tooManyFailures')),
+    failForRetries: enqueueActions(({ context, enqueue }) => fail(enqueue, context, 'tooManyRetries')),
+    abandon: assign({ verdict: 'abandoned', verdictReason: 'its stage attempt has ended' }),
+    cancel: assign(({ event }) => {
+      assertEvent(event, 'cancel');
+      return { verdict: 'abandoned' as const, verdictReason: event.reason };
     }),
     failStageAttempt: emit(({ context }) => ({
       type: 'failStageAttempt' as const,
       attemptId: context.last!.attemptId,
     })),
-    supersede: assign({ superseded: true }),
     ignore: () => {},
   },
 }).createMachine({
   id: 'task',
+  description: 'One partition of one stage attempt, on the driver.',
   context: ({ input }) => ({
     attempts: [],
     held: null,
@@ -222,86 +138,206 @@ export const taskMachine = setup({
     failures: 0,
     retries: 0,
     alone: false,
-    superseded: false,
     last: null,
-    verdict: 'abandoned',
+    verdict: null,
+    verdictReason: null,
     ...input,
   }),
   initial: 'pending',
+  output: outputOfFinalState,
+  // An event does nothing if it names an attempt that the task does not have, or makes no sense in that attempt's state.
   on: {
-    // A held attempt that was taken back may answer at any time.
-    attemptBegan: { actions: 'beginAttempt' },
-    attemptReturned: { actions: 'dropAttempt' },
-    // Each of these names an attempt, and does nothing if that attempt has already ended.
-    kill: { actions: 'killAttempt' },
-    timeout: { actions: 'killAttempt' },
-    overdue: { actions: 'replaceExecutor' },
-    attemptEnded: { actions: 'endAttempt' },
+    attemptBegan: { actions: 'tellAttempt', description: 'An attempt has begun, perhaps one that was taken back.' },
+    attemptReturned: { actions: 'tellAttempt', description: 'An attempt that was withdrawn is accounted for.' },
+    attemptStopping: { actions: 'tellAttempt', description: 'A killed attempt shows that it is stopping.' },
+    attemptEnded: { actions: 'tellAttempt', description: 'An attempt ends, and its outcome needs no judging here.' },
+    kill: { actions: 'tellAttempt', description: 'Somebody wants an attempt stopped.' },
+    timeout: { actions: 'tellAttempt', description: 'An attempt has run for too long.' },
+    overdue: { actions: 'tellAttempt', description: 'An attempt has not answered in time.' },
+    askCommit: [
+      { guard: 'isWantedAttempt', actions: 'claimCommit', description: 'A wanted attempt may claim the commit right.' },
+      { actions: 'denyCommit', description: 'An attempt that is killed or over may not commit.' },
+    ],
   },
   states: {
     pending: {
+      description: 'The task has no attempt in a slot, and waits for one.',
       tags: 'wantsSlot',
       on: {
-        launch: { target: 'running', actions: 'startAttempt' },
-        sendAhead: { target: 'queued', actions: 'sendAhead' },
-        attemptBegan: { target: 'running', actions: 'beginAttempt' },
-        supersede: 'draining',
-        cancel: 'draining',
+        launch: {
+          guard: 'isNewAttempt',
+          target: 'running',
+          actions: 'addAttempt',
+          description: 'It gets a free slot.',
+        },
+        sendAhead: {
+          guard: 'holdsNone',
+          target: 'queued',
+          actions: 'addAttempt',
+          description: 'An attempt is sent ahead, to wait on a busy executor.',
+        },
+        attemptBegan: {
+          guard: 'isHeldAttempt',
+          target: 'running',
+          actions: 'tellAttempt',
+          description: 'The attempt that was taken back had begun after all.',
+        },
+        supersede: { target: 'draining', actions: 'abandon', description: 'A later stage attempt takes it over.' },
+        cancel: { target: 'draining', actions: 'cancel', description: 'It is no longer needed.' },
       },
     },
     queued: {
+      description: 'A busy executor holds its attempt, unstarted.',
       on: {
-        attemptBegan: { target: 'running', actions: 'beginAttempt' },
-        attemptReturned: { target: 'pending', actions: ['dropAttempt', 'enqueue'] },
-        recall: { target: 'pending', actions: ['recall', 'enqueue'] },
-        supersede: 'draining',
-        cancel: 'draining',
+        attemptBegan: {
+          guard: 'isHeldAttempt',
+          target: 'running',
+          actions: 'tellAttempt',
+          description: 'The held attempt gets a slot.',
+        },
+        attemptReturned: {
+          guard: 'isHeldAttempt',
+          target: 'pending',
+          actions: ['tellAttempt', 'enqueue'],
+          description: 'The held attempt comes back, so the task needs another place.',
+        },
+        recall: {
+          target: 'pending',
+          actions: ['recall', 'enqueue'],
+          description: 'The executor is silent, so the task is taken back without waiting for an answer.',
+        },
+        supersede: { target: 'draining', actions: 'abandon', description: 'A later stage attempt takes it over.' },
+        cancel: { target: 'draining', actions: 'cancel', description: 'It is no longer needed.' },
       },
     },
     running: {
+      description: 'At least one of its attempts has a slot.',
       initial: 'single',
       on: {
-        attemptEnded: { guard: 'isOwnAttempt', target: 'judging', actions: 'endAttempt' },
-        supersede: { actions: 'supersede' },
-        cancel: 'draining',
+        attemptEnded: [
+          {
+            guard: 'isSoleSuccess',
+            target: 'succeeded',
+            actions: ['tellAttempt', 'accept'],
+            description: 'Its only attempt succeeds, which leaves nothing to judge or to wait for.',
+          },
+          { guard: 'isOwnAttempt', target: 'judging', actions: 'tellAttempt', description: 'An attempt ends.' },
+        ],
+        supersede: { target: '.superseded', description: 'A later stage attempt takes over, and this one may finish.' },
+        cancel: { target: 'draining', actions: 'cancel', description: 'It is no longer needed.' },
       },
       states: {
-        single: { on: { speculate: { guard: 'maySpeculate', target: 'straggling', actions: 'enqueue' } } },
-        straggling: {
-          tags: 'wantsSlot',
+        single: {
+          description: 'One attempt is at work.',
+          always: { guard: 'hasOnlyKilled', target: 'stopping', description: 'That attempt has been killed.' },
           on: {
-            launch: { target: 'racing', actions: 'startAttempt' },
-            supersede: { target: 'single', actions: 'supersede' },
+            speculate: {
+              guard: 'maySpeculate',
+              target: 'straggling',
+              actions: 'enqueue',
+              description: 'The attempt is slow, so the task asks for a slot for a copy.',
+            },
           },
         },
-        racing: {},
+        stopping: { description: 'Its attempt is being killed, and the next starts only when that has ended.' },
+        straggling: {
+          description: 'It waits for a slot for a speculative copy.',
+          tags: 'wantsSlot',
+          on: {
+            launch: { guard: 'isNewAttempt', target: 'racing', actions: 'addAttempt', description: 'The copy starts.' },
+          },
+        },
+        racing: { description: 'An attempt and its speculative copy are both at work.' },
+        superseded: {
+          description: 'Its attempts may finish, but it starts no other, and no limit can fail it.',
+          on: { attemptEnded: { actions: 'tellAttempt', description: 'An attempt ends.' } },
+          always: [
+            {
+              guard: 'lastSucceeded',
+              target: '#task.draining',
+              actions: 'accept',
+              description: 'A late success still completes the partition.',
+            },
+            {
+              guard: 'lastWasFatal',
+              target: '#task.draining',
+              actions: 'failAtOnce',
+              description: 'No later stage attempt could do better.',
+            },
+            {
+              guard: 'hasNoAttempt',
+              target: '#task.draining',
+              actions: 'abandon',
+              description: 'The partition is left to a later stage attempt.',
+            },
+          ],
+        },
       },
     },
     judging: {
+      description: 'An attempt has just ended, and the first rule that applies says what follows.',
       always: [
-        { guard: 'lastSucceeded', target: 'draining', actions: 'accept' },
-        { guard: 'lastWasFatal', target: 'draining', actions: 'fail' },
-        { guard: 'needsNewStageAttempt', actions: ['supersede', 'failStageAttempt'] },
-        { guard: 'hasTooManyFailures', target: 'draining', actions: 'fail' },
-        { guard: 'hasTooManyRetries', target: 'draining', actions: 'fail' },
-        { guard: 'hasAttempt', target: 'running' },
-        { guard: 'isSuperseded', target: 'draining' },
-        { target: 'pending', actions: 'enqueue' },
+        { guard: 'lastSucceeded', target: 'draining', actions: 'accept', description: 'The first success decides it.' },
+        {
+          guard: 'lastWasFatal',
+          target: 'draining',
+          actions: 'failAtOnce',
+          description: 'No retry can help.',
+        },
+        {
+          guard: 'needsNewStageAttempt',
+          target: 'running.superseded',
+          actions: 'failStageAttempt',
+          description: 'Its input is gone or its barrier is broken, so its stage must start again.',
+        },
+        {
+          guard: 'hasTooManyFailures',
+          target: 'draining',
+          actions: 'failForFailures',
+          description: 'It has reached the limit of charged failures.',
+        },
+        {
+          guard: 'hasTooManyRetries',
+          target: 'draining',
+          actions: 'failForRetries',
+          description: 'It has reached the limit of uncharged endings.',
+        },
+        { guard: 'hasAttempt', target: 'running', description: 'Its other attempt goes on.' },
+        { guard: 'mustBackOff', target: 'backingOff', description: 'A retry at once would be denied its commit too.' },
+        { target: 'pending', actions: 'enqueue', description: 'It tries again.' },
       ],
     },
-    // Decided. The actor lives on until its last attempt has ended, and drops whatever those bring.
+    backingOff: {
+      description: 'It gives the attempt that has the commit right time to use it.',
+      entry: 'startBackOffTimer',
+      exit: 'cancelBackOffTimer',
+      on: {
+        backOffEnded: { target: 'pending', actions: 'enqueue', description: 'It tries again.' },
+        attemptBegan: {
+          guard: 'isHeldAttempt',
+          target: 'running',
+          actions: 'tellAttempt',
+          description: 'The attempt that was taken back had begun after all.',
+        },
+        supersede: { target: 'draining', actions: 'abandon', description: 'A later stage attempt takes it over.' },
+        cancel: { target: 'draining', actions: 'cancel', description: 'It is no longer needed.' },
+      },
+    },
     draining: {
-      entry: 'killAll',
-      on: { supersede: { actions: 'ignore' }, cancel: { actions: 'ignore' } },
+      description: 'It is decided, kills its remaining attempts, and drops whatever those bring.',
+      entry: 'dismissAll',
+      on: {
+        supersede: { actions: 'ignore', description: 'The verdict stands.' },
+        cancel: { actions: 'ignore', description: 'The verdict stands.' },
+      },
       always: [
-        { guard: { type: 'endedAs', params: 'succeeded' }, target: 'succeeded' },
-        { guard: { type: 'endedAs', params: 'failed' }, target: 'failed' },
-        { guard: { type: 'endedAs', params: 'abandoned' }, target: 'abandoned' },
+        { guard: { type: 'endedAs', params: 'succeeded' }, target: 'succeeded', description: 'No attempt is left.' },
+        { guard: { type: 'endedAs', params: 'failed' }, target: 'failed', description: 'No attempt is left.' },
+        { guard: { type: 'endedAs', params: 'abandoned' }, target: 'abandoned', description: 'No attempt is left.' },
       ],
     },
-    succeeded: { type: 'final' },
-    failed: { type: 'final' },
-    /** Cancelled, or left to a later stage attempt. */
-    abandoned: { type: 'final' },
+    succeeded: { type: 'final', description: "One attempt's result was accepted.", output: outputOf },
+    failed: { type: 'final', description: 'It cannot succeed, and fails its stage.', output: outputOf },
+    abandoned: { type: 'final', description: 'It was cancelled, or left to a later stage attempt.', output: outputOf },
   },
 });

@@ -1,4 +1,5 @@
 import { assertEvent, assign, emit, setup } from 'xstate';
+import { outputOfFinalState } from './output.ts';
 
 export interface WorkerHealthInput {
   /** Failures in a row that make a worker suspect. */
@@ -52,6 +53,7 @@ export const workerHealthMachine = setup({
     events: WorkerHealthEvent;
     emitted: WorkerHealthInstruction;
     input: WorkerHealthInput;
+    output: { timesAside: number };
   },
   guards: {
     isDoubtful: ({ context }) => isDoubtful(context),
@@ -86,51 +88,86 @@ export const workerHealthMachine = setup({
   },
 }).createMachine({
   id: 'workerHealth',
+  description: 'What the driver thinks of one worker.',
   context: ({ input }) => ({ failures: [], timesAside: 0, ...input }),
   initial: 'present',
+  output: outputOfFinalState,
   states: {
     present: {
+      description: 'The worker is part of the cluster.',
       initial: 'trusted',
       on: {
-        failed: { actions: 'recordFailure' },
-        succeeded: { actions: 'recordSuccess' },
-        succeededElsewhere: { actions: 'ignore' },
-        forget: { actions: 'forgetTask' },
-        leave: 'gone',
+        failed: { actions: 'recordFailure', description: 'An attempt has failed there.' },
+        succeeded: {
+          actions: 'recordSuccess',
+          description: 'A success clears all but the failures that point at the machine.',
+        },
+        succeededElsewhere: {
+          actions: 'ignore',
+          description: 'A success elsewhere counts only against a worker in doubt.',
+        },
+        forget: { actions: 'forgetTask', description: 'Nothing more will be learnt from a task.' },
+        leave: { target: 'gone', description: 'The worker has left.' },
       },
       states: {
-        trusted: { always: { guard: 'isDoubtful', target: 'suspected' } },
+        trusted: {
+          description: 'It gets work like any other.',
+          always: {
+            guard: 'isDoubtful',
+            target: 'suspected',
+            description: 'Its failures are many, or point at the machine.',
+          },
+        },
         suspected: {
+          description: 'It is avoided until other workers show whether the tasks are at fault.',
           tags: 'avoided',
           entry: 'startTimer',
           exit: 'cancelTimer',
-          always: { guard: 'isCleared', target: 'trusted' },
+          always: { guard: 'isCleared', target: 'trusted', description: 'Too few failures are left to doubt it.' },
           on: {
-            succeededElsewhere: { guard: 'isOwnFailure', target: 'setAside' },
-            // The other workers may be busy for hours.
-            timeUp: 'onProbation',
+            succeededElsewhere: {
+              guard: 'isOwnFailure',
+              target: 'setAside',
+              description: 'Another worker did what it could not.',
+            },
+            timeUp: {
+              target: 'onProbation',
+              description: 'The wait for proof ends, since the others may be busy for hours.',
+            },
           },
         },
         setAside: {
+          description: 'It is at fault, and is avoided for a time that doubles with each relapse.',
           tags: 'avoided',
           entry: ['startTimer', 'countTimeAside', 'warn'],
           exit: 'cancelTimer',
           on: {
-            // These come from attempts that were already running, or that had nowhere else to go.
-            failed: { actions: 'ignore' },
-            succeeded: { actions: 'ignore' },
-            timeUp: 'onProbation',
+            failed: { actions: 'ignore', description: 'The attempt was already running, or had nowhere else to go.' },
+            succeeded: {
+              actions: 'ignore',
+              description: 'The attempt was already running, or had nowhere else to go.',
+            },
+            timeUp: { target: 'onProbation', description: 'It gets another chance.' },
           },
         },
         onProbation: {
+          description: 'It gets work again, and its next outcome decides.',
           on: {
-            failed: { target: 'suspected', actions: 'recordFailure' },
-            succeeded: { target: 'trusted', actions: 'recordSuccess' },
-            succeededElsewhere: { guard: 'isOwnFailure', target: 'setAside' },
+            failed: { target: 'suspected', actions: 'recordFailure', description: 'It fails again.' },
+            succeeded: { target: 'trusted', actions: 'recordSuccess', description: 'It has recovered.' },
+            succeededElsewhere: {
+              guard: 'isOwnFailure',
+              target: 'setAside',
+              description: 'Another worker did what it could not.',
+            },
           },
         },
       },
     },
-    gone: { type: 'final' },
+    gone: {
+      type: 'final',
+      description: 'A worker that joins again starts afresh.',
+      output: ({ context: { timesAside } }) => ({ timesAside }),
+    },
   },
 });

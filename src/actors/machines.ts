@@ -1,6 +1,7 @@
 import type { AnyStateMachine } from 'xstate';
 import {
   blockInfoMachine,
+  driverAttemptMachine,
   loadingGateMachine,
   taskAttemptMachine,
   taskMachine,
@@ -10,6 +11,7 @@ import type { MachineId } from './observation.ts';
 
 export const MACHINES: Readonly<Record<MachineId, AnyStateMachine>> = {
   task: taskMachine,
+  driverAttempt: driverAttemptMachine,
   taskAttempt: taskAttemptMachine,
   blockInfo: blockInfoMachine,
   loadingGate: loadingGateMachine,

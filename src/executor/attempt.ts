@@ -207,7 +207,7 @@ export class Attempt implements RunningTask {
       case 'abort':
         return this.#controller?.abort(this.#killed());
       case 'resume':
-        this.#answers.get(instruction.requestId)!(instruction.answer);
+        this.#answers.get(instruction.requestId)?.(instruction.answer);
         return void this.#answers.delete(instruction.requestId);
       case 'runCallback':
         return void Promise.resolve()

@@ -41,6 +41,8 @@ const OBSERVATION_DELAY_MS = 25;
 const MAX_HELD_OBSERVATIONS = 1000;
 /** A kill may arrive just after its attempt has ended. This many ended attempts are remembered, to ignore such kills. */
 const REMEMBERED_ENDINGS = 4096;
+/** The states in which an attempt's body may keep the thread. */
+const BODY_STATES = ['live.running.computing', 'live.unwinding.inBody'];
 
 /** Runs the attempts that the driver launches, and holds their blocks and map output. It is the same on every backend. */
 export class Executor {
@@ -207,7 +209,7 @@ export class Executor {
     const isUrgent =
       typeof observation !== 'string' &&
       observation.kind === 'transition' &&
-      stateName(observation.state) === 'live.running.computing';
+      BODY_STATES.includes(stateName(observation.state));
     this.#observations.push(observation);
     if (this.#observations.length >= MAX_HELD_OBSERVATIONS || isUrgent) flush();
     else

@@ -246,6 +246,8 @@ export class Scheduler {
   #perform(task: Task, instruction: TaskInstruction): void {
     const { attempts } = this;
     if (instruction.type === 'enqueue') return this.#wake();
+    if (instruction.type === 'startTimer') return attempts.startTimer(task, instruction);
+    if (instruction.type === 'cancelTimer') return attempts.cancelTimer(task, instruction);
     const record = attempts.running.get(instruction.attemptId)!;
     switch (instruction.type) {
       case 'startAttempt':
@@ -255,12 +257,16 @@ export class Scheduler {
       case 'beginAttempt':
         return attempts.begin(record);
       case 'withdrawAttempt':
-        return attempts.withdraw(instruction);
+        return attempts.withdraw(record, instruction.reason);
       case 'dropAttempt':
         this.#slots.release(record);
         return this.#wake();
       case 'killAttempt':
-        return attempts.kill(instruction);
+        return attempts.kill(record, instruction.reason);
+      case 'claimCommit':
+        return attempts.claimCommit(record);
+      case 'denyCommit':
+        return record.answerCommit!(false);
       case 'replaceExecutor':
         return attempts.replaceExecutor(instruction);
       case 'endAttempt':

@@ -10,8 +10,7 @@ export const BUGS = {
     ['src/shuffle/map-outputs.ts', 'export class MapOutputs {',
       'const fetching = (task, shuffleId, ...args) => task.wait(...args).catch((error) => task.failFetch({ shuffleId }, error));\nexport class MapOutputs {'],
     ['src/executor/attempt.ts', 'error: Error): never { this.check();', 'error: Error): never {'],
-    ['machines/task-attempt.ts', "{ guard: 'isKilled', target: 'killed' }, { guard: 'hasFetchFailed', target: 'fetchFailed' },",
-      "{ guard: 'hasFetchFailed', target: 'fetchFailed' }, { guard: 'isKilled', target: 'killed' },"],
+    ['machines/task-attempt.ts', 'cleanedUp: [', "cleanedUp: [{ guard: 'hasFetchFailed', target: 'fetchFailed' },"],
   ],
   'SPARK-38916: a kill that overtakes its launch is forgotten': [
     ['src/executor/executor.ts', 'if (this.#ended.has(attemptId)) return;', 'if (!this.attempts.has(attemptId)) return;'],
@@ -56,13 +55,13 @@ export const BUGS = {
       '(this.running.get(stage.committers.get(task.partition) ?? attemptId)?.event.attemptNumber !== this.running.get(attemptId).event.attemptNumber)'],
   ],
   'a failed loader does not hand over to a waiter': [
-    ['machines/loading-gate.ts', "{ guard: 'hasWaiter', target: 'loading', reenter: true },", ''],
+    ['machines/loading-gate.ts', "guard: 'hasWaiter', target: 'loading',", "guard: () => false, target: 'loading',"],
   ],
   'a killed waiter is taken for the loader': [
-    ['machines/loading-gate.ts', "{ guard: 'isNotLoader', actions: 'leaveQueue' },", ''],
+    ['machines/loading-gate.ts', "guard: 'isNotLoader',", 'guard: () => false,'],
   ],
   'a removal does not wait for readers': [
-    ['machines/block-info.ts', "{ guard: 'hasNoReader', target: 'free' },", "{ guard: 'hasNoReader', target: 'free' }, { guard: 'hasWaiter', target: 'writing' },"],
+    ['machines/block-info.ts', "{ guard: 'hasNoReader', target: 'free',", "{ guard: 'hasNoReader', target: 'free' }, { guard: 'hasWaiter', target: 'writing',"],
   ],
   'an attempt that ends keeps its locks': [
     ['machines/task-attempt.ts', "entry: ['releaseAll', 'cleanUp'],", "entry: ['cleanUp'],"],
@@ -72,7 +71,7 @@ export const BUGS = {
     ['machines/task-attempt.ts', 'callbacks[kind].at(-1)!', 'callbacks[kind][0]'],
   ],
   'a decided task does not handle being superseded': [
-    ['machines/task.ts', "supersede: { actions: 'ignore' },", ''],
+    ['machines/task.ts', "supersede: { actions: 'ignore',", "unused: { actions: 'ignore',"],
   ],
   'a failed attempt keeps its execution memory': [
     ['src/executor/attempt.ts', 'this.memory.releaseAll();', 'if (this.#product) this.memory.releaseAll();'],
@@ -103,9 +102,9 @@ export const BUGS = {
     ['src/scheduler/tasks/attempts.ts', 'this.onReturned(attemptId, mayHaveRun);', ';'],
   ],
   'a task that its executor gave back is forgotten': [
-    ['machines/task.ts', "actions: ['dropAttempt', 'enqueue']", "actions: 'dropAttempt'"],
+    ['machines/task.ts', "actions: ['tellAttempt', 'enqueue']", "actions: 'tellAttempt'"],
   ],
   'the attempts of a lost executor that had not started are forgotten': [
-    ['src/scheduler/tasks/attempts.ts', 'for (const record of records) {', 'for (const record of records.filter(({ started }) => started)) {'],
+    ['src/scheduler/tasks/attempts.ts', 'for (const record of records) {', 'for (const record of records.filter(mayHaveRunCode)) {'],
   ],
 };

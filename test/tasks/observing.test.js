@@ -78,7 +78,7 @@ describe('story', () => {
     });
     const { taskId, attemptId } = events.attemptEnd[0];
     const states = (id) => sc.story(id).map(({ state }) => state);
-    expect(states(taskId)).toEqual(['pending', 'running.single', 'pending', 'running.single', 'succeeded']);
+    expect(states(taskId)).toEqual(['pending', 'running.single', 'running.single', 'pending', 'running.single', 'running.single', 'succeeded']);
     expect(sc.story(attemptId).slice(-2)).toEqual([
       { time: expect.any(Number), actorId: `taskAttempt:${attemptId}`, event: 'bodyThrew', state: 'cleaningUp' },
       { time: expect.any(Number), actorId: `taskAttempt:${attemptId}`, event: 'cleanedUp', state: 'failed' },

@@ -113,7 +113,7 @@ export class Slots {
     reserved: Set<ExecutorHandle>,
   ): boolean {
     const now = this.#host.clock.now();
-    const [loner, place] = set.lonerFor(open, now) ?? [];
+    const [loner, place] = set.lonerFor(open) ?? [];
     const lonerOwner = place && ownerOn(place, set, this.#host.settings.slots);
     if (loner && lonerOwner) {
       if (this.#usedOn(place) === 0) {

@@ -27,11 +27,10 @@ export interface AttemptRecord {
   readonly epoch: number;
   /** When it was launched or, if it was sent ahead, when the driver heard that it had begun. */
   launchedAt: number;
-  /** Its executor has said that user code may be running. */
-  started: boolean;
   event?: AttemptStartEvent;
   ending?: Ending;
-  /** Its timers and its claims to load blocks, undone when it ends. */
-  readonly undo: Cancel[];
-  cancelInterrupt?: Cancel;
+  /** Each withdraws the notice that it is about to load a block. */
+  readonly loads: Cancel[];
+  /** Answers its latest request to commit. */
+  answerCommit?: (isAllowed: boolean) => void;
 }

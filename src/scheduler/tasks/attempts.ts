@@ -1,8 +1,7 @@
-import type { AttemptEnding, TaskEvent, TaskInstruction } from '../../../machines/index.ts';
+import { attemptHasTag, type AttemptEnding, type TaskEvent, type TaskInstruction } from '../../../machines/index.ts';
 import type { ActorHost } from '../../actors/actor-host.ts';
 import { actorIdOf } from '../../actors/observation.ts';
 import type { Cancel, Clock, Ports } from '../../ports/index.ts';
-import { MAX_DELAY_MS } from '../../ports/node.ts';
 import { AbortError, isError, messageOf, unpackError } from '../../protocol/errors.ts';
 import type { AttemptReport } from '../../protocol/messages.ts';
 import { emptyMetrics, workTimeOf } from '../../protocol/metrics.ts';
@@ -40,6 +39,8 @@ export class Attempts {
   readonly #host: AttemptsHost;
   readonly #loads = new WeakMap<ExecutorHandle, ExecutorLoad>();
   readonly #decoders = new WeakMap<Job, ResultDecoder>();
+  /** The timers that tasks have asked for, by task and timer. */
+  readonly #timers = new Map<string, Cancel>();
 
   constructor(host: AttemptsHost) {
     this.#host = host;
@@ -61,7 +62,7 @@ export class Attempts {
     const attemptId = ports.chance.id();
     const { alone } = task.actor.getSnapshot().context;
     const [epoch, launchedAt] = [tracker.epoch, ports.clock.now()];
-    const record = { attemptId, task, job, executor, resources, alone, epoch, launchedAt, started: false, undo: [] };
+    const record = { attemptId, task, job, executor, resources, alone, epoch, launchedAt, loads: [] };
     this.running.set(attemptId, record);
     task.actor.send({ type, attemptId, executorId: executor.executorId });
     return record;
@@ -72,7 +73,6 @@ export class Attempts {
     this.loadOf(record.executor).active.add(record);
     this.#send(record, attemptNumber);
     this.#host.emit('attemptStart', record.event!);
-    this.#expectStart(record);
   }
 
   sendAhead(record: AttemptRecord): void {
@@ -86,27 +86,33 @@ export class Attempts {
     this.#host.emit('attemptStart', record.event!);
   }
 
-  /** A held attempt gets no grace period, since its executor may be too busy with another attempt to answer. */
-  withdraw({ attemptId, reason }: Instruction<'withdrawAttempt'>): void {
-    const record = this.running.get(attemptId)!;
-    record.executor.send({ type: 'kill', attemptId, taskId: record.task.taskId, reason });
-    undoAll(record);
+  kill({ attemptId, task, executor }: AttemptRecord, reason: string): void {
+    executor.send({ type: 'kill', attemptId, taskId: task.taskId, reason });
   }
 
-  kill({ attemptId, reason, interrupt }: Instruction<'killAttempt'>): void {
-    const { settings, ports } = this.#host;
-    const record = this.running.get(attemptId)!;
-    const { taskId, actor } = record.task;
-    record.executor.send({ type: 'kill', attemptId, taskId, reason });
-    const overdueAfter = (delayMs: number): Cancel => {
-      const cancel = afterSilence(record.executor, ports.clock, delayMs, () =>
-        actor.send({ type: 'overdue', attemptId }),
-      );
-      record.undo.push(cancel);
-      return cancel;
+  withdraw(record: AttemptRecord, reason: string): void {
+    this.kill(record, reason);
+    forgetLoads(record);
+  }
+
+  startTimer({ taskId, actor }: Task, { timerId, delayMs, event }: Instruction<'startTimer'>): void {
+    const { clock } = this.#host.ports;
+    const key = `${taskId} ${timerId}`;
+    const fire = (): void => {
+      this.#timers.delete(key);
+      actor.send(event);
     };
-    overdueAfter(settings.killGraceMs);
-    if (interrupt) record.cancelInterrupt ??= overdueAfter(settings.interruptGraceMs);
+    getOrInsert(this.#timers, key, () =>
+      event.type === 'overdue'
+        ? afterSilence(this.running.get(event.attemptId)!.executor, clock, delayMs, fire)
+        : clock.after(delayMs, fire),
+    );
+  }
+
+  cancelTimer({ taskId }: Task, { timerId }: Instruction<'cancelTimer'>): void {
+    const key = `${taskId} ${timerId}`;
+    this.#timers.get(key)?.();
+    this.#timers.delete(key);
   }
 
   replaceExecutor({ attemptId }: Instruction<'replaceExecutor'>): void {
@@ -121,7 +127,7 @@ export class Attempts {
     const record = this.running.get(attemptId)!;
     const { event, launchedAt } = record;
     const { set, partition } = record.task;
-    undoAll(record);
+    forgetLoads(record);
     if (outcome !== 'succeeded' && set.stage.committers.get(partition) === attemptId)
       set.stage.committers.delete(partition);
     if (outcome === 'killed')
@@ -144,27 +150,20 @@ export class Attempts {
   }
 
   onStarted(attemptId: string, time: number): void {
-    const { taskTimeoutMs } = this.#host.settings;
     const record = this.running.get(attemptId)!;
-    record.started = true;
-    const load = this.loadOf(record.executor);
-    if (load.held.has(record)) this.#tell(record, { type: 'attemptBegan' });
-    load.onStarted(record, time);
-    if (taskTimeoutMs === undefined) return;
-    const reason = `it timed out, running longer than the 'taskTimeout' of ${taskTimeoutMs} ms`;
-    const timeOut = (): void => record.task.actor.send({ type: 'timeout', attemptId, reason });
-    record.undo.push(this.#host.ports.clock.after(taskTimeoutMs, timeOut));
+    this.#tell(record, { type: 'attemptBegan', attemptId });
+    this.loadOf(record.executor).onStarted(record, time);
   }
 
   onReturned(attemptId: string, mayHaveRun = false): void {
     const record = this.running.get(attemptId)!;
-    undoAll(record);
+    forgetLoads(record);
     this.#tell(record, { type: 'attemptReturned', attemptId, mayHaveRun });
     this.#forget(record);
   }
 
   onStopping(attemptId: string): void {
-    this.running.get(attemptId)!.cancelInterrupt?.();
+    this.#tell(this.running.get(attemptId)!, { type: 'attemptStopping', attemptId });
   }
 
   /** Gives a promise only if the report has an error or accumulator updates, whose deserialisation is asynchronous. */
@@ -180,24 +179,31 @@ export class Attempts {
     const mayHaveRun = executor.link.worker !== undefined && !hasCrashed;
     for (const { attemptId } of this.loadOf(executor).held) this.onReturned(attemptId, mayHaveRun);
     const records = [...this.loadOf(executor).active];
-    const suspects = records.filter(({ started }) => started).length;
+    const suspects = hasCrashed ? records.filter(mayHaveRunCode) : [];
     const error = new Error(`Executor ${executor.executorId} ${reason}.`);
     for (const record of records) {
-      const crashed = hasCrashed && record.started ? (suspects === 1 ? 'alone' : 'shared') : undefined;
+      const crashed = suspects.includes(record) ? (suspects.length === 1 ? 'alone' : 'shared') : undefined;
       this.#finish(record, { attemptId: record.attemptId, outcome: 'lost', error }, crashed);
     }
   }
 
-  /** Only the first attempt to ask may publish a partition, and only while its task still wants it. */
-  canCommit(attemptId: string): boolean {
-    const task = this.running.get(attemptId)?.task;
-    if (!task || task.set.cancelledFor !== undefined) return false;
+  /** Asks the attempt's task, whose answer goes to `answerCommit`. */
+  canCommit(attemptId: string): boolean | Promise<boolean> {
+    const record = this.running.get(attemptId);
+    if (!record) return false;
+    return new Promise((resolve) => {
+      record.answerCommit = resolve;
+      this.#tell(record, { type: 'askCommit', attemptId });
+    });
+  }
+
+  /** Only the first attempt to ask may publish a partition. */
+  claimCommit({ attemptId, task, answerCommit }: AttemptRecord): void {
     const { stage } = task.set;
-    const attempt = task.actor.getSnapshot().context.attempts.find((running) => running.attemptId === attemptId);
-    if (attempt?.killReason !== null || (stage.committers.get(task.partition) ?? attemptId) !== attemptId) return false;
+    if ((stage.committers.get(task.partition) ?? attemptId) !== attemptId) return answerCommit!(false);
     stage.committers.set(task.partition, attemptId);
     stage.hasCommitted = true;
-    return true;
+    answerCommit!(true);
   }
 
   #send(record: AttemptRecord, attemptNumber: number, holdUntil?: number): void {
@@ -217,7 +223,7 @@ export class Attempts {
     set.shippedTo.add(executor);
     const { properties, local } = set.job;
     for (const [cacheId, partition] of local ? [] : set.plan.loadsOf(partitionId)) {
-      record.undo.push(caches.expectLoad(cacheId, partition, attemptId, executorId));
+      record.loads.push(caches.expectLoad(cacheId, partition, attemptId, executorId));
     }
     const splits = set.plan.splitsOf(partitionId);
     executor.send({
@@ -225,22 +231,6 @@ export class Attempts {
       task: { binaryId: set.plan.binary.id, epoch, splits, properties, resources, barrier, local, ...ids },
       holdUntil,
     });
-  }
-
-  /**
-   * The timeout runs from an attempt's start, which never comes if a timer that an earlier one left behind has hung the
-   * executor. The wait allows for every other slot using its whole timeout first.
-   */
-  #expectStart(record: AttemptRecord): void {
-    const { taskTimeoutMs, slots, startTimeoutMs } = this.#host.settings;
-    if (taskTimeoutMs === undefined) return;
-    const { attemptId, task } = record;
-    const delayMs = Math.min(slots * taskTimeoutMs + startTimeoutMs, MAX_DELAY_MS);
-    const reason = `its executor had not started it after ${delayMs} ms`;
-    const killUnlessStarted = (): void => {
-      if (!record.started) task.actor.send({ type: 'kill', attemptId, reason, interrupt: false });
-    };
-    record.undo.push(this.#host.ports.clock.after(delayMs, killUnlessStarted));
   }
 
   #finish(record: AttemptRecord, ending: Ending, crashed?: AttemptEnding['crashed']): void {
@@ -277,8 +267,13 @@ function afterSilence({ whenCaughtUp }: ExecutorHandle, clock: Clock, delayMs: n
   };
 }
 
-function undoAll({ undo }: AttemptRecord): void {
-  for (const cancel of undo.splice(0)) cancel();
+function forgetLoads({ loads }: AttemptRecord): void {
+  for (const cancel of loads.splice(0)) cancel();
+}
+
+function mayHaveRunCode({ task, attemptId }: AttemptRecord): boolean {
+  const { attempts } = task.actor.getSnapshot().context;
+  return attempts.some((attempt) => attempt.attemptId === attemptId && attemptHasTag(attempt, 'mayHaveRunCode'));
 }
 
 /** Keeps what the attempt threw on its way out, unless that was only the kill itself. */

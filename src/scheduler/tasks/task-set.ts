@@ -1,7 +1,8 @@
 import type { Actor } from 'xstate';
-import { taskMachine, type TaskEvent, type TaskInstruction } from '../../../machines/index.ts';
+import { taskMachine, type TaskEvent, type TaskInstruction, type TaskTimers } from '../../../machines/index.ts';
 import type { ActorHost } from '../../actors/actor-host.ts';
 import type { Cancel, Clock } from '../../ports/index.ts';
+import { MAX_DELAY_MS } from '../../ports/node.ts';
 import type { Settings } from '../../protocol/settings.ts';
 import { Barrier } from './barrier.ts';
 import type { StageEndEvent, StageStartEvent } from '../events.ts';
@@ -33,8 +34,7 @@ export interface TaskSetHost {
 
 /** The weight of the latest task in the running mean of their times. */
 const LATEST_WEIGHT = 1 / 8;
-const COMMIT_BACKOFF_MS = 25;
-const MAX_COMMIT_BACKOFF_MS = 10_000;
+const COMMIT_BACK_OFF = { firstMs: 25, maxMs: 10_000 };
 
 /** One stage attempt: the tasks for the partitions that were missing when it began. */
 export class TaskSet implements StageAttempt {
@@ -101,11 +101,11 @@ export class TaskSet implements StageAttempt {
   }
 
   /** Finds a task that must run alone, and the first executor that would suit it. Retries go before speculative copies. */
-  lonerFor(executors: readonly ExecutorHandle[], now: number): [Task, ExecutorHandle] | undefined {
+  lonerFor(executors: readonly ExecutorHandle[]): [Task, ExecutorHandle] | undefined {
     let copy: [Task, ExecutorHandle] | undefined;
-    for (const [task, since] of this.#requeued) {
+    for (const task of this.#requeued.keys()) {
       const { alone, attempts } = task.actor.getSnapshot().context;
-      if (!alone || since > now) continue;
+      if (!alone) continue;
       const allowed = this.#host.placement.narrow(executors, task);
       const executor = allowed.find(({ executorId }) => executorId !== attempts[0]?.executorId);
       if (executor && attempts.length === 0) return [task, executor];
@@ -118,8 +118,7 @@ export class TaskSet implements StageAttempt {
   take(offer: Offer): Task | undefined {
     for (const [task, since] of this.#requeued) {
       const { attempts, alone } = task.actor.getSnapshot().context;
-      if (offer.now < since) offer.wakeAt(since);
-      const own = offer.now < since || alone ? undefined : this.#offerFor(offer, task);
+      const own = alone ? undefined : this.#offerFor(offer, task);
       if (!own) continue;
       const [running] = attempts;
       if (running?.executorId === offer.executor.executorId) continue;
@@ -140,7 +139,7 @@ export class TaskSet implements StageAttempt {
     this.undecided.delete(partition);
     this.#pending.delete(partition);
     const task = this.tasks.get(partition);
-    if (task?.actor.getSnapshot().context.verdict === 'abandoned') {
+    if (task?.actor.getSnapshot().context.verdict === null) {
       task.actor.send({ type: 'cancel', reason: 'another stage attempt has completed its partition' });
     }
     this.barrier?.break(`Partition ${partition} finished without making this call, so the others would wait for ever.`);
@@ -211,11 +210,12 @@ export class TaskSet implements StageAttempt {
       barrier: this.barrier !== undefined,
       maxFailures: settings.maxFailures,
       maxRetries: settings.maxRetries,
+      timers: timersOf(settings),
     });
     const task = { taskId, partition, set: this, actor };
     this.tasks.set(partition, task);
     actor.on('*', (instruction) => {
-      if (instruction.type === 'enqueue') this.#requeue(task);
+      if (instruction.type === 'enqueue') this.#requeued.set(task, this.#host.clock.now());
       this.#host.perform(task, instruction);
     });
     actor.subscribe({
@@ -229,12 +229,17 @@ export class TaskSet implements StageAttempt {
     });
     return task;
   }
+}
 
-  #requeue(task: Task): void {
-    const { last, retries } = task.actor.getSnapshot().context;
-    // The attempt that may commit needs time to do so, and until it has ended every other is denied.
-    const delayMs =
-      last?.outcome === 'commitDenied' ? Math.min(COMMIT_BACKOFF_MS * 2 ** retries, MAX_COMMIT_BACKOFF_MS) : 0;
-    this.#requeued.set(task, this.#host.clock.now() + delayMs);
-  }
+function timersOf({ taskTimeoutMs, slots, startTimeoutMs, killGraceMs, interruptGraceMs }: Settings): TaskTimers {
+  // The timeout runs from an attempt's start, which never comes if a timer that an earlier attempt left behind has hung
+  // the executor. The wait for the start allows for every other slot using its whole timeout first.
+  const launchMs = taskTimeoutMs && Math.min(slots * taskTimeoutMs + startTimeoutMs, MAX_DELAY_MS);
+  return {
+    launchMs,
+    timeoutMs: taskTimeoutMs,
+    graceMs: killGraceMs,
+    interruptMs: interruptGraceMs,
+    backOff: COMMIT_BACK_OFF,
+  };
 }

@@ -19,6 +19,8 @@ function waitsOf(watched: Watched): string[] {
   switch (machineId) {
     case 'task':
       return contextOf<TaskMachineContext>(watched).attempts.length > 0 ? [] : [`Task ${subject} waits for a slot.`];
+    case 'driverAttempt':
+      return [];
     case 'blockInfo':
       return contextOf<BlockInfoContext>(watched).queue.map(
         ({ owner, mode }) => `${owner} waits to ${mode} block ${subject} on executor ${process.name}, ${heldBy}.`,

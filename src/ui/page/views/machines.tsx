@@ -33,6 +33,8 @@ function Picker({ model, actors, chosen }: { model: Model; actors: Actor[]; chos
     const text = `${actorId} ${actorName(model, actorId).join(' ')} ${latest!.state}`.toLowerCase();
     return words.every((word) => text.includes(word));
   };
+  // The driver's chart of an attempt has no actors of its own: it is drawn beneath its task's.
+  const kinds = Object.keys(model.header!.machines).filter((machineId) => machineId !== 'driverAttempt');
   const found = actors.filter((actor) => (!kind || actor.machineId === kind) && (words.length === 0 || matches(actor)));
   const isBusy = ({ done, latest }: Actor): boolean => !done && latest!.state !== 'free';
   const listed = [...found.filter(isBusy), ...found.filter((actor) => !isBusy(actor)).reverse()].slice(0, MAX_LISTED);
@@ -47,7 +49,7 @@ function Picker({ model, actors, chosen }: { model: Model; actors: Actor[]; chos
       />
       <select aria-label="Kind" value={kind} onChange={(event) => setKind(event.currentTarget.value)}>
         <option value="">All kinds</option>
-        {Object.keys(model.header!.machines).map((machineId) => (
+        {kinds.map((machineId) => (
           <option value={machineId}>{KINDS[machineId] ?? machineId}s</option>
         ))}
       </select>

@@ -108,6 +108,8 @@ export function Stepper({ model, centre }: { model: Model; centre: Actor | undef
 
 function Machine({ model, actor, index }: { model: Model; actor: Actor; index: number }): VNode {
   const chart = model.header!.machines[actor.machineId];
+  // Older logs do not have this chart.
+  const attemptChart = model.header!.machines.driverAttempt;
   const step = stepAt(actor, index);
   const before = step && stepAt(actor, step.index - 1);
   const isLost = actor.executorId !== undefined && model.executors.get(actor.executorId)?.lost !== undefined;
@@ -127,6 +129,24 @@ function Machine({ model, actor, index }: { model: Model; actor: Actor; index: n
         </div>
       )}
       {chart && <Statechart chart={chart} state={step?.state} before={before?.state} event={step?.event.type} />}
+      {attemptChart &&
+        attemptsAt(step).map(({ attemptId, state }) => (
+          <div key={attemptId}>
+            <div class="strip">{actorName(model, `taskAttempt:${attemptId}`).join(' ')}, as the driver sees it</div>
+            <Statechart chart={attemptChart} state={state} before={undefined} event={undefined} />
+          </div>
+        ))}
     </Card>
   );
+}
+
+interface DriverAttempt {
+  readonly attemptId: string;
+  readonly state: string;
+}
+
+/** The attempts that a task had after a step. */
+function attemptsAt(step: Step | undefined): DriverAttempt[] {
+  const { held, attempts = [] } = (step?.context ?? {}) as { held?: DriverAttempt | null; attempts?: DriverAttempt[] };
+  return held ? [held, ...attempts] : attempts;
 }

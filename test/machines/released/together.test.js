@@ -1,7 +1,7 @@
 import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { blockInfoMachine, loadingGateMachine, taskAttemptMachine } from '../../machines/index.ts';
-import { drive, mailbox, pick, RUNS } from './support.js';
+import { blockInfoMachine, loadingGateMachine, taskAttemptMachine } from '../../../machines/index.ts';
+import { drive, mailbox, pick, RUNS } from '../support.js';
 
 const newLock = () => drive(blockInfoMachine, { blockId: 'block', level: 'MEMORY_ONLY' });
 const newGate = () => drive(loadingGateMachine, { blockId: 'block' });

@@ -1,7 +1,7 @@
 import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { taskMachine } from '../../machines/index.ts';
-import { drive, pick, RUNS } from './support.js';
+import { taskMachine } from '../../../machines/index.ts';
+import { drive, pick, RUNS } from '../support.js';
 
 const INPUT = { kind: 'ResultTask', stageId: 0, partitionId: 0, barrier: false, maxFailures: 4, maxRetries: 8 };
 const newTask = (input) => drive(taskMachine, { ...INPUT, ...input });

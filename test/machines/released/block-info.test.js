@@ -1,7 +1,7 @@
 import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { blockInfoMachine } from '../../machines/index.ts';
-import { drive, mailbox, pick, RUNS } from './support.js';
+import { blockInfoMachine } from '../../../machines/index.ts';
+import { drive, mailbox, pick, RUNS } from '../support.js';
 
 /** A block's actor. A request's id starts with its owner's letter, and each call gives the replies, as text. */
 function block() {

@@ -1,7 +1,7 @@
 import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { loadingGateMachine } from '../../machines/index.ts';
-import { drive, mailbox, pick, RUNS } from './support.js';
+import { loadingGateMachine } from '../../../machines/index.ts';
+import { drive, mailbox, pick, RUNS } from '../support.js';
 
 /** A block's gate. Each call gives the replies, as text. */
 function openGate(blockId = 'rdd_1_0') {

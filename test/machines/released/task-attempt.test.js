@@ -1,7 +1,7 @@
 import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { taskAttemptMachine } from '../../machines/index.ts';
-import { drive, pick, RUNS } from './support.js';
+import { taskAttemptMachine } from '../../../machines/index.ts';
+import { drive, pick, RUNS } from '../support.js';
 
 const newAttempt = () => drive(taskAttemptMachine, { attemptId: 'a' });
 const named = (...types) => types.map((type) => ({ type }));
