@@ -34,7 +34,7 @@ const library = {
 };
 
 /** Dependencies that are ES modules alone, and one that reads files, which a test may have mocked. */
-const INLINED = /^(?:nanoid|d3-dsv|hyparquet(?:-compressors|-writer)?|fzstd|hysnappy|tinyglobby|fdir)(?:\/|$)/;
+const INLINED = /^(?:nanoid|hyparquet(?:-compressors|-writer)?|fzstd|hysnappy|tinyglobby|fdir)(?:\/|$)/;
 
 // For Jest, whose own `require` cannot load an ES module. Node and bundlers take the ES modules, even for `require`.
 const forJest = {

@@ -5,8 +5,8 @@ import { keepsLineBreaks, type TextFile, toUtf8 } from './encoding.ts';
 import { gunzip, isGzip } from './gzip.ts';
 
 // As in Spark, a line ends at LF, CRLF or a lone CR. Splits are cut only after an LF, so never inside a CRLF.
-const LF = 10;
-const CR = 13;
+export const LF = 10;
+export const CR = 13;
 const LINE_BREAK = /\r\n?|\n/;
 
 export const isSplittable = (path: string, encoding?: string): boolean => !isGzip(path) && keepsLineBreaks(encoding);

@@ -2,7 +2,7 @@ import { excerpt } from '../../errors.ts';
 import type { LineChunk } from '../../lines/line-reader.ts';
 import { splitLines } from '../../lines/breaks.ts';
 import type { CsvFileOptions } from './options.ts';
-import { type Dialect, quotedField } from './quotes.ts';
+import type { Dialect } from './quotes.ts';
 
 const DELIMITERS = [',', ';', '\t', '|'];
 export const SAMPLE_ROWS = 50;
@@ -15,6 +15,13 @@ export const TITLE_ADVICE = 'If there are lines above the header, set skipRows t
 export const countOf = <Item>(items: readonly Item[], test: (item: Item) => boolean): number =>
   items.filter(test).length;
 
+/** Matches a quoted field, even one left open, while the delimiter is known only to be one of several. */
+function quotedField(delimiters: readonly string[], escape: Dialect['escape']): RegExp {
+  const anyDelimiter = delimiters.map((character) => `\\x${Buffer.from(character).toString('hex')}`).join('');
+  const content = escape === '"' ? '[^"]*(?:""[^"]*)*' : '[^"\\\\]*(?:(?:\\\\[^]|"")[^"\\\\]*)*';
+  return new RegExp(`"(?<=(?:^|[\\r\\n]|[${anyDelimiter}] *)")${content}"?`, 'g');
+}
+
 /** The first rows that hold anything, with each quoted field reduced to a letter. */
 function outlines(chunks: readonly LineChunk[], { delimiter, quote = '"', escape = '"' }: CsvFileOptions): string[] {
   const delimiters = delimiter === undefined ? DELIMITERS : [delimiter];
@@ -22,7 +29,7 @@ function outlines(chunks: readonly LineChunk[], { delimiter, quote = '"', escape
     .map((chunk) => chunk.text)
     .join('')
     .slice(0, SAMPLE_CHARACTERS);
-  const bare = quote ? text.replace(new RegExp(quotedField(delimiters, { escape, isPadded: true }), 'g'), 'q') : text;
+  const bare = quote ? text.replace(quotedField(delimiters, escape), 'q') : text;
   return splitLines(bare)
     .filter((line) => /[^\s,;|]/.test(line) && !SEPARATOR_LINE.test(line))
     .slice(0, SAMPLE_ROWS);

@@ -1,3 +1,7 @@
+import { CR, LF } from '../../lines/breaks.ts';
+
+export const QUOTE = 34;
+
 export interface Dialect {
   readonly delimiter: string;
   readonly quote: '"' | false;
@@ -13,47 +17,44 @@ export interface Dialect {
 export class QuoteScanner {
   /** Whether the text so far ends inside a quoted field. */
   inQuotes: boolean;
-  /** Set once a closing quote is followed by more text in the same field. */
-  isMalformed = false;
   readonly #delimiter: number;
-  readonly #usesBackslash: boolean;
+  readonly #escape: Dialect['escape'];
   readonly #isPadded: boolean;
 
   constructor({ delimiter, escape, isPadded }: Dialect, inQuotes: boolean) {
     this.#isPadded = isPadded;
     this.inQuotes = inQuotes;
     this.#delimiter = delimiter.charCodeAt(0);
-    this.#usesBackslash = escape === '\\';
+    this.#escape = escape;
   }
 
   /** Takes one or more whole lines. */
   scan(text: string): void {
-    for (let at = text.indexOf('"'); at >= 0; at = text.indexOf('"', at + 1)) {
-      if (!this.inQuotes) {
-        this.inQuotes = this.#startsField(text, at);
-      } else if (this.#usesBackslash && isAfterBackslash(text, at)) {
-        continue;
-      } else if (at + 1 === text.length || this.#endsField(text.charCodeAt(at + 1))) {
-        this.inQuotes = false;
-      } else if (text[at + 1] === '"') {
-        at++;
-      } else {
-        this.inQuotes = false;
-        this.isMalformed = true;
-      }
+    for (let from = 0; ;) {
+      const at = this.inQuotes ? closingQuote(text, from, this.#escape) : text.indexOf('"', from);
+      if (at < 0) return;
+      from = at + 1;
+      this.inQuotes = !this.inQuotes && this.#startsField(text, at);
     }
   }
 
   #startsField(text: string, position: number): boolean {
-    if (position === 0 || this.#endsField(text.charCodeAt(position - 1))) return true;
+    const before = position === 0 ? LF : text.charCodeAt(position - 1);
+    if (before === this.#delimiter || before === LF || before === CR) return true;
     let start = position;
     while (this.#isPadded && text[start - 1] === ' ') start--;
     return text.charCodeAt(start - 1) === this.#delimiter;
   }
+}
 
-  #endsField(code: number): boolean {
-    return code === this.#delimiter || code === 10 || code === 13;
+/** The position of the first quote from `from` on that is neither doubled nor escaped, or -1. */
+export function closingQuote(text: string, from: number, escape: Dialect['escape']): number {
+  for (let at = text.indexOf('"', from); at >= 0; at = text.indexOf('"', at + 1)) {
+    if (escape === '\\' && isAfterBackslash(text, at)) continue;
+    if (at + 1 === text.length || text.charCodeAt(at + 1) !== QUOTE) return at;
+    at++;
   }
+  return -1;
 }
 
 /** Whether an odd number of backslashes comes before a position. */
@@ -61,18 +62,4 @@ function isAfterBackslash(text: string, position: number): boolean {
   let start = position;
   while (text[start - 1] === '\\') start--;
   return (position - start) % 2 === 1;
-}
-
-/** The source of a regular expression for any one of some characters. */
-export function anyOf(characters: readonly string[]): string {
-  return `[${characters.map((character) => `\\x${character.charCodeAt(0).toString(16).padStart(2, '0')}`).join('')}]`;
-}
-
-/** The source of a regular expression for a quoted field, even one left open. */
-export function quotedField(
-  delimiters: readonly string[],
-  { escape, isPadded }: Pick<Dialect, 'escape' | 'isPadded'>,
-): string {
-  const content = escape === '"' ? '[^"]*(?:""[^"]*)*' : '[^"\\\\]*(?:(?:\\\\[^]|"")[^"\\\\]*)*';
-  return `"(?<=(?:^|[\\r\\n]|${anyOf(delimiters)}${isPadded ? ' *' : ''})")${content}"?`;
 }

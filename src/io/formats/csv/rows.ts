@@ -1,8 +1,9 @@
-import { dsvFormat } from 'd3-dsv';
 import { NOT_UTF8 } from '../../lines/encoding.ts';
 import { afterLine, type LineChunk, type LineReader } from '../../lines/line-reader.ts';
 import { splitLines } from '../../lines/breaks.ts';
-import { anyOf, type Dialect, quotedField, QuoteScanner } from './quotes.ts';
+import { closingQuote, type Dialect, QUOTE, QuoteScanner } from './quotes.ts';
+
+const SPACE = 32;
 
 export interface RowHandler {
   /** `index` is the row's first line in the split and `end` the line after its last. */
@@ -17,9 +18,7 @@ export class RowParser {
   readonly #dialect: Dialect;
   readonly #handler: RowHandler;
   readonly #scanner: QuoteScanner;
-  readonly #quotedDelimiter: string;
-  readonly #parseQuoted: (text: string) => string[];
-  /** The row that is open began in an earlier split, which reads it. */
+  /** Whether the row that is open began in an earlier split, which reads it. */
   #isForeign: boolean;
   #open = { text: '', index: 0, end: 0, isInvalid: false };
 
@@ -27,8 +26,6 @@ export class RowParser {
     this.#dialect = dialect;
     this.#handler = handler;
     this.#scanner = new QuoteScanner(dialect, inQuotes);
-    this.#quotedDelimiter = `"${dialect.delimiter}"`;
-    this.#parseQuoted = quotedRowParser(dialect);
     this.#isForeign = inQuotes;
   }
 
@@ -39,20 +36,16 @@ export class RowParser {
 
   /** `isEnough` is asked before each row, and leaves the rest of the chunk unread. */
   push({ text, lines, first, invalid }: LineChunk, isEnough?: () => boolean): void {
-    const { delimiter, quote, isPadded } = this.#dialect;
-    const separator = isPadded ? new RegExp(`${anyOf([delimiter])} *`) : delimiter;
     const scanner = this.#scanner;
-    const hasQuotes = quote !== false && text.includes('"');
     let nextInvalid = 0;
     for (let index = 0, start = 0; index < lines.length && (scanner.inQuotes || !isEnough?.()); index++) {
       const line = lines[index]!;
       const next = afterLine(text, start, line.length);
       const isInvalid = nextInvalid < invalid.length && invalid[nextInvalid] === index;
       if (isInvalid) nextInvalid++;
-      const plain = hasQuotes && !scanner.inQuotes && !isInvalid ? this.#splitAllQuoted(line) : undefined;
-      if (plain) {
-        this.#handler.row(plain, line, first + index, first + index + 1);
-      } else if (scanner.inQuotes || (hasQuotes && line.includes('"'))) {
+      const fields = scanner.inQuotes ? undefined : splitRow(line, this.#dialect);
+      if (!fields) {
+        // The line is a part of a longer row, or is malformed. The scanner tells where the row ends.
         if (!scanner.inQuotes) this.#open = { text: '', index: first + index, end: 0, isInvalid };
         scanner.scan(line);
         if (!this.#isForeign) this.#open.text += scanner.inQuotes ? text.slice(start, next) : line;
@@ -61,10 +54,8 @@ export class RowParser {
         if (!scanner.inQuotes) this.#closeRow();
       } else if (isInvalid) {
         this.#handler.malformed(NOT_UTF8, line, first + index);
-      } else {
-        const fields = line.split(separator);
-        const isWanted = !isEmpty(fields) || this.#handler.wantsEmpty?.(fields.length);
-        if (isWanted) this.#handler.row(fields, line, first + index, first + index + 1);
+      } else if (!isEmpty(fields, line) || this.#handler.wantsEmpty?.(fields.length)) {
+        this.#handler.row(fields, line, first + index, first + index + 1);
       }
       start = next;
     }
@@ -86,29 +77,21 @@ export class RowParser {
     this.#handler.malformed(message, text.trimEnd(), index);
   }
 
-  /** Many programs quote every field. Such a line, if it has no other quotes, needs neither scanning nor parsing. */
-  #splitAllQuoted(line: string): string[] | undefined {
-    if (line[0] !== '"' || line.length < 2 || line.at(-1) !== '"' || this.#dialect.escape !== '"') return undefined;
-    const fields = line.slice(1, -1).split(this.#quotedDelimiter);
-    return fields.some((field) => field.includes('"')) ? undefined : fields;
-  }
-
   #closeRow(): void {
     const { text, index, end, isInvalid } = this.#open;
-    const { isMalformed } = this.#scanner;
-    this.#scanner.isMalformed = false;
+    const fields = splitRow(text, this.#dialect);
     if (this.#isForeign) {
       this.#isForeign = false;
     } else if (isInvalid) {
       this.#handler.malformed(NOT_UTF8, text, index);
-    } else if (isMalformed) {
+    } else if (!fields) {
       const where = end - index > 1 ? ` that runs over ${end - index} lines` : '';
       const [first, ...swallowed] = splitLines(text);
       const problem = `text follows the closing quote of a field${where}.`;
       this.#handler.malformed(`${problem} ${this.#quoteAdvice(text)}`, first!, index);
       swallowed.forEach((line, offset) => this.#pushAlone(line, index + 1 + offset));
     } else {
-      this.#handler.row(this.#parseQuoted(text), text, index, end);
+      this.#handler.row(fields, text, index, end);
     }
   }
 
@@ -116,7 +99,7 @@ export class RowParser {
   #pushAlone(line: string, index: number): void {
     this.push({ text: line, lines: [line], first: index, invalid: [] });
     if (!this.#scanner.inQuotes) return;
-    this.#scanner.inQuotes = this.#scanner.isMalformed = false;
+    this.#scanner.inQuotes = false;
     this.#handler.malformed(`a quote opens a field and is not closed. ${this.#quoteAdvice(line)}`, line, index);
   }
 
@@ -127,21 +110,32 @@ export class RowParser {
   }
 }
 
-function isEmpty(fields: readonly string[]): boolean {
+function isEmpty(fields: readonly string[], line: string): boolean {
   // Most rows are settled by their first character.
-  return !(fields[0]!.charCodeAt(0) > 32) && fields.every((field) => field.trim() === '');
+  return !(fields[0]!.charCodeAt(0) > SPACE) && fields.every((field) => field.trim() === '') && !line.includes('"');
 }
 
-/** Parses one row whose quotes are known to be sound. */
-function quotedRowParser(dialect: Dialect): (text: string) => string[] {
-  const { delimiter, escape, isPadded } = dialect;
-  const { parseRows } = dsvFormat(delimiter);
-  // d3-dsv reads only standard CSV, so other dialects are first rewritten as that.
-  const tokens = new RegExp(`${quotedField([delimiter], dialect)}${isPadded ? `|${anyOf([delimiter])} +` : ''}`, 'g');
-  const standard = (token: string): string => {
-    if (!token.startsWith('"')) return delimiter;
-    return escape === '"' ? token : token.replace(/\\["\\]/g, (pair) => (pair === '\\"' ? '""' : '\\'));
-  };
-  return (text) =>
-    parseRows(isPadded || (escape === '\\' && text.includes('\\')) ? text.replace(tokens, standard) : text)[0]!;
+/** The fields of a row, or undefined if a quoted field is not closed, or has text after its closing quote. */
+function splitRow(row: string, { delimiter, quote, escape, isPadded }: Dialect): string[] | undefined {
+  const fields: string[] = [];
+  for (let start = 0; ;) {
+    let end: number;
+    if (quote && start < row.length && row.charCodeAt(start) === QUOTE) {
+      end = closingQuote(row, start + 1, escape) + 1;
+      if (end === 0 || (end < row.length && row[end] !== delimiter)) return undefined;
+      fields.push(unescaped(row.slice(start + 1, end - 1), escape));
+    } else {
+      end = row.indexOf(delimiter, start);
+      if (end < 0) end = row.length;
+      fields.push(row.slice(start, end));
+    }
+    if (end === row.length) return fields;
+    start = end + 1;
+    while (isPadded && row[start] === ' ') start++;
+  }
+}
+
+function unescaped(content: string, escape: Dialect['escape']): string {
+  if (escape === '\\') return content.replace(/\\(["\\])|"(")/g, '$1$2');
+  return content.includes('"') ? content.replaceAll('""', '"') : content;
 }
