@@ -9,7 +9,7 @@ import type { Origins } from './origins.ts';
 export type RecordFunction = (...args: never[]) => unknown;
 
 export interface Step {
-  readonly kind: keyof typeof STEPS;
+  readonly kind: keyof typeof STEP_TEMPLATES;
   readonly fn?: RecordFunction;
   /** What the user called, for errors. */
   readonly method: string;
@@ -98,7 +98,7 @@ const each = ({ output, fn, method, turn }: Names, argument: string, rest: strin
     if (${output}i !== undefined) ${output}i.return?.();
   }`;
 
-const STEPS = {
+const STEP_TEMPLATES = {
   map: (n, rest) => `${call(n, n.input)} const ${n.output} = ${n.output}v; ${rest}`,
   filter: (n, rest) => `${call(n, n.input)} if (${n.output}v) { const ${n.output} = ${n.input}; ${rest} }`,
   keyBy: (n, rest) => `${call(n, n.input)} const ${n.output} = [${n.output}v, ${n.input}]; ${rest}`,
@@ -225,7 +225,10 @@ function compile(sourceKind: SourceKind, steps: readonly Step[], sink: Sink): Lo
   const awaiting = (code: string): string => `${save} ${code} ${load}`;
   const chain = steps.reduceRight(
     (rest, { kind }, at) =>
-      STEPS[kind]({ input: `r${at}`, output: `r${at + 1}`, fn: `f${at}`, method: `steps[${at}].method`, turn }, rest),
+      STEP_TEMPLATES[kind](
+        { input: `r${at}`, output: `r${at + 1}`, fn: `f${at}`, method: `steps[${at}].method`, turn },
+        rest,
+      ),
     `const record = r${steps.length}; ${body}`,
   );
   // The serial number keeps V8's compilation cache from handing two chains the same function.

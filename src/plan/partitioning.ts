@@ -14,7 +14,7 @@ export interface Partitioning {
   readonly routing: Routing;
   /** The object that a `range` or `custom` routing was packed from. It decides equality, and the user gets it back. */
   readonly original?: Partitioner;
-  /** While records are keyed for a step of the engine's own: the partitioning that they have without those keys. */
+  /** While records carry internal keys: the partitioning that they have again once those keys are removed. */
   readonly unkeyed?: Partitioning;
 }
 
@@ -36,7 +36,7 @@ export function byRange(original: RangePartitioner, packKeys: <T>(keys: T) => Pa
 }
 
 /** Says that keys belong where they are, without a partitioner. It equals only itself, and the user never sees it. */
-export const asPlaced = (partitionCount: number, unkeyed?: Partitioning): Partitioning => ({
+export const directPartitioning = (partitionCount: number, unkeyed?: Partitioning): Partitioning => ({
   partitionCount,
   routing: { kind: 'direct' },
   unkeyed,

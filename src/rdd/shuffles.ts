@@ -3,7 +3,7 @@ import type { UserFunction } from '../plan/operators/declaration.ts';
 import type { Combining } from '../plan/operators/keyed.ts';
 import { isPartitionCount } from '../plan/partitioner.ts';
 import type { PartitioningRule } from '../plan/partitioning-rules.ts';
-import { asPlaced } from '../plan/partitioning.ts';
+import { directPartitioning } from '../plan/partitioning.ts';
 import { chain, checkKeyFunction, derive, packFunction, packValue } from './dataset.ts';
 import type { Dataset } from './dataset.ts';
 import { partitioningOf } from './partitioning.ts';
@@ -77,7 +77,7 @@ export function join(
 export function repartition(parent: Dataset, partitionCount: number, method = 'repartition'): Dataset {
   checkValue(`The partition count of ${method}()`, partitionCount, isPartitionCount);
   const dealt = chain(parent, method, { kind: 'roundRobin', partitionCount });
-  return half(move(dealt, method, asPlaced(partitionCount)), 'values', method);
+  return half(move(dealt, method, directPartitioning(partitionCount)), 'values', method);
 }
 
 /**

@@ -28,6 +28,7 @@ export async function* numbered(input: OperatorInput<Numbering>): AsyncGenerator
     if (seen + batch.length > (count ?? Infinity)) refuseChangedCount('zipWithIndex', input.partition);
     const pairs = { keys: batch.slice(), values: batch.map((_, index) => first + step * (seen + index)) };
     seen += batch.length;
+    // The pairs come from the same input lines as the batch.
     const locator = input.attempt.origins?.locatorOf(batch);
     if (locator) input.attempt.origins!.note(pairs, locator);
     yield pairs;

@@ -16,6 +16,7 @@ const userStep = ({ kind, fn }: { kind: Step['kind']; fn: UserFunction }, { unpa
   fn: unpack(fn),
 });
 
+/** What an outer join pairs with a value that has no match. */
 const NO_MATCH = [undefined];
 
 /** Up to this many matches of one key are made at once, which is much faster than a generator. */

@@ -9,6 +9,9 @@ import type { SaveTextOptions, TextFileOptions } from './options.ts';
 
 export type LineFormat = SourceFormat<TextFileOptions, LineSplit, LineSplit, number>;
 
+/** With fewer splits than this, counting lines again costs less than a job that counts them once. */
+const MIN_PROBED_SPLITS = 8;
+
 /** Planning for any format with one record a line. */
 export const linePlanning: Pick<LineFormat, 'plan' | 'probe' | 'placeOf'> = {
   placeOf: placeOfLine,
@@ -16,7 +19,7 @@ export const linePlanning: Pick<LineFormat, 'plan' | 'probe' | 'placeOf'> = {
     const { plan, leading } = await planLines(patterns, options, environment);
     // To number a bad line, a task counts all the lines before its split. That is cheap if the first bad line ends the
     // job, but grows with the square of a file's size if every task goes on, so then they are counted once, here.
-    if (!carriesOn(options) || leading.length < 8) return plan;
+    if (!carriesOn(options) || leading.length < MIN_PROBED_SPLITS) return plan;
     return withFindings(plan, leading, await environment.probe(leading), (previous, lines) => ({
       linesBefore: (previous.linesBefore ?? 0) + lines,
     }));

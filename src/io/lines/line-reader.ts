@@ -26,6 +26,7 @@ export interface LineChunk {
   readonly invalid: readonly number[];
 }
 
+/** Whether the job goes on after a bad record. */
 export const carriesOn = ({ onBadRecord = 'fail' }: TextFileOptions): boolean => onBadRecord !== 'fail';
 
 /** The partitions of some text files, and those of their splits that another split of the same file follows. */
@@ -39,7 +40,7 @@ export async function planLines(
   return { plan, leading: plan.flat().filter(({ offset, length, fileSize }) => offset + length !== fileSize) };
 }
 
-/** Carries what was found in each leading split over to the split that follows it. */
+/** Gives each split what a probe found before it. `leading` are the splits that do not end their file. */
 export function withFindings<Split extends LineSplit, Finding>(
   plan: readonly Split[][],
   leading: readonly Split[],

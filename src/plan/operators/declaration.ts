@@ -5,7 +5,7 @@ import type { Packed } from '../packed.ts';
 export interface Properties {
   /** No key changes, so the first input's partitioner still holds. */
   readonly keepsPartitioner: boolean;
-  /** Which records it gives depends on the order of its input. */
+  /** Which records it gives depends on the order of its input. A user's function is taken not to depend on it. */
   readonly dependsOnOrder: boolean;
   /** What it gives for a record depends on that record alone: not on other records, its position or its partition. */
   readonly isPerRecord: boolean;

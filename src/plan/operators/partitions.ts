@@ -1,6 +1,6 @@
 import { countOf } from '../layout.ts';
 import type { Packed } from '../packed.ts';
-import { asPlaced } from '../partitioning.ts';
+import { directPartitioning } from '../partitioning.ts';
 import { operator } from './declaration.ts';
 import type { UserFunction } from './declaration.ts';
 
@@ -56,6 +56,6 @@ export const PARTITION_OPERATORS = {
   /** Gives a pair of the partition's number and its total, if it has one. */
   partial: operator<Folding>({}, (_, { inputs }) => {
     const partitionCount = countOf(inputs[0]!);
-    return { partitionCount, partitioning: asPlaced(partitionCount) };
+    return { partitionCount, partitioning: directPartitioning(partitionCount) };
   }),
 };

@@ -1,20 +1,20 @@
 import type { Layout, LayoutContext } from '../layout.ts';
 import type { Packed } from '../packed.ts';
-import { asPlaced } from '../partitioning.ts';
+import { directPartitioning } from '../partitioning.ts';
 import { operator } from './declaration.ts';
 import type { UserFunction } from './declaration.ts';
 
 const PER_RECORD = { isPerRecord: true };
-const PER_VALUE = { isPerRecord: true, keepsPartitioner: true };
+const KEYS_UNCHANGED = { isPerRecord: true, keepsPartitioner: true };
 const SAMPLING = { dependsOnOrder: true, keepsPartitioner: true };
 
-/** Records get keys of the engine's own, and count as partitioned by them where they are. */
+/** For a step that gives records internal keys. Equal keys are together already, so a keyed operator needs no shuffle. */
 function keyedInPlace({ inputs }: LayoutContext): Layout<undefined> {
   const { partitionCount, partitioning } = inputs[0]!.layout;
-  return { partitionCount, partitioning: asPlaced(partitionCount, partitioning) };
+  return { partitionCount, partitioning: directPartitioning(partitionCount, partitioning) };
 }
 
-/** Taking pairs apart loses their partitioning, unless their keys were the engine's own. */
+/** Taking pairs apart loses their partitioning, unless their keys were internal ones. */
 const half = operator(PER_RECORD, (_, { inputs }) => {
   const { partitionCount, partitioning } = inputs[0]!.layout;
   return { partitionCount, partitioning: partitioning?.unkeyed };
@@ -25,9 +25,9 @@ export const STEPS = {
   map: operator<{ fn: UserFunction }>(PER_RECORD),
   flatMap: operator<{ fn: UserFunction }>(PER_RECORD),
   keyBy: operator<{ fn: UserFunction }>(PER_RECORD),
-  filter: operator<{ fn: UserFunction }>(PER_VALUE),
-  mapValues: operator<{ fn: UserFunction }>(PER_VALUE),
-  flatMapValues: operator<{ fn: UserFunction }>(PER_VALUE),
+  filter: operator<{ fn: UserFunction }>(KEYS_UNCHANGED),
+  mapValues: operator<{ fn: UserFunction }>(KEYS_UNCHANGED),
+  flatMapValues: operator<{ fn: UserFunction }>(KEYS_UNCHANGED),
   keys: half,
   values: half,
 
@@ -37,12 +37,12 @@ export const STEPS = {
   keyByPartition: operator({}, (_, context) => keyedInPlace(context)),
 
   /** Turns the two groups of a cogroup into joined pairs. A side that is kept needs no match. */
-  joinGroups: operator<{ keepLeft: boolean; keepRight: boolean }>(PER_VALUE),
+  joinGroups: operator<{ keepLeft: boolean; keepRight: boolean }>(KEYS_UNCHANGED),
   /** Gives the left values of a cogroup that have no match on the right. */
-  unmatched: operator(PER_VALUE),
+  unmatched: operator(KEYS_UNCHANGED),
 
   /** Makes a pair whose value is the number `mark`, and whose key is the whole record or the record's own key. */
-  mark: operator<{ of: 'record' | 'key'; mark: number }>(({ of }) => (of === 'key' ? PER_VALUE : PER_RECORD)),
+  mark: operator<{ of: 'record' | 'key'; mark: number }>(({ of }) => (of === 'key' ? KEYS_UNCHANGED : PER_RECORD)),
   /** Marks whole records. Under a partitioner equal records are together, so they stay unless the count is to change. */
   markInPlace: operator<{ mark: number; planning: { partitionCount?: number } }>(
     PER_RECORD,
