@@ -4,6 +4,7 @@ import { Executor } from '../executor/executor.ts';
 import type { Cancel } from '../ports/index.ts';
 import type { Backend, ExecutorLink, ExecutorListener, ExecutorSetup, WorkerInfo } from '../protocol/backend.ts';
 import type { ToDriver, ToExecutor } from '../protocol/messages.ts';
+import { LOCAL_EXECUTOR_ID } from '../scheduler/executors/executor-pool.ts';
 import { Lane } from './event-loop.ts';
 import { SimulatedProcess } from './process.ts';
 import type { World } from './process.ts';
@@ -14,7 +15,7 @@ export interface BackendWatcher {
   /** An executor has sent a message. */
   onSent(host: ExecutorProcess, message: ToDriver): void;
   /** The driver has sent a message. */
-  onSending(host: ExecutorProcess, message: ToExecutor): void;
+  onSending(executorId: string, message: ToExecutor): void;
   /** Gives the message as it reaches the executor. */
   onArriving(host: ExecutorProcess, message: ToExecutor): ToExecutor;
   /** Gives the code that the current attempt runs. */
@@ -47,7 +48,7 @@ export class ExecutorProcess {
   readonly toExecutor = new Lane();
   /** It runs inside the driver, so it cannot die alone. */
   readonly isLocal: boolean;
-  worker: WorkerInfo | undefined;
+  readonly worker: WorkerInfo | undefined;
   /** It does nothing any more, as after SIGSTOP, but has not died. */
   isSuspended = false;
   readonly #listener: ExecutorListener;
@@ -59,11 +60,12 @@ export class ExecutorProcess {
     watcher: BackendWatcher,
     setup: ExecutorSetup,
     listener: ExecutorListener,
-    isLocal: boolean,
+    worker: WorkerInfo | undefined,
   ) {
     this.#listener = listener;
     this.#watcher = watcher;
-    this.isLocal = isLocal;
+    this.isLocal = setup.executorId === LOCAL_EXECUTOR_ID;
+    this.worker = worker;
     const process = new SimulatedProcess(setup.executorId, world);
     this.process = process;
     const deliver = (messages: ToDriver[]): void => {
@@ -75,7 +77,6 @@ export class ExecutorProcess {
   }
 
   send(messages: readonly ToExecutor[]): void {
-    for (const message of messages) this.#watcher.onSending(this, message);
     this.#inFlight.push(messages);
     this.process.loop.post(this.toExecutor, () => this.#receive(this.#inFlight.shift()!));
   }
@@ -106,7 +107,7 @@ export class ExecutorProcess {
   }
 }
 
-/** The port for messages, with every executor in this thread. */
+/** The port for messages, with every executor in this thread. A simulated cluster's workers start theirs here too. */
 export class SimulatedBackend implements Backend {
   readonly isInline = true;
   readonly hosts = new Map<string, ExecutorProcess>();
@@ -126,29 +127,41 @@ export class SimulatedBackend implements Backend {
     return [...this.hosts.values()].filter(({ process }) => !process.frozen);
   }
 
-  start(setup: ExecutorSetup, listener: ExecutorListener, isLocal = false): ExecutorLink {
-    const host = new ExecutorProcess(this.#world, this.#watcher, setup, listener, isLocal);
+  start(setup: ExecutorSetup, listener: ExecutorListener): ExecutorLink {
     const sizeOf = (workerId: string): number =>
       this.alive.filter(({ worker }) => worker?.workerId === workerId).length;
-    const [workerId] = isLocal ? [] : this.#workerIds.toSorted((a, b) => sizeOf(a) - sizeOf(b));
-    if (workerId) host.worker = { workerId, name: workerId, memoryBytes: setup.settings.memoryBytes };
-    this.hosts.set(setup.executorId, host);
-    const probe = (): Promise<boolean> => this.#world.loop.defer(new Lane(), () => host.isSuspended);
-    return {
-      // Pings to sound executors would go on for ever, and hide a deadlock.
-      get isFrozen() {
-        return host.isSuspended ? probe : undefined;
-      },
-      pid: this.hosts.size,
-      host: workerId ?? 'simulator',
-      worker: host.worker,
-      send: (messages) => host.send(messages),
-      kill: () => this.#world.loop.post(new Lane(), () => host.die('was stopped')),
-    };
+    const [workerId] = this.#workerIds.toSorted((a, b) => sizeOf(a) - sizeOf(b));
+    const worker = workerId ? { workerId, name: workerId, memoryBytes: setup.settings.memoryBytes } : undefined;
+    return this.watch(setup.executorId, this.spawn(setup, listener, worker));
   }
 
   startLocal(setup: ExecutorSetup, listener: ExecutorListener): ExecutorLink {
-    return this.start(setup, listener, true);
+    return this.watch(setup.executorId, this.spawn(setup, listener));
+  }
+
+  spawn(setup: ExecutorSetup, listener: ExecutorListener, worker?: WorkerInfo): ExecutorLink {
+    const { loop } = this.#world;
+    const host = new ExecutorProcess(this.#world, this.#watcher, setup, listener, worker);
+    this.hosts.set(setup.executorId, host);
+    return {
+      pid: this.hosts.size,
+      host: worker?.name ?? 'simulator',
+      worker,
+      send: (messages) => host.send(messages),
+      isFrozen: () => loop.defer(new Lane(), () => host.isSuspended),
+      kill: () => loop.post(new Lane(), () => host.die('was stopped')),
+    };
+  }
+
+  /** The link as the scheduler gets it. */
+  watch(executorId: string, link: ExecutorLink): ExecutorLink {
+    const send: ExecutorLink['send'] = (messages) => {
+      for (const message of messages) this.#watcher.onSending(executorId, message);
+      link.send(messages);
+    };
+    // Pings to sound executors would go on for ever, and hide a deadlock.
+    const probe = (): unknown => (this.hosts.get(executorId)?.isSuspended ? link.isFrozen!.bind(link) : undefined);
+    return Object.create(link, { send: { value: send }, isFrozen: { get: probe } }) as ExecutorLink;
   }
 
   removeOnExit(path: string): Cancel {

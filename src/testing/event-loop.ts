@@ -8,6 +8,12 @@ export class Lane {
   pausedUntil = 0;
   /** Its events never happen, as when their process has died. */
   closed = false;
+  /** A cluster's heartbeats go on for ever, so what happens in its lanes is no sign that the program is getting on. */
+  readonly isBackground: boolean;
+
+  constructor(isBackground = false) {
+    this.isBackground = isBackground;
+  }
 }
 
 interface PendingEvent {
@@ -32,11 +38,12 @@ const STEPS_PER_TURN = 64;
 export class EventLoop {
   now = 0;
   steps = 0;
-  /** Events so far, other than timers. */
+  /** Events so far, other than timers and those in the background. */
   posts = 0;
   /** Timers that have fired since anything else happened. */
   idleTimers = 0;
   readonly #order: readonly number[];
+  #lastPostAt = 0;
   #choices = 0;
   #pending: PendingEvent[] = [];
   /** Soonest first. */
@@ -49,10 +56,12 @@ export class EventLoop {
   }
 
   post(lane: Lane, run: PendingEvent['run']): void {
-    this.posts++;
-    this.idleTimers = 0;
     this.#enqueue(lane, run);
     this.wake();
+    if (lane.isBackground) return;
+    this.posts++;
+    this.idleTimers = 0;
+    this.#lastPostAt = this.now;
   }
 
   /** Does some work when its turn comes. The promise never settles if the lane closes first. */
@@ -95,6 +104,11 @@ export class EventLoop {
     return this.#pending.length > 0;
   }
 
+  /** Whether only timers and background events have run for this long, and no fault is holding anything up. */
+  isQuietFor(ms: number): boolean {
+    return this.now - this.#lastPostAt > ms && !this.isBusy && this.#timers.every(({ lane }) => lane);
+  }
+
   /** When something will next happen by itself, or Infinity. */
   get nextTime(): number {
     const timer = this.#timers.find(({ lane }) => !lane?.closed);
@@ -109,8 +123,8 @@ export class EventLoop {
         timer.run!();
         return this.drain();
       }
-      this.idleTimers++;
-      this.#enqueue(timer.lane, () => timer.run?.());
+      if (!timer.lane.isBackground) this.idleTimers++;
+      this.#enqueue(timer.lane, () => void timer.run?.());
     }
     const event = this.#take();
     if (!event) return undefined;

@@ -9,19 +9,23 @@ import type { ToDriver, ToExecutor } from '../protocol/messages.ts';
 import type { Settings } from '../protocol/settings.ts';
 import type { AttemptRecord } from '../scheduler/tasks/attempt-record.ts';
 import type { SimulatedBackend, ExecutorProcess } from './backend.ts';
+import type { SimulatedCluster } from './cluster/cluster.ts';
+import { isScratch } from './cluster/worker.ts';
 import type { Lane } from './event-loop.ts';
 import { diskError } from './memory-disk.ts';
 import type { DiskWatcher } from './memory-disk.ts';
 import type { World } from './process.ts';
-import type { Fault, FileKind } from './schedule.ts';
+import { isClusterFault } from './schedule.ts';
+import type { Fault, FaultOf, FileKind } from './schedule.ts';
 
-type FaultOf<Kind> = Fault & { kind: Kind };
+type CountedFault = FaultOf<'badEnvelope' | 'badRequest' | 'badS3Request'>;
 
 export interface SimulatedRun {
   readonly world: World;
   readonly settings: Settings;
   readonly context: Context;
   readonly backend: SimulatedBackend;
+  readonly cluster: SimulatedCluster | undefined;
   /** Records a fault that has happened, and the attempt that it happened to. */
   note(text: string, attemptId?: string): void;
 }
@@ -49,6 +53,21 @@ export class Faults implements DiskWatcher {
   constructor(run: SimulatedRun, faults: readonly Fault[]) {
     this.#run = run;
     this.#faults = faults;
+    const { world, cluster, note } = run;
+    world.disk.watcher = this;
+    world.s3.faultFor = (request, path) => {
+      const fault = this.#countDown<'badS3Request'>((each) => each.kind === 'badS3Request' && each.request === request);
+      if (fault)
+        note(`A '${request}' request for ${path} meets with '${fault.how}'.`, currentAmbient()?.context.attemptId);
+      return fault;
+    };
+    if (!cluster) return;
+    cluster.broker.faultFor = (kind) => {
+      const fault = this.#countDown<typeof kind>((each) => each.kind === kind);
+      if (fault) note(`${kind === 'badEnvelope' ? 'An envelope' : 'A request'} meets with '${fault.how}'.`);
+      if (fault) cluster.sessions.allowFor(fault);
+      return fault;
+    };
   }
 
   /** No more faults from now on. What is slow stays so until its time is up. */
@@ -145,7 +164,8 @@ export class Faults implements DiskWatcher {
   #inject(fault: Fault, { attemptId, executor: { executorId }, task }: AttemptRecord): void {
     const { world, context, backend, note } = this.#run;
     const host = backend.hosts.get(executorId)!;
-    if (fault.kind === 'kill') {
+    if (isClusterFault(fault)) this.#run.cluster!.inject(fault, host, attemptId);
+    else if (fault.kind === 'kill') {
       if (!context.killAttempt(attemptId, { reason: 'the simulator killed it', interrupt: fault.interrupt })) return;
       note(
         `Attempt ${attemptId} is killed${fault.after === 0 ? ', and the kill overtakes the launch' : ''}.`,
@@ -213,9 +233,21 @@ export class Faults implements DiskWatcher {
     return index < 0 ? undefined : (this.#armed.splice(index, 1)[0] as FaultOf<Kind>);
   }
 
+  /** Brings each armed fault that matches one operation closer. Gives one whose turn has come. */
+  #countDown<Kind extends CountedFault['kind']>(matches: (fault: Fault) => boolean): FaultOf<Kind> | undefined {
+    const counted = this.#armed.filter(matches) as CountedFault[];
+    if (counted.length === 0) return undefined;
+    const due = counted.find(({ skip }) => skip === 0);
+    const rest = counted
+      .filter((fault) => fault !== due)
+      .map((fault) => ({ ...fault, skip: Math.max(0, fault.skip - 1) }));
+    this.#armed = [...this.#armed.filter((fault) => !matches(fault)), ...rest];
+    return due as FaultOf<Kind> | undefined;
+  }
+
   #is(kind: FileKind, path: string): boolean {
-    const { scratchDir, checkpointDir } = this.#run.settings;
-    if (kind === 'checkpoint') return isWithin(path, checkpointDir!);
-    return isWithin(path, scratchDir) && FILE_NAMES[kind].test(basename(path));
+    const { settings } = this.#run;
+    if (kind === 'checkpoint') return isWithin(path, settings.checkpointDir!);
+    return isScratch(path, settings) && FILE_NAMES[kind].test(basename(path));
   }
 }

@@ -43,6 +43,10 @@ export class MemoryDisk {
     return this.files.has(path) || this.#folders.has(path);
   }
 
+  remove(path: string): void {
+    this.#move(path, undefined);
+  }
+
   portFor(user: DiskUser): Disk {
     return {
       open: (path) => user.defer(() => this.#open(user, path)),
@@ -57,7 +61,7 @@ export class MemoryDisk {
           .filter((path) => path !== folder && dirname(path) === folder)
           .map((path) => basename(path)),
       realPath: async (path) => path,
-      remove: (path) => user.defer(() => this.#move(path, undefined)),
+      remove: (path) => user.defer(() => this.remove(path)),
     };
   }
 

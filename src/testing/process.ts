@@ -4,15 +4,18 @@ import { currentAmbient } from '../executor/task-context.ts';
 import type { Chance, FileReader, InputFiles, Ports } from '../ports/index.ts';
 import { nodeInput } from '../ports/node-input.ts';
 import { isWithin } from '../ports/paths.ts';
+import { storeOn } from '../ports/s3/object-store.ts';
 import { SUCCESS_MARKER } from '../ports/store.ts';
 import { Lane } from './event-loop.ts';
 import type { EventLoop } from './event-loop.ts';
 import type { MemoryDisk } from './memory-disk.ts';
+import type { Defer, MemoryS3 } from './memory-s3.ts';
 
 /** What the simulated processes have in common. */
 export interface World {
   readonly loop: EventLoop;
   readonly disk: MemoryDisk;
+  readonly s3: MemoryS3;
   readonly chance: Chance;
   warn(message: string): void;
   inspect(process: SimulatedProcess, event: InspectionEvent): void;
@@ -32,7 +35,7 @@ export function seededChance(seed: number): Chance {
   };
 }
 
-/** One simulated process: the driver or an executor. It reaches the world only through its ports. */
+/** One simulated process: the driver, an executor, or a cluster's worker or relay. It reaches the world only through its ports. */
 export class SimulatedProcess {
   readonly name: string;
   readonly ports: Ports;
@@ -40,16 +43,20 @@ export class SimulatedProcess {
   /** What the garbage collector would call. Until the program is over, it collects nothing. */
   readonly finalizers: (() => void)[] = [];
   readonly keepAlives = new Set<() => void>();
+  /** It is a cluster's worker or relay, which runs sessions and none of the program. */
+  readonly isBackground: boolean;
   frozen = false;
   readonly loop: EventLoop;
   /** By attempt. Work outside attempts has the lane named ''. */
   readonly #lanes = new Map<string, Lane>();
-  readonly #timers = new Lane();
+  readonly #timers: Lane;
 
-  constructor(name: string, world: World) {
+  constructor(name: string, world: World, isBackground = false) {
     const { loop, chance, warn } = world;
     this.name = name;
     this.loop = loop;
+    this.isBackground = isBackground;
+    this.#timers = new Lane(isBackground);
     const disk = world.disk.portFor({ handles: this.handles, defer: (work) => loop.defer(this.currentLane, work) });
     this.ports = {
       clock: {
@@ -66,8 +73,7 @@ export class SimulatedProcess {
       chance,
       disk,
       input: this.#input(world.disk, disk.open),
-      storeFor: (path) =>
-        Promise.reject(new Error(`The simulator has no S3, so it cannot reach ${path}. Use a local path.`)),
+      storeFor: async () => storeOn(world.s3.requestsFor(this.#deferRequest)),
       collector: { whenUnreachable: (_, callback) => void this.finalizers.push(callback) },
       warn,
       inspect: (event) => world.inspect(this, event),
@@ -79,7 +85,7 @@ export class SimulatedProcess {
   }
 
   laneOf(attemptId: string): Lane {
-    const lane = this.#lanes.get(attemptId) ?? Object.assign(new Lane(), { closed: this.frozen });
+    const lane = this.#lanes.get(attemptId) ?? Object.assign(new Lane(this.isBackground), { closed: this.frozen });
     this.#lanes.set(attemptId, lane);
     return lane;
   }
@@ -89,6 +95,13 @@ export class SimulatedProcess {
     this.frozen = true;
     for (const lane of [this.#timers, ...this.#lanes.values()]) this.loop.close(lane);
   }
+
+  /** An attempt's requests to S3 keep their order. The driver's do not, so each has a lane of its own. */
+  readonly #deferRequest: Defer = (operation, delayMs = 0) => {
+    const lane = currentAmbient() ? this.currentLane : this.laneOf(`request ${this.#lanes.size}`);
+    this.loop.pause(lane, delayMs);
+    return this.loop.defer(lane, operation);
+  };
 
   /** The real disk, and on top of it whatever the program has saved. */
   #input(saved: MemoryDisk, openSaved: InputFiles['open']): InputFiles {

@@ -9,6 +9,10 @@ export interface Schedule {
   readonly speculation: boolean;
   /** The executors are spread over this many workers. Without it, they are on one machine. */
   readonly workers?: number;
+  /** The workers, two by default, are a cluster's: each has a disk of its own, and a session through a server. */
+  readonly cluster?: boolean;
+  /** On a cluster, every message and blob is pulled by its reader, as large ones are. */
+  readonly bulk?: boolean;
   /** Bytes per executor. Without it, memory is plentiful. */
   readonly memory?: number;
   /** The most records in one batch. Other work can come between any two batches. */
@@ -26,6 +30,12 @@ export const SLOWED = ['attempt', 'toDriver', 'toExecutor'] as const;
 export const FILE_KINDS = ['any', 'cache', 'shuffle', 'checkpoint'] as const;
 export const DEFECTS = ['fullDisk', 'noPackage', 'throws', 'badReads'] as const;
 export const DAMAGES = ['delete', 'truncate', 'corrupt'] as const;
+
+export const MISDELIVERIES = ['repeat', 'late', 'lose', 'loseReply'] as const;
+export const S3_REQUESTS = ['read', 'list', 'put', 'remove', 'begin', 'piece', 'complete', 'abort'] as const;
+export const S3_FAILURES = ['slow', 'repeat', 'fail', 'loseReply', 'late'] as const;
+
+export type S3RequestKind = (typeof S3_REQUESTS)[number];
 
 /** `any` is any of the executors' own files. A checkpoint is not one of those. */
 export type FileKind = (typeof FILE_KINDS)[number];
@@ -58,7 +68,33 @@ export type Fault = { readonly attempt: number; readonly after: number } & (
   | { readonly kind: 'failRead' | 'failWrite'; readonly file: FileKind }
   /** `index` picks one among the files of that kind. If there are none, it is the next to be written. */
   | { readonly kind: 'damage'; readonly file: FileKind; readonly index: number; readonly how: (typeof DAMAGES)[number] }
+  /** One more worker starts. */
+  | { readonly kind: 'workerJoins' }
+  /** The attempt's worker gets SIGTERM or SIGKILL, and another starts `ms` later. */
+  | { readonly kind: 'workerDrains' | 'workerDies'; readonly ms: number }
+  /** The driver, or the attempt's worker, cannot reach the server for a while. */
+  | { readonly kind: 'cutOff'; readonly who: 'worker' | 'driver'; readonly ms: number }
+  | { readonly kind: 'serverRestart'; readonly ms: number; readonly losesStore: boolean }
+  /** After `skip` others, an envelope is misdelivered. With `stall`, its receiver's consumer gets nothing more. */
+  | (Counted<'badEnvelope'> & { readonly how: (typeof MISDELIVERIES)[number] | 'stall' })
+  /** After `skip` others, a request to join, for a peer's data or for a chunk is misdelivered. */
+  | (Counted<'badRequest'> & { readonly how: (typeof MISDELIVERIES)[number] })
+  /** After `skip` others of its kind, a request to S3 goes wrong. */
+  | (Counted<'badS3Request'> & { readonly request: S3RequestKind; readonly how: (typeof S3_FAILURES)[number] })
 );
+
+/** `ms` is the delay of what is slow, late or repeated. */
+type Counted<Kind> = { readonly kind: Kind; readonly skip: number; readonly ms: number };
+
+export type FaultOf<Kind> = Fault & { readonly kind: Kind };
+
+const CLUSTER_FAULTS = ['workerJoins', 'workerDrains', 'workerDies', 'cutOff', 'serverRestart'] as const;
+
+/** What befalls a cluster's worker, driver or server as a whole. */
+export type ClusterFault = FaultOf<(typeof CLUSTER_FAULTS)[number]>;
+
+export const isClusterFault = (fault: Fault): fault is ClusterFault =>
+  CLUSTER_FAULTS.some((kind) => kind === fault.kind);
 
 const optional = ({ expected, test }: Check): Check => ({
   expected,
@@ -73,6 +109,8 @@ const SCHEDULE_CHECKS: Record<keyof Schedule, Check> = {
   slots: isSlotCount,
   speculation: isBoolean,
   workers: optional(isExecutorCount),
+  cluster: optional(isBoolean),
+  bulk: optional(isBoolean),
   memory: optional(isIntegerBetween(1024, Number.MAX_SAFE_INTEGER)),
   batch: optional(isIntegerBetween(1, 1 << 20)),
   hold: optional(isIntegerBetween(1, 1 << 20)),
@@ -95,6 +133,14 @@ const FAULT_CHECKS: Record<Fault['kind'], Record<string, Check>> = {
   failRead: { file: isFileKind },
   failWrite: { file: isFileKind },
   damage: { file: isFileKind, index: isCount, how: oneOf(...DAMAGES) },
+  workerJoins: {},
+  workerDrains: { ms: isCount },
+  workerDies: { ms: isCount },
+  cutOff: { who: oneOf('worker', 'driver'), ms: isCount },
+  serverRestart: { ms: isCount, losesStore: isBoolean },
+  badEnvelope: { skip: isCount, ms: isCount, how: oneOf(...MISDELIVERIES, 'stall') },
+  badRequest: { skip: isCount, ms: isCount, how: oneOf(...MISDELIVERIES) },
+  badS3Request: { skip: isCount, ms: isCount, request: oneOf(...S3_REQUESTS), how: oneOf(...S3_FAILURES) },
 };
 
 function checkFields(what: string, value: object, checks: Readonly<Record<string, Check>>): void {
@@ -111,6 +157,9 @@ export function checkSchedule(schedule: Schedule): void {
     const checks = { kind, attempt: isCount, after: isCount };
     checkValue(`The kind of fault ${index}`, fault.kind, kind);
     checkFields(`fault ${index}`, fault, { ...checks, ...FAULT_CHECKS[fault.kind] });
+    const needsCluster = isClusterFault(fault) || fault.kind === 'badEnvelope' || fault.kind === 'badRequest';
+    if (needsCluster && !schedule.cluster)
+      throw new TypeError(`Fault ${index} is a '${fault.kind}', which needs a schedule with 'cluster: true'.`);
   }
 }
 

@@ -1,8 +1,8 @@
 import * as fc from 'fast-check';
 import { checkOptions, isBoolean, oneOf } from '../check/index.ts';
 import { lastStories } from './failure.ts';
-import { DAMAGES, DEFECTS, isExecutorCount, isSlotCount, SLOWED } from './schedule.ts';
-import type { Fault, FileKind, Schedule } from './schedule.ts';
+import { DAMAGES, DEFECTS, isExecutorCount, isSlotCount, MISDELIVERIES, SLOWED } from './schedule.ts';
+import type { Fault, FileKind, S3RequestKind, Schedule } from './schedule.ts';
 
 export interface SchedulesOptions {
   /**
@@ -14,6 +14,10 @@ export interface SchedulesOptions {
   readonly executors?: number;
   /** How many workers the executors are spread over, of which one may have a lasting defect. Default: one machine. */
   readonly workers?: number;
+  /** Runs on a simulated cluster, of `workers` or else two or three. `faults` then befall that too. Default false. */
+  readonly cluster?: boolean;
+  /** Adds failed and repeated requests to S3 to the `faults`. One of the driver's may fail an action. Default false. */
+  readonly s3?: boolean;
   /** Default: from 1 to 3. */
   readonly slots?: number;
   /** Default: either when there are faults, and off when there are none. */
@@ -44,6 +48,9 @@ const fault = <const Kind extends Fault['kind'], Rest>(
 ): fc.Arbitrary<Fault> =>
   plain({ kind: fc.constant(kind), attempt: upTo(3, 8, 16, 48), after: upTo(2, 10, 30, 120), ...rest } as never);
 
+const oneByWeight = <T>(weighted: [number, fc.Arbitrary<T>][]): fc.Arbitrary<T> =>
+  fc.oneof(...weighted.map(([weight, arbitrary]) => ({ weight, arbitrary })));
+
 const slow = (ms: fc.Arbitrary<number>): fc.Arbitrary<Fault> => fault('slow', { what: fc.constantFrom(...SLOWED), ms });
 
 function harm(...files: FileKind[]): fc.Arbitrary<Fault> {
@@ -61,19 +68,87 @@ function harm(...files: FileKind[]): fc.Arbitrary<Fault> {
     [2, fault('failWrite', { file })],
     [3, fault('damage', { file, index: fc.nat(15), how: fc.constantFrom(...DAMAGES) })],
   ];
-  return fc.oneof(...weighted.map(([weight, arbitrary]) => ({ weight, arbitrary })));
+  return oneByWeight(weighted);
 }
 
-function faultsOf({ faults, workers }: SchedulesOptions): fc.Arbitrary<Fault[]> {
+/** Times on both sides of a request's timeout and of a session's, and rarely beyond the longest outage that one survives. */
+function clusterHarm(): fc.Arbitrary<Fault> {
+  const ms = oneByWeight([
+    [16, upTo(30, 300)],
+    [7, fc.constantFrom(2500, 5500, 9000)],
+  ]);
+  const skip = upTo(2, 12);
+  // Programs for a cluster tend to have few attempts, each of many steps.
+  const at = { attempt: upTo(1, 4, 12), after: upTo(4, 16, 60) };
+  return oneByWeight([
+    [2, fault('workerJoins', at)],
+    [4, fault('workerDrains', { ...at, ms: upTo(30, 300) })],
+    [3, fault('workerDies', { ...at, ms })],
+    [4, fault('cutOff', { ...at, who: fc.constantFrom('worker', 'worker', 'driver'), ms })],
+    [
+      4,
+      fault('serverRestart', {
+        ...at,
+        ms: oneByWeight([
+          [19, ms],
+          [1, fc.constant(61_000)],
+        ]),
+        losesStore: fc.constantFrom(false, false, true),
+      }),
+    ],
+    [5, fault('badEnvelope', { ...at, skip, ms, how: fc.constantFrom(...MISDELIVERIES, 'stall') })],
+    [3, fault('badRequest', { ...at, skip, ms, how: fc.constantFrom(...MISDELIVERIES) })],
+  ]);
+}
+
+function s3Harm(): fc.Arbitrary<Fault> {
+  const timing = { attempt: upTo(1, 4, 12), after: upTo(2, 10), skip: upTo(1, 3, 8), ms: upTo(10, 60, 300) };
+  const request = fc.constantFrom<S3RequestKind>(
+    'complete',
+    'complete',
+    'put',
+    'remove',
+    'list',
+    'list',
+    'begin',
+    'piece',
+    'abort',
+    'read',
+  );
+  return oneByWeight([
+    [
+      8,
+      fault('badS3Request', {
+        ...timing,
+        request,
+        how: fc.constantFrom('slow', 'slow', 'repeat', 'fail', 'loseReply'),
+      }),
+    ],
+    // No protocol on plain puts and removals is safe from one that takes effect long after it has failed.
+    [1, fault('badS3Request', { ...timing, request: fc.constant('complete'), how: fc.constant('late') })],
+  ]);
+}
+
+function faultsOf({ faults, workers, cluster, s3 }: SchedulesOptions): fc.Arbitrary<Fault[]> {
   if (!faults) return fc.constant(null).map(() => []);
   const delays = fc.array(slow(upTo(30, MAX_DELAY_MS)), { maxLength: MAX_DELAYS });
+  const harmTo = (...files: FileKind[]): fc.Arbitrary<Fault> => {
+    const special = [...(cluster ? [clusterHarm()] : []), ...(s3 ? [s3Harm()] : [])];
+    return special.length === 0
+      ? harm(...files)
+      : oneByWeight([
+          [1, harm(...files)],
+          [3, fc.oneof(...special)],
+        ]);
+  };
   const harmsUpTo = (budget: number): fc.Arbitrary<Fault[]> =>
     faults === 'unlimited'
-      ? fc.array(harm('any', 'cache', 'shuffle', 'checkpoint'), { maxLength: UNLIMITED_FAULTS, size: 'max' })
-      : fc.array(harm('any', 'cache', 'shuffle'), { maxLength: budget });
+      ? fc.array(harmTo('any', 'cache', 'shuffle', 'checkpoint'), { maxLength: UNLIMITED_FAULTS, size: 'max' })
+      : fc.array(harmTo('any', 'cache', 'shuffle'), { maxLength: budget });
   const defect = fault('badWorker', { how: fc.constantFrom(...DEFECTS) });
   const withDefect = fc.tuple(harmsUpTo(FAULT_BUDGET - DEFECT_COST), defect).map((parts) => parts.flat());
-  const harms = workers ? fc.oneof(harmsUpTo(FAULT_BUDGET), withDefect, withDefect) : harmsUpTo(FAULT_BUDGET);
+  const harms =
+    workers && !cluster ? fc.oneof(harmsUpTo(FAULT_BUDGET), withDefect, withDefect) : harmsUpTo(FAULT_BUDGET);
   return fc.tuple(delays, harms).map((lists) => lists.flat());
 }
 
@@ -89,6 +164,8 @@ export function schedules(options: SchedulesOptions = {}): fc.Arbitrary<Schedule
     faults: oneOf(true, false, 'unlimited'),
     executors: isExecutorCount,
     workers: isExecutorCount,
+    cluster: isBoolean,
+    s3: isBoolean,
     slots: isSlotCount,
     speculation: isBoolean,
     tightMemory: isBoolean,
@@ -111,18 +188,25 @@ export function schedules(options: SchedulesOptions = {}): fc.Arbitrary<Schedule
     batch: given<number | undefined>(undefined, undefined, 16, 3),
     hold: given<number | undefined>(undefined, undefined, 200, faults ? 40 : 200),
     seed: fc.nat(9999),
-  }).map(({ executors, slots, speculation, memory, batch, hold, seed, order, faults }) =>
-    withStory({
-      executors,
-      slots,
-      speculation,
-      ...(options.workers && { workers: options.workers }),
-      ...(memory && { memory }),
-      ...(batch && { batch }),
-      ...(hold && { hold }),
-      seed,
-      order,
-      faults,
+    ...(options.cluster && {
+      workers: given(options.workers, 2, 2, 3),
+      bulk: given<boolean>(undefined, false, false, false, true),
     }),
+  }).map(
+    ({ executors, slots, speculation, workers = options.workers, bulk, memory, batch, hold, seed, order, faults }) =>
+      withStory({
+        executors,
+        slots,
+        speculation,
+        ...(workers && { workers }),
+        ...(options.cluster && { cluster: true }),
+        ...(bulk && { bulk }),
+        ...(memory && { memory }),
+        ...(batch && { batch }),
+        ...(hold && { hold }),
+        seed,
+        order,
+        faults,
+      }),
   );
 }

@@ -41,7 +41,7 @@ export interface Simulation<Result> {
   /** What the program returned. */
   readonly result: Result;
   readonly trace: Trace;
-  /** What the program saved or checkpointed, by absolute path. Nothing is written to the real disk. */
+  /** What the program saved or checkpointed, by absolute or `s3://` path. Nothing is written to a real disk or store. */
   readonly files: ReadonlyMap<string, Buffer>;
   /** What a real context would have printed as warnings. */
   readonly warnings: readonly string[];
@@ -98,6 +98,8 @@ export async function simulate<Result>(
     const { error } = ending;
     throw isError(error) && Object.isExtensible(error) && !('trace' in error) ? withTrace(error, lines, false) : error;
   }
-  const files = new Map([...world.disk.files].map(([path, { bytes }]) => [path, bytes] as const).sort());
+  const files = new Map(
+    [...world.disk.files, ...world.s3.objects].map(([path, { bytes }]) => [path, bytes] as const).sort(),
+  );
   return withTrace({ result: ending!.result as Awaited<Result>, files, warnings }, lines, true);
 }

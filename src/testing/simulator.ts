@@ -4,18 +4,20 @@ import { Context } from '../context/context.ts';
 import type { Settings } from '../protocol/settings.ts';
 import { messageOf } from '../protocol/errors.ts';
 import type { LogLine } from '../ui/log.ts';
-import { isWithin } from '../ports/paths.ts';
 import { ActorChecks } from './checks/actors.ts';
 import { deadlockAmong, isWaitingInside } from './checks/deadlock.ts';
 import { checkAtRest, checkHealthAtRest, checkMemory } from './checks/resources.ts';
 import { SchedulingChecks } from './checks/scheduling.ts';
 import { SimulatedBackend } from './backend.ts';
 import type { BackendWatcher } from './backend.ts';
+import { SimulatedCluster } from './cluster/cluster.ts';
+import { isScratch } from './cluster/worker.ts';
 import { EventLoop } from './event-loop.ts';
 import { RunHistory } from './failure.ts';
 import type { Report, Violation } from './failure.ts';
 import { Faults } from './faults.ts';
 import { MemoryDisk } from './memory-disk.ts';
+import { MemoryS3 } from './memory-s3.ts';
 import { SimulatedProcess, seededChance } from './process.ts';
 import type { World } from './process.ts';
 import type { Schedule } from './schedule.ts';
@@ -29,6 +31,8 @@ export type Ending = { readonly result: unknown } | { readonly error: unknown };
 
 /** Timers alone, such as the check for stragglers, can go on for ever without anything coming of it. */
 const MAX_IDLE_TIMERS = 2000;
+/** A cluster's timers never stop. This is longer than an outage that ends its sessions and the wait for a worker after it. */
+const MAX_QUIET_MS = 130_000;
 /** Real work that is done within this time leaves no mark on the order of events. */
 const BRIEF_REAL_MS = 100;
 
@@ -45,6 +49,7 @@ export class Simulator {
   readonly #limits: Limits;
   readonly #driver: SimulatedProcess;
   readonly #backend: SimulatedBackend;
+  readonly #cluster: SimulatedCluster | undefined;
   readonly #context: Context;
   readonly #faults: Faults;
   readonly #actors: ActorChecks;
@@ -59,12 +64,14 @@ export class Simulator {
     const world: World = {
       loop,
       disk: new MemoryDisk(this.#report),
+      s3: new MemoryS3(loop),
       chance: seededChance(schedule.seed),
       warn: (message) => void this.warnings.push(message),
       inspect: (process, event) => {
         if (process.frozen || (event.type === '@xstate.action' && event.action.type !== 'attemptStep')) return;
-        this.#actors.inspect(process, event);
-        if (event.type === '@xstate.snapshot') {
+        if (process.isBackground) this.#cluster!.sessions.inspect(process, event);
+        else this.#actors.inspect(process, event);
+        if (event.type === '@xstate.snapshot' && !process.isBackground) {
           const [{ id }, { value }] = [event.actorRef as AnyActorRef, event.snapshot as AnyMachineSnapshot];
           this.history.add({ time: loop.now, actorId: id, event: event.event.type, state: value });
         }
@@ -84,16 +91,25 @@ export class Simulator {
       this.#report,
     );
     this.#scheduling = new SchedulingChecks(() => Context.schedulerOf(context), this.#report);
+    const { ports } = this.#driver;
+    const run = {
+      world,
+      settings,
+      executors: backend,
+      driverClock: ports.clock,
+      report: this.#report,
+      note: this.#note,
+    };
+    const cluster = schedule.cluster ? new SimulatedCluster(schedule, run) : undefined;
+    this.#cluster = cluster;
     const record = (line: LogLine): void => this.#record(line);
-    const context = new Context({ settings, ports: this.#driver.ports, backend, record });
+    const context = new Context({ settings, ports, backend: cluster?.driver ?? backend, record });
     this.#context = context;
-    this.#faults = new Faults({ world, settings, context, backend, note: this.#note }, schedule.faults);
-    world.disk.watcher = this.#faults;
+    this.#faults = new Faults({ world, settings, context, backend, cluster, note: this.#note }, schedule.faults);
   }
 
   /** Gives how the program ended, unless a violation came first. */
   async run(program: (context: Context) => unknown): Promise<Ending | undefined> {
-    const { loop } = this.world;
     const context = this.#context;
     let ending: Ending | undefined;
     try {
@@ -105,7 +121,7 @@ export class Simulator {
       this.#checkNothingIsStored();
       const stop = await this.#settle('Stopping the context', () => context.stop());
       if (stop && 'error' in stop) throw stop.error;
-      await this.#runUntil('Stopping the context', () => !loop.isBusy);
+      await this.#runUntil('Stopping the context', () => this.#isStill());
       this.#checkStopped();
     } catch (cause) {
       const problem = `The engine threw: ${messageOf(cause)}`;
@@ -154,12 +170,26 @@ export class Simulator {
         const wasWoken = await loop.sleep(ms);
         waitedMs = wasWoken ? 0 : waitedMs + ms;
         if (!wasWoken && waitedMs < patience) loop.now = nextTime;
-      } else if (nextTime === Infinity || loop.idleTimers > MAX_IDLE_TIMERS) {
+      } else if (nextTime === Infinity || loop.idleTimers > MAX_IDLE_TIMERS || this.#isClusterStuck()) {
         const advice =
           waitedMs > 0 ? ` If it waits for real work that takes over ${patience} ms, raise 'patience'.` : '';
-        this.violation = deadlockAmong(this.#actors.live, `Deadlock: ${what} never ends.${advice}`);
+        this.violation = deadlockAmong(
+          this.#actors.live,
+          [`Deadlock: ${what} never ends.${advice}`, ...(this.#cluster?.describe() ?? [])].join('\n  '),
+        );
       } else loop.now = nextTime;
     }
+  }
+
+  #isClusterStuck(): boolean {
+    return (
+      this.#cluster !== undefined && this.world.loop.isQuietFor(MAX_QUIET_MS + (this.#settings.taskTimeoutMs ?? 0))
+    );
+  }
+
+  /** Whether nothing is under way but timers and heartbeats. */
+  #isStill(): boolean {
+    return !this.world.loop.isBusy && (this.#cluster?.isSettled ?? true);
   }
 
   /** Notes which attempts wait for something outside the simulation. Says whether one has just begun to. */
@@ -189,8 +219,7 @@ export class Simulator {
   /** With the faults over, every job must settle, and then only cached blocks and map output may remain. */
   async #comeToRest(): Promise<void> {
     const { activeJobs, advertised } = this.#scheduling;
-    const isAtRest = (): boolean =>
-      !this.world.loop.isBusy && activeJobs.size === 0 && this.#scheduling.running.length === 0;
+    const isAtRest = (): boolean => activeJobs.size === 0 && this.#isStill() && this.#scheduling.running.length === 0;
     await this.#runUntil('A job that the program left running', isAtRest);
     for (const { actor, machineId, subject, checker } of this.#actors.live) {
       const [holder] = checker?.holders ?? [];
@@ -209,7 +238,7 @@ export class Simulator {
         this.#report(`Block ${subject} remains on executor ${process.name} ${when}.`, subject);
     }
     for (const path of this.world.disk.files.keys()) {
-      if (isWithin(path, this.#settings.scratchDir)) this.#report(`The file ${path} remains ${when}.`);
+      if (isScratch(path, this.#settings)) this.#report(`The file ${path} remains ${when}.`);
     }
   }
 
@@ -218,6 +247,10 @@ export class Simulator {
     for (const { process } of this.#backend.alive) this.#report(`Executor ${process.name} is running ${when}.`);
     for (const path of this.#backend.temporaryPaths)
       if (this.world.disk.has(path)) this.#report(`${path} remains ${when}.`);
+    // A save that cannot abort its uploads says so.
+    const isExcused = this.warnings.some((warning) => warning.startsWith('Unfinished uploads remain'));
+    for (const { path, isKnown } of this.world.s3.uploads.values())
+      if (isKnown && !isExcused) this.#report(`An upload is still open ${when}.\nIt is for ${path}.`);
     for (const { path } of this.#driver.handles) this.#report(`The file ${path} is open ${when}.`);
     if (this.#driver.keepAlives.size > 0) this.#report(`The driver keeps its process alive ${when}.`);
   }
@@ -251,7 +284,7 @@ export class Simulator {
         this.#scheduling.onSent(host.process.name, message);
         this.#faults.onSent(host, message);
       },
-      onSending: (host, message) => this.#scheduling.onSending(host.process.name, message),
+      onSending: (executorId, message) => this.#scheduling.onSending(executorId, message),
       onArriving: (host, message) => {
         if (message.type === 'kill') this.#actors.historyOf(message.attemptId).onKillArrived();
         return this.#faults.onArriving(host, message);

@@ -3,7 +3,8 @@ import { join } from 'node:path';
 import { inspect } from 'node:util';
 import { beforeEach, expect, test } from 'vitest';
 import { Gateway } from '../../src/ports/s3/client.ts';
-import { storeOn } from '../../src/ports/s3/index.ts';
+import { storeOn } from '../../src/ports/s3/object-store.ts';
+import { requestsOn } from '../../src/ports/s3/sdk.ts';
 import { folder, launch, rejection, ROOT, start } from '../support/index.js';
 import { freePorts, WRITER } from './server.js';
 import { refuse, serve, use } from './support.js';
@@ -57,7 +58,7 @@ test.each([
 ])('a store that stalls %s is given up on', async (_, handle) => {
   const endpoint = await serve(handle);
   use(endpoint, WRITER, ONCE);
-  const file = await storeOn(new Gateway(300)).open(PATH, { listed: { path: PATH, size: 100, version: '"1"' } });
+  const file = await storeOn(requestsOn(new Gateway(300))).open(PATH, { listed: { path: PATH, size: 100, version: '"1"' } });
   await expect(file.read(0, 100)).rejects.toThrow(`Cannot read ${PATH}: ${endpoint} was silent for 0.3 s`);
 });
 

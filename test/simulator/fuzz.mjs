@@ -1,11 +1,12 @@
 // Runs random programs under random schedules, and lists each distinct failure, shrunk.
-// Usage: npm run fuzz -- [COUNT] [SEED] [--first] [--json]
+// Usage: npm run fuzz -- [COUNT] [SEED] [--first] [--json] [--remote]
 // Case i is made from SEED + i, so `npm run fuzz -- 1 N` repeats the case with seed N.
+// Seeds that are multiples of 3 run on a cluster or S3, and --remote takes only those.
 import { parseArgs } from 'node:util';
 import { check } from './programs.js';
 import { caseOf, kindOf, shrink } from './search.js';
 
-const { positionals, values } = parseArgs({ allowPositionals: true, options: { first: { type: 'boolean' }, json: { type: 'boolean' } } });
+const { positionals, values } = parseArgs({ allowPositionals: true, options: { first: { type: 'boolean' }, json: { type: 'boolean' }, remote: { type: 'boolean' } } });
 const [count = 10_000, seed = Math.floor(Math.random() * 1e9)] = positionals.map(Number);
 if (!Number.isSafeInteger(count) || !Number.isSafeInteger(seed)) throw new Error('COUNT and SEED must be whole numbers.');
 const say = values.json ? () => {} : console.log;
@@ -29,7 +30,8 @@ const cpuSeconds = () => (process.cpuUsage().user + process.cpuUsage().system) /
 say(`${count} cases from seed ${seed}`);
 let done = 0;
 while (done < count && !(values.first && failures.size > 0)) {
-  const caseSeed = seed + done++;
+  const caseSeed = values.remote ? 3 * (Math.ceil(seed / 3) + done) : seed + done;
+  done++;
   await run(caseOf(caseSeed)).catch(async (error) => {
     const kind = kindOf(error);
     if (failures.has(kind)) return failures.get(kind).seeds.push(caseSeed);

@@ -4,6 +4,7 @@ import assert from 'node:assert/strict';
 import * as fc from 'fast-check';
 import { BarrierTaskContext, TaskContext } from 'stagelet';
 import { schedules, shared, simulate } from 'stagelet/testing';
+import { checkRivals, isS3Failure, rivalCases, tellsOfMarker } from './rivals.js';
 
 const sumByKey = (pairs) => [...pairs.reduce((sums, [k, v]) => sums.set(k, (sums.get(k) ?? 0) + v), new Map())];
 const sorted = (pairs) => pairs.toSorted((a, b) => a[0] - b[0] || a[1] - b[1]);
@@ -138,10 +139,10 @@ const ACTIONS = {
     assert.deepEqual([...seen].sort(), [...new Set(pairs.map(String))].sort());
     return 'whole';
   },
-  async save({ rdd, pairs }, options, saves) {
-    const save = { path: `/output/${saves.length}`, pairs };
+  async save({ rdd, pairs, outputs }, options, saves) {
+    const save = { path: `${outputs}/${saves.length}`, pairs };
     saves.push(save);
-    await rdd.saveAsJsonLines(save.path, options);
+    await rdd.saveAsJsonLines(save.path, options).catch((error) => Promise.reject((save.error = error)));
     save.partitions = await rdd.getNumPartitions();
     return 'whole';
   },
@@ -224,44 +225,80 @@ const THEMES = {
   },
 };
 
-function programsOn({ operators, actions, level, mark, least = 1, most = 4 }) {
+/** Programs for a cluster or S3. They are small, since each message takes more steps there. */
+const REMOTE_THEMES = {
+  // Map output is read from other workers.
+  farShuffles: {
+    operators: ['reduceByKey', 'groupByKey', 'repartition', 'counted', 'barrier'],
+    actions: ['collect', 'count', 'save'],
+    level: fc.constant(null),
+    mark: fc.constant(null),
+    shape: { cluster: true, tightMemory: false },
+    least: 2,
+    most: 3,
+    mostNodes: 2,
+  },
+  farBlocks: {
+    operators: ['map', 'counted', 'union'],
+    actions: ['collect', 'count', 'take', 'forEach', 'unpersist'],
+    level: fc.constantFrom(null, 'MEMORY_ONLY', 'DISK_ONLY', 'MEMORY_ONLY_2', 'DISK_ONLY_2'),
+    mark: fc.constant(null),
+    shape: { cluster: true },
+    mostNodes: 1,
+  },
+  uploads: {
+    operators: ['map', 'counted', 'reduceByKey'],
+    actions: ['save', 'save', 'collect'],
+    level: fc.constant(null),
+    mark: rarely(3, fc.constant('checkpoint')),
+    shape: { s3: true, tightMemory: false },
+    mostNodes: 1,
+  },
+};
+REMOTE_THEMES.farUploads = { ...REMOTE_THEMES.uploads, shape: { ...REMOTE_THEMES.uploads.shape, cluster: true } };
+
+function programsOn({ operators, actions, level, mark, shape, least = 1, most = 4, mostNodes = 3 }) {
   const partitions = fc.integer({ min: least, max: most });
   // A node or a job names an earlier node by how far back it is.
   const back = fc.constantFrom(0, 0, 0, 1, 2);
   const job = fc.record({ action: fc.constantFrom(...actions), back, cancelAt: rarely(7, fc.nat(12)), maxSlots: rarely(5, fc.integer({ min: 1, max: 3 })) });
   return fc.record({
     source: fc.record({ records: fc.nat(40), partitions, level }),
-    nodes: fc.array(fc.record({ op: fc.constantFrom(...operators), partitions, otherBack: back, level, mark }), { minLength: least - 1, maxLength: 3 }),
+    nodes: fc.array(fc.record({ op: fc.constantFrom(...operators), partitions, otherBack: back, level, mark }), { minLength: least - 1, maxLength: mostNodes }),
     // The jobs of one round run at once.
     rounds: fc.array(fc.array(job, { minLength: 1, maxLength: 2 }), { minLength: 1, maxLength: 2 }),
     options: fc.record({ mapIdIsPartitionId: rarely(6, fc.constant(true)), taskTimeout: rarely(6, fc.constant(2500)) }),
+    ...(shape?.s3 && { store: fc.constant('s3://bucket') }),
   });
 }
 
 /** One case in ten has more faults than a job can be expected to survive. */
-export const cases = fc.oneof(
-  ...Object.values(THEMES).flatMap((theme) =>
-    [[9, true], [1, 'unlimited']].map(([weight, faults]) => ({
-      weight,
-      arbitrary: fc.record({
-        schedule: schedules({ ...theme.shape, faults }),
-        program: programsOn(theme),
-        isUnlimited: fc.constant(faults === 'unlimited'),
-      }),
-    })),
-  ),
-);
+const casesOn = (theme, share = 1) =>
+  [[9, true], [1, 'unlimited']].map(([weight, faults]) => ({
+    weight: share * weight,
+    arbitrary: fc.record({
+      schedule: schedules({ ...theme.shape, faults }),
+      program: programsOn(theme),
+      isUnlimited: fc.constant(faults === 'unlimited'),
+    }),
+  }));
 
-function build(sc, { source, nodes }, capacity) {
+export const cases = fc.oneof(...Object.values(THEMES).flatMap((theme) => casesOn(theme)));
+
+const { farShuffles, farBlocks, uploads, farUploads } = REMOTE_THEMES;
+export const remoteCases = fc.oneof(...casesOn(farShuffles, 3), ...casesOn(farBlocks, 2), ...casesOn(uploads), ...casesOn(farUploads), { weight: 30, arbitrary: rivalCases });
+
+function build(sc, { source, nodes, store = '' }, capacity) {
+  const outputs = `${store}/output`;
   const pairs = Array.from({ length: source.records }, (_, index) => [index % 7, index]);
-  const built = [{ sc, ...source, rdd: sc.parallelize(pairs, source.partitions), pairs, lineage: [] }];
+  const built = [{ sc, outputs, ...source, rdd: sc.parallelize(pairs, source.partitions), pairs, lineage: [] }];
   for (const node of nodes) {
     const [parent, other] = [built.at(-1), built.at(-1 - node.otherBack) ?? built[0]];
     const [onRdd, onArray] = OPERATORS[node.op];
     const total = node.op === 'counted' ? sc.accumulator(0) : undefined;
     const rdd = onRdd(parent.rdd, { other: other.rdd, partitions: node.partitions, capacity, total });
     const isWide = parent.isWide || SHUFFLES.includes(node.op);
-    built.push({ sc, ...node, rdd, total, isWide, pairs: onArray(parent.pairs, other.pairs), lineage: [...parent.lineage, parent] });
+    built.push({ sc, outputs, ...node, rdd, total, isWide, pairs: onArray(parent.pairs, other.pairs), lineage: [...parent.lineage, parent] });
   }
   for (const { rdd, level, mark } of built) {
     if (level) rdd.persist(level);
@@ -282,6 +319,8 @@ function isExcused(error, { schedule, program, isUnlimited }, { action, cancelAt
   const refused = /each of its (\d+) partitions, but 'maxSlots'/.exec(error.message);
   if (refused) return Boolean(maxSlots) && Number(refused[1]) > maxSlots;
   if (error.name === 'AbortError') return cancelAt !== null;
+  // The driver has no second attempt at a request, once the client has given up on it.
+  if (isS3Failure(error) && !/after \d+ attempts/.test(error.message)) return true;
   if (error.name !== 'JobFailedError' || schedule.faults.length === 0) return false;
   const { nodes, options } = program;
   const delivers = !['collect', 'count'].includes(action) || nodes.some(({ mark }) => mark) || options.mapIdIsPartitionId;
@@ -294,6 +333,7 @@ function isExcused(error, { schedule, program, isUnlimited }, { action, cancelAt
 
 /** Runs a case, and throws unless every answer is right. */
 export async function check(testCase, options) {
+  if (testCase.rivals) return checkRivals(testCase, options);
   const { schedule, program } = testCase;
   const saves = [];
   const run = async (sc) => {
@@ -317,10 +357,12 @@ export async function check(testCase, options) {
     }
   };
   const chosen = Object.fromEntries(Object.entries(program.options).filter(([, value]) => value !== null));
+  if (program.store) chosen.checkpointDir = `${program.store}/checkpoints`;
   const simulation = await simulate(schedule, run, { ...chosen, patience: 0, maxSteps: 100_000, ...options });
-  for (const { path, pairs, partitions } of saves) {
+  for (const { path, pairs, partitions, error } of saves) {
     const files = [...simulation.files].filter(([name]) => name.startsWith(`${path}/`));
     if (partitions === undefined && files.length === 0) continue;
+    if (error && files.some(([name]) => name.includes('_COMMITTING')) && [error.message, ...simulation.warnings].some(tellsOfMarker)) continue;
     assert.equal(files.length, (partitions ?? files.length - 1) + 1, 'A save leaves one file for each partition, and _SUCCESS.');
     assertSameRecords(files.flatMap(([, bytes]) => bytes.toString().split('\n').filter(Boolean).map((line) => JSON.parse(line))), pairs);
   }

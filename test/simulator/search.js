@@ -1,13 +1,15 @@
 import * as fc from 'fast-check';
-import { cases, check } from './programs.js';
+import { cases, check, remoteCases } from './programs.js';
 
 /** A failure's first line without its numbers, which is the same for most cases that share a cause. */
 export const kindOf = (error) => String(error?.message).split('\n')[0].replace(/\d+/g, '#').slice(0, 160);
 
-const only = (seed) => ({ seed, numRuns: 1, unbiased: true });
+/** Every third seed stands for a case on a cluster or S3. */
+const arbitraryOf = (seed) => (seed % 3 === 0 ? remoteCases : cases);
+const only = (seed) => ({ seed: seed % 3 === 0 ? seed / 3 : seed - Math.floor(seed / 3), numRuns: 1, unbiased: true });
 
 /** The one case that a seed stands for. */
-export const caseOf = (seed) => fc.sample(cases, only(seed))[0];
+export const caseOf = (seed) => fc.sample(arbitraryOf(seed), only(seed))[0];
 
 /** A count rather than a time, so that a busy machine shrinks a case to the same one. */
 const MAX_SHRINKING_RUNS = 1500;
@@ -18,6 +20,6 @@ export async function shrink(seed, kind, run = check) {
   const failsAlike = async (testCase) => {
     if (runs++ < MAX_SHRINKING_RUNS) await run(testCase).catch((error) => kindOf(error) === kind && Promise.reject(error));
   };
-  const details = await fc.check(fc.asyncProperty(cases, failsAlike), only(seed));
+  const details = await fc.check(fc.asyncProperty(arbitraryOf(seed), failsAlike), only(seed));
   return { testCase: details.counterexample?.[0], error: details.errorInstance, shrinks: details.numShrinks };
 }

@@ -4,23 +4,11 @@ import type { GetObjectCommandOutput } from '@aws-sdk/client-s3';
 import { StoreError } from '../store.ts';
 import { explain } from './errors.ts';
 import type { Circumstances } from './errors.ts';
+import { addressOf, isInDirectoryBucket } from './requests.ts';
+import type { Address } from './requests.ts';
 
 /** A request that makes no progress for this long is dropped. The client then tries it again. */
 const SILENCE_MS = 20_000;
-
-export interface Address {
-  readonly Bucket: string;
-  readonly Key: string;
-}
-
-/** A key is taken as written. It is no URL, so nothing in it is decoded. */
-export function addressOf(path: string): Address {
-  const [, Bucket, Key] = /^s3:\/\/([^/]+)\/?(.*)$/s.exec(path)!;
-  return { Bucket: Bucket!, Key: Key! };
-}
-
-/** A directory bucket, known by its name or its access point's, lists only whole folders and takes no MD5. */
-export const isInDirectoryBucket = (path: string): boolean => /--xa?-s3$/.test(addressOf(path).Bucket);
 
 /** Bytes to store. Object Lock refuses them without a checksum, and MD5 is the one that every store knows. */
 export function bodyFor(path: string, Body: Buffer): { Body: Buffer; ContentMD5?: string } {

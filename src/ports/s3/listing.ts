@@ -3,8 +3,8 @@ import { GLOB_MARK, inOrderOfName, isEmptyOutput, isFolderMarker, isHidden } fro
 import { namesWantedBy, nothingToRead, withPlainMarks } from '../globs.ts';
 import type { InputFile } from '../index.ts';
 import { COMMIT_MARKER, isCommitMarker, StoreError, SUCCESS_MARKER } from '../store.ts';
-import { type Gateway, isInDirectoryBucket } from './client.ts';
 import { lookUp, objectsUnder } from './objects.ts';
+import { isInDirectoryBucket, type S3Requests } from './requests.ts';
 
 // S3 has only keys. Here they are read as folders and files, by the rules for local ones.
 
@@ -31,31 +31,31 @@ async function gather(objects: AsyncIterable<InputFile>, isWanted: (path: string
   return found;
 }
 
-async function isFolder(gateway: Gateway, folder: string, pattern: string): Promise<boolean> {
-  return !(await objectsUnder(gateway, folder, pattern).next()).done;
+async function isFolder(s3: S3Requests, folder: string, pattern: string): Promise<boolean> {
+  return !(await objectsUnder(s3, folder, pattern).next()).done;
 }
 
-async function* pathsUnder(gateway: Gateway, folder: string, pattern: string): AsyncGenerator<string> {
-  for await (const { path } of objectsUnder(gateway, folder, pattern)) yield path.slice(folder.length);
+async function* pathsUnder(s3: S3Requests, folder: string, pattern: string): AsyncGenerator<string> {
+  for await (const { path } of objectsUnder(s3, folder, pattern)) yield path.slice(folder.length);
 }
 
 /** The folder that a pattern names outright, whatever characters that holds. */
-async function baseOf(gateway: Gateway, pattern: string): Promise<string> {
+async function baseOf(s3: S3Requests, pattern: string): Promise<string> {
   let base = folderOf(pattern);
-  while (GLOB_MARK.test(base) && !(await isFolder(gateway, base, pattern))) base = folderOf(base.slice(0, -1));
+  while (GLOB_MARK.test(base) && !(await isFolder(s3, base, pattern))) base = folderOf(base.slice(0, -1));
   return base;
 }
 
-async function matching(gateway: Gateway, pattern: string): Promise<Found> {
-  const base = await baseOf(gateway, pattern.replace(/\/$/, ''));
+async function matching(s3: S3Requests, pattern: string): Promise<Found> {
+  const base = await baseOf(s3, pattern.replace(/\/$/, ''));
   const glob = pattern.slice(base.length).replace(/\/$/, '');
   const [isMatch, isWanted] = [picomatch(withPlainMarks(glob), { posix: true }), namesWantedBy(glob)];
   const start = isInDirectoryBucket(pattern) ? '' : glob.split(GLOB_MARK, 1)[0]!;
   const markers: string[] = [];
   // A listing of less than the whole folder would miss its markers.
   for (const name of start === '' ? [] : [COMMIT_MARKER, SUCCESS_MARKER])
-    for await (const { path } of objectsUnder(gateway, base + name, pattern)) markers.push(path);
-  const found = await gather(objectsUnder(gateway, base + start, pattern), (path) => {
+    for await (const { path } of objectsUnder(s3, base + name, pattern)) markers.push(path);
+  const found = await gather(objectsUnder(s3, base + start, pattern), (path) => {
     const names = path.slice(base.length).split('/');
     // A glob that matches a folder stands for all that is in it.
     return names.some((_, last) => {
@@ -102,26 +102,26 @@ function refuseTorn(first: Found, second: Found, pattern: string): void {
   }
 }
 
-export async function filesOf(gateway: Gateway, pattern: string): Promise<InputFile[]> {
-  const object = await lookUp(gateway, pattern);
+export async function filesOf(s3: S3Requests, pattern: string): Promise<InputFile[]> {
+  const object = await lookUp(s3, pattern);
   if (object && 'size' in object && object.size > 0) return [object];
 
   const folder = pattern.replace(/\/*$/, '/');
   const isVisible = (path: string): boolean => !path.slice(folder.length).split('/').some(isHidden);
-  const inFolder = (): Promise<Found> => gather(objectsUnder(gateway, folder, pattern), isVisible);
+  const inFolder = (): Promise<Found> => gather(objectsUnder(s3, folder, pattern), isVisible);
   let found = await inFolder();
   const exists = found.folders.size > 0;
   if (!exists && object && 'size' in object) return [object];
   const isGlob = !exists && GLOB_MARK.test(pattern);
-  if (isGlob) found = await matching(gateway, pattern);
+  if (isGlob) found = await matching(s3, pattern);
   refuseHalfCommitted(found, pattern);
   if (found.files.some(({ path }) => PART_FILE.test(path)))
-    refuseTorn(found, await (isGlob ? matching(gateway, pattern) : inFolder()), pattern);
+    refuseTorn(found, await (isGlob ? matching(s3, pattern) : inFolder()), pattern);
   const files = filesAmong(found);
   if (files.length > 0) return files;
   if (exists || isGlob) {
-    const base = exists ? folder : await baseOf(gateway, pattern.replace(/\/$/, ''));
-    if (await isEmptyOutput(pathsUnder(gateway, base, pattern))) return [];
+    const base = exists ? folder : await baseOf(s3, pattern.replace(/\/$/, ''));
+    if (await isEmptyOutput(pathsUnder(s3, base, pattern))) return [];
   }
   const wasRefused = object instanceof StoreError && object.code !== 'NotFound';
   throw wasRefused && !exists && !isGlob ? object : nothingToRead(pattern, exists);

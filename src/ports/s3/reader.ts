@@ -1,10 +1,8 @@
 import { setMaxListeners } from 'node:events';
-import { GetObjectCommand } from '@aws-sdk/client-s3';
 import type { FileReader, InputFile, ReadPlan } from '../index.ts';
 import { StoreError } from '../store.ts';
-import type { Gateway, Gathered } from './client.ts';
 import { changed } from './errors.ts';
-import { describe } from './objects.ts';
+import type { S3Requests } from './requests.ts';
 
 /** Windows start small, for a header or a footer, and grow while reading goes straight on. */
 const FIRST_WINDOW_BYTES = 128 << 10;
@@ -27,16 +25,16 @@ const isOtherVersion = ({ version }: InputFile, tag: string | undefined): boolea
 /** Serves small reads from a few large ranged requests, all for one version of the object. */
 class ObjectReader implements FileReader {
   readonly size: number;
-  readonly #gateway: Gateway;
+  readonly #s3: S3Requests;
   readonly #object: InputFile;
   readonly #likelyEnd: number;
   readonly #closing = new AbortController();
   readonly #unfollow: () => void;
   #windows: Window[] = [];
 
-  constructor(gateway: Gateway, object: InputFile, { end = object.size, signal }: ReadPlan) {
+  constructor(s3: S3Requests, object: InputFile, { end = object.size, signal }: ReadPlan) {
     this.size = object.size;
-    this.#gateway = gateway;
+    this.#s3 = s3;
     this.#object = object;
     // The last record of a split runs on a little.
     this.#likelyEnd = Math.min(object.size, end + FIRST_WINDOW_BYTES);
@@ -85,27 +83,21 @@ class ObjectReader implements FileReader {
   }
 
   async #download(start: number, end: number): Promise<Uint8Array> {
-    const { path, version: IfMatch } = this.#object;
-    const [Range, abortSignal] = [`bytes=${start}-${end - 1}`, this.#closing.signal];
-    const { bytes, ETag } = (await this.#gateway.request(
-      'read',
-      path,
-      (client, address) => client.send(new GetObjectCommand({ ...address, Range, IfMatch }), { abortSignal }),
-      abortSignal,
-    )) as Gathered;
+    const { path } = this.#object;
+    const { bytes, version } = await this.#s3.read(this.#object, start, end, this.#closing.signal);
     // Not every store heeds the condition.
-    if (isOtherVersion(this.#object, ETag)) throw changed(path);
+    if (isOtherVersion(this.#object, version)) throw changed(path);
     if (bytes.length === end - start) return bytes;
     const reason = `the store sent ${bytes.length} bytes for a range of ${end - start}. It must support ranged reads.`;
     throw new StoreError(`Cannot read ${path}: ${reason}`, 'InvalidRange', false);
   }
 }
 
-export async function openObject(gateway: Gateway, path: string, plan: ReadPlan = {}): Promise<FileReader> {
+export async function openObject(s3: S3Requests, path: string, plan: ReadPlan = {}): Promise<FileReader> {
   const { listed, signal } = plan;
   // No range of an empty object is ever asked for, so nothing else would show that it has changed.
-  const object = listed?.size ? listed : await describe(gateway, path, signal);
+  const object = listed?.size ? listed : await s3.head(path, signal);
   if (listed && object.size !== listed.size) throw changed(path);
   signal?.throwIfAborted();
-  return new ObjectReader(gateway, object, plan);
+  return new ObjectReader(s3, object, plan);
 }
