@@ -20,4 +20,13 @@ export default defineConfig(
     files: ['src/**/*.{ts,tsx}', 'machines/**/*.ts'],
     rules: { '@typescript-eslint/explicit-module-boundary-types': 'error' },
   },
+  // The import rules cannot see these. The cluster takes time and chance from its ports.
+  {
+    files: ['src/cluster/**/*.ts'],
+    ignores: ['src/cluster/node/**'],
+    rules: {
+      'no-restricted-globals': ['error', 'setTimeout', 'setInterval', 'setImmediate', 'performance', 'Date', 'crypto'],
+      'no-restricted-properties': ['error', { object: 'Math', property: 'random' }, { object: 'AbortSignal', property: 'timeout' }],
+    },
+  },
 );
