@@ -1,7 +1,18 @@
 export { blockInfoMachine } from './block-info.ts';
 export type { BlockInfoContext } from './block-info.ts';
+export { commitRightMachine } from './commit-right.ts';
+export type { CommitRightContext, CommitRightEvent, CommitRightInstruction } from './commit-right.ts';
 export { attemptHasTag, driverAttemptMachine } from './driver-attempt.ts';
 export type { DriverAttemptEvent } from './driver-attempt.ts';
+export { executorMachine } from './executor.ts';
+export type {
+  ExecutorContext,
+  ExecutorEvent,
+  ExecutorInput,
+  ExecutorInstruction,
+  ExecutorOutput,
+  ExecutorTag,
+} from './executor.ts';
 export { loadingGateMachine } from './loading-gate.ts';
 export type { LoadingGateContext } from './loading-gate.ts';
 export type {
@@ -17,6 +28,15 @@ export type {
   Outcome,
   TimerInstruction,
 } from './messages.ts';
+export { stageAttemptMachine } from './stage-attempt.ts';
+export type {
+  StageAttemptContext,
+  StageAttemptEvent,
+  StageAttemptInput,
+  StageAttemptInstruction,
+  StageAttemptTag,
+  StageOutcome,
+} from './stage-attempt.ts';
 export { taskMachine } from './task.ts';
 export type {
   AttemptEnding,

@@ -1,8 +1,11 @@
 import type { AnyStateMachine } from 'xstate';
 import {
   blockInfoMachine,
+  commitRightMachine,
   driverAttemptMachine,
+  executorMachine,
   loadingGateMachine,
+  stageAttemptMachine,
   taskAttemptMachine,
   taskMachine,
   workerHealthMachine,
@@ -15,5 +18,8 @@ export const MACHINES: Readonly<Record<MachineId, AnyStateMachine>> = {
   taskAttempt: taskAttemptMachine,
   blockInfo: blockInfoMachine,
   loadingGate: loadingGateMachine,
+  stageAttempt: stageAttemptMachine,
+  commitRight: commitRightMachine,
+  executor: executorMachine,
   workerHealth: workerHealthMachine,
 };

@@ -1,6 +1,15 @@
 import type { StateValue } from 'xstate';
 
-export type MachineId = 'task' | 'driverAttempt' | 'taskAttempt' | 'blockInfo' | 'loadingGate' | 'workerHealth';
+export type MachineId =
+  | 'task'
+  | 'driverAttempt'
+  | 'taskAttempt'
+  | 'blockInfo'
+  | 'loadingGate'
+  | 'stageAttempt'
+  | 'commitRight'
+  | 'executor'
+  | 'workerHealth';
 
 export type PlainEvent = { readonly type: string } & Readonly<Record<string, unknown>>;
 

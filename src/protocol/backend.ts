@@ -17,6 +17,8 @@ export interface ExecutorListener {
   onExit(reason: string, isBlameless?: boolean): void;
   /** Its worker is shutting down, and waits for the driver to let go of it. */
   onLeaving?(): void;
+  /** Whether the executor has become ready. It may be asked until `onExit`. */
+  hasStarted?(): boolean;
 }
 
 /** The worker on which an executor runs. */

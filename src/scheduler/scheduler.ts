@@ -87,7 +87,7 @@ export class Scheduler {
     const { clock, collector } = ports;
     const wake = this.#wake;
     const actors = new ActorHost(ports, settings.observeInDetail, (observation) => observer.observe(observation));
-    this.pool = new ExecutorPool(settings, ports, backend, {
+    this.pool = new ExecutorPool(settings, ports, backend, actors, {
       handlersFor: (executorId) => this.#handlersFor(executorId),
       onReady: (executor) => emit('executorAdded', describe(executor)),
       onReport: (executor, report) => this.#onReport(executor, report),

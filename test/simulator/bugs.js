@@ -51,8 +51,8 @@ export const BUGS = {
     ['src/storage/scratch.ts', 'newPath(stem: string): string {', "newPath(stem: string): string { if (stem.includes('unfinished')) return this.pathOf(stem.replace(/unfinished.*/, 'unfinished'));"],
   ],
   'SPARK-24589: commits are told apart by attempt number, which two stage attempts share': [
-    ['src/scheduler/tasks/attempts.ts', '(stage.committers.get(task.partition) ?? attemptId) !== attemptId',
-      '(this.running.get(stage.committers.get(task.partition) ?? attemptId)?.event.attemptNumber !== this.running.get(attemptId).event.attemptNumber)'],
+    ['src/scheduler/tasks/attempts.ts', 'stage.commitRights.claim(task.partition, attemptId, answerCommit!);',
+      'const { attemptNumber } = this.running.get(attemptId).event; stage.commitRights.claim(task.partition, attemptId, (isGranted) => answerCommit(isGranted ? ((stage.numbers ??= {})[task.partition] = attemptNumber) >= 0 : stage.numbers[task.partition] === attemptNumber));'],
   ],
   'a failed loader does not hand over to a waiter': [
     ['machines/loading-gate.ts', "guard: 'hasWaiter', target: 'loading',", "guard: () => false, target: 'loading',"],
@@ -106,5 +106,32 @@ export const BUGS = {
   ],
   'the attempts of a lost executor that had not started are forgotten': [
     ['src/scheduler/tasks/attempts.ts', 'for (const record of records) {', 'for (const record of records.filter(mayHaveRunCode)) {'],
+  ],
+  'a killed attempt has no grace period to outlive': [
+    ['machines/task-actions.ts', "startGraceTimer: startTimer('graceMs', overdue),", 'startGraceTimer() {},'],
+  ],
+  'the timer of an interrupt outlives its attempt': [
+    ['machines/driver-attempt.ts', "exit: 'cancelInterruptTimer',", ''],
+  ],
+  'a killed attempt may commit': [
+    ['machines/task.ts', "attempt !== undefined && attemptHasTag(attempt, 'wanted')", 'attempt !== undefined'],
+  ],
+  'an attempt that cost its executor counts as lost': [
+    ['machines/driver-attempt.ts', "actions: 'endKilledAttempt',", "actions: 'endAttempt',"],
+  ],
+  'a commit right stays with an attempt that failed': [
+    ['machines/commit-right.ts', "{ target: 'released',", "{ target: 'used',"],
+  ],
+  'a superseded stage attempt that is cancelled lets its tasks run on': [
+    ['machines/stage-attempt.ts', "target: 'cancelled', actions: 'cancelTasks',", "target: 'cancelled',"],
+  ],
+  'a stage attempt is done while its tasks still run': [
+    ['src/scheduler/tasks/task-set.ts', "this.tasks.size === 0 && !this.is('active')", "!this.is('active') && this.#actor.getSnapshot().status === 'active'"],
+  ],
+  'the attempts of an executor that the driver removed are blamed': [
+    ['machines/executor.ts', "exited: { target: 'lost',", "exited: { target: 'crashed',"],
+  ],
+  'an executor that is being removed gets work': [
+    ['machines/executor.ts', "until it has stopped.', tags: ['removing',", "until it has stopped.', tags: ['ready', 'removing',"],
   ],
 };

@@ -2,6 +2,7 @@
 // Usage: node test/simulator/coverage.mjs [COUNT], after a build. Cases are those of `npm run fuzz -- COUNT 1`.
 import { CORNERS } from './corners.js';
 import { KILLS } from './kills.js';
+import { LIFE_CYCLES } from './life-cycles.js';
 import { check } from './programs.js';
 import { RACES } from './races.js';
 import { caseOf } from './search.js';
@@ -14,7 +15,7 @@ for (let seed = 1; seed <= Number(process.argv[2] ?? 2000); seed++) {
     throw new Error(`A case fails. To shrink it: npm run fuzz -- 1 ${seed}`, { cause });
   });
 }
-for (const scenario of Object.values({ ...RACES, ...CORNERS, ...KILLS })) await play(scenario, scripted.inspect);
+for (const scenario of Object.values({ ...RACES, ...CORNERS, ...KILLS, ...LIFE_CYCLES })) await play(scenario, scripted.inspect);
 
 const rows = random.counts().map(([name, count], index) => [count, scripted.counts()[index][1], name]);
 for (const [first, second, name] of [['random', 'scenarios', 'transition'], ...rows]) {

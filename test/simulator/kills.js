@@ -1,19 +1,9 @@
 // Scenarios for the rare turns in kills and commits. A fault's `attempt` counts launches from 0.
 import { TaskContext } from 'stagelet';
 import { shared } from 'stagelet/testing';
-import { latch, when } from './stories.js';
+import { latch, once, when, whenever } from './stories.js';
 
 const FIRST_READ_FAILS = [{ kind: 'failRead', attempt: 1, after: 0, file: 'shuffle' }];
-
-/** Calls back with the actor, each time that one whose id has this start is in this state after an event. */
-const whenever = (watch, idStart, state, callback) =>
-  watch(({ type, actorRef, snapshot }) => type === '@xstate.snapshot' && actorRef.id.startsWith(idStart) && snapshot.matches(state) && callback(actorRef));
-
-/** The same, but only the first time. */
-function once(watch, idStart, state, callback) {
-  let calls = 0;
-  whenever(watch, idStart, state, (actor) => calls++ === 0 && callback(actor));
-}
 
 /** Two reducers, the first of which meets a fetch failure. The other goes on once its stage has started again. */
 function outlivingReducer(sc) {

@@ -13,6 +13,16 @@ export function latch() {
 export const when = (sc, name, fields = {}) =>
   new Promise((resolve) => sc.on(name, (event) => Object.keys(fields).every((key) => event[key] === fields[key]) && resolve(event)));
 
+/** Calls back with the actor, each time that one whose id has this start is in this state after an event. */
+export const whenever = (watch, idStart, state, callback) =>
+  watch(({ type, actorRef, snapshot }) => type === '@xstate.snapshot' && actorRef.id.startsWith(idStart) && snapshot.matches(state) && callback(actorRef));
+
+/** The same, but only the first time. */
+export function once(watch, idStart, state, callback) {
+  let calls = 0;
+  whenever(watch, idStart, state, (actor) => calls++ === 0 && callback(actor));
+}
+
 /** What became of each stage attempt. It has no times and no ids, so it changes only when the engine's decisions do. */
 function summarize(trace) {
   const of = (type) => trace.filter((line) => line.type === type);

@@ -104,7 +104,7 @@ describe('story', () => {
 });
 
 describe('inspect', () => {
-  test.each(BACKENDS)('on %s it sees all four machines talk, and no record or captured value', async (backend) => {
+  test.each(BACKENDS)('on %s it sees the machines talk, and no record or captured value', async (backend) => {
     const seen = [];
     const inspect = backend === 'thread' ? { next: (event) => seen.push(event) } : (event) => seen.push(event);
     const { sc } = start({ backend, inspect });
@@ -119,7 +119,7 @@ describe('inspect', () => {
       return all;
     });
 
-    const machines = [taskMachine, taskAttemptMachine, blockInfoMachine, loadingGateMachine].map(({ id }) => id).sort();
+    const machines = [...[taskMachine, taskAttemptMachine, blockInfoMachine, loadingGateMachine].map(({ id }) => id), 'stageAttempt', 'executor'].sort();
     const of = (type) => seen.filter((event) => event.type === `@xstate.${type}`);
     for (const type of ['actor', 'event', 'snapshot'])
       expect([...new Set(of(type).map(machineOf))].sort()).toEqual(machines);
@@ -146,7 +146,8 @@ describe('inspect', () => {
   test('G1, G2: an RDD without a level meets no gate or lock, and a hit meets no gate', async () => {
     const seen = [];
     const { sc } = start({ backend: 'inline', executors: 1, inspect: (event) => seen.push(machineOf(event)) });
-    const machinesOf = (rdd) => rdd.count().then(() => [...new Set(seen.splice(0))].sort());
+    const isOfTasks = (id) => id !== 'executor' && id !== 'stageAttempt';
+    const machinesOf = (rdd) => rdd.count().then(() => [...new Set(seen.splice(0))].filter(isOfTasks).sort());
     const rdd = each(sc, 2);
     expect(await machinesOf(rdd)).toEqual(['task', 'taskAttempt']);
     expect(await machinesOf(rdd.cache())).toEqual(['blockInfo', 'loadingGate', 'task', 'taskAttempt']);

@@ -41,7 +41,9 @@ test.for([
   expect(received.filter(({ sessionId }) => !actors.has(sessionId))).toEqual([]);
   for (const machine of [machines.taskMachine, machines.taskAttemptMachine, machines.blockInfoMachine, machines.loadingGateMachine]) {
     const { definition } = [...actors.values()].find(({ name }) => name === machine.id);
-    expect(JSON.parse(definition).states).toEqual(machine.config.states);
+    // The client sends a function, such as a final state's output, by its name.
+    const states = JSON.stringify(machine.config.states, (_, value) => (typeof value === 'function' ? { type: value.name } : value));
+    expect(JSON.parse(definition).states).toEqual(JSON.parse(states));
   }
   expect(new Set(events.attemptEnd.map(({ executorId }) => executorId)).size).toBe(2);
   for (const { attemptId, taskId, outcome } of events.attemptEnd) {

@@ -23,7 +23,6 @@ interface RemoteExecutor {
   /** What waits for each probe that is on its way, oldest first. */
   readonly probes: ((isFrozen: boolean) => void)[];
   pid: number;
-  hasSpoken: boolean;
 }
 
 /** A worker, for the length of one session. */
@@ -92,7 +91,7 @@ export abstract class ClusterBackend implements Backend, Cluster {
       .filter(({ executors, allowance }) => executors.size < allowance.executors)
       .sort((a, b) => a.startFailures - b.startFailures || a.executors.size - b.executors.size);
     if (!member) throw new Error('no worker has room for it');
-    const executor: RemoteExecutor = { listener, probes: [], pid: -1, hasSpoken: false };
+    const executor: RemoteExecutor = { listener, probes: [], pid: -1 };
     member.executors.set(executorId, executor);
     const memoryBytes = Math.min(this.#memoryBytes, member.allowance.memoryBytes);
     this.#send(member, { type: 'start', setup: { executorId, settings: { ...settings, memoryBytes } } });
@@ -188,14 +187,11 @@ export abstract class ClusterBackend implements Backend, Cluster {
     if (message.type === 'spawned') executor.pid = message.pid;
     else if (message.type === 'probed') executor.probes.shift()!(message.isFrozen);
     else if (message.type === 'exited') {
-      member.startFailures = executor.hasSpoken ? 0 : member.startFailures + 1;
+      member.startFailures = executor.listener.hasStarted?.() ? 0 : member.startFailures + 1;
       if (member.startFailures === SUSPICIOUS_START_FAILURES)
         this.#listener?.onWarning(`Executors do not start on worker '${member.name}'. The last ${message.reason}.`);
       this.#onExecutorExit(member, message.executorId, `on worker '${member.name}' ${message.reason}`, false);
-    } else {
-      executor.hasSpoken = true;
-      executor.listener.onMessages(message.messages);
-    }
+    } else executor.listener.onMessages(message.messages);
   }
 
   #onExecutorExit(member: Member, executorId: string, reason: string, isBlameless: boolean): void {

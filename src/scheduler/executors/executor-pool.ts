@@ -1,3 +1,6 @@
+import type { Actor } from 'xstate';
+import { executorMachine, type ExecutorOutput, type ExecutorTag } from '../../../machines/index.ts';
+import type { ActorHost } from '../../actors/actor-host.ts';
 import type { Cancel, Ports } from '../../ports/index.ts';
 import type { Backend, ExecutorLink, ExecutorListener } from '../../protocol/backend.ts';
 import { messageOf } from '../../protocol/errors.ts';
@@ -17,9 +20,8 @@ export interface ExecutorHandle {
   readonly rpc: Rpc<ExecutorService, DriverService>;
   /** The blobs that it has been sent. */
   readonly blobs: Set<string>;
-  state: 'starting' | 'ready' | 'removing' | 'gone';
-  /** Its worker is draining, so it gets no new attempts. */
-  isLeaving: boolean;
+  readonly actor: Actor<typeof executorMachine>;
+  is(tag: ExecutorTag): boolean;
   send(message: ToExecutor): void;
   /** Calls back once a slow link can no longer explain the executor's silence. On one machine that is at once. */
   whenCaughtUp(callback: () => void): void;
@@ -48,19 +50,20 @@ export class ExecutorPool {
   readonly #settings: Settings;
   readonly #ports: Ports;
   readonly #backend: Backend;
+  readonly #actors: ActorHost;
   readonly #listener: PoolListener;
   readonly #executors = new Map<string, ExecutorHandle>();
-  readonly #removalReasons = new Map<ExecutorHandle, string>();
   /** Places for executors that were given up on, after too many in a row failed to start. */
   #vacancies = 0;
   #gathering = true;
   #cancelGathering: Cancel | undefined;
   #stopping: { onEmpty(): void } | undefined;
 
-  constructor(settings: Settings, ports: Ports, backend: Backend, listener: PoolListener) {
+  constructor(settings: Settings, ports: Ports, backend: Backend, actors: ActorHost, listener: PoolListener) {
     this.#settings = settings;
     this.#ports = ports;
     this.#backend = backend;
+    this.#actors = actors;
     this.#listener = listener;
     let places = 0;
     backend.cluster?.watch({
@@ -85,7 +88,7 @@ export class ExecutorPool {
   }
 
   get ready(): ExecutorHandle[] {
-    return this.all.filter(({ state }) => state === 'ready');
+    return this.all.filter((executor) => executor.is('ready'));
   }
 
   /** The workers that have an executor which takes work, or soon will. */
@@ -95,7 +98,7 @@ export class ExecutorPool {
 
   /** Whether an executor is being removed, after which another starts. */
   get isReplacing(): boolean {
-    return this.#removalReasons.size > 0;
+    return this.all.some((executor) => executor.is('removing'));
   }
 
   /** How many executors there would be, if all could start. */
@@ -112,7 +115,7 @@ export class ExecutorPool {
 
   get(executorId: string): ExecutorHandle | undefined {
     const executor = this.#executors.get(executorId);
-    return executor?.state === 'ready' ? executor : undefined;
+    return executor?.is('ready') ? executor : undefined;
   }
 
   /** Starts executors for the empty places. Every job does, so that a passing cause does not ruin the context. */
@@ -128,11 +131,8 @@ export class ExecutorPool {
   }
 
   /** Ends an executor. It is reported lost when it has really stopped, and another takes its place. */
-  remove(executor: ExecutorHandle, reason: string): void {
-    if (executor.state === 'removing' || executor.state === 'gone') return;
-    this.#removalReasons.set(executor, reason);
-    if (executor.state === 'ready') executor.state = 'removing';
-    executor.link.kill();
+  remove({ actor }: ExecutorHandle, reason: string): void {
+    if (actor.getSnapshot().status === 'active') actor.send({ type: 'remove', reason });
   }
 
   /** From now on, no executor is replaced. */
@@ -168,32 +168,27 @@ export class ExecutorPool {
   }
 
   #start(executorId: string, earlierFailures: number): void {
-    const { clock } = this.#ports;
+    const actor = this.#actors.start(executorMachine, executorId, { startTimeoutMs: this.#settings.startTimeoutMs });
+    const is = (tag: ExecutorTag): boolean => actor.getSnapshot().hasTag(tag);
+    const isAlive = (): boolean => actor.getSnapshot().status === 'active';
     const inbox = new Inbox();
-    let wasReady = false;
+    const receive = (message: ToDriver): void | Promise<void> => {
+      if (message.type === 'request' || message.type === 'reply') return executor.rpc.receive(message);
+      return message.type === 'ready' ? actor.send({ type: 'ready' }) : this.#listener.onReport(executor, message);
+    };
     const listener: ExecutorListener = {
-      onMessages: (messages) => {
-        for (const message of messages) {
-          inbox.add(() => {
-            if (message.type === 'request' || message.type === 'reply') return executor.rpc.receive(message);
-            if (message.type !== 'ready') return this.#listener.onReport(executor, message);
-            cancelTimeout();
-            if (this.#removalReasons.has(executor)) return;
-            wasReady = true;
-            this.#welcome(executor);
-          });
-        }
-      },
+      onMessages: (messages) => messages.forEach((message) => inbox.add(() => receive(message))),
       onExit: (reason, isBlameless = false) =>
         inbox.add(() => {
-          cancelTimeout();
-          this.#bury(executor, reason, isBlameless, wasReady ? 0 : earlierFailures + 1);
+          actor.send({ type: 'exited', reason, isBlameless });
+          this.#bury(executor, actor.getSnapshot().output!, earlierFailures);
         }),
-      onLeaving: () => void (executor.isLeaving = true),
+      onLeaving: () => actor.send({ type: 'leave' }),
+      hasStarted: () => is('ready') || actor.getSnapshot().matches('removing'),
     };
     const link = this.#link(executorId, listener);
     const { send, flush } = new Outbox<ToExecutor>((messages) => {
-      if (executor.state !== 'gone') link.send(messages);
+      if (isAlive()) link.send(messages);
     });
     const rpc = new Rpc<ExecutorService, DriverService>(send, this.#listener.handlersFor(executorId));
     const executor: ExecutorHandle = {
@@ -207,14 +202,27 @@ export class ExecutorPool {
         link.whenCaughtUp(() => inbox.add(() => void callback()));
       },
       blobs: new Set(),
-      state: 'starting',
-      isLeaving: false,
+      actor,
+      is,
     };
     this.#executors.set(executorId, executor);
-    const { startTimeoutMs } = this.#settings;
-    const cancelTimeout = clock.after(startTimeoutMs, () =>
-      this.remove(executor, `was not ready after ${startTimeoutMs} ms`),
-    );
+    this.#performFor(executor);
+    actor.send({ type: 'start' });
+  }
+
+  #performFor(executor: ExecutorHandle): void {
+    const { actor, link, rpc } = executor;
+    let cancelTimer: Cancel | undefined;
+    actor.on('startTimer', ({ delayMs, event }) => {
+      cancelTimer = this.#ports.clock.after(delayMs, () => actor.send(event));
+    });
+    actor.on('cancelTimer', () => cancelTimer?.());
+    actor.on('announce', () => this.#welcome(executor));
+    actor.on('kill', () => link.kill());
+    actor.on('dispose', () => {
+      const remove = (): void => this.remove(executor, `left with worker '${link.host}', which was shut down`);
+      rpc.ask('stop', null).then(remove, remove);
+    });
   }
 
   #link(executorId: string, listener: ExecutorListener): ExecutorLink {
@@ -230,7 +238,6 @@ export class ExecutorPool {
   }
 
   #welcome(executor: ExecutorHandle): void {
-    executor.state = 'ready';
     if (executor.executorId !== LOCAL_EXECUTOR_ID) {
       this.#listener.onReady(executor);
       const endGathering = (): void => {
@@ -238,21 +245,18 @@ export class ExecutorPool {
         this.#gathering = false;
         this.#listener.onChange();
       };
-      if (!this.all.some(({ state }) => state === 'starting')) endGathering();
+      if (!this.all.some((other) => other.is('starting'))) endGathering();
       else if (this.#gathering) this.#cancelGathering ??= this.#ports.clock.after(GATHERING_MS, endGathering);
     }
     this.#listener.onChange();
   }
 
-  #bury(executor: ExecutorHandle, exitReason: string, isBlameless: boolean, startFailures: number): void {
+  #bury(executor: ExecutorHandle, { ending, reason }: ExecutorOutput, earlierFailures: number): void {
     const { executorId } = executor;
-    const removalReason = this.#removalReasons.get(executor);
-    const reason = removalReason ?? exitReason;
-    executor.state = 'gone';
-    this.#removalReasons.delete(executor);
+    const startFailures = ending === 'failedToStart' ? earlierFailures + 1 : 0;
     this.#executors.delete(executorId);
     executor.rpc.close(new Error(`Executor ${executorId} ${reason}.`));
-    if (startFailures === 0) this.#listener.onLost(executor, reason, removalReason === undefined && !isBlameless);
+    if (startFailures === 0) this.#listener.onLost(executor, reason, ending === 'crashed');
     else this.startFailure = reason;
     // What cannot be removed now is tried again, with a warning, when the context stops.
     this.#ports.disk.remove(scratchFolderOf(this.#settings, executorId)).catch(() => {});
@@ -267,8 +271,7 @@ export class ExecutorPool {
   }
 }
 
-const takesWork = ({ executorId, isLeaving }: ExecutorHandle): boolean =>
-  executorId !== LOCAL_EXECUTOR_ID && !isLeaving;
+const takesWork = ({ executorId, is }: ExecutorHandle): boolean => executorId !== LOCAL_EXECUTOR_ID && is('hasPlace');
 
 /** Runs pieces of work in order. They run at once, unless an earlier one returned a promise that is still open. */
 class Inbox {

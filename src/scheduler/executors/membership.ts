@@ -4,6 +4,7 @@ import type { Settings } from '../../protocol/settings.ts';
 import type { Attempts } from '../tasks/attempts.ts';
 import type { ExecutorHandle, ExecutorPool } from './executor-pool.ts';
 import type { MapOutputTracker } from '../data/map-output-tracker.ts';
+import { getOrInsert } from '../get-or-insert.ts';
 import type { Job } from '../jobs/stage.ts';
 import type { TaskSet } from '../tasks/task-set.ts';
 
@@ -26,7 +27,7 @@ export class Membership {
   readonly #cluster: Cluster;
   readonly #waits = new Map<TaskSet, { stage: 'quiet' | 'spoken' | 'over'; timers: Cancel[] }>();
   /** For each executor that is leaving, the jobs that were running when it began to. */
-  readonly #leaving = new WeakMap<ExecutorHandle, Job[] | 'retired'>();
+  readonly #leaving = new WeakMap<ExecutorHandle, Job[]>();
 
   constructor(host: MembershipHost, cluster: Cluster) {
     this.#host = host;
@@ -69,16 +70,12 @@ export class Membership {
   releaseLeavers(): void {
     const { pool, attempts, tracker, activeJobs } = this.#host;
     for (const executor of pool.ready) {
-      if (!executor.isLeaving) continue;
-      const earlier = this.#leaving.get(executor) ?? [...activeJobs];
-      this.#leaving.set(executor, earlier);
-      if (earlier === 'retired') continue;
+      if (!executor.is('draining')) continue;
+      const earlier = getOrInsert(this.#leaving, executor, () => [...activeJobs]);
       if (!attempts.loadOf(executor).isIdle) continue;
       const isRead = pool.size > 0 && earlier.some((job) => activeJobs.has(job));
       if (isRead && tracker.holdsOutput(executor.executorId)) continue;
-      this.#leaving.set(executor, 'retired');
-      const remove = (): void => pool.remove(executor, `left with worker '${executor.link.host}', which was shut down`);
-      executor.rpc.ask('stop', null).then(remove, remove);
+      executor.actor.send({ type: 'retire' });
     }
   }
 

@@ -129,8 +129,7 @@ export class Jobs {
   onTaskSucceeded(record: AttemptRecord): void {
     const { set, partition } = record.task;
     const { stage } = set;
-    // What an earlier attempt at an indeterminate map stage writes need not fit with what the present one does.
-    if (set.cancelledFor !== undefined || (set !== stage.active && stage.output && stage.isIndeterminate)) return;
+    if (!set.is('takesResults')) return;
     const isUsed = stage.output
       ? this.#host.tracker.register(stage.output, partition, record.ending!.mapStatus!, record.epoch)
       : this.#takeResult(set.job, partition, record.ending!.result!);
@@ -153,7 +152,7 @@ export class Jobs {
 
   onTaskFailed(record: AttemptRecord, why: TaskFailure): void {
     const { set } = record.task;
-    if (set.cancelledFor === undefined) this.failStage(set.stage, taskFailure(record, why));
+    if (set.is('takesFailures')) this.failStage(set.stage, taskFailure(record, why));
   }
 
   /** A fetch failure, or any ending but success in a barrier stage. */
@@ -161,12 +160,12 @@ export class Jobs {
     const { set } = record.task;
     const { stage } = set;
     const { tracker, settings } = this.#host;
-    if (set !== stage.active) return;
+    if (!set.is('active')) return;
     const { fetchFailure } = record.ending!;
     if (fetchFailure) tracker.fetchFailed(fetchFailure, record.epoch);
     if (set.barrier && !stage.output) return this.failStage(stage, taskFailure(record, 'barrier'));
-    if (set.barrier) set.cancel(`partition ${record.task.partition} of its barrier stage did not succeed`);
-    set.end('failed');
+    if (set.barrier) set.cancel(`partition ${record.task.partition} of its barrier stage did not succeed`, 'failed');
+    else set.end('failed');
     stage.failures++;
     if (stage.failures >= settings.maxStageFailures)
       return this.failStage(stage, repeatedStageFailure(record, this.#lastLoss));
@@ -226,7 +225,7 @@ export class Jobs {
         stage.cancel('its input was rolled back', 'cancelled');
       }
       if (!job.node.taints.has(shuffleId)) continue;
-      if (job.hasEffects && (job.results.size > 0 || job.resultStage.hasCommitted)) {
+      if (job.hasEffects && (job.results.size > 0 || job.resultStage.commitRights)) {
         const problem = rollbackFailure('some of its results have already been delivered');
         this.end(job, stageFailure(job.resultStage, problem));
       }

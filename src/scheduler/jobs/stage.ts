@@ -1,9 +1,11 @@
+import type { StageAttemptTag, StageOutcome } from '../../../machines/index.ts';
 import type { Upload } from '../../ports/index.ts';
 import type { Action, TaskBinary } from '../../protocol/plan.ts';
 import type { ShuffleOutput } from '../data/map-output-tracker.ts';
-import type { JobStartEvent, StageEndEvent } from '../events.ts';
+import type { JobStartEvent } from '../events.ts';
 import type { RddState } from '../rdd-state.ts';
 import type { SlotQuota } from '../slots/slot-quota.ts';
+import type { CommitRights } from '../tasks/commit-rights.ts';
 
 export interface JobRequest {
   readonly node: RddState;
@@ -45,8 +47,9 @@ export interface Job extends JobRequest {
 export interface StageAttempt {
   readonly undecided: ReadonlySet<number>;
   decide(partition: number): void;
-  cancel(reason: string): void;
-  end(outcome: StageEndEvent['outcome']): void;
+  is(tag: StageAttemptTag): boolean;
+  cancel(reason: string, outcome: StageOutcome): void;
+  end(outcome: StageOutcome): void;
 }
 
 /** The tasks that compute one RDD up to a shuffle or an action. A map stage is shared by all the jobs that need it. */
@@ -58,16 +61,13 @@ export class Stage {
   /** Where a map stage's results go. A result stage has none. */
   readonly output: ShuffleOutput | undefined;
   readonly jobs = new Set<Job>();
-  /** The one stage attempt that may launch tasks. */
-  active: StageAttempt | undefined;
   /** Every stage attempt that still has a task. */
   readonly sets = new Set<StageAttempt>();
   attemptCount = 0;
   /** Stage attempts that have failed in a row. */
   failures = 0;
-  /** By partition, the one attempt that may publish its output. */
-  readonly committers = new Map<number, string>();
-  hasCommitted = false;
+  /** Made when an attempt first asks to commit. */
+  commitRights: CommitRights | undefined;
   /** The partitions for which the body's accumulator updates have been merged. */
   readonly counted = new Set<number>();
   /** Merges that wait for the job to end, because a rollback could still replace the records that they came from. */
@@ -81,14 +81,19 @@ export class Stage {
     this.output = output;
   }
 
+  /** The one stage attempt that may launch tasks. */
+  get active(): StageAttempt | undefined {
+    for (const set of this.sets) if (set.is('active')) return set;
+    return undefined;
+  }
+
   get isIndeterminate(): boolean {
     return this.node.determinism === 'indeterminate';
   }
 
   /** Kills the running attempts of all its stage attempts, and ends the active one. */
-  cancel(reason: string, outcome: StageEndEvent['outcome']): void {
-    for (const set of [...this.sets]) set.cancel(reason);
-    this.active?.end(outcome);
+  cancel(reason: string, outcome: StageOutcome): void {
+    for (const set of [...this.sets]) set.cancel(reason, outcome);
   }
 
   toString(): string {

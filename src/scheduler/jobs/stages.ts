@@ -33,12 +33,12 @@ export class Stages {
     this.#setHost = {
       ...host,
       onEnded(set, outcome) {
-        set.stage.active = undefined;
         host.slots.sets.delete(set);
         host.emit('stageEnd', { ...set.event, outcome, durationMs: host.clock.now() - set.startedAt });
       },
       onDrained(set) {
-        if (set.stage.sets.delete(set)) host.shipper.recall(set.plan.binary.id);
+        set.stage.sets.delete(set);
+        host.shipper.recall(set.plan.binary.id);
       },
     };
   }
@@ -90,7 +90,6 @@ export class Stages {
     };
     for (const blob of plan.blobs) shipper.recallWhenUnreachable(blob);
     const set = new TaskSet(this.#setHost, stage, job, plan, partitions, event);
-    stage.active = set;
     stage.sets.add(set);
     slots.sets.add(set);
     emit('stageStart', event);

@@ -93,7 +93,7 @@ export class Placement {
   onFailed({ task, executor, ending }: AttemptRecord): void {
     const { worker } = executor.link;
     const { set, partition } = task;
-    if (!worker || set.cancelledFor !== undefined || !set.undecided.has(partition)) return;
+    if (!worker || !set.is('takesFailures') || !set.undecided.has(partition)) return;
     const { tasks } = this.#historyOf(set.stage);
     const history = getOrInsert(tasks, partition, () => ({ failures: [], hasWaited: false }));
     const isLocal = isLocalFault(ending!.error);
@@ -115,7 +115,7 @@ export class Placement {
   onFetchFailed({ task: { set }, ending }: AttemptRecord): void {
     const { pool, ports, tracker } = this.#host;
     const worker = pool.get(ending!.fetchFailure?.source?.executorId ?? '')?.link.worker;
-    if (!worker || set !== set.stage.active) return;
+    if (!worker || !set.is('active')) return;
     const { badSources } = this.#historyOf(set.stage);
     badSources.push(worker.workerId);
     if (badSources.filter((id) => id === worker.workerId).length !== BAD_SOURCE_COUNT || pool.workerIds.size < 2)

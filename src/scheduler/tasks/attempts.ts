@@ -17,6 +17,7 @@ import type { Shipper } from '../data/shipper.ts';
 import { getOrInsert } from '../get-or-insert.ts';
 import type { Job } from '../jobs/stage.ts';
 import type { AttemptRecord, Ending } from './attempt-record.ts';
+import { CommitRights } from './commit-rights.ts';
 import type { Task } from './task-set.ts';
 
 export interface AttemptsHost {
@@ -128,8 +129,7 @@ export class Attempts {
     const { event, launchedAt } = record;
     const { set, partition } = record.task;
     forgetLoads(record);
-    if (outcome !== 'succeeded' && set.stage.committers.get(partition) === attemptId)
-      set.stage.committers.delete(partition);
+    set.stage.commitRights?.onAttemptEnded(partition, attemptId, outcome);
     if (outcome === 'killed')
       record.ending = { ...record.ending!, error: killError(killReason!, record.ending!.error) };
     const { error, metrics, updates = [] } = record.ending!;
@@ -187,7 +187,7 @@ export class Attempts {
     }
   }
 
-  /** Asks the attempt's task, whose answer goes to `answerCommit`. */
+  /** Asks the attempt's task, and then the partition's commit right. */
   canCommit(attemptId: string): boolean | Promise<boolean> {
     const record = this.running.get(attemptId);
     if (!record) return false;
@@ -197,13 +197,10 @@ export class Attempts {
     });
   }
 
-  /** Only the first attempt to ask may publish a partition. */
   claimCommit({ attemptId, task, answerCommit }: AttemptRecord): void {
     const { stage } = task.set;
-    if ((stage.committers.get(task.partition) ?? attemptId) !== attemptId) return answerCommit!(false);
-    stage.committers.set(task.partition, attemptId);
-    stage.hasCommitted = true;
-    answerCommit!(true);
+    stage.commitRights ??= new CommitRights(this.#host.actors, stage.stageId);
+    stage.commitRights.claim(task.partition, attemptId, answerCommit!);
   }
 
   #send(record: AttemptRecord, attemptNumber: number, holdUntil?: number): void {

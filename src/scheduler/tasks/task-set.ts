@@ -1,11 +1,12 @@
 import type { Actor } from 'xstate';
-import { taskMachine, type TaskEvent, type TaskInstruction, type TaskTimers } from '../../../machines/index.ts';
+import { stageAttemptMachine, taskMachine } from '../../../machines/index.ts';
+import type { StageAttemptTag, StageOutcome, TaskEvent, TaskInstruction, TaskTimers } from '../../../machines/index.ts';
 import type { ActorHost } from '../../actors/actor-host.ts';
 import type { Cancel, Clock } from '../../ports/index.ts';
 import { MAX_DELAY_MS } from '../../ports/node.ts';
 import type { Settings } from '../../protocol/settings.ts';
 import { Barrier } from './barrier.ts';
-import type { StageEndEvent, StageStartEvent } from '../events.ts';
+import type { StageStartEvent } from '../events.ts';
 import type { ExecutorHandle } from '../executors/executor-pool.ts';
 import { PendingTasks, type Offer } from './pending-tasks.ts';
 import type { Job, Stage, StageAttempt } from '../jobs/stage.ts';
@@ -27,7 +28,7 @@ export interface TaskSetHost {
   readonly placement: { narrow(executors: readonly ExecutorHandle[], task?: Task): readonly ExecutorHandle[] };
   perform(task: Task, instruction: TaskInstruction): void;
   /** The stage attempt launches nothing more. */
-  onEnded(set: TaskSet, outcome: StageEndEvent['outcome']): void;
+  onEnded(set: TaskSet, outcome: StageOutcome): void;
   /** The stage attempt has ended, and so has the last attempt of its tasks. */
   onDrained(set: TaskSet): void;
 }
@@ -36,7 +37,7 @@ export interface TaskSetHost {
 const LATEST_WEIGHT = 1 / 8;
 const COMMIT_BACK_OFF = { firstMs: 25, maxMs: 10_000 };
 
-/** One stage attempt: the tasks for the partitions that were missing when it began. */
+/** Runs one stage attempt's actor, and has its tasks: one for each partition that was missing when it began. */
 export class TaskSet implements StageAttempt {
   readonly stage: Stage;
   readonly plan: StagePlan;
@@ -51,15 +52,13 @@ export class TaskSet implements StageAttempt {
   readonly tasks = new Map<number, Task>();
   /** The executors that have its binary. Ids would not do: the driver's executor keeps its id when it is replaced. */
   readonly shippedTo = new Set<ExecutorHandle>();
-  /** Why it was cancelled. Nothing that its attempts bring is used after that. */
-  cancelledFor: string | undefined;
   readonly #host: TaskSetHost;
+  readonly #actor: Actor<typeof stageAttemptMachine>;
   readonly #pending: PendingTasks;
   /** Tasks that want a slot again, and since when. */
   readonly #requeued = new Map<Task, number>();
   readonly #durations: number[] = [];
   #cancelSpeculation: Cancel | undefined;
-  #closed = false;
   #timedTasks = 0;
   #meanWorkMs = 0;
 
@@ -82,6 +81,21 @@ export class TaskSet implements StageAttempt {
     const preferenceOf = (partition: number): Preference => (job.local ? ANYWHERE : plan.preferenceOf(partition));
     this.#pending = new PendingTasks(partitions, preferenceOf, this.startedAt, settings.localityWaitMs);
     this.barrier = plan.isBarrier ? new Barrier(partitions.length, clock, settings.barrierTimeoutMs) : undefined;
+    const takesLateResults = !(stage.output && stage.isIndeterminate);
+    this.#actor = host.actors.start(stageAttemptMachine, `${event.stageId}.${event.stageAttemptId}`, {
+      takesLateResults,
+    });
+    this.#actor.on('announceEnd', ({ outcome }) => host.onEnded(this, outcome));
+    this.#actor.on('supersedeTasks', () => this.#tellTasks({ type: 'supersede' }));
+    this.#actor.on('cancelTasks', ({ reason }) => {
+      this.#tellTasks({ type: 'cancel', reason });
+      this.barrier?.break(`The barrier stage has ended: ${reason}`);
+    });
+    this.#actor.subscribe({ complete: () => host.onDrained(this) });
+  }
+
+  is(tag: StageAttemptTag): boolean {
+    return this.#actor.getSnapshot().hasTag(tag);
   }
 
   get wantsSlots(): boolean {
@@ -146,16 +160,12 @@ export class TaskSet implements StageAttempt {
   }
 
   /** Launches nothing more. Running attempts may finish. */
-  end(outcome: StageEndEvent['outcome']): void {
-    this.#host.onEnded(this, outcome);
-    if (this.cancelledFor === undefined) this.#close({ type: 'supersede' });
+  end(outcome: StageOutcome): void {
+    this.#actor.send({ type: 'end', outcome });
   }
 
-  cancel(reason: string): void {
-    if (this.cancelledFor !== undefined) return;
-    this.cancelledFor = reason;
-    this.#close({ type: 'cancel', reason });
-    this.barrier?.break(`The barrier stage has ended: ${reason}`);
+  cancel(reason: string, outcome: StageOutcome): void {
+    this.#actor.send({ type: 'cancel', reason, outcome });
   }
 
   /** Takes the time that a successful attempt spent on its executor. */
@@ -168,7 +178,7 @@ export class TaskSet implements StageAttempt {
   /** Takes a successful attempt's duration. Once enough have succeeded, the rest are checked for stragglers. */
   noteDuration(durationMs: number, runningSince: (task: Task) => number | undefined): void {
     const { settings, clock } = this.#host;
-    if (!settings.speculation || this.barrier || this.#closed || this.job.local) return;
+    if (!settings.speculation || this.barrier || !this.is('active') || this.job.local) return;
     this.#durations.push(durationMs);
     if (this.#durations.length < Math.floor(this.event.taskCount * settings.speculationQuantile)) return;
     const check = (): void => {
@@ -191,12 +201,12 @@ export class TaskSet implements StageAttempt {
     return executors.includes(offer.executor) ? { ...offer, executors } : undefined;
   }
 
-  #close(event: TaskEvent): void {
-    this.#closed = true;
+  /** Tells the tasks that the stage attempt has ended, and drops those that were never launched. */
+  #tellTasks(event: TaskEvent): void {
     this.#cancelSpeculation?.();
     this.#pending.takeAll();
+    if (this.tasks.size === 0) this.#actor.send({ type: 'drained' });
     for (const { actor } of [...this.tasks.values()]) actor.send(event);
-    if (this.tasks.size === 0) this.#host.onDrained(this);
   }
 
   #create(partition: number): Task {
@@ -224,7 +234,7 @@ export class TaskSet implements StageAttempt {
       },
       complete: () => {
         this.tasks.delete(partition);
-        if (this.#closed && this.tasks.size === 0) this.#host.onDrained(this);
+        if (this.tasks.size === 0 && !this.is('active')) this.#actor.send({ type: 'drained' });
       },
     });
     return task;

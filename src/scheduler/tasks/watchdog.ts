@@ -20,7 +20,7 @@ export interface WatchdogHost {
 
 /** The time since an executor was last sent a ping, or was started, for as long as it has not answered. */
 interface Silence {
-  readonly state: ExecutorHandle['state'];
+  readonly phase: 'starting' | 'ready';
   ms: number;
   frozenMs: number;
   isProbing: boolean;
@@ -54,9 +54,9 @@ export class Watchdog {
   }
 
   #check(executor: ExecutorHandle): void {
-    if (executor.state === 'removing') return;
+    if (executor.is('removing')) return;
     const silence = this.#silences.get(executor);
-    if (silence?.state !== executor.state) return this.#ping(executor);
+    if (!silence || !executor.is(silence.phase)) return this.#ping(executor);
     silence.ms += TICK_MS;
     if (silence.ms >= this.#host.settings.silenceWarningMs && silence.frozenMs === 0) this.#warnOfSilence(executor);
     if (silence.isProbing) return;
@@ -64,15 +64,16 @@ export class Watchdog {
     void executor.link.isFrozen!().then((isFrozen) => {
       silence.isProbing = false;
       silence.frozenMs = isFrozen ? silence.frozenMs + TICK_MS : 0;
-      const isCurrent = this.#silences.get(executor) === silence && executor.state === silence.state;
+      const isCurrent = this.#silences.get(executor) === silence && executor.is(silence.phase);
       if (isCurrent) this.#judge(executor, silence);
     });
   }
 
   #ping(executor: ExecutorHandle): void {
-    this.#silences.set(executor, { state: executor.state, ms: 0, frozenMs: 0, isProbing: false });
+    const phase = executor.is('ready') ? 'ready' : 'starting';
+    this.#silences.set(executor, { phase, ms: 0, frozenMs: 0, isProbing: false });
     const end = (): void => void this.#silences.delete(executor);
-    if (executor.state === 'ready') executor.rpc.ask('ping', null).then(end, end);
+    if (phase === 'ready') executor.rpc.ask('ping', null).then(end, end);
   }
 
   #judge(executor: ExecutorHandle, { frozenMs }: Silence): void {

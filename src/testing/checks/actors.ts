@@ -7,6 +7,7 @@ import type { Block } from '../../storage/block-store.ts';
 import type { Report } from '../failure.ts';
 import type { SimulatedProcess } from '../process.ts';
 import { AttemptHistory } from './attempt.ts';
+import { DriverChecks } from './driver.ts';
 import { GateChecker, LockChecker } from './locks.ts';
 import type { BlockChecker } from './locks.ts';
 
@@ -26,15 +27,17 @@ export class ActorChecks {
   readonly #histories = new Map<string, AttemptHistory>();
   readonly #blockOf: (process: SimulatedProcess, blockId: string) => Block | undefined;
   readonly #report: Report;
+  readonly #driver: DriverChecks;
 
   constructor(blockOf: (process: SimulatedProcess, blockId: string) => Block | undefined, report: Report) {
     this.#blockOf = blockOf;
     this.#report = report;
+    this.#driver = new DriverChecks(report);
   }
 
-  /** The actors that have not ended, in processes that have not died. */
+  /** The actors that have not ended, in processes that have not died, but for those that stand for executors. */
   get live(): Iterable<Watched> {
-    return this.#live.values();
+    return [...this.#live.values()].filter(({ machineId }) => machineId !== 'executor');
   }
 
   historyOf(attemptId: string): AttemptHistory {
@@ -63,6 +66,7 @@ export class ActorChecks {
           const state = stateName((inspected.snapshot as AnyMachineSnapshot).value);
           this.#report(`${actor.id} dropped '${event.type}', which ${state} does not handle.`, watched.subject);
         }
+        if (watched.machineId === 'stageAttempt' && event.type === 'cancel') this.#driver.onCancelled(watched.subject);
         if (watched.machineId === 'taskAttempt') this.historyOf(watched.subject).onHandled(event as TaskAttemptEvent);
         return event.type === 'xstate.init' ? undefined : watched.checker?.onHandled(event as never);
       }
@@ -72,6 +76,7 @@ export class ActorChecks {
   }
 
   afterStep(slots: number): void {
+    this.#driver.afterStep();
     const running: SimulatedProcess[] = [];
     for (const { actor, process, checker, machineId, subject } of this.#live.values()) {
       if (process.frozen) this.#live.delete(actor);
@@ -105,6 +110,8 @@ export class ActorChecks {
     const error = (thrown: unknown): void => this.#report(`${actor.id} threw: ${messageOf(thrown)}`, subject);
     // This subscriber is the first, so it hears of the end before the engine can start another actor for the subject.
     actor.subscribe({ error, complete: () => this.#live.delete(actor) });
+    if (machineId === 'task') this.#driver.watchTask(actor, subject);
+    if (machineId === 'stageAttempt') this.#driver.watchStageAttempt(actor, subject);
     if (machineId !== 'taskAttempt') return;
     const history = this.historyOf(subject);
     actor.subscribe({ error, complete: () => history.onEnded(stateName(actor.getSnapshot().value)) });

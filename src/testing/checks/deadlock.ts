@@ -20,6 +20,9 @@ function waitsOf(watched: Watched): string[] {
     case 'task':
       return contextOf<TaskMachineContext>(watched).attempts.length > 0 ? [] : [`Task ${subject} waits for a slot.`];
     case 'driverAttempt':
+    case 'stageAttempt':
+    case 'commitRight':
+    case 'executor':
       return [];
     case 'blockInfo':
       return contextOf<BlockInfoContext>(watched).queue.map(

@@ -35,6 +35,8 @@ export class SchedulingChecks {
   readonly #askers = new Map<string, string>();
   /** The attempt that may commit, by stage and partition. */
   readonly #committers = new Map<string, string>();
+  /** The executors that have been told to leave or to stop, by the id of their actor. */
+  readonly #dismissed = new Map<string, 'leave' | 'remove'>();
   #lostExecutor = false;
 
   constructor(scheduler: () => Scheduler, report: Report) {
@@ -61,6 +63,16 @@ export class SchedulingChecks {
       case 'attemptStart':
         this.#attempts.get(line.attemptId)!.isAnnounced = true;
         return;
+      case 'message': {
+        const { actorId, event } = line;
+        if (!actorId.startsWith('executor:')) return;
+        if (event.type === 'start') this.#dismissed.delete(actorId);
+        if (event.type === 'remove' || event.type === 'leave') this.#dismissed.set(actorId, event.type);
+        return;
+      }
+      case 'transition':
+        if (line.state !== 'crashed' || this.#dismissed.get(line.actorId) !== 'remove') return;
+        return this.#report(`${line.actorId} was removed by the driver, but its attempts are blamed.`);
       case 'attemptEnd':
         return this.onOutcome(line.attemptId, line.outcome);
       case 'executorLost':
@@ -93,14 +105,14 @@ export class SchedulingChecks {
   /** A stage attempt may pass over a partition only if that is complete, or its own task has had its say. */
   afterStep(): void {
     for (const [set, before] of this.#undecided) {
-      if (set.stage.active !== set) this.#undecided.delete(set);
+      if (!set.is('active')) this.#undecided.delete(set);
       if (set.undecided.size === before.size) continue;
       for (const partition of before) {
         if (set.undecided.has(partition)) continue;
         before.delete(partition);
         const own = [...this.#attempts].filter(([, it]) => it.set.stage === set.stage && it.partition === partition);
         const succeeded = own.some(([, attempt]) => attempt.set === set && attempt.outcome === 'succeeded');
-        if (succeeded || isComplete(set, partition) || this.#lostExecutor || set.stage.active !== set) continue;
+        if (succeeded || isComplete(set, partition) || this.#lostExecutor || !set.is('active')) continue;
         const problem = `Stage ${set.event.stageId} counts partition ${partition} as done, but has no output for it.`;
         this.#report(problem, ...own.map(([attemptId]) => attemptId));
       }
@@ -129,6 +141,7 @@ export class SchedulingChecks {
     const there = [...attempts.running.values()].filter((record) => record.executor === executor);
     if (!isAhead && there.length > settings.slots) fail(`on executor ${executorId}, which has no free slot`);
     if (there.length > 1 && there.some(({ alone }) => alone)) fail('beside an attempt that must run alone');
+    if (this.#dismissed.has(`executor:${executorId}`)) fail(`on executor ${executorId}, which is on its way out`);
     if (!set.stage.jobs.has(job)) fail('on the share of a job that does not need its stage');
   }
 

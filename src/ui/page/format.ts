@@ -27,6 +27,9 @@ export const KINDS: Readonly<Record<string, string>> = {
   taskAttempt: 'Attempt',
   blockInfo: 'Lock',
   loadingGate: 'Gate',
+  stageAttempt: 'Stage attempt',
+  commitRight: 'Commit right',
+  executor: 'Executor',
   workerHealth: 'Worker',
   blockManager: 'Storage',
 };
