@@ -20,6 +20,10 @@ function nest(parent, indent) {
   for (const state of Object.values(parent.states)) {
     if (nameOf(state) !== state.key) lines.push(`state "${state.key}" as ${nameOf(state)}`);
     if (state.type === 'compound') lines.push(`state ${nameOf(state)} {`, ...nest(state, '  '), '}');
+    if (state.type === 'parallel') {
+      const regions = Object.values(state.states).map((region) => [`  state "${region.key}" as ${nameOf(region)}`, `  state ${nameOf(region)} {`, ...nest(region, '    '), '  }']);
+      lines.push(`state ${nameOf(state)} {`, ...regions.flatMap((region, index) => (index > 0 ? ['  --', ...region] : region)), '}');
+    }
     if (state.type === 'final') lines.push(`${nameOf(state)} --> [*]`);
   }
   return lines.map((line) => indent + line);

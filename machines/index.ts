@@ -37,6 +37,8 @@ export type {
   StageAttemptTag,
   StageOutcome,
 } from './stage-attempt.ts';
+export { sessionMachine } from './session.ts';
+export type { SessionContext, SessionEvent, SessionInput, SessionInstruction, SessionOutput } from './session.ts';
 export { taskMachine } from './task.ts';
 export type {
   AttemptEnding,

@@ -1,5 +1,5 @@
 import { deserialize } from 'node:v8';
-import type { SessionEvent } from '../../machines/session.ts';
+import type { SessionEvent } from '../../machines/index.ts';
 import type { Cancel } from '../ports/index.ts';
 import { messageOf } from '../protocol/errors.ts';
 import { Bulk } from './bulk.ts';

@@ -1,8 +1,8 @@
 import { deserialize } from 'node:v8';
 import { createActor } from 'xstate';
 import type { Actor } from 'xstate';
-import { sessionMachine } from '../../machines/session.ts';
-import type { SessionEvent, SessionInput, SessionOutput } from '../../machines/session.ts';
+import { sessionMachine } from '../../machines/index.ts';
+import type { SessionEvent, SessionInput, SessionOutput } from '../../machines/index.ts';
 import { serialize } from '../ports/serialization.ts';
 import { messageOf } from '../protocol/errors.ts';
 import type { Bulk, BulkHandle } from './bulk.ts';

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { initialTransition, transition } from 'xstate';
-import { sessionMachine } from '../../machines/session.ts';
+import { sessionMachine } from '../../machines/index.ts';
 import { drive } from './support.js';
 
 const TERMS = { timeoutMs: 8000, maxOutageMs: 60_000 };

@@ -1,5 +1,7 @@
 // Bugs to plant in a copy of the source, one at a time. Each edit is [file, text to find, text to put in its place].
 // White space and trailing commas do not count in the text to find, and it must be there exactly once.
+import { REMOTE_BUGS } from './remote-bugs.js';
+
 export const BUGS = {
   'SPARK-19276: an error that wraps a fetch failure hides it': [
     ['machines/task-attempt.ts', 'hasFetchFailed: ({ context }) => context.fetchFailed,',
@@ -134,4 +136,5 @@ export const BUGS = {
   'an executor that is being removed gets work': [
     ['machines/executor.ts', "until it has stopped.', tags: ['removing',", "until it has stopped.', tags: ['ready', 'removing',"],
   ],
+  ...REMOTE_BUGS,
 };

@@ -1,5 +1,5 @@
 import type { AnyActorRef, InspectionEvent, SnapshotFrom } from 'xstate';
-import type { sessionMachine } from '../../../machines/session.ts';
+import type { sessionMachine } from '../../../machines/index.ts';
 import { messageOf } from '../../protocol/errors.ts';
 import type { Report } from '../failure.ts';
 import type { SimulatedProcess } from '../process.ts';
