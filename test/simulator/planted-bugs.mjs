@@ -4,33 +4,15 @@ import { execFileSync, spawnSync } from 'node:child_process';
 import { cpSync, mkdtempSync, readFileSync, realpathSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { BUGS } from './bugs.js';
+import { planted, ROOT } from './plant.js';
 
 const [CASES, SEED] = [2000, 1];
-const ROOT = fileURLToPath(new URL('../..', import.meta.url));
-
-function patternOf(text) {
-  const tokens = text.match(/\w+|\S/g).map((token) => token.replace(/\W/, '\\$&'));
-  return new RegExp(tokens.map((token, at) => (at > 0 && /[)\]}]$/.test(token) ? `(?:,\\s*)?${token}` : token)).join('\\s*'), 'g');
-}
-
-/** The files of a bug, as they are with it. */
-function planted(name) {
-  const files = new Map();
-  for (const [file, find, replacement] of BUGS[name]) {
-    const source = files.get(file) ?? readFileSync(join(ROOT, file), 'utf8');
-    const found = source.match(patternOf(find))?.length ?? 0;
-    if (found !== 1) throw new Error(`Cannot plant "${name}": ${file} has ${found} matches for: ${find}\nUpdate it in bugs.js.`);
-    files.set(file, source.replace(patternOf(find), () => replacement));
-  }
-  return files;
-}
 
 const wanted = process.argv.slice(2);
 const names = Object.keys(BUGS).filter((name) => wanted.length === 0 || wanted.some((part) => name.includes(part)));
 if (names.length === 0) throw new Error(`No bug has ${wanted.join(' or ')} in its name.`);
-const bugs = names.map((name) => [name, planted(name)]);
+const bugs = names.map((name) => [name, planted(name, BUGS[name])]);
 
 const copy = realpathSync(mkdtempSync(join(tmpdir(), 'planted-')));
 process.on('exit', () => rmSync(copy, { recursive: true, force: true }));

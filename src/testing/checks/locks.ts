@@ -19,59 +19,95 @@ export interface BlockChecker {
   afterStep(): void;
 }
 
-interface Hold {
+interface Request {
+  readonly requestId: string;
   readonly owner: string;
+}
+
+interface Hold extends Request {
   access: 'read' | 'write';
   /** The block was in memory at some time while this was held, and so must stay there. */
   pinsMemory?: boolean;
 }
 
+// What a checker has learnt is plain data, so that a search can store it and go on from it.
+
+export interface LockFacts {
+  unanswered: Request[];
+  holds: Hold[];
+}
+
+export interface GateFacts {
+  /** Oldest first. */
+  inside: Request[];
+  loader: string | null;
+}
+
+const withId = <Item extends Request>(items: Item[], id: string | null): Item | undefined =>
+  items.find(({ requestId }) => requestId === id);
+const without = <Item extends Request>(items: Item[], id: string): Item[] =>
+  items.filter(({ requestId }) => requestId !== id);
+
 export class LockChecker implements BlockChecker {
+  readonly facts: LockFacts;
   readonly #blockId: string;
   readonly #actor: AnyActorRef;
   readonly #block: () => Block | undefined;
   readonly #report: Report;
-  readonly #owners = new Map<string, string>();
-  readonly #holds = new Map<string, Hold>();
   #cached: { readonly pieces: unknown; readonly copy: unknown } | undefined;
 
-  constructor(blockId: string, actor: AnyActorRef, block: () => Block | undefined, report: Report) {
+  constructor(
+    blockId: string,
+    actor: AnyActorRef,
+    block: () => Block | undefined,
+    report: Report,
+    facts: LockFacts = { unanswered: [], holds: [] },
+  ) {
     this.#blockId = blockId;
     this.#actor = actor;
     this.#block = block;
     this.#report = report;
+    this.facts = facts;
   }
 
   get holders(): string[] {
-    return [...this.#holds.values()].map(({ owner }) => owner);
+    return this.facts.holds.map(({ owner }) => owner);
   }
 
   onHandled(event: BlockInfoEvent): void {
-    if (event.type === 'acquire') this.#owners.set(event.request.requestId, event.request.owner);
-    else {
-      const hold = this.#holds.get(event.requestId);
-      if (event.type === 'release' || (event.type === 'remove' && hold?.access === 'write'))
-        this.#holds.delete(event.requestId);
-      else if (hold) hold.access = 'read';
-      if (hold?.access === 'read') this.#checkRecords(hold.owner);
+    const { facts } = this;
+    if (event.type === 'acquire') {
+      facts.unanswered.push({ requestId: event.request.requestId, owner: event.request.owner });
+      return;
     }
+    const hold = withId(facts.holds, event.requestId);
+    if (event.type === 'release') facts.unanswered = without(facts.unanswered, event.requestId);
+    if (event.type === 'release' || (event.type === 'remove' && hold?.access === 'write'))
+      facts.holds = without(facts.holds, event.requestId);
+    else if (hold) hold.access = 'read';
+    if (hold?.access === 'read') this.#checkRecords(hold.owner);
   }
 
   onReply(reply: LockReply): void {
+    const { facts } = this;
+    const request = withId(facts.unanswered, reply.requestId);
+    facts.unanswered = without(facts.unanswered, reply.requestId);
     if (reply.type !== 'lockGranted') return;
-    this.#holds.set(reply.requestId, { owner: this.#owners.get(reply.requestId)!, access: reply.access });
-    if (this.#holds.size > 1 && [...this.#holds.values()].some(({ access }) => access === 'write'))
+    if (!request) return this.#fail(`was granted to request ${reply.requestId}, which does not wait for it`);
+    facts.holds.push({ ...request, access: reply.access });
+    if (facts.holds.length > 1 && facts.holds.some(({ access }) => access === 'write'))
       this.#fail(`has a writer and another holder at once: ${this.holders.join(' and ')}`);
   }
 
   afterStep(): void {
+    const { holds } = this.facts;
     const { readers, writer } = (this.#actor.getSnapshot() as { context: BlockInfoContext }).context;
     const believed = writer ? [...readers, writer] : readers;
-    if (believed.length !== this.#holds.size || believed.some(({ requestId }) => !this.#holds.has(requestId))) {
+    if (believed.length !== holds.length || believed.some(({ requestId }) => !withId(holds, requestId))) {
       const names = believed.map(({ owner }) => owner).join(', ');
       this.#fail(`is locked by [${this.holders.join(', ')}], but its actor believes that it is by [${names}]`);
     }
-    for (const hold of this.#holds.values()) {
+    for (const hold of holds) {
       if (hold.access === 'write') continue;
       const contents = this.#block()?.contents;
       if (!contents || (hold.pinsMemory && !contents.memory)) this.#fail(`was dropped while ${hold.owner} read it`);
@@ -112,40 +148,45 @@ const whole = (value: unknown): string =>
 const isSame = (a: unknown, b: unknown): boolean => isDeepStrictEqual(a, b) || whole(a) === whole(b);
 
 export class GateChecker implements BlockChecker {
+  readonly facts: GateFacts;
   readonly #blockId: string;
   readonly #report: Report;
-  /** Owners by request, oldest first. */
-  readonly #inside = new Map<string, string>();
-  #loader: string | undefined;
 
-  constructor(blockId: string, report: Report) {
+  constructor(blockId: string, report: Report, facts: GateFacts = { inside: [], loader: null }) {
     this.#blockId = blockId;
     this.#report = report;
+    this.facts = facts;
   }
 
   get holders(): string[] {
-    return this.#loader === undefined ? [] : [this.#inside.get(this.#loader)!];
+    const loader = withId(this.facts.inside, this.facts.loader);
+    return loader ? [loader.owner] : [];
   }
 
   onHandled(event: LoadingGateEvent): void {
-    if (event.type === 'enter') this.#inside.set(event.request.requestId, event.request.owner);
-    else this.#inside.delete(event.requestId);
-    if (event.type === 'leave' && event.requestId === this.#loader) this.#loader = undefined;
+    const { facts } = this;
+    if (event.type === 'enter') facts.inside.push({ requestId: event.request.requestId, owner: event.request.owner });
+    else facts.inside = without(facts.inside, event.requestId);
+    if (event.type === 'leave' && event.requestId === facts.loader) facts.loader = null;
   }
 
   onReply({ type, requestId }: GateReply): void {
-    if (type === 'loaded') return void this.#inside.delete(requestId);
-    if (this.#loader !== undefined) this.#fail('has two loaders at once');
-    else if (this.#inside.keys().next().value !== requestId)
-      this.#fail('chose a loader that was not its oldest waiter');
-    this.#loader = requestId;
+    const { facts } = this;
+    if (type === 'loaded') {
+      facts.inside = without(facts.inside, requestId);
+      return;
+    }
+    if (facts.loader !== null) this.#fail('has two loaders at once');
+    else if (facts.inside[0]?.requestId !== requestId) this.#fail('chose a loader that was not its oldest waiter');
+    facts.loader = requestId;
   }
 
   afterStep(): void {
-    if (this.#loader === undefined && this.#inside.size > 0) this.#fail('has waiters but no loader');
+    if (this.facts.loader === null && this.facts.inside.length > 0) this.#fail('has waiters but no loader');
   }
 
   #fail(problem: string): void {
-    this.#report(`The gate of block ${this.#blockId} ${problem}.`, this.#blockId, ...this.#inside.values());
+    const owners = this.facts.inside.map(({ owner }) => owner);
+    this.#report(`The gate of block ${this.#blockId} ${problem}.`, this.#blockId, ...owners);
   }
 }
