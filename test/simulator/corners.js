@@ -212,4 +212,23 @@ export const CORNERS = {
     },
     expected: ['write', 'removed'],
   },
+  'every-end-of-a-session': {
+    rules: 'W6, W7, W8',
+    about: `One task's cluster loses an envelope, the server for over a minute, and a worker. The worker that runs the task
+      at last is draining, and outlasts a brief restart of the server. The task is never charged.`,
+    schedule: {
+      cluster: true,
+      workers: 1,
+      faults: [
+        { kind: 'badEnvelope', attempt: 0, after: 0, skip: 0, ms: 0, how: 'lose' },
+        { kind: 'serverRestart', attempt: 1, after: 0, ms: 61_000, losesStore: false },
+        { kind: 'workerDies', attempt: 2, after: 0, ms: 0 },
+        { kind: 'workerDrains', attempt: 3, after: 0, ms: 0 },
+        { kind: 'serverRestart', attempt: 3, after: 1, ms: 100, losesStore: false },
+      ],
+    },
+    options: { maxFailures: 1 },
+    program: (sc) => sc.range(0, 4, 1, 1).count(),
+    expected: 4,
+  },
 };

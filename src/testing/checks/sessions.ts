@@ -26,7 +26,7 @@ function silenceOf(fault: Fault): number {
 /** Watches the session actors of the driver and the workers. A session ends only for a cause. */
 export class SessionChecks {
   readonly #live = new Map<AnyActorRef, SimulatedProcess>();
-  /** By actor id, the processes at its two ends, and whether the driver came to use the worker. */
+  /** By actor id, the processes at its two ends, the driver's first, and whether the driver came to use the worker. */
   readonly #sessions = new Map<string, { readonly ends: SimulatedProcess[]; hasJoined: boolean }>();
   readonly #report: Report;
   readonly #note: (text: string) => void;
@@ -71,8 +71,9 @@ export class SessionChecks {
         if (process.frozen) return;
         const snapshot = actor.getSnapshot() as SessionSnapshot;
         const { reason } = snapshot.output!;
-        if (reason !== 'the application has ended')
-          this.#note(`Session ${actor.id.split(':')[1]} ends on ${process.name}: ${reason}.`);
+        const [, worker] = session.ends;
+        if (session.hasJoined && reason !== 'the application has ended')
+          this.#note(`The session of worker ${worker!.name} ends on ${process.name}: ${reason}.`);
         const isLoss = (['timedOut', 'isolated', 'broken'] as const).some((state) => snapshot.matches(state));
         const hasCause = this.#silenceMs > HARMLESS_MS || session.ends.some(({ frozen }) => frozen);
         if (isLoss && session.hasJoined && !hasCause) this.#report(`A session ended for no good reason: ${reason}.`);
