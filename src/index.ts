@@ -12,6 +12,7 @@ export type {
   BadRecord,
   BinaryFilesOptions,
   CsvFileOptions,
+  FolderColumns,
   JsonLinesOptions,
   ObjectFileOptions,
   ParquetFileOptions,

@@ -61,7 +61,7 @@ export async function* resultsOf(
     case 'run':
       return yield [await withRecords(attempt, flow, (records) => unpack(action.fn)(attempt.context, records))];
     case 'survey':
-      return yield [await (await loadSink(action.format)).survey!.scan(batchesOf(attempt, flow))];
+      return yield [await (await loadSink(action.format)).survey!.scan(batchesOf(attempt, flow), action.options)];
     case 'save':
       return yield [await savePart(action, attempt, flow)];
   }

@@ -10,54 +10,86 @@ import { isMissing, notShared } from './shared-files.ts';
 // An executor never changes what a reader can see. One that the driver has written off may go on running, and can then
 // touch only a file or an upload that nobody will use.
 
-/** Writes the whole part, and then wins the right to offer it to the driver. */
-type Fill = (file: Pick<FileWriter, 'write'>, finish: () => unknown) => Promise<void>;
+type Batches = AsyncIterable<unknown[]>;
 
-async function toFile({ path, folder }: Staging & { kind: 'file' }, attempt: Attempt, fill: Fill): Promise<Receipt> {
-  const { files, attemptId } = attempt;
-  const temporaryPath = join(folder, attemptId);
+interface StagedFile extends Pick<FileWriter, 'write'> {
+  finish(): Promise<Pick<Receipt, 'id' | 'tags'>>;
+  /** For what the end of the attempt does not clear up. */
+  discard?(): void;
+}
+
+async function stageFile(
+  { path, folder }: Staging & { kind: 'file' },
+  attempt: Attempt,
+  id: string,
+): Promise<StagedFile> {
   // The driver has made the folder, under a name that is new, so whoever finds it shares the driver's files.
-  const file = await files.create(temporaryPath, 'write to another folder').catch((error: unknown) => {
+  const file = await attempt.files.create(join(folder, id), 'write to another folder').catch((error: unknown) => {
     if (!attempt.settings.isOnWorker || !isMissing(error)) throw error;
     const reason = "this worker does not see the folder that the driver made for it, so it does not share the driver's";
     throw notShared(`Cannot write ${path}: ${reason} file system`, error);
   });
-  await fill(file, file.close);
-  files.keep(temporaryPath);
-  return { id: attemptId, tags: [] };
+  return {
+    write: file.write,
+    async finish() {
+      file.close();
+      return { id, tags: [] };
+    },
+  };
 }
 
-async function toUpload({ path }: Staging, attempt: Attempt, fill: Fill): Promise<Receipt> {
+async function stageUpload({ path }: Staging, attempt: Attempt, folder: string): Promise<StagedFile> {
   const { services, attemptId, signal } = attempt;
   const store = await services.ports.storeFor(path);
-  const upload = await attempt.wait('driver', 'an upload', services.driver.ask('beginUpload', { attemptId }));
+  const upload = await attempt.wait('driver', 'an upload', services.driver.ask('beginUpload', { attemptId, folder }));
   const failing = new AbortController();
   const writer = store.writeTo(upload, AbortSignal.any([signal, failing.signal]));
-  let tags: string[] = [];
-  try {
-    await fill(writer, async () => {
-      tags = await writer.finish();
-    });
-  } catch (error) {
-    failing.abort();
-    // This frees the space early. The driver aborts it too when the save ends, and tells of a failure to.
-    store.abort(upload).catch(() => {});
-    throw error;
-  }
-  return { id: upload.uploadId, tags };
+  return {
+    write: (bytes) => writer.write(bytes),
+    finish: async () => ({ id: upload.uploadId, tags: await writer.finish() }),
+    discard() {
+      failing.abort();
+      // This frees the space early. The driver aborts every unused upload when the save ends, and tells of a failure to.
+      store.abort(upload).catch(() => {});
+    },
+  };
 }
 
-export async function savePart(
-  { format, options, staging }: ActionOf<'save'>,
-  attempt: Attempt,
-  flow: Flow,
-): Promise<SavedPart> {
-  const { metrics } = attempt;
+/** Cuts pairs of a folder and a record, sorted by folder, into the records of each. Each must be read to its end. */
+async function* byFolder(batches: Batches): AsyncGenerator<[folder: string, records: Batches]> {
+  const source = batches[Symbol.asyncIterator]();
+  let pairs: [string, unknown][] = [];
+  let at = 0;
+  async function hasPair(): Promise<boolean> {
+    while (at === pairs.length) {
+      const { done, value } = await source.next();
+      if (done) return false;
+      [pairs, at] = [value as typeof pairs, 0];
+    }
+    return true;
+  }
+  async function* recordsIn(folder: string): Batches {
+    while ((await hasPair()) && pairs[at]![0] === folder) {
+      const records = [];
+      for (; pairs[at]?.[0] === folder; at++) records.push(pairs[at]![1]);
+      yield records;
+    }
+  }
+  try {
+    while (await hasPair()) yield [pairs[at]![0], recordsIn(pairs[at]![0])];
+  } finally {
+    await source.return?.();
+  }
+}
+
+/** Writes a partition to one file, or to one file after another if it has folders, and wins the right to offer them. */
+export async function savePart(action: ActionOf<'save'>, attempt: Attempt, flow: Flow): Promise<SavedPart> {
+  const { format, options, staging, fields, hasFolders } = action;
+  const { metrics, attemptId } = attempt;
   const sink = await loadSink(format);
-  const fields = sink.fieldsOf?.(options) ?? [];
   const findings: number[] = [];
-  async function* counted(): AsyncGenerator<unknown[]> {
-    for await (const batch of batchesOf(attempt, flow)) {
+  async function* counted(batches: Batches): Batches {
+    for await (const batch of batches) {
       metrics.outputRecords += batch.length;
       noteFields(findings, fields, batch);
       yield batch;
@@ -67,17 +99,29 @@ export async function savePart(
   const onText = (text: string): void => {
     if (!text.isWellFormed()) brokenText ??= /.{0,20}\p{Surrogate}/u.exec(text)![0];
   };
-  const fill: Fill = async (file, finish) => {
-    const write = (bytes: Uint8Array): Promise<void> => {
-      metrics.outputBytes += bytes.length;
-      return file.write(bytes);
-    };
-    await sink.write(counted(), options, { write, onText });
-    await finish();
+
+  const all = batchesOf(attempt, flow);
+  const receipts: Receipt[] = [];
+  let latest: StagedFile | undefined;
+  try {
+    for await (const [folder, batches] of hasFolders ? byFolder(all) : [['', all] as const]) {
+      const id = hasFolders ? `${attemptId}-${receipts.length}` : attemptId;
+      const file = await (staging.kind === 'file'
+        ? stageFile(staging, attempt, id)
+        : stageUpload(staging, attempt, folder));
+      latest = file;
+      const write = (bytes: Uint8Array): Promise<void> => {
+        metrics.outputBytes += bytes.length;
+        return file.write(bytes);
+      };
+      await sink.write(counted(batches), options, { write, onText });
+      receipts.push({ partition: attempt.description.partitionId, folder, ...(await file.finish()) });
+    }
     await attempt.claimCommit();
-  };
-  const { id, tags } = await (staging.kind === 'file'
-    ? toFile(staging, attempt, fill)
-    : toUpload(staging, attempt, fill));
-  return { id, tags, findings, brokenText };
+  } catch (error) {
+    latest?.discard?.();
+    throw error;
+  }
+  if (staging.kind === 'file') for (const { id } of receipts) attempt.files.keep(join(staging.folder, id));
+  return { receipts, findings, brokenText };
 }

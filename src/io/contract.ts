@@ -36,10 +36,16 @@ export interface FileSplit {
   readonly length: number;
 }
 
+/** The values that the folders in a file's path stand for. Null is Hive's `__HIVE_DEFAULT_PARTITION__`. */
+export type FolderColumns = Readonly<Record<string, string | null>>;
+export type FolderPicker = (columns: FolderColumns) => unknown;
+
 export interface PlanEnvironment<Probe = unknown, Finding = unknown> {
   readonly input: InputFiles;
   /** The partition count to aim for when the user gave none. */
   readonly defaultPartitions: number;
+  /** The function given as `hivePartitioning`, which stays on the driver. */
+  readonly pickFolder?: FolderPicker;
   /** Runs the format's `probe` on the executors, one task each, for plans that must look at every byte first. */
   probe(probes: readonly Probe[]): Promise<Finding[]>;
 }
@@ -88,7 +94,7 @@ export interface Survey<Options, Shape> {
   /** False when the options already give the columns. */
   isNeeded(options: Options): boolean;
   /** On an executor: the shape of one partition's records, as plain data. */
-  scan(batches: AsyncIterable<readonly unknown[]>): Promise<Shape>;
+  scan(batches: AsyncIterable<readonly unknown[]>, options: Options): Promise<Shape>;
   /** On the driver: the options to write with, given the shape of each partition in order, or none for no part files. */
   settle(shapes: readonly Shape[], options: Options): Options | undefined;
 }

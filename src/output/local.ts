@@ -5,8 +5,11 @@ import { isWithin } from '../ports/paths.ts';
 import { SUCCESS_MARKER } from '../ports/store.ts';
 import { explainingDisk, messageOf } from '../protocol/errors.ts';
 import { partFileName } from '../protocol/plan.ts';
+import type { Receipt } from '../protocol/plan.ts';
 import { refuseExisting } from './contract.ts';
 import type { PrepareOutput } from './contract.ts';
+import { makeFolders, storeOnDisk } from './disk-folder.ts';
+import { InPlaceCommit } from './in-place.ts';
 
 /** With the rest of a hidden name, this many UTF-16 units fit the usual limit of 255 bytes. */
 const MAX_STEM_LENGTH = 64;
@@ -39,24 +42,45 @@ async function checkReplaceable(disk: Disk, path: string): Promise<void> {
   throw new Error(`${path} is the working folder or holds it, so it is never replaced. Name a new folder inside it.`);
 }
 
+/** Adding to an output follows a link to it, so that the parts are staged on the same file system. */
+async function addableFolder(disk: Disk, path: string): Promise<string> {
+  if (!(await disk.exists(path))) return path;
+  await disk.namesIn(path).catch((cause: NodeJS.ErrnoException) => {
+    if (cause.code !== 'ENOTDIR') throw cause;
+    throw new Error(`Cannot add to ${path}: it is a file, not a folder. Choose another path.`, { cause });
+  });
+  return disk.realPath(path);
+}
+
 /**
- * The files gather in a hidden folder beside the output and take its place by one rename, so that the output is always
- * whole: absent, old or new. Attempts write in another folder, from which the driver takes the winners' files.
+ * Attempts write in a hidden folder beside the output, from which the driver takes the winners' files. For a new output
+ * they gather there and take its place by one rename, so that it is always whole: absent, old or new. To add to an
+ * output, they are moved in one by one.
  */
-export const prepareLocalOutput: PrepareOutput = async ({ ports, backend }, run, { path, overwrite }) => {
+export const prepareLocalOutput: PrepareOutput = async (scheduler, run, destination) => {
+  const { ports, backend } = scheduler;
   const { disk, chance } = ports;
+  const { mode } = destination;
+  const overwrite = mode === 'overwrite';
+  const isAdding = !overwrite && mode !== 'error';
+  const path = isAdding ? await addableFolder(disk, destination.path) : destination.path;
   if (basename(path).length > MAX_NAME_LENGTH)
     throw new Error(`Cannot write ${path}: a name is at most ${MAX_NAME_LENGTH} characters. Choose a shorter one.`);
   if (await disk.exists(path)) {
     await checkReplaceable(disk, path);
-    if (!overwrite) refuseExisting(path);
+    if (mode === 'error') refuseExisting(path);
   }
-  const stranded = overwrite ? await strandedOutputs(disk, path) : [];
+  const stranded = mode === 'error' ? [] : await strandedOutputs(disk, path);
   const writing = <T>(write: () => Promise<T>): Promise<T> => explainingDisk(path, 'write to another folder', write);
   // The old output may hold a read-only folder, and a network file system keeps one in which a lost executor has a file
   // open. Neither must fail a save that has taken effect.
   const clearAway = (folder: string): Promise<void> =>
     disk.remove(folder).catch((error: unknown) => ports.warn(`Cannot remove ${folder}: ${messageOf(error)}`));
+
+  // What is added must join the old output, even if an overwrite died while that was set aside.
+  if (isAdding && stranded.length === 1) await writing(() => disk.publish(stranded[0]!, path));
+  const inPlace = isAdding ? new InPlaceCommit(storeOnDisk(disk), ports, run, { ...destination, path }) : undefined;
+  if (inPlace) await scheduler.holding(() => writing(() => inPlace.prepare()));
 
   async function publish(parts: string): Promise<void> {
     if (!(await writing(() => disk.publish(parts, path)))) refuseExisting(path);
@@ -86,16 +110,21 @@ export const prepareLocalOutput: PrepareOutput = async ({ ports, backend }, run,
     try {
       await writing(() => disk.makeFolder(parts).then(() => disk.makeFolder(folder)));
       const receipts = await stageParts({ kind: 'file', path, folder });
+      const place = async ({ id, partition }: Receipt, target: string): Promise<void> => {
+        const isPlaced = await disk.publish(join(folder, id), target).catch((cause: unknown) => {
+          if ((cause as NodeJS.ErrnoException).code !== 'ENOENT') throw cause;
+          const what = `something removed the finished file of partition ${partition} from ${staging}`;
+          throw new Error(`Cannot write ${path}: ${what}. Leave that folder alone, and run the job again.`);
+        });
+        if (!isPlaced) refuseExisting(target);
+      };
+      const folders = receipts.map((receipt) => receipt.folder);
+      await writing(() => makeFolders(disk, inPlace ? path : parts, folders, path));
+      if (inPlace) return await scheduler.holding(() => writing(() => inPlace.commit({ receipts, extension, place })));
+
       await writing(async () => {
-        for (const [partition, { id }] of receipts.entries()) {
-          await disk
-            .publish(join(folder, id), join(parts, partFileName(partition, extension)))
-            .catch((cause: unknown) => {
-              if ((cause as NodeJS.ErrnoException).code !== 'ENOENT') throw cause;
-              const what = `something removed the finished file of partition ${partition} from ${staging}`;
-              throw new Error(`Cannot write ${path}: ${what}. Leave that folder alone, and run the job again.`);
-            });
-        }
+        for (const receipt of receipts)
+          await place(receipt, join(parts, receipt.folder, partFileName(receipt.partition, extension)));
         (await disk.create(join(parts, SUCCESS_MARKER))).close();
       });
       run.check();

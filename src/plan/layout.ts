@@ -1,5 +1,5 @@
 import type { FileSplit } from '../io/contract.ts';
-import type { SourceName } from '../io/index.ts';
+import type { FolderPicker, SourceName } from '../io/index.ts';
 import type { Packed } from './packed.ts';
 import type { Partitioning } from './partitioning.ts';
 
@@ -43,7 +43,7 @@ export interface LayoutContext {
   readonly inputs: readonly LaidOut[];
   defaultPartitions(): number;
   packKeys<T>(this: void, keys: T): Packed<T>;
-  splitFiles(reading: Reading, patterns: readonly string[]): Promise<Layout<FileSplit[]>>;
+  splitFiles(reading: Reading, patterns: readonly string[], pickFolder?: FolderPicker): Promise<Layout<FileSplit[]>>;
   /** Runs a job, and gives the number of records in each partition of the first input. */
   countRecords(): Promise<number[]>;
   /** Runs a job, and gives for each partition of the first input its number of records, then about `count` keys. */

@@ -5,7 +5,7 @@ import { GLOB_MARK, inOrderOfName, isEmptyOutput, isFolderMarker, isHidden } fro
 import { namesWantedBy, nothingToRead, withPlainMarks } from './globs.ts';
 import type { FileReader, InputFile, InputFiles, ReadPlan } from './index.ts';
 import { Descriptor, readerOf } from './node-disk.ts';
-import { FileChangedError } from './store.ts';
+import { COMMIT_MARKER, FileChangedError, halfCommitted, outputsHolding } from './store.ts';
 
 /** How many of an open file's last bytes are kept, to tell an append from a rewrite. */
 const END_BYTES = 4096;
@@ -115,6 +115,35 @@ async function filesOf(pattern: string): Promise<InputFile[]> {
   throw nothingToRead(exists || path.isAbsolute(pattern) ? pattern : `${pattern} in ${process.cwd()}`, exists);
 }
 
+/** A part that a save has added to an existing folder has the id of that save in its name. */
+const ADDED_PART = /[\\/]part-\d+-[^\\/]+$/;
+
+/** Refuses files that a save was adding to or removing while they were listed. A file that is named outright is read. */
+async function settledFilesOf(pattern: string): Promise<InputFile[]> {
+  const files = await filesOf(pattern);
+  if (statIfPresent(pattern)?.isFile()) return files;
+  const addedAmong = (all: InputFile[]): string[] =>
+    all.map((file) => file.path).filter((file) => ADDED_PART.test(file));
+  const added = addedAmong(files);
+  // A save removes old files only once its own parts are there, so a marker matters only above such parts.
+  const outputs = [...new Set(added.flatMap(outputsHolding))];
+  for (const output of outputs) {
+    const marker = namesIfAllowed(output).find((name) => name.startsWith(COMMIT_MARKER));
+    if (marker) throw halfCommitted(pattern, output + marker);
+  }
+  if (added.length === 0 || addedAmong(await filesOf(pattern)).join() === added.join()) return files;
+  throw new Error(`Cannot read ${pattern}: a save changed it while it was being listed. Try again.`);
+}
+
+function namesIfAllowed(folder: string): string[] {
+  try {
+    return fs.readdirSync(folder);
+  } catch {
+    // A reader may be allowed into one partition's folder, and not into the output above it.
+    return [];
+  }
+}
+
 /** Opening fails if the file is not the one that was listed, and a read if its bytes have been written over since then. */
 async function openInput(file: string, { listed }: ReadPlan = {}): Promise<FileReader> {
   const descriptor = new Descriptor(file, 'r');
@@ -149,7 +178,7 @@ async function openInput(file: string, { listed }: ReadPlan = {}): Promise<FileR
 export const nodeInput: InputFiles = {
   async list(patterns) {
     const lists: InputFile[][] = [];
-    for (const pattern of patterns) lists.push(await filesOf(pattern));
+    for (const pattern of patterns) lists.push(await settledFilesOf(pattern));
     return lists.flat();
   },
   open: openInput,

@@ -34,6 +34,21 @@ export const COMMIT_MARKER = '_COMMITTING-';
 
 export const isCommitMarker = (path: string): boolean => path.startsWith(COMMIT_MARKER, path.lastIndexOf('/') + 1);
 
+/**
+ * The folders, each with its last separator, that a save of this file may have been given: the file's own, and each one
+ * above it for as long as folders are named like `day=1`.
+ */
+export function outputsHolding(file: string): string[] {
+  const names = file.split(/(?<=[\\/])/).slice(0, -1);
+  const outermost = names.findLastIndex((name) => !name.includes('='));
+  return names.map((_, index) => names.slice(0, index + 1).join('')).slice(Math.max(0, outermost));
+}
+
+export function halfCommitted(pattern: string, marker: string): StoreError {
+  const reason = `${marker} shows that a save is changing that folder, or was cut short while it did`;
+  return new StoreError(`Cannot read ${pattern}: ${reason}. Wait for it, or save again.`, 'HalfCommitted', true);
+}
+
 /** Input that sends each path to the local disk or to S3, as the path asks. */
 export function inputOf(ports: Ports): InputFiles {
   const sourceOf = async (path: string): Promise<InputFiles> => (isS3(path) ? ports.storeFor(path) : ports.input);

@@ -120,7 +120,7 @@ export interface DriverService {
   /** The version that a local input file has now, as the driver sees it. */
   inputVersion(request: { path: string }): string | undefined;
   /** The driver begins every upload, so that it can abort those of attempts that it never hears from again. */
-  beginUpload(request: { attemptId: string }): Upload;
+  beginUpload(request: { attemptId: string; folder: string }): Upload;
   canCommit(request: { attemptId: string }): boolean;
   /** Gives every task's message, once all have called. */
   barrier(request: { attemptId: string; call: 'barrier' | 'allGather'; message: Uint8Array }): Uint8Array[];

@@ -1,5 +1,5 @@
 import type { ImportedModule, Versions } from '../closure/executor-side.ts';
-import type { SinkName } from '../io/index.ts';
+import type { FieldPath, SinkName } from '../io/index.ts';
 import type { UserFunction } from '../plan/operators/declaration.ts';
 import type { TaskOperator } from '../plan/operators/index.ts';
 import type { Combining } from '../plan/operators/keyed.ts';
@@ -42,21 +42,36 @@ export type Action =
   /** Sends the number of records, then up to `count` of their keys. */
   | { kind: 'sampleKeys'; count: number; method: string }
   /** Sends the shape of the records, for a format whose part files must agree. */
-  | { kind: 'survey'; format: SinkName }
-  /** Writes a part where no reader looks, and sends a `SavedPart`. Only the driver puts parts in place. */
-  | { kind: 'save'; format: SinkName; options: object; staging: Staging };
+  | { kind: 'survey'; format: SinkName; options: object }
+  /**
+   * Writes part files where no reader looks, and sends a `SavedPart`. Only the driver puts them in place. With
+   * `hasFolders` the records are pairs of a folder and a record, sorted by folder.
+   */
+  | {
+      kind: 'save';
+      format: SinkName;
+      options: object;
+      staging: Staging;
+      fields: readonly FieldPath[];
+      hasFolders: boolean;
+    };
 
 /** Where the attempts of a save to `path` write: each to a file of its own in `folder`, or to an upload. */
 export type Staging = { kind: 'file'; path: string; folder: string } | { kind: 'upload'; path: string };
 
+/** One finished file of a save. */
 export interface Receipt {
+  readonly partition: number;
+  /** The path from the output to the file's folder, such as `day=1/`, or empty. */
+  readonly folder: string;
   /** The name of the file, or the id of the upload. */
   readonly id: string;
   readonly tags: readonly string[];
 }
 
-export interface SavedPart extends Receipt {
-  /** For each field that the options name, whether the part's records have it: see `noteFields`. */
+export interface SavedPart {
+  readonly receipts: readonly Receipt[];
+  /** For each of the action's `fields`, whether the part's records have it: see `noteFields`. */
   readonly findings: readonly number[];
   /** The first text with half of a surrogate pair, up to that half. */
   readonly brokenText: string | undefined;

@@ -1,6 +1,6 @@
 import { checkValue, either, isLocation, listOf } from '../check/index.ts';
 import { checkSourceOptions } from '../io/index.ts';
-import type { SourceName, TextFileOptions } from '../io/index.ts';
+import type { HiveReadOptions, SourceName, TextFileOptions } from '../io/index.ts';
 import { isPartitionCount } from '../plan/partitioner.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import { derive, packFunction } from './dataset.ts';
@@ -18,18 +18,21 @@ export function fromFiles(
   given: number | object = {},
 ): Dataset {
   checkValue(`The path passed to ${method}()`, paths, either(isLocation, listOf(isLocation)));
-  const all = (typeof given === 'number' ? { partitions: given } : given) as TextFileOptions;
+  const all = (typeof given === 'number' ? { partitions: given } : given) as TextFileOptions & HiveReadOptions;
   checkSourceOptions(format, all);
-  const { onBadRecord = 'fail', ...rest } = all;
+  const { onBadRecord = 'fail', hivePartitioning, ...rest } = all;
   if (rest.partitions !== undefined)
     checkValue(`The partition count of ${method}()`, rest.partitions, isPartitionCount);
   const skipBadRecords = onBadRecord !== 'fail';
-  // The user's function travels as a closure. The format needs to know only that reading will carry on.
-  const options = structuredClone(skipBadRecords ? { ...rest, onBadRecord: 'skip' } : rest);
+  // Options are plain data. A format needs to know only that reading carries on, and that folders are columns.
+  const options = structuredClone(rest);
+  if (skipBadRecords) Object.assign(options, { onBadRecord: 'skip' });
+  if (hivePartitioning) Object.assign(options, { hivePartitioning: true });
+  const pickFolder = typeof hivePartitioning === 'function' ? hivePartitioning : undefined;
   return derive(scheduler, method, {
     kind: 'files',
     reading: { format, options, skipBadRecords },
     onBadRecord: typeof onBadRecord === 'function' ? packFunction(scheduler, onBadRecord, method) : undefined,
-    planning: { patterns: [paths].flat() },
+    planning: { patterns: [paths].flat(), pickFolder },
   });
 }

@@ -18,12 +18,13 @@ export function layoutContextOf({ scheduler, node: { plan, inputs } }: Dataset, 
     packKeys: (keys) => packValue(scheduler, keys, `the keys of ${method}()`),
     countRecords: async () => (await run.runOnly(inputs[0]!, { action: { kind: 'count' } })).flat() as number[],
     sampleKeys: (count) => run.runOnly(inputs[0]!, { action: { kind: 'sampleKeys', count, method } }),
-    async splitFiles(reading, patterns) {
+    async splitFiles(reading, patterns, pickFolder) {
       const source = await loadSource(reading.format);
       const isReplaced = watchSaves(scheduler);
       const planning = source.plan(patterns, reading.options, {
         input: inputOf(scheduler.ports),
         defaultPartitions: defaultPartitions(scheduler),
+        pickFolder,
         async probe(probes) {
           const { node } = derive(scheduler, method, { kind: 'probe', reading, planning: { probes } });
           return (await run.runOnly(node, { action: { kind: 'collect' } })).flat();

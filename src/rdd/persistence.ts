@@ -52,7 +52,7 @@ export async function writeCheckpoint(dataset: Dataset, run: ActionRun): Promise
   const planning = { partitionCount, partitioning };
   if (node.pendingCheckpoint === 'reliable') {
     const folder = joinLocation(scheduler.settings.checkpointDir!, scheduler.settings.appId, `rdd-${node.rddId}`);
-    await writeFolder(dataset, run, { path: folder, format: 'object', options: {}, overwrite: false });
+    await writeFolder(dataset, run, { path: folder, format: 'object', options: {}, mode: 'error', partitionBy: [] });
     return node.truncate({ kind: 'checkpoint', folder, planning });
   }
   const partitions = [...new Array(partitionCount).keys()].filter((partition) => !node.cache?.locations.has(partition));

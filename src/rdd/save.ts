@@ -1,6 +1,7 @@
-import { checkValue, isBoolean, isLocation } from '../check/index.ts';
+import { checkValue, isBoolean, isLocation, oneOf } from '../check/index.ts';
 import { checkSinkOptions } from '../io/index.ts';
-import type { SinkName } from '../io/index.ts';
+import type { HiveSaveOptions, SinkName } from '../io/index.ts';
+import { SAVE_MODES } from '../output/contract.ts';
 import { noteSave } from '../output/history.ts';
 import { isS3, isWithin, resolveLocation } from '../ports/paths.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
@@ -14,17 +15,26 @@ export async function save(
   method: string,
   format: SinkName,
   path: string,
-  all: SaveOptions = {},
+  all: SaveOptions & HiveSaveOptions = {},
 ): Promise<void> {
   checkValue(`The path passed to ${method}()`, path, isLocation);
-  checkSinkOptions(format, all, { overwrite: isBoolean, ...ACTION_CHECKS });
-  const { signal, group, properties, maxSlots, overwrite = false, ...rest } = all;
-  const output = { path: resolveLocation(path), format, options: structuredClone(rest), overwrite };
+  checkSinkOptions(format, all, { overwrite: isBoolean, mode: oneOf(...SAVE_MODES), ...ACTION_CHECKS });
+  const { signal, group, properties, maxSlots, overwrite, mode = overwrite ? 'overwrite' : 'error', ...rest } = all;
+  if (overwrite && mode !== 'overwrite')
+    throw new TypeError(`${method}() was given both overwrite: true and mode: '${mode}'. Leave out overwrite.`);
+  const options = structuredClone(rest);
+  const { partitionBy = [] } = options;
+  if (mode === 'overwritePartitions' && partitionBy.length === 0)
+    throw new TypeError(
+      `The mode '${mode}' of ${method}() needs the option partitionBy. To replace all, use 'overwrite'.`,
+    );
+  const output = { path: resolveLocation(path), format, options, mode, partitionBy };
   await act(dataset.scheduler, method, { signal, group, properties, maxSlots }, async (run) => {
     spareOwnFolders(dataset.scheduler, output.path);
     // Checkpoints come before the commit, which may remove the input that they are computed from.
     await writeFolder(dataset, run, output, () => run.writeCheckpoints(dataset.node));
-    if (!isS3(output.path)) noteSave(dataset.scheduler, output.path);
+    // Only a save that makes the folder anew can give a part the name of an old one.
+    if (!isS3(output.path) && (mode === 'error' || mode === 'overwrite')) noteSave(dataset.scheduler, output.path);
   });
 }
 

@@ -33,6 +33,11 @@ export interface ActionOptions {
 export interface SaveOptions extends ActionOptions {
   /** Replaces an existing output, and leaves it whole if the save fails. Default false. */
   readonly overwrite?: boolean;
+  /**
+   * What to do with an existing output: refuse it, replace it, add to it, or replace only the folders that this save
+   * writes, which needs `partitionBy`. Default `'error'`.
+   */
+  readonly mode?: 'error' | 'overwrite' | 'append' | 'overwritePartitions';
 }
 
 export interface OrderOptions {

@@ -8,13 +8,15 @@ import type { SavedPart } from '../protocol/plan.ts';
 import type { ActionRun } from '../scheduler/jobs/action-run.ts';
 import { chain } from './dataset.ts';
 import type { Dataset } from './dataset.ts';
+import { move } from './shuffles.ts';
+import { half } from './transformations.ts';
 
 interface Output extends Destination {
   readonly format: SinkName;
   readonly options: object;
 }
 
-/** Writes one part file per partition, and `_SUCCESS`. */
+/** Writes `_SUCCESS`, and one part file for each partition, or for each folder of `partitionBy`. */
 export async function writeFolder(
   dataset: Dataset,
   run: ActionRun,
@@ -23,15 +25,18 @@ export async function writeFolder(
 ): Promise<void> {
   const { scheduler } = dataset;
   const { caches } = scheduler;
-  const { path, format } = output;
+  const { path, format, partitionBy } = output;
   const commit = await (isS3(path) ? prepareS3Output : prepareLocalOutput)(scheduler, run, output);
   const { survey, extension, fieldsOf } = await loadSink(format);
+  const hasFolders = partitionBy.length > 0;
+  const named = [...partitionBy.map((name) => [name]), ...(fieldsOf?.(output.options) ?? [])];
+  const fields = [...new Map(named.map((field) => [JSON.stringify(field), field])).values()];
   const writeParts = ({ node }: Dataset, options: object): Promise<void> =>
     commit(extension(options), async (staging, beginUpload) => {
-      const action = { kind: 'save', format, options, staging } as const;
+      const action = { kind: 'save', format, options, staging, fields, hasFolders } as const;
       const parts = (await run.runOnly(node, { action, hasEffects: true, beginUpload })).flat() as SavedPart[];
       const absent = absentFields(
-        fieldsOf?.(output.options) ?? [],
+        fields,
         parts.map((part) => part.findings),
       );
       if (absent.length > 0) {
@@ -45,23 +50,37 @@ export async function writeFolder(
             'that, so it is written as U+FFFD. Cut strings between whole characters, or call toWellFormed() to accept it.',
         );
       }
+      const receipts = parts.flatMap((part) => part.receipts);
+      const unnamed = receipts.find(({ folder }) => folder.includes('=/'));
+      if (unnamed) {
+        scheduler.ports.warn(
+          `An empty string gives ${path} the folder ${unnamed.folder}, and Spark refuses an output that has such a ` +
+            'folder. If Spark is to read it, map the empty string to null or to a word.',
+        );
+      }
       await beforeCommit?.();
-      return parts;
+      return receipts;
     });
   const writeNoParts = (): Promise<void> =>
     commit('', async () => {
       await beforeCommit?.();
       return [];
     });
-  if (!survey?.isNeeded(output.options)) return writeParts(dataset, output.options);
+  // One task gets all the records of a folder, one folder after another, so it has one file open at a time.
+  const arranged = hasFolders
+    ? move(chain(dataset, 'partitionBy', { kind: 'keyByFolder', partitionBy }), 'partitionBy', undefined, true)
+    : dataset;
+  if (!survey?.isNeeded(output.options)) return writeParts(arranged, output.options);
 
   // Both passes read one copy on disk. Computing the records twice would repeat the user's requests and side effects,
   // and might give keys that the survey had not seen.
-  const copy = chain(dataset, 'gather', { kind: 'coalesce', planning: { maxPartitions: Infinity } });
+  const copy = chain(arranged, 'gather', { kind: 'coalesce', planning: { maxPartitions: Infinity } });
   const cache = caches.open(copy.node, copy.node.rddId, 'DISK_ONLY', false);
   copy.node.cache = cache;
   try {
-    const shapes = await run.runOnly(copy.node, { action: { kind: 'survey', format } });
+    const shapes = await run.runOnly((hasFolders ? half(copy, 'values') : copy).node, {
+      action: { kind: 'survey', format, options: output.options },
+    });
     const settled = survey.settle(shapes.flat(), output.options) as object | undefined;
     await (settled ? writeParts(copy, settled) : writeNoParts());
   } finally {

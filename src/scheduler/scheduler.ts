@@ -346,9 +346,9 @@ export class Scheduler {
         });
       },
       inputVersion: async ({ path }) => (await ports.input.list([path]))[0]?.version,
-      beginUpload({ attemptId }) {
+      beginUpload({ attemptId, folder }) {
         const { set, partition } = attempts.running.get(attemptId)!.task;
-        return set.job.beginUpload!(partition);
+        return set.job.beginUpload!(partition, folder);
       },
       canCommit: ({ attemptId }) => attempts.canCommit(attemptId),
       barrier({ attemptId, call, message }) {

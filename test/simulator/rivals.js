@@ -26,7 +26,7 @@ const linesOf = (name, count) => Array.from({ length: count }, (_, index) => `${
 const messagesOf = (error) => (error ? `${error.message}\n${messagesOf(error.cause)}` : '');
 export const isS3Failure = (error) => /the simulator made this request fail/.test(messagesOf(error));
 /** What a save says when it has to leave its marker. */
-export const tellsOfMarker = (message) => /_COMMITTING-\w+ (and new parts )?may remain/.test(message);
+export const tellsOfMarker = (message) => /_COMMITTING-[\w.]+ (and new parts )?may remain/.test(message);
 
 /** Runs a case, and throws unless every reader and the folder's last state are right. */
 export async function checkRivals({ schedule, rivals: { oldPartitions, first, second, readsAt } }, options) {

@@ -1,5 +1,6 @@
 import { show } from '../../check/index.ts';
 import { hashKey, ValueMap } from '../../codec/index.ts';
+import { folderOfRecord } from '../../io/index.ts';
 import type { Step } from '../../pipeline/loop.ts';
 import { refuseNonPair } from '../../pipeline/misuse.ts';
 import type { UserFunction } from '../../plan/operators/declaration.ts';
@@ -69,6 +70,7 @@ const BUILDERS: StepBuilders = {
     let next = (hashKey(partition) >>> 0) % partitionCount;
     return { kind: 'keyBy', fn: () => next++ % partitionCount };
   },
+  keyByFolder: ({ partitionBy }) => ({ kind: 'keyBy', fn: (record: unknown) => folderOfRecord(record, partitionBy) }),
   keyByPartition: (_, { partition }) => ({ kind: 'keyBy', fn: () => partition }),
   joinGroups({ keepLeft, keepRight }) {
     const fn = (groups: [unknown[], unknown[]]): Iterable<unknown> => {

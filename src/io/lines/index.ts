@@ -65,12 +65,16 @@ export async function* readLines(
   }
 }
 
-export function lineSink(extension: string, toLine: (record: unknown) => string): SinkFormat<SaveTextOptions> {
-  async function* pieces(batches: AsyncIterable<readonly unknown[]>): AsyncGenerator<string> {
-    for await (const batch of batches) if (batch.length > 0) yield `${batch.map(toLine).join('\n')}\n`;
+export function lineSink<Options extends SaveTextOptions>(
+  extension: string,
+  toLine: (record: unknown, options: Options) => string,
+): SinkFormat<Options> {
+  async function* pieces(batches: AsyncIterable<readonly unknown[]>, options: Options): AsyncGenerator<string> {
+    for await (const batch of batches)
+      if (batch.length > 0) yield `${batch.map((record) => toLine(record, options)).join('\n')}\n`;
   }
   return {
     extension: ({ gzip }) => (gzip ? `${extension}.gz` : extension),
-    write: (batches, options, file) => writeText(pieces(batches), options, file),
+    write: (batches, options, file) => writeText(pieces(batches, options), options, file),
   };
 }

@@ -1,5 +1,5 @@
 import type { FileSplit } from '../../io/contract.ts';
-import type { BadRecord } from '../../io/index.ts';
+import type { BadRecord, FolderPicker } from '../../io/index.ts';
 import { sliceOf } from '../layout.ts';
 import type { Layout, Reading } from '../layout.ts';
 import { operator } from './declaration.ts';
@@ -28,9 +28,13 @@ export const SOURCES = {
   }),
 
   files: operator<
-    { reading: Reading; onBadRecord?: UserFunction<[BadRecord]>; planning: { patterns: readonly string[] } },
+    {
+      reading: Reading;
+      onBadRecord?: UserFunction<[BadRecord]>;
+      planning: { patterns: readonly string[]; pickFolder?: FolderPicker };
+    },
     FileSplit[]
-  >({}, ({ reading, planning }, context) => context.splitFiles(reading, planning.patterns)),
+  >({}, ({ reading, planning }, context) => context.splitFiles(reading, planning.patterns, planning.pickFolder)),
 
   /** Part of laying out `files`. Each partition runs one of the format's probes, and its one record is the finding. */
   probe: operator<{ reading: Reading; planning: { probes: readonly unknown[] } }, unknown>(

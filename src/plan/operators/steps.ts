@@ -33,6 +33,8 @@ export const STEPS = {
 
   /** Gives each record a target partition as its key, in turn. */
   roundRobin: operator<{ partitionCount: number }>({ dependsOnOrder: true }),
+  /** Gives each record the folder in which a save puts it, such as `day=1/`, as its key. */
+  keyByFolder: operator<{ partitionBy: readonly string[] }>(PER_RECORD),
   /** Gives each record its own partition as its key. */
   keyByPartition: operator({}, (_, context) => keyedInPlace(context)),
 

@@ -2,7 +2,8 @@ import picomatch from 'picomatch';
 import { GLOB_MARK, inOrderOfName, isEmptyOutput, isFolderMarker, isHidden } from '../globs.ts';
 import { namesWantedBy, nothingToRead, withPlainMarks } from '../globs.ts';
 import type { InputFile } from '../index.ts';
-import { COMMIT_MARKER, isCommitMarker, StoreError, SUCCESS_MARKER } from '../store.ts';
+import { COMMIT_MARKER, halfCommitted, isCommitMarker, outputsHolding, StoreError, SUCCESS_MARKER } from '../store.ts';
+import { hasCode } from './errors.ts';
 import { lookUp, objectsUnder } from './objects.ts';
 import { isInDirectoryBucket, type S3Requests } from './requests.ts';
 
@@ -46,15 +47,33 @@ async function baseOf(s3: S3Requests, pattern: string): Promise<string> {
   return base;
 }
 
+async function markersIn(s3: S3Requests, folder: string, pattern: string): Promise<string[]> {
+  const markers: string[] = [];
+  for (const name of [COMMIT_MARKER, SUCCESS_MARKER])
+    for await (const { path } of objectsUnder(s3, folder + name, pattern)) markers.push(path);
+  return markers;
+}
+
+/** The markers of the output of which a folder such as `day=1/` is a part. A reader may not be allowed to see those. */
+async function markersAbove(s3: S3Requests, folder: string, pattern: string): Promise<string[]> {
+  const unlessDenied = (error: unknown): string[] => {
+    if (hasCode(error, 'AccessDenied')) return [];
+    throw error;
+  };
+  const above = outputsHolding(`${folder}file`).slice(0, -1);
+  return (await Promise.all(above.map((output) => markersIn(s3, output, pattern).catch(unlessDenied)))).flat();
+}
+
 async function matching(s3: S3Requests, pattern: string): Promise<Found> {
   const base = await baseOf(s3, pattern.replace(/\/$/, ''));
   const glob = pattern.slice(base.length).replace(/\/$/, '');
   const [isMatch, isWanted] = [picomatch(withPlainMarks(glob), { posix: true }), namesWantedBy(glob)];
   const start = isInDirectoryBucket(pattern) ? '' : glob.split(GLOB_MARK, 1)[0]!;
-  const markers: string[] = [];
   // A listing of less than the whole folder would miss its markers.
-  for (const name of start === '' ? [] : [COMMIT_MARKER, SUCCESS_MARKER])
-    for await (const { path } of objectsUnder(s3, base + name, pattern)) markers.push(path);
+  const markers = [
+    ...(await markersAbove(s3, base, pattern)),
+    ...(start === '' ? [] : await markersIn(s3, base, pattern)),
+  ];
   const found = await gather(objectsUnder(s3, base + start, pattern), (path) => {
     const names = path.slice(base.length).split('/');
     // A glob that matches a folder stands for all that is in it.
@@ -78,9 +97,7 @@ function refuseHalfCommitted({ files, markers }: Found, pattern: string): void {
   for (const marker of markers.filter(isCommitMarker)) {
     const folder = folderOf(marker);
     if (!files.some(({ path }) => path.startsWith(folder))) continue;
-    const reason = `${marker} shows that a save is changing that folder, or was cut short while it did`;
-    const remedy = "Wait for it, or save again with the option 'overwrite'.";
-    throw new StoreError(`Cannot read ${pattern}: ${reason}. ${remedy}`, 'HalfCommitted', true);
+    throw halfCommitted(pattern, marker);
   }
 }
 
@@ -93,10 +110,11 @@ function refuseTorn(first: Found, second: Found, pattern: string): void {
   const partsOf = ({ files }: Found): Set<string> =>
     new Set(files.map(({ path }) => path).filter((path) => PART_FILE.test(path)));
   const [before, after] = [partsOf(first), partsOf(second)];
-  const [folders, markers] = [new Set([...before].map(folderOf)), new Set(second.markers)];
+  const [folders, markers] = [new Set([...before].flatMap(outputsHolding)), new Set(second.markers)];
   for (const part of [...before, ...after]) {
-    const folder = folderOf(part);
-    if (before.has(part) === after.has(part) || !folders.has(folder) || !markers.has(folder + SUCCESS_MARKER)) continue;
+    if (before.has(part) === after.has(part)) continue;
+    const folder = outputsHolding(part).find((output) => folders.has(output) && markers.has(output + SUCCESS_MARKER));
+    if (folder === undefined) continue;
     const reason = `a save changed ${folder} while it was being listed. Try again.`;
     throw new StoreError(`Cannot read ${pattern}: ${reason}`, 'HalfCommitted', true);
   }
@@ -108,7 +126,11 @@ export async function filesOf(s3: S3Requests, pattern: string): Promise<InputFil
 
   const folder = pattern.replace(/\/*$/, '/');
   const isVisible = (path: string): boolean => !path.slice(folder.length).split('/').some(isHidden);
-  const inFolder = (): Promise<Found> => gather(objectsUnder(s3, folder, pattern), isVisible);
+  const inFolder = async (): Promise<Found> => {
+    const above = await markersAbove(s3, folder, pattern);
+    const found = await gather(objectsUnder(s3, folder, pattern), isVisible);
+    return { ...found, markers: [...above, ...found.markers] };
+  };
   let found = await inFolder();
   const exists = found.folders.size > 0;
   if (!exists && object && 'size' in object) return [object];

@@ -16,7 +16,7 @@ export interface JobRequest {
   /** Its tasks change the world, so a finished one cannot be taken back. */
   readonly hasEffects: boolean;
   /** For a save to S3: gives an attempt an upload of its own. */
-  readonly beginUpload?: (partition: number) => Promise<Upload>;
+  readonly beginUpload?: (partition: number, folder: string) => Promise<Upload>;
   readonly name: string;
   readonly group: string | undefined;
   readonly properties: Readonly<Record<string, string>>;

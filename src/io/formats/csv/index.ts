@@ -3,6 +3,7 @@
 
 import { type Check, isBoolean, oneOf } from '../../../check/index.ts';
 import type { Format } from '../../contract.ts';
+import { HIVE_READ_CHECKS, HIVE_SAVE_CHECKS, withFolderColumns } from '../../hive.ts';
 import { TEXT_FILE_CHECKS } from '../../lines/options.ts';
 import { isColumnNames } from '../../rows.ts';
 
@@ -16,12 +17,12 @@ const layout = { delimiter: isDelimiter, header: isBoolean, columns: isColumnNam
 export const csv = {
   source: {
     method: 'csvFile',
-    checks: { ...TEXT_FILE_CHECKS, ...layout, quote: oneOf('"', false), keepEmptyRows: isBoolean },
-    load: async () => (await import('./source.ts')).csvSource,
+    checks: { ...TEXT_FILE_CHECKS, ...layout, quote: oneOf('"', false), keepEmptyRows: isBoolean, ...HIVE_READ_CHECKS },
+    load: async () => withFolderColumns((await import('./source.ts')).csvSource),
   },
   sink: {
     method: 'saveAsCsv',
-    checks: { gzip: isBoolean, ...layout, escapeFormulas: isBoolean },
+    checks: { gzip: isBoolean, ...layout, escapeFormulas: isBoolean, ...HIVE_SAVE_CHECKS },
     load: async () => (await import('./sink.ts')).csvSink,
   },
 } satisfies Format;

@@ -1,6 +1,7 @@
+import type { HiveReadOptions, HiveSaveOptions } from '../../hive.ts';
 import type { SaveTextOptions, TextFileOptions } from '../../lines/options.ts';
 
-export interface CsvFileOptions extends TextFileOptions {
+export interface CsvFileOptions extends TextFileOptions, HiveReadOptions {
   /** The character between fields. By default a comma, semicolon, tab or `|`, as each file's first rows show. */
   readonly delimiter?: string;
   /** Whether each file starts with the names of its columns. Without them, they are `_c0`, `_c1`… Default true. */
@@ -15,7 +16,7 @@ export interface CsvFileOptions extends TextFileOptions {
   readonly keepEmptyRows?: boolean;
 }
 
-export interface SaveCsvOptions extends SaveTextOptions {
+export interface SaveCsvOptions extends SaveTextOptions, HiveSaveOptions {
   /** The character between fields. Default `','`. */
   readonly delimiter?: string;
   /** Whether each part file starts with the names of its columns. Default true. */

@@ -1,6 +1,7 @@
 import { writeText } from '../../bytes.ts';
 import type { SinkFormat } from '../../contract.ts';
 import { DataError } from '../../errors.ts';
+import { columnsInFiles } from '../../hive.ts';
 import { toText } from '../../json.ts';
 import type { SaveCsvOptions } from './options.ts';
 import { columnName, isStruct, valuesOf } from '../../rows.ts';
@@ -36,10 +37,10 @@ function rowFormatter({
 }
 
 async function* pieces(batches: AsyncIterable<readonly unknown[]>, options: SaveCsvOptions): AsyncGenerator<string> {
-  const { columns, header = true } = options;
-  if (!columns) throw new Error('The columns of a CSV file must be settled before it is written.');
+  if (!options.columns) throw new Error('The columns of a CSV file must be settled before it is written.');
+  const columns = columnsInFiles(options.columns, options);
   const formatRow = rowFormatter(options);
-  if (header && columns.length > 0) yield formatRow(columns);
+  if (options.header !== false && columns.length > 0) yield formatRow(columns);
   for await (const batch of batches) yield batch.map((record) => formatRow(valuesOf(record, columns))).join('');
 }
 

@@ -1,13 +1,21 @@
 import { isBoolean } from '../../../check/index.ts';
 import type { Format } from '../../contract.ts';
+import {
+  HIVE_READ_CHECKS,
+  HIVE_SAVE_CHECKS,
+  type HiveReadOptions,
+  type HiveSaveOptions,
+  withFolderColumns,
+} from '../../hive.ts';
 import { toJson } from '../../json.ts';
 import { type LineFormat, linePlanning, lineSink, readLines } from '../../lines/index.ts';
 import { type SaveTextOptions, TEXT_FILE_CHECKS, type TextFileOptions } from '../../lines/options.ts';
 import { parseJson } from '../../parse-json.ts';
 import { Positions } from '../../positions.ts';
+import { toRow } from '../../rows.ts';
 
-export type JsonLinesOptions = TextFileOptions;
-export type SaveJsonLinesOptions = SaveTextOptions;
+export type JsonLinesOptions = TextFileOptions & HiveReadOptions;
+export type SaveJsonLinesOptions = SaveTextOptions & HiveSaveOptions;
 
 const source: LineFormat = {
   ...linePlanning,
@@ -32,7 +40,22 @@ const source: LineFormat = {
   },
 };
 
+function toLine(record: unknown, { partitionBy }: SaveJsonLinesOptions): string {
+  if (!partitionBy) return toJson(record);
+  const { toJSON } = record as { toJSON?: unknown };
+  const fields = Object.entries(toRow(typeof toJSON === 'function' ? toJSON.call(record) : record));
+  return toJson(Object.fromEntries(fields.filter(([name]) => !partitionBy.includes(name))));
+}
+
 export const jsonLines = {
-  source: { method: 'jsonLines', checks: TEXT_FILE_CHECKS, load: () => source },
-  sink: { method: 'saveAsJsonLines', checks: { gzip: isBoolean }, load: () => lineSink('.jsonl', toJson) },
+  source: {
+    method: 'jsonLines',
+    checks: { ...TEXT_FILE_CHECKS, ...HIVE_READ_CHECKS },
+    load: () => withFolderColumns(source),
+  },
+  sink: {
+    method: 'saveAsJsonLines',
+    checks: { gzip: isBoolean, ...HIVE_SAVE_CHECKS },
+    load: () => lineSink('.jsonl', toLine),
+  },
 } satisfies Format;

@@ -1,6 +1,7 @@
 import type { SourceOptions } from '../../contract.ts';
+import type { HiveReadOptions, HiveSaveOptions } from '../../hive.ts';
 
-export interface ParquetFileOptions extends SourceOptions {
+export interface ParquetFileOptions extends SourceOptions, HiveReadOptions {
   /** The columns to read. Default all. */
   readonly columns?: readonly string[];
   /** What a decimal becomes. With `'number'`, the default, one that a number would round is an error. */
@@ -23,6 +24,7 @@ export type ParquetType =
   | 'timestamp'
   | 'date'
   | 'binary'
+  | `decimal(${number},${number})`
   | readonly [ParquetType]
   | ParquetSchema;
 
@@ -30,7 +32,7 @@ export interface ParquetSchema {
   readonly [column: string]: ParquetType;
 }
 
-export interface SaveParquetOptions {
+export interface SaveParquetOptions extends HiveSaveOptions {
   /** The columns to write and their types. By default those that the records have. */
   readonly schema?: ParquetSchema;
   /** Compresses with gzip in place of Snappy. Default false. */

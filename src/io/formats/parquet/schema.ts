@@ -3,7 +3,8 @@ import { show } from '../../../check/index.ts';
 import { DataError } from '../../errors.ts';
 import type { FieldPath } from '../../fields.ts';
 import type { ParquetType } from './options.ts';
-import { fieldOf, isStruct } from '../../rows.ts';
+import { decimalElement, decimalOfType, unscaled } from './decimals.ts';
+import { fieldOf, isStruct, recordMaker, type Row } from '../../rows.ts';
 
 type Leaf = Extract<ParquetType, string> | 'null';
 
@@ -25,8 +26,10 @@ const isInteger = (value: unknown, bits: number): boolean =>
   (typeof value === 'bigint' || Number.isSafeInteger(value)) &&
   BigInt.asIntN(bits, BigInt(value as number)) === BigInt(value as number);
 
-/** For each type, how it is stored, and a value as the writer wants it or undefined if it does not fit. */
-const LEAVES: Record<Leaf, [Omit<SchemaElement, 'name'>, (value: unknown) => unknown]> = {
+/** How a type is stored, and a function that gives a value as the writer wants it, or undefined if it does not fit. */
+type Storage = [Omit<SchemaElement, 'name'>, (value: unknown) => unknown];
+
+const LEAVES: Record<Exclude<Leaf, `decimal${string}`>, Storage> = {
   string: [{ type: 'BYTE_ARRAY', converted_type: 'UTF8' }, (value) => (typeof value === 'string' ? value : undefined)],
   boolean: [{ type: 'BOOLEAN' }, (value) => (typeof value === 'boolean' ? value : undefined)],
   int32: [{ type: 'INT32' }, (value) => (isInteger(value, 32) ? Number(value) : undefined)],
@@ -41,6 +44,11 @@ const LEAVES: Record<Leaf, [Omit<SchemaElement, 'name'>, (value: unknown) => unk
   binary: [{ type: 'BYTE_ARRAY' }, (value) => (value instanceof Uint8Array ? Buffer.from(value) : undefined)],
   null: [{ type: 'INT32', logical_type: { type: 'NULL' } }, () => undefined],
 };
+
+function storageOf(type: Leaf): Storage {
+  const decimal = decimalOfType(type);
+  return decimal ? [decimalElement(decimal), (value) => unscaled(value, decimal)] : LEAVES[type as keyof typeof LEAVES];
+}
 
 const childPath = (path: string, name: string): string => (path === '' ? name : `${path}.${name}`);
 
@@ -75,8 +83,13 @@ export function merge(shape: Shape, other: Shape, path = ''): Shape {
   throw refusal(path, `it holds both ${kinds.join(' and ')} values. Map them to one type.`);
 }
 
-/** Widens a shape to take in a value. Changes the shape. */
-export function observe(shape: Shape, value: unknown, path = '', depth = 0): Shape {
+/** Widens the shape of records to take in one more. The `ignored` columns count as null. Changes the shape. */
+export function observeRow(shape: Map<string, Shape>, row: Row, ignored: readonly string[]): void {
+  for (const name of Object.keys(row))
+    shape.set(name, ignored.includes(name) ? null : observe(shape.get(name) ?? null, row[name], name, 1));
+}
+
+function observe(shape: Shape, value: unknown, path: string, depth: number): Shape {
   if (value === null || value === undefined) return shape;
   if (depth > MAX_DEPTH) throw refusal(path, `it contains itself, or is nested more than ${MAX_DEPTH} deep.`);
   if (Array.isArray(value)) {
@@ -109,7 +122,7 @@ export function fieldsIn(type: ColumnType): FieldPath[] {
 
 function elementsOf(name: string, type: ColumnType): SchemaElement[] {
   const element: SchemaElement = { name, repetition_type: 'OPTIONAL' };
-  if (typeof type === 'string') return [{ ...element, ...LEAVES[type][0] }];
+  if (typeof type === 'string') return [{ ...element, ...storageOf(type)[0] }];
   if (isList(type)) {
     return [
       { ...element, converted_type: 'LIST', num_children: 1 },
@@ -132,19 +145,28 @@ interface Meter {
   onText?(text: string): void;
 }
 
-/** A copy of a value as the writer wants it, since the record may change before its row group is written. */
-export function conform(value: unknown, type: ColumnType, path: string, meter: Meter): unknown {
-  if (typeof value === 'string') meter.onText?.(value);
-  meter.bytes += typeof value === 'string' || value instanceof Uint8Array ? 16 + value.length : 16;
-  if (value === null || value === undefined) return null;
-  if (typeof type === 'string') {
-    const fitted = LEAVES[type][1](value);
+/** Gives a function that copies a value as the writer wants it. A record may change before its row group is written. */
+export function conformer(type: ColumnType, path: string, meter: Meter): (value: unknown) => unknown {
+  const fit = fitter(type, path, meter);
+  return (value) => {
+    if (typeof value === 'string') meter.onText?.(value);
+    meter.bytes += typeof value === 'string' || value instanceof Uint8Array ? 16 + value.length : 16;
+    if (value === null || value === undefined) return null;
+    const fitted = fit(value);
     if (fitted !== undefined) return fitted;
-  } else if (isList(type)) {
-    if (Array.isArray(value)) return Array.from(value, (item) => conform(item, type[0], path, meter));
-  } else if (isStruct(value)) {
-    const field = (name: string): unknown => conform(fieldOf(value, name), type[name]!, childPath(path, name), meter);
-    return Object.fromEntries(Object.keys(type).map((name) => [name, field(name)]));
+    throw refusal(path, `${show(value)} does not fit its type, ${show(type)}. Change the value or the schema option.`);
+  };
+}
+
+function fitter(type: ColumnType, path: string, meter: Meter): (value: unknown) => unknown {
+  if (typeof type === 'string') return storageOf(type)[1];
+  if (isList(type)) {
+    const conform = conformer(type[0], path, meter);
+    return (value) => (Array.isArray(value) ? Array.from(value, conform) : undefined);
   }
-  throw refusal(path, `${show(value)} does not fit its type, ${show(type)}. Change the value or the schema option.`);
+  const names = Object.keys(type);
+  const fields = names.map((name) => conformer(type[name]!, childPath(path, name), meter));
+  const toRecord = recordMaker(names);
+  return (value) =>
+    isStruct(value) ? toRecord(names.map((name, at) => fields[at]!(fieldOf(value, name)))) : undefined;
 }

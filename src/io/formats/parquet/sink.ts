@@ -2,9 +2,10 @@ import { gzipSync } from 'node:zlib';
 import { ByteWriter, type ColumnSource, ParquetWriter } from 'hyparquet-writer';
 import type { SinkFormat } from '../../contract.ts';
 import { DataError } from '../../errors.ts';
+import { columnsInFiles } from '../../hive.ts';
 import type { SaveParquetOptions } from './options.ts';
 import { isStruct, toRow, valuesOf } from '../../rows.ts';
-import { type Columns, conform, fieldsIn, merge, observe, schemaElements, type Shape, typeOf } from './schema.ts';
+import { type Columns, conformer, fieldsIn, merge, observeRow, schemaElements, type Shape, typeOf } from './schema.ts';
 
 /** Roughly what the values of a row group may take in memory before it is written. */
 const GROUP_BYTES = 16 << 20;
@@ -31,13 +32,14 @@ export const parquetSink: SinkFormat<SinkOptions, Survey> = {
   extension: () => '.parquet',
   fieldsOf: ({ schema = {} }) => fieldsIn(schema),
 
-  async write(batches, { schema, gzip }, file) {
+  async write(batches, options, file) {
+    const { schema, gzip } = options;
     if (!schema) throw new Error('The schema of a Parquet file must be settled before it is written.');
-    const names = Object.keys(schema);
+    const names = columnsInFiles(Object.keys(schema), options);
     const bytes = new ByteWriter();
     const writer = new ParquetWriter({
       writer: bytes,
-      schema: schemaElements(schema),
+      schema: schemaElements(Object.fromEntries(names.map((name) => [name, schema[name]!]))),
       codec: gzip ? 'GZIP' : 'SNAPPY',
       compressors: { GZIP: (page) => gzipSync(page) },
     });
@@ -47,6 +49,7 @@ export const parquetSink: SinkFormat<SinkOptions, Survey> = {
     };
     const columnData = names.map((name) => ({ name, data: [] as unknown[] }));
     const meter = { bytes: 0, onText: file.onText };
+    const conformers = names.map((name) => conformer(schema[name]!, name, meter));
     const writeGroup = async (): Promise<void> => {
       await writer.write({ columnData: columnData.map(withEncoding), rowGroupSize: Infinity });
       for (const column of columnData) column.data = [];
@@ -57,7 +60,7 @@ export const parquetSink: SinkFormat<SinkOptions, Survey> = {
     for await (const batch of batches) {
       for (const record of batch) {
         const values = valuesOf(record, names);
-        columnData.forEach(({ name, data }, index) => data.push(conform(values[index], schema[name]!, name, meter)));
+        columnData.forEach(({ data }, index) => data.push(conformers[index]!(values[index])));
         if (meter.bytes >= GROUP_BYTES) await writeGroup();
       }
     }
@@ -68,15 +71,15 @@ export const parquetSink: SinkFormat<SinkOptions, Survey> = {
 
   survey: {
     isNeeded: ({ schema }) => schema === undefined,
-    async scan(batches) {
-      const found = { shape: null as Shape, hasObjects: false, hasOthers: false };
+    async scan(batches, { partitionBy = [] }) {
+      const found = { shape: new Map<string, Shape>(), hasObjects: false, hasOthers: false };
       for await (const batch of batches) {
         for (const record of batch) {
           found[isStruct(record) ? 'hasObjects' : 'hasOthers'] = true;
-          found.shape = observe(found.shape, toRow(record));
+          observeRow(found.shape, toRow(record), partitionBy);
         }
       }
-      return found;
+      return found.hasObjects || found.hasOthers ? found : { ...found, shape: null };
     },
     settle(surveys, options) {
       if (surveys.some((survey) => survey.hasObjects) && surveys.some((survey) => survey.hasOthers)) {

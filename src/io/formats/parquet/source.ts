@@ -4,6 +4,7 @@ import { markGeoColumns } from 'hyparquet/src/geoparquet.js';
 import type { FileReader } from '../../../ports/index.ts';
 import type { ReadEnvironment, SourceFormat } from '../../contract.ts';
 import { unreadable } from '../../errors.ts';
+import { folderColumnsOf } from '../../hive.ts';
 import { withoutMarkers } from '../../markers.ts';
 import type { ParquetFileOptions } from './options.ts';
 import { Positions } from '../../positions.ts';
@@ -82,7 +83,9 @@ async function* readGroups(
 ): AsyncGenerator<unknown[]> {
   const footer = await readFooter(file, path);
   const root = parquetSchema(footer);
-  const names = options.columns ?? root.children.map(({ element }) => element.name);
+  const inFolders = new Map(options.hivePartitioning ? folderColumnsOf(path) : []);
+  const wanted = options.columns ?? root.children.map(({ element }) => element.name);
+  const names = wanted.filter((name) => !inFolders.has(name));
   const assembler = new Assembler(root, { options, writer: footer.created_by ?? '', warn });
   const readRecord = rowReader(
     names,

@@ -1,0 +1,56 @@
+// The empty files that stand in a folder during a commit. Their names hold all that a later save needs to mend it.
+
+import { folderColumnsOf } from '../io/index.ts';
+import { COMMIT_MARKER, SUCCESS_MARKER } from '../ports/store.ts';
+
+/** Which old files a save removes: all, or those in the folders that it has written to. */
+export type Scope = 'all' | 'folders';
+
+export type Marker = { readonly id: string } &
+  /** The save is adding parts that have its id in their names. */
+  (
+    | { readonly phase: 'adding' }
+    /** All of its parts are there, and it may have begun to remove the old files. */
+    | { readonly phase: 'replacing'; readonly scope: Scope; readonly partCount: number }
+    /** It is mending the commits of dead saves. */
+    | { readonly phase: 'mending' }
+    /** Its files cannot be told from others: it fills a new folder without partitions, or is of an earlier release. */
+    | { readonly phase: 'unknown' }
+  );
+
+export function markerName(marker: Marker): string {
+  if (marker.phase === 'unknown') return COMMIT_MARKER + marker.id;
+  const detail = marker.phase === 'replacing' ? `-${marker.scope}-${marker.partCount}` : '';
+  return `${COMMIT_MARKER}${marker.id}.${marker.phase}${detail}`;
+}
+
+/** The markers among some paths from an output's folder. */
+export function markersAmong(names: readonly string[]): Marker[] {
+  return names
+    .filter((name) => name.startsWith(COMMIT_MARKER))
+    .map((name): Marker => {
+      const rest = name.slice(COMMIT_MARKER.length);
+      const match = /^(.+)\.(?:(adding|mending)|replacing-(all|folders)-(\d+))$/.exec(rest);
+      if (!match) return { id: rest, phase: 'unknown' };
+      const [, id = '', phase, scope, count] = match;
+      if (phase) return { id, phase: phase as 'adding' | 'mending' };
+      return { id, phase: 'replacing', scope: scope as Scope, partCount: Number(count) };
+    });
+}
+
+export const partsOf = (id: string, names: readonly string[]): string[] =>
+  names.filter((name) => /(?:^|\/)part-\d+-([^/.]+)[^/]*$/.exec(name)?.[1] === id);
+
+/** The files that some new parts replace. The markers of a commit are not among them. */
+export function outdatedBy(parts: readonly string[], scope: Scope, names: readonly string[]): string[] {
+  // Other programs escape other characters, so folders are compared by their values.
+  const valuesOf = (name: string): string => JSON.stringify(folderColumnsOf(name));
+  const written = new Set(parts.map(valuesOf));
+  // On a disk, or a store that keeps real folders, removing what stands for a folder would take the new parts with it.
+  const folders = parts.flatMap((part) => [...part.matchAll(/\//g)].map(({ index }) => part.slice(0, index)));
+  const kept = new Set([...parts, ...folders, '', SUCCESS_MARKER]);
+  const isInScope = (name: string): boolean => scope === 'all' || written.has(valuesOf(name));
+  return names.filter(
+    (name) => !kept.has(name.replace(/\/$/, '')) && !name.startsWith(COMMIT_MARKER) && isInScope(name),
+  );
+}
