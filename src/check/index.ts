@@ -1,21 +1,8 @@
-// Checks the arguments and options of public functions. Start at `checkValue` and `checkOptions`, at the end.
+// Checks the arguments and options of public functions. Start at `Checkers` in `checks.ts`. This file adds what needs Node.
 import { inspect } from 'node:util';
+import { createCheckers, isNonEmptyString, type Check, type Checkers } from './checks.ts';
 
-/** A test for an argument or option, with the words for what passes it. */
-export interface Check {
-  readonly expected: string;
-  readonly test: (value: unknown) => boolean;
-}
-
-export const isBoolean: Check = { expected: 'true or false', test: (value) => typeof value === 'boolean' };
-export const isString: Check = { expected: 'a string', test: (value) => typeof value === 'string' };
-export const isFunction: Check = { expected: 'a function', test: (value) => typeof value === 'function' };
-export const isFiniteNumber: Check = { expected: 'a finite number', test: Number.isFinite };
-
-export const isNonEmptyString: Check = {
-  expected: 'a string that is not empty',
-  test: (value) => typeof value === 'string' && value !== '',
-};
+export * from './checks.ts';
 
 /** Node would take `s3://bucket` for a folder named `s3:`. A drive, as in `C:/`, has only one letter. */
 export const isLocalPath: Check = {
@@ -29,55 +16,8 @@ export const isLocation: Check = {
   test: (value) => isLocalPath.test(value) || (typeof value === 'string' && /^s3:\/\/[\w.-]+(\/|$)/.test(value)),
 };
 
-export const isObject: Check = {
-  expected: 'an object',
-  test: (value) => typeof value === 'object' && value !== null && !Array.isArray(value),
-};
-
-export const isPositiveInteger: Check = {
-  expected: 'a whole number above 0',
-  test: (value) => Number.isSafeInteger(value) && (value as number) > 0,
-};
-
-export const isCount: Check = {
-  expected: 'a whole number, 0 or more',
-  test: (value) => Number.isSafeInteger(value) && (value as number) >= 0,
-};
-
-export function isIntegerBetween(least: number, most: number): Check {
-  return {
-    expected: `a whole number from ${least} to ${most}`,
-    test: (value) => Number.isInteger(value) && (value as number) >= least && (value as number) <= most,
-  };
-}
-
 export function oneOf(...choices: readonly unknown[]): Check {
   return { expected: `one of ${choices.map(show).join(', ')}`, test: (value) => choices.includes(value) };
-}
-
-export function either(...checks: readonly Check[]): Check {
-  return {
-    expected: checks.map((check) => check.expected).join(', or '),
-    test: (value) => checks.some((check) => check.test(value)),
-  };
-}
-
-export function listOf(check: Check): Check {
-  return {
-    expected: `an array in which each item is ${check.expected}`,
-    test: (value) => Array.isArray(value) && value.every(check.test),
-  };
-}
-
-export function recordOf(check: Check): Check {
-  return {
-    expected: `a plain object in which each value is ${check.expected}`,
-    // A Map has no properties, so it would pass as an empty object.
-    test: (value) =>
-      isObject.test(value) &&
-      !(Symbol.iterator in (value as object)) &&
-      Object.values(value as object).every(check.test),
-  };
 }
 
 /** A value in a few words, for an error message. */
@@ -86,28 +26,6 @@ export function show(value: unknown): string {
   return text.length > 200 ? `${text.slice(0, 200)}…` : text;
 }
 
-/** A URL that is refused may hold a password, which must not reach a log. */
-function withoutPasswords(value: unknown): unknown {
-  const hide = (item: unknown): unknown =>
-    typeof item === 'string' ? item.replace(/^([\w+.-]+:\/\/)[^/]*:.*@/s, '$1…@') : item;
-  return Array.isArray(value) ? value.map(hide) : hide(value);
-}
-
-/** `what` starts the sentence, as in `The count passed to take()`. */
-export function checkValue(what: string, value: unknown, check: Check): void {
-  if (check.test(value)) return;
-  throw new TypeError(`${what} must be ${check.expected}, but it is ${show(withoutPasswords(value))}.`);
-}
-
-/** Refuses unknown and ill-typed options. `where` is the call, such as `textFile()`. `undefined` stands for absent. */
-export function checkOptions(where: string, options: unknown, checks: Readonly<Record<string, Check>>): void {
-  if (options === undefined) return;
-  checkValue(`The options of ${where}`, options, isObject);
-  for (const [name, value] of Object.entries(options as object)) {
-    const check = Object.hasOwn(checks, name) ? checks[name] : undefined;
-    if (!check) {
-      throw new TypeError(`${where} has no option '${name}'. Its options are ${Object.keys(checks).join(', ')}.`);
-    }
-    if (value !== undefined) checkValue(`The option '${name}' of ${where}`, value, check);
-  }
-}
+const checkers: Checkers = createCheckers(show);
+export const checkValue = checkers.checkValue;
+export const checkOptions = checkers.checkOptions;

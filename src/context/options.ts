@@ -15,6 +15,7 @@ import {
   isLocation,
   isNonEmptyString,
   isObject,
+  isObserver,
   isPositiveInteger,
   listOf,
   oneOf,
@@ -93,10 +94,6 @@ const isAddressList: Check = {
     Array.isArray(value) && value.length > 0 && new Set(value.filter(isNonEmptyString.test)).size === value.length,
 };
 
-const isObserver: Check = {
-  expected: 'an object with a next() method',
-  test: (value) => isFunction.test((value as Observer<unknown> | null)?.next),
-};
 const isBackend = either(oneOf(...BACKEND_NAMES), { expected: 'a nats:// URL', test: looksLikeUrl });
 
 const CHECKS: Record<keyof ContextOptions, Check> = {

@@ -1,6 +1,6 @@
+import type { AttemptActor } from '../glue/attempt-glue.ts';
 import type { Cancel, Clock } from '../ports/index.ts';
 import type { Settings } from '../protocol/settings.ts';
-import type { AttemptActor } from './attempt.ts';
 
 interface Held {
   /** The driver counts on it not beginning after this time. */

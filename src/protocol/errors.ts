@@ -29,11 +29,7 @@ export class JobFailedError extends Error {
   }
 }
 
-/** An action was cancelled, or an attempt killed. */
-export class AbortError extends Error {
-  override readonly name: string = 'AbortError';
-  readonly code: string = 'ABORT_ERR';
-}
+export { AbortError } from '../glue/abort.ts';
 
 export const isError = (value: unknown): value is Error => value instanceof Error || types.isNativeError(value);
 

@@ -1,6 +1,7 @@
-import { checkOptions, isPositiveInteger, isString, recordOf } from '../check/index.ts';
+import { checkOptions, isAbortSignal, isPositiveInteger, isString, recordOf } from '../check/index.ts';
 import type { Check } from '../check/index.ts';
-import { AbortError, JobFailedError, messageOf } from '../protocol/errors.ts';
+import { AbortError, onAbort } from '../glue/abort.ts';
+import { JobFailedError, messageOf } from '../protocol/errors.ts';
 import type { ActionRun } from '../scheduler/jobs/action-run.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import { SlotQuota } from '../scheduler/slots/slot-quota.ts';
@@ -10,27 +11,11 @@ import { writeCheckpoint } from './persistence.ts';
 import type { ActionOptions } from './types.ts';
 
 export const ACTION_CHECKS: Readonly<Record<keyof ActionOptions, Check>> = {
-  signal: { expected: 'an AbortSignal', test: (value) => value instanceof AbortSignal },
+  signal: isAbortSignal,
   group: isString,
   properties: recordOf(isString),
   maxSlots: isPositiveInteger,
 };
-
-/** One listener for each signal, since Node warns of a leak when many actions share one. */
-const runsBySignal = new WeakMap<AbortSignal, Set<ActionRun>>();
-
-const abortOf = (signal: AbortSignal): AbortError =>
-  new AbortError('The job was cancelled by its signal.', { cause: signal.reason });
-
-function follow(signal: AbortSignal): Set<ActionRun> {
-  let runs = runsBySignal.get(signal);
-  if (!runs) {
-    runs = new Set();
-    runsBySignal.set(signal, runs);
-    signal.addEventListener('abort', () => runs!.forEach((run) => run.cancel(abortOf(signal))), { once: true });
-  }
-  return runs;
-}
 
 export interface OpenAction {
   readonly run: ActionRun;
@@ -54,9 +39,9 @@ export function openAction(
       writeCheckpoint: (node) => writeCheckpoint({ scheduler, node }, run),
     },
   );
-  const siblings = signal && follow(signal);
-  siblings?.add(run);
-  if (signal?.aborted) run.cancel(abortOf(signal));
+  const stopFollowing = onAbort(signal, () =>
+    run.cancel(new AbortError('The job was cancelled by its signal.', { cause: signal!.reason })),
+  );
   return {
     run,
     failure(error) {
@@ -69,7 +54,7 @@ export function openAction(
       return Object.assign(failure, { stack: [`${failure.name}: ${failure.message}`, ...frames].join('\n') });
     },
     close() {
-      siblings?.delete(run);
+      stopFollowing();
       scheduler.runs.delete(run);
     },
   };

@@ -1,8 +1,9 @@
 // This folder holds an executor's cached blocks, its memory budget and its temporary files. Start here for the cache,
 // whose blocks are kept by block-store.ts, and at memory-pool.ts for the budget.
-import type { Actor } from 'xstate';
 import { loadingGateMachine } from '../../machines/index.ts';
 import type { ContentSample } from '../codec/index.ts';
+import type { Lock } from '../glue/claimant.ts';
+import { Gates } from '../glue/gates.ts';
 import type { Chance } from '../ports/index.ts';
 import type { ScopeUpdates } from '../protocol/messages.ts';
 import { blockIdOf } from '../protocol/storage-level.ts';
@@ -13,7 +14,7 @@ import { DamagedBlockError, readDiskCopy, readPieces, toRecords } from './conten
 import type { Contents, Piece } from './contents.ts';
 import { Peers } from './peers.ts';
 import type { DriverClient } from './peers.ts';
-import type { Lock, RunningTask } from './running-task.ts';
+import type { RunningTask } from './running-task.ts';
 
 type Batches = AsyncGenerator<unknown[]>;
 
@@ -37,7 +38,7 @@ const READ_METHODS = { memory: 'inputMemoryBytes', disk: 'inputDiskBytes', netwo
 export class BlockManager {
   readonly store: BlockStore;
   readonly peers: Peers;
-  readonly gates = new Map<string, Actor<typeof loadingGateMachine>>();
+  readonly gates: Gates;
   readonly #environment: StoreEnvironment;
   /** The RDDs whose cached records have been seen to change. One warning for each is enough. */
   readonly #changedRdds = new Set<number>();
@@ -46,6 +47,9 @@ export class BlockManager {
     this.#environment = environment;
     this.store = new BlockStore(environment);
     this.peers = new Peers(environment, this.store, driver, chance);
+    this.gates = new Gates((blockId) =>
+      environment.actors.start(loadingGateMachine, this.store.uniqueName(blockId), { blockId }),
+    );
   }
 
   async *getOrCompute(request: PartitionRequest): Batches {
@@ -69,23 +73,20 @@ export class BlockManager {
   async #obtain(request: PartitionRequest): Promise<Batches> {
     const { task, cache, partition } = request;
     const blockId = blockIdOf(cache, partition);
-    for (;;) {
-      let found = await this.#lookUp(request);
-      if (found === 'missing' && request.mayStore) {
-        const pass = await task.enterGate(blockId, () => this.#gate(blockId));
-        if (pass === 'loaded') continue;
-        let stored = false;
-        try {
-          // The last loader may have finished between the miss and the gate.
-          found = await this.#lookUp(request);
-          if (found === 'missing') ({ batches: found, stored } = await this.#load(request));
-        } finally {
-          pass.leave(this.store.blocks.get(blockId)?.contents !== undefined);
-        }
-        if (stored) await this.peers.replicate(task, cache, partition);
-      }
-      return typeof found === 'string' ? request.compute().batches : found;
-    }
+    let stored = false;
+    const found = request.mayStore
+      ? await this.gates.getOrLoad<Batches | 'removing'>(task, blockId, {
+          lookUp: () => this.#lookUp(request),
+          load: async () => {
+            const loaded = await this.#load(request);
+            stored = loaded.stored;
+            return loaded.batches;
+          },
+          isStored: () => this.store.blocks.get(blockId)?.contents !== undefined,
+        })
+      : await this.#lookUp(request);
+    if (stored) await this.peers.replicate(task, cache, partition);
+    return typeof found === 'string' ? request.compute().batches : found;
   }
 
   /** `removing` is a miss after which the partition must not be stored, since the old block is still in the way. */
@@ -173,15 +174,6 @@ export class BlockManager {
       `A task changed a cached record of RDD ${rddId}: ${change}. Later jobs will see that, until the partition is ` +
         "computed again. Change a copy, as with { ...row } or toSorted(), or persist the RDD at 'MEMORY_ONLY_SER'.",
     );
-  }
-
-  #gate(blockId: string): Actor<typeof loadingGateMachine> {
-    const open = this.gates.get(blockId);
-    if (open) return open;
-    const gate = this.#environment.actors.start(loadingGateMachine, this.store.uniqueName(blockId), { blockId });
-    this.gates.set(blockId, gate);
-    gate.subscribe({ complete: () => this.gates.delete(blockId) });
-    return gate;
   }
 }
 

@@ -18,10 +18,8 @@ export const BUGS = {
     ['src/executor/executor.ts', 'if (this.#ended.has(attemptId)) return;', 'if (!this.attempts.has(attemptId)) return;'],
   ],
   'SPARK-18406: a second release takes away the lock of another reader': [
-    ['src/executor/attempt.ts', 'mode: LockMode): Promise<Lock | LockDenial> {',
-      'mode: LockMode): Promise<Lock | LockDenial> { let asked; const find = actor; actor = () => (asked ??= find());'],
-    ['src/executor/attempt.ts', "release: () => this.#tell({ type: 'release', requestId }),",
-      "release: () => this.#actor.getSnapshot().context.claims.some((claim) => claim.requestId === requestId) ? this.#tell({ type: 'release', requestId }) : actor().getSnapshot().status === 'active' && actor().send({ type: 'release', requestId }),"],
+    ['src/glue/attempt-glue.ts', "release: () => this.tell({ type: 'release', requestId }),",
+      "release: () => this.actor.getSnapshot().context.claims.some((claim) => claim.requestId === requestId) ? this.tell({ type: 'release', requestId }) : actor.getSnapshot().status === 'active' && actor.send({ type: 'release', requestId }),"],
     ['machines/block-info.ts', 'readers: context.readers.filter(isOther),',
       'readers: [...context.readers, ...context.queue].every(isOther) ? context.readers.slice(1) : context.readers.filter(isOther),'],
   ],

@@ -13,7 +13,7 @@ async function crowd(node, wanted = records, then = () => {}) {
     attempts.push(node.read(cache, source));
     await settle();
   }
-  const gate = () => node.blocks.gates.get('rdd_1_0').getSnapshot().context;
+  const gate = () => node.blocks.gates.open.get('rdd_1_0').getSnapshot().context;
   const queue = () => [gate().loader, ...gate().waiters].map(({ owner }) => attempts.findIndex(({ task }) => task.attemptId === owner));
   return { starts, source, attempts, queue };
 }
@@ -59,7 +59,7 @@ describe('the loading gate', () => {
     });
     await settle();
     const stored = await node.put(cache, 6);
-    expect(node.blocks.gates.size).toBe(0);
+    expect(node.blocks.gates.open.size).toBe(0);
     missed.open();
     expect(await late.result).toEqual(stored);
     node.expectAtRest();
@@ -78,14 +78,14 @@ describe('the loading gate', () => {
   it.each([['stored', 6], ['not stored', 200]])('G7: the loader has left before its caller consumes: %s', async (_name, size) => {
     const node = nodeOf();
     const loader = await node.hold(cache, sourceOf(recordsOf(size)));
-    expect([loader.ended, node.blocks.gates.size]).toEqual([false, 0]);
+    expect([loader.ended, node.blocks.gates.open.size]).toEqual([false, 0]);
     expect(await loader.resume()).toHaveLength(size);
   });
 
   it('G7: the loader leaves on an error, even one that its attempt survives', async () => {
     const node = nodeOf();
     const broken = sourceOf(records, () => Promise.reject(new Error('broken')));
-    const loader = node.run((task) => gather(node.open(task, cache, broken)).catch(() => node.blocks.gates.size));
+    const loader = node.run((task) => gather(node.open(task, cache, broken)).catch(() => node.blocks.gates.open.size));
     expect(await loader.result).toBe(0);
   });
 

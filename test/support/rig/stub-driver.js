@@ -163,7 +163,7 @@ class Node {
   expectAtRest(kept = []) {
     const blocks = [...this.store.blocks.values()];
     for (const { actor } of blocks) expect(actor.getSnapshot().value).toBe('free');
-    expect([...this.blocks.gates.keys(), ...this.openFiles]).toEqual([]);
+    expect([...this.blocks.gates.open.keys(), ...this.openFiles]).toEqual([]);
     const owned = [...kept, ...blocks.flatMap(({ contents }) => contents.disk?.path ?? [])];
     expect(this.files().map((name) => join(this.folder, name)).filter((path) => !owned.includes(path))).toEqual([]);
     const reserved = [...this.heap.reservations, ...this.offHeap.reservations].map(({ owner, bytes }) => [owner, bytes]);

@@ -1,7 +1,7 @@
 import { createActor, fromCallback } from 'xstate';
 import type { Actor } from 'xstate';
 import type { blockInfoMachine, LockMode, LockReply, Mailbox } from '../../machines/index.ts';
-import type { Lock } from './running-task.ts';
+import type { Lock } from './claimant.ts';
 
 export type BlockActor = Actor<typeof blockInfoMachine>;
 
@@ -10,7 +10,7 @@ export interface SystemLock extends Lock {
   remove(): void;
 }
 
-/** Takes locks for the executor's own work: evicting, removing, serving a peer. Each has an owner id of its own. */
+/** Takes locks for work outside attempts: evicting, removing, serving a peer. Each has an owner id of its own. */
 export class SystemLocks {
   readonly #waiting = new Map<string, (reply: LockReply) => void>();
   readonly #mailbox: Mailbox<LockReply>;
