@@ -1,8 +1,10 @@
 /** The folders of src, lowest first. Each may import only from those before it. */
 const LAYERS = [
-  'ports', 'check', 'serializer', 'closure', 'codec', 'io', 'plan', 'actors', 'protocol', 'pipeline', 'storage', 'shuffle', 'executor',
+  'ports', 'check', 'glue', 'runner', 'serializer', 'closure', 'codec', 'io', 'plan', 'actors', 'protocol', 'pipeline', 'storage', 'shuffle', 'executor',
   'backends', 'cluster', 'scheduler', 'output', 'rdd', 'ui', 'context', 'testing', 'cli',
 ];
+
+const PORTABLE = '^src/(machines\\.ts|runner/|glue/|check/checks\\.ts)';
 
 module.exports = {
   forbidden: [
@@ -20,10 +22,17 @@ module.exports = {
       to: { pathNot: '^machines/|node_modules/xstate/' },
     },
     {
+      name: 'runs-in-a-browser',
+      comment: 'All that stagelet/machines reaches is these files and xstate, so nothing of Node.',
+      severity: 'error',
+      from: { path: PORTABLE },
+      to: { pathNot: `${PORTABLE}|^machines/|node_modules/xstate/` },
+    },
+    {
       name: 'engine-uses-ports',
       comment: 'Time, chance, messages and disk come through the ports, so that the simulator can replace them.',
       severity: 'error',
-      from: { path: '^src/(actors|protocol|pipeline|storage|shuffle|executor|scheduler|output|rdd)/', pathNot: '^src/executor/operators/command\\.ts$' },
+      from: { path: '^src/(glue|actors|protocol|pipeline|storage|shuffle|executor|scheduler|output|rdd)/', pathNot: '^src/executor/operators/command\\.ts$' },
       to: { path: '^(node:)?(fs|timers|net|child_process|worker_threads|crypto)|node_modules/nanoid/' },
     },
     {

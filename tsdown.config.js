@@ -2,10 +2,11 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { basename, join, resolve } from 'node:path';
 import { defineConfig } from 'tsdown';
 
+const MACHINES = 'src/machines.ts';
 const EXECUTOR = 'src/backends/executor-main.ts';
 
 /** One file for each of these with all that it imports, less what an earlier one does. Other code loads on first use. */
-const CHUNK_ROOTS = { charts: 'machines/index.ts', engine: EXECUTOR, capture: 'src/closure/capture/describe.ts', driver: 'src/index.ts' };
+const CHUNK_ROOTS = { charts: MACHINES, engine: EXECUTOR, capture: 'src/closure/capture/describe.ts', driver: 'src/index.ts' };
 
 const groups = Object.entries(CHUNK_ROOTS).map(([name, root], index, all) => ({
   priority: all.length - index,
@@ -19,7 +20,7 @@ const groups = Object.entries(CHUNK_ROOTS).map(([name, root], index, all) => ({
 const library = {
   entry: {
     index: 'src/index.ts',
-    machines: 'machines/index.ts',
+    machines: MACHINES,
     testing: 'src/testing/index.ts',
     cli: 'src/cli/main.ts',
     'stagelet-executor': EXECUTOR,

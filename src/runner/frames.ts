@@ -1,0 +1,20 @@
+// Says which attempt or load the running code belongs to. Browsers have no AsyncLocalStorage, so this reads the stack, in
+// which V8 also lists the functions that await the running one. It may find nothing, and only `deadlocks.ts` asks.
+
+/** The id of a TaskAttempt actor, and for one of its loads `#` and a number. */
+const FRAME_NAME = /taskAttempt:\d+\.\d+(?:#\d+)?/;
+const MAX_DEPTH = 100;
+
+/** Runs and awaits code inside a function that has this name. */
+export function runInFrame<T>(name: string, code: () => T | PromiseLike<T>): Promise<T> {
+  return Object.defineProperty(async (): Promise<T> => await code(), 'name', { value: name })();
+}
+
+/** The name of the innermost function of `runInFrame` that has called the running code, or awaits it. */
+export function currentFrame(): string | undefined {
+  const limit = Error.stackTraceLimit;
+  Reflect.set(Error, 'stackTraceLimit', MAX_DEPTH);
+  const error = new Error();
+  Reflect.set(Error, 'stackTraceLimit', limit);
+  return FRAME_NAME.exec(String(error.stack))?.[0];
+}
