@@ -79,3 +79,33 @@ test('no event in any state does harm: serials count up by one, and every end ha
   }
   expect([...ends].sort()).toEqual(['broken', 'closed', 'closedByPeer', 'drained', 'isolated', 'timedOut'].map((end) => `${end} string`));
 });
+
+test('only the news of the envelope in flight lets the next one go', () => {
+  const [session, queued, stored] = [worker(), { type: 'queued' }, (serial) => ({ type: 'stored', serial })];
+  session.send(queued, stored(0), queued);
+  expect(session.send(stored(0), queued, stored(0))).toEqual([]);
+  expect(session.send(stored(1))).toEqual([{ type: 'transmit', serial: 2 }]);
+});
+
+test('under a short timeout, a heartbeat goes out after a quarter of it', () => {
+  const session = drive(sessionMachine, { role: 'worker', ...TERMS, timeoutMs: 400 });
+  expect([session.send(tick(99)), session.send(tick(1))]).toEqual([[], [{ type: 'transmit', serial: 0 }]]);
+});
+
+test('a worker counts as joined from its first echo, and while it drains', () => {
+  const session = drive(sessionMachine, { role: 'driver', ...TERMS });
+  const isJoinedAfter = (type) => session.send({ type }) && session.actor.getSnapshot().hasTag('joined');
+  expect(['accepted', 'confirmed', 'drain'].map(isJoinedAfter)).toEqual([false, true, true]);
+});
+
+test('a driver that hears nothing blames the worker', () => {
+  const session = drive(sessionMachine, { role: 'driver', ...TERMS });
+  session.send({ type: 'accepted' }, tick(8000));
+  expect(outputOf(session).reason).toBe('the worker was not heard for 8000 ms');
+});
+
+test('an event out of turn is handled, and changes nothing', () => {
+  const [session, event] = [worker(), { type: 'accepted' }];
+  const { state, context } = session;
+  expect([session.actor.getSnapshot().can(event), session.send(event), session.state, session.context]).toEqual([true, [], state, context]);
+});

@@ -1,0 +1,22 @@
+// What the lock and the gate say, in full.
+import { expect, test } from 'vitest';
+import { blockInfoMachine, loadingGateMachine } from '../../machines/index.ts';
+import { drive, mailbox } from './support.js';
+
+test('a lock denies with a reason, and ends with the id of its block', () => {
+  const [lock, { ref: replyTo, take }] = [drive(blockInfoMachine, { blockId: 'b', level: '' }), mailbox()];
+  const acquire = (requestId, mode) => ({ type: 'acquire', request: { requestId, owner: requestId, mode, wait: false, replyTo } });
+  lock.send(acquire('a', 'create'), acquire('b', 'read'), { type: 'remove', requestId: 'b', replyTo }, { type: 'release', requestId: 'a' });
+  expect(take()).toEqual([
+    { type: 'lockGranted', requestId: 'a', access: 'write' },
+    { type: 'lockDenied', requestId: 'b', reason: 'busy' },
+    { type: 'lockDenied', requestId: 'b', reason: 'notWriter' },
+  ]);
+  expect(lock.actor.getSnapshot().output).toEqual({ blockId: 'b' });
+});
+
+test('a gate ends with the id of its block', () => {
+  const gate = drive(loadingGateMachine, { blockId: 'b' });
+  gate.send({ type: 'enter', request: { requestId: 'a', owner: 'a', replyTo: mailbox().ref } }, { type: 'leave', requestId: 'a', stored: true });
+  expect(gate.actor.getSnapshot().output).toEqual({ blockId: 'b' });
+});
