@@ -80,8 +80,8 @@ export const KILLS = {
   },
   'killed-again-in-a-callback': {
     rules: 'A19, A23, T5',
-    about: `An attempt is killed in a callback, killed again, and timed out. It is charged nothing. The engine checks for a kill before
-      it asks for anything, so this program asks in the attempt's name, and is refused.`,
+    about: `An attempt is killed in a callback, killed again, interrupted and timed out. It is charged nothing. The engine checks for a
+      kill before it asks for anything, so this program asks in the attempt's name, and is refused.`,
     options: { maxFailures: 1 },
     async program(sc, watch) {
       const [refusals, release] = [[], latch()];
@@ -89,7 +89,8 @@ export const KILLS = {
       once(watch, 'task:', 'running.stopping', (task) => {
         const [{ attemptId }] = task.getSnapshot().context.attempts;
         sc.killAttempt(attemptId, { reason: 'second' });
-        task.send({ type: 'timeout', attemptId, reason: 'third' });
+        sc.killAttempt(attemptId, { reason: 'third', interrupt: true });
+        task.send({ type: 'timeout', attemptId, reason: 'fourth' });
       });
       once(watch, 'taskAttempt', 'live.unwinding', (attempt) => {
         attempt.on('resume', ({ answer }) => refusals.push(answer));
@@ -101,6 +102,34 @@ export const KILLS = {
       return [(await ended).killReason, ...refusals];
     },
     expected: ['first', 'refused', 'refused', 'refused'],
+  },
+  'timed-out-attempt-returns': {
+    rules: 'A25, T4',
+    about: 'An attempt times out, and its body answers the kill by returning a value. It ends as killed, and is charged.',
+    options: { taskTimeout: 500 },
+    async program(sc, watch) {
+      // The engine's own part of a body throws once it is killed, so this program says that the body has returned.
+      once(watch, 'taskAttempt', 'live.unwinding', (attempt) => attempt.send({ type: 'bodyReturned' }));
+      const ended = when(sc, 'attemptEnd');
+      await sc.runJob(sc.range(0, 1, 1, 1), ({ attemptNumber }) => attemptNumber === 0 && new Promise(() => {}));
+      const { outcome, charged } = await ended;
+      return { outcome, charged };
+    },
+    expected: { outcome: 'killed', charged: true },
+  },
+  'held-attempts-are-killed': {
+    rules: 'A21, T17',
+    about: 'Two attempts that were sent ahead are killed, one of them with `interrupt`. Both are given back, and cost no executor.',
+    schedule: { hold: 200 },
+    program(sc, watch) {
+      const killed = new Set();
+      whenever(watch, 'task:', 'queued', (task) => {
+        const { attemptId } = task.getSnapshot().context.held;
+        if (killed.size < 2 && !killed.has(attemptId)) sc.killAttempt(attemptId, { reason: 'early', interrupt: killed.add(attemptId).size === 2 });
+      });
+      return sc.range(0, 5, 1, 5).sum();
+    },
+    expected: 10,
   },
   'stray-events': {
     rules: 'T18',

@@ -1,6 +1,6 @@
 // Scenarios for the rare turns in the lives of executors and stage attempts. On one machine no worker leaves, so these
 // programs tell an executor's actor of that themselves.
-import { TaskContext } from 'stagelet';
+import { BarrierTaskContext, TaskContext } from 'stagelet';
 import { shared } from 'stagelet/testing';
 import { once, whenever } from './stories.js';
 
@@ -47,6 +47,19 @@ export const LIFE_CYCLES = {
       return withSuccessor(sc, watch, (actor) => actor.send({ type: 'leave' }));
     },
     expected: ['starting.unwanted', 'ready.draining', 'ready.retiring', 'removing', 'lost'],
+  },
+  'cancelled-twice': {
+    rules: 'A39, S9',
+    about: 'A barrier stage fails for the last time. Its stage attempt is cancelled for that, and again when its job fails.',
+    schedule: { slots: 2 },
+    program(sc) {
+      const failing = sc.range(0, 2, 1, 2).barrier().mapPartitions(async () => {
+        if (TaskContext.get().partitionId === 1) await BarrierTaskContext.get().barrier();
+        throw new Error('no');
+      });
+      return failing.groupByKey(1).count().catch(({ message }) => /4 failed stage attempts/.test(message));
+    },
+    expected: true,
   },
   'suspected-worker-is-cleared': {
     rules: 'T3',
