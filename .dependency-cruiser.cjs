@@ -36,6 +36,20 @@ module.exports = {
       to: { path: '^(node:)?(fs|timers|net|child_process|worker_threads|crypto)|node_modules/nanoid/' },
     },
     {
+      name: 'cluster-uses-ports',
+      comment: 'The server, the clock, ids, files and processes come through ports, so that the simulator can run the cluster.',
+      severity: 'error',
+      from: { path: '^src/cluster/', pathNot: '^src/cluster/(node/|access\\.ts$)' },
+      to: { path: '^(node:)?(fs|timers|net|child_process|worker_threads|crypto|perf_hooks)|node_modules/(nanoid|@nats-io)/|^src/(backends/|ports/node|cluster/node/)' },
+    },
+    {
+      name: 's3-logic-uses-requests',
+      comment: 'Listing, reading and uploading know only `S3Requests`, so that the simulator can run them.',
+      severity: 'error',
+      from: { path: '^src/ports/s3/', pathNot: '^src/ports/s3/(index|client|sdk)\\.ts$' },
+      to: { path: 'node_modules/@aws-sdk/|^src/ports/s3/(client|sdk)\\.ts$' },
+    },
+    {
       name: 'no-cycles',
       severity: 'error',
       from: {},
