@@ -1,5 +1,5 @@
 import { checkValue, oneOf } from '../check/index.ts';
-import { joinLocation } from '../ports/paths.ts';
+import { isS3, joinLocation } from '../ports/paths.ts';
 import { STORAGE_LEVELS, tiersOf } from '../protocol/storage-level.ts';
 import type { StorageLevel } from '../protocol/storage-level.ts';
 import type { ActionRun } from '../scheduler/jobs/action-run.ts';
@@ -9,6 +9,9 @@ import { writeFolder } from './write-folder.ts';
 
 /** The RDDs that have been persisted before. Their next blocks need ids that differ from the earlier ones. */
 const everPersisted = new WeakSet<RddState>();
+
+/** How often each RDD's checkpoint has been begun. */
+const checkpointTries = new WeakMap<RddState, number>();
 
 export function persist({ scheduler, node }: Dataset, level: StorageLevel): void {
   checkValue('The storage level passed to persist()', level, oneOf(...STORAGE_LEVELS));
@@ -45,13 +48,21 @@ export function localCheckpoint(dataset: Dataset): void {
   node.pendingCheckpoint = 'local';
 }
 
+/** A commit to S3 that failed may have left objects, which would turn every later try away, so each has its own folder. */
+function nextCheckpointFolder({ scheduler: { settings }, node }: Dataset): string {
+  const tries = (checkpointTries.get(node) ?? 0) + 1;
+  checkpointTries.set(node, tries);
+  const folder = joinLocation(settings.checkpointDir!, settings.appId, `rdd-${node.rddId}`);
+  return tries > 1 && isS3(folder) ? `${folder}-${tries}` : folder;
+}
+
 /** Makes the checkpoint that an RDD is marked for, and cuts its lineage. */
 export async function writeCheckpoint(dataset: Dataset, run: ActionRun): Promise<void> {
   const { scheduler, node } = dataset;
   const { partitionCount, partitioning } = node.layout;
   const planning = { partitionCount, partitioning };
   if (node.pendingCheckpoint === 'reliable') {
-    const folder = joinLocation(scheduler.settings.checkpointDir!, scheduler.settings.appId, `rdd-${node.rddId}`);
+    const folder = nextCheckpointFolder(dataset);
     await writeFolder(dataset, run, { path: folder, format: 'object', options: {}, mode: 'error', partitionBy: [] });
     return node.truncate({ kind: 'checkpoint', folder, planning });
   }

@@ -64,3 +64,16 @@ test('T7, S21: a task that must run alone backs off too, while a stalled attempt
   const { trace } = await check({ schedule, program });
   expect(trace.filter(({ outcome }) => outcome === 'commitDenied')).not.toEqual([]);
 });
+
+test('a checkpoint whose commit to S3 has left its marker is made by the next action', async () => {
+  // The second fault keeps the commit from being undone.
+  const fail = (request, skip) => ({ kind: 'badS3Request', attempt: 0, after: 0, request, skip, how: 'fail', ms: 0 });
+  const schedule = { executors: 1, slots: 1, speculation: false, seed: 0, order: [], faults: [fail('complete', 0), fail('remove', 1)] };
+  const program = async (sc) => {
+    const rdd = sc.parallelize([1, 2], 1).checkpoint();
+    return [await rdd.collect().catch(({ name }) => name), await rdd.collect(), await rdd.collect()];
+  };
+  const { result, files } = await simulate(schedule, program, { checkpointDir: 's3://bucket/checkpoints' });
+  expect([...files.keys()].filter((path) => path.includes('_COMMITTING'))).toHaveLength(1);
+  expect(result).toEqual(['JobFailedError', [1, 2], [1, 2]]);
+});
