@@ -1,94 +1,130 @@
-// Two saves to one folder on S3, perhaps over an old output, while others read it. No reader may see a mix, and the folder
-// must end up as one of them left it.
+// Two saves to one folder on S3, perhaps over an old output, while others read it. Readers must see, and the folder must end
+// up with, what the saves would have made of it one after the other.
 import assert from 'node:assert/strict';
 import * as fc from 'fast-check';
 import { schedules, simulate } from 'stagelet/testing';
 import { latch } from './stories.js';
 
 const FOLDER = 's3://bucket/out';
+/** A commit that stands still for this long may be taken for dead. */
+const DEAD_AFTER_MS = 3000;
 
 const partitions = fc.integer({ min: 1, max: 5 });
 /** A moment: so many requests after the start, or after the first save's job has ended, which is when its commit begins. */
-const moment = (isInCommit) => fc.record({ isInCommit, requests: fc.oneof({ withCrossShrink: true }, fc.nat(4), fc.nat(14)) });
-const save = { partitions, overwrite: fc.constantFrom(true, true, false), cancelAt: fc.oneof({ weight: 5, arbitrary: fc.constant(null) }, moment(fc.constant(true))) };
+const moment = (isInCommit) => fc.record({ isInCommit, requests: fc.oneof({ withCrossShrink: true }, fc.nat(3), fc.nat(10)) });
+const cancelAt = fc.oneof({ weight: 5, arbitrary: fc.constant(null) }, moment(fc.constant(true)));
+const save = { partitions, mode: fc.constantFrom('overwrite', 'overwrite', 'append', 'error'), cancelAt };
 
-export const rivalCases = fc.record({
-  schedule: schedules({ faults: true, s3: true, tightMemory: false, speculation: false }),
-  rivals: fc.record({
-    oldPartitions: fc.option(partitions, { freq: 3 }),
-    first: fc.record(save),
-    second: fc.option(fc.record({ ...save, startAt: moment(fc.boolean()) }), { freq: 5 }),
-    readsAt: fc.array(moment(fc.constant(true)), { maxLength: 3 }),
-  }),
+/** Most races need one request of the commit to stand still or to fail, and the schedule's own faults seldom hit one. */
+const stall = fc.record({
+  request: fc.constantFrom('complete', 'complete', 'list', 'list', 'put', 'remove'),
+  skip: fc.oneof({ withCrossShrink: true }, fc.nat(1), fc.nat(6)),
+  how: fc.constantFrom('slow', 'slow', 'slow', 'fail', 'loseReply'),
+  ms: fc.constantFrom(40, 200, 4000),
 });
 
-const linesOf = (name, count) => Array.from({ length: count }, (_, index) => `${name} ${index}`);
+export const rivalCases = fc
+  .tuple(
+    schedules({ faults: true, s3: true, tightMemory: false, speculation: false }),
+    fc.record({
+      oldPartitions: fc.option(partitions, { freq: 3 }),
+      first: fc.record(save),
+      second: fc.option(fc.record({ ...save, startAt: moment(fc.boolean()) }), { freq: 5 }),
+      readsAt: fc.array(moment(fc.boolean()), { maxLength: 3 }),
+    }),
+    fc.option(stall, { freq: 4 }),
+  )
+  .map(([schedule, rivals, stall]) => {
+    const more = stall ? [{ kind: 'badS3Request', attempt: rivals.oldPartitions ?? 0, after: 0, ...stall }] : [];
+    return { schedule: { ...schedule, faults: [...schedule.faults, ...more] }, rivals };
+  });
+
 const messagesOf = (error) => (error ? `${error.message}\n${messagesOf(error.cause)}` : '');
 export const isS3Failure = (error) => /the simulator made this request fail/.test(messagesOf(error));
 /** What a save says when it has to leave its marker. */
 export const tellsOfMarker = (message) => /_COMMITTING-[\w.]+ (and new parts )?may remain/.test(message);
 
+const linesOf = (name, count) => Array.from({ length: count ?? 0 }, (_, index) => `${name} ${index}`);
+const textOf = (lines) => lines.toSorted().join();
+
+/** What these saves leave, in each order in which all of them can succeed. */
+function outcomesOf(lines, saves) {
+  if (saves.length === 0) return [textOf(lines)];
+  return saves.flatMap((next) => {
+    if (next.mode === 'error' && lines.length > 0) return [];
+    return outcomesOf(next.mode === 'append' ? [...lines, ...next.lines] : next.lines, saves.filter((other) => other !== next));
+  });
+}
+
+const subsetsOf = (items) => items.reduce((subsets, item) => subsets.flatMap((subset) => [subset, [...subset, item]]), [[]]);
+
+/** Runs the saves and the readers, and notes each save's error in it. Gives the reads, or nothing if the old output failed. */
+async function race(sc, old, saves, readsAt) {
+  const write = (lines, options) => sc.parallelize(lines, lines.length).saveAsTextFile(FOLDER, options);
+  try {
+    if (old.length > 0) await write(old);
+  } catch (error) {
+    if (isS3Failure(error)) return undefined;
+    throw error;
+  }
+  const committing = latch();
+  sc.on('jobEnd', committing.open);
+  const reach = async ({ isInCommit, requests }) => {
+    if (isInCommit) await committing.opened;
+    for (let count = 0; count < requests; count++) await sc.textFile('s3://bucket/nothing/').count().catch(() => {});
+  };
+  const runSave = async (each) => {
+    const controller = new AbortController();
+    if (each.startAt) await reach(each.startAt);
+    const cancelling = each.cancelAt && reach(each.cancelAt).then(() => controller.abort());
+    await write(each.lines, { mode: each.mode, signal: controller.signal }).catch((error) => (each.error = error));
+    committing.open();
+    await cancelling;
+  };
+  const read = (at) => reach(at).then(() => sc.textFile(FOLDER).collect().then((lines) => ({ lines }), (error) => ({ error })));
+  return (await Promise.all([Promise.all(readsAt.map(read)), ...saves.map(runSave)]))[0];
+}
+
 /** Runs a case, and throws unless every reader and the folder's last state are right. */
 export async function checkRivals({ schedule, rivals: { oldPartitions, first, second, readsAt } }, options) {
-  const saves = Object.entries({ first, second }).flatMap(([name, each]) => (each ? [{ name, ...each }] : []));
-  const outputs = { ...(oldPartitions && { old: linesOf('old', oldPartitions) }) };
-  for (const { name, partitions } of saves) outputs[name] = linesOf(name, partitions);
-  const nameOf = (lines) => Object.keys(outputs).find((name) => `${outputs[name]}` === `${lines.toSorted()}`);
-  const reads = [];
+  const old = linesOf('old', oldPartitions);
+  const saves = Object.entries({ first, second }).flatMap(([name, each]) => (each ? [{ name, ...each, lines: linesOf(name, each.partitions) }] : []));
+  const simulation = await simulate(schedule, (sc) => race(sc, old, saves, readsAt), { patience: 0, maxSteps: 100_000, ...options });
+  const { result: reads, warnings } = simulation;
+  if (!reads) return simulation;
 
-  const run = async (sc) => {
-    const write = (name, options) => sc.parallelize(outputs[name], outputs[name].length).saveAsTextFile(FOLDER, options);
-    // With the old output in doubt, nothing could be said of what follows.
-    if (oldPartitions) await write('old').catch((error) => Promise.reject(isS3Failure(error) ? 'no start' : error));
-    const committing = latch();
-    sc.on('jobEnd', committing.open);
-    const reach = async ({ isInCommit, requests }) => {
-      if (isInCommit) await committing.opened;
-      for (let count = 0; count < requests; count++) await sc.textFile('s3://bucket/nothing/').count().catch(() => {});
-    };
-    const runSave = async (each) => {
-      const controller = new AbortController();
-      if (each.startAt) await reach(each.startAt);
-      const cancelling = each.cancelAt && reach(each.cancelAt).then(() => controller.abort());
-      await write(each.name, { overwrite: each.overwrite, signal: controller.signal }).catch((error) => (each.error = error));
-      committing.open();
-      await cancelling;
-    };
-    const read = (at) => reach(at).then(() => sc.textFile(FOLDER).collect().then((lines) => reads.push({ lines }), (error) => reads.push({ error })));
-    await Promise.all([...saves.map(runSave), ...readsAt.map(read)]);
-  };
-  const simulation = await simulate(schedule, (sc) => run(sc).catch((error) => error === 'no start' ? error : Promise.reject(error)), { patience: 0, maxSteps: 100_000, ...options });
-  if (simulation.result === 'no start') return simulation;
-
-  for (const { name, error, overwrite, cancelAt } of saves.filter(({ error }) => error)) {
-    const isRefusal = /Another save is changing|its upload has ended/.test(error.message) ? second : /exists already/.test(error.message) && !overwrite && (oldPartitions || second);
-    if (!isRefusal && !isS3Failure(error) && !(error.name === 'AbortError' && cancelAt)) throw new Error(`The ${name} save failed: ${error.message}`, { cause: error });
+  const failed = saves.filter(({ error }) => error);
+  for (const { name, error, mode, cancelAt } of failed) {
+    const isRefusal = /exists already/.test(error.message)
+      ? mode === 'error' && (oldPartitions || second)
+      : second && /Another save is changing|its upload has ended|cannot be told from the others/.test(error.message);
+    if (!isRefusal && !isS3Failure(error) && !(error.name === 'AbortError' && cancelAt))
+      throw new Error(`The ${name} save failed: ${error.message}`, { cause: error });
   }
-  // docs/s3.md owns to this: a save that was overtaken may show some parts until it notices.
-  const mayMix = saves.some((each) => each.error && saves.some((other) => other !== each && other.overwrite));
+
+  // The manual owns to this: a save that was taken for dead, but goes on, may show some parts until it notices.
+  const stalledMs = schedule.faults.reduce((sum, { kind, ms }) => sum + (kind === 'badS3Request' ? ms : 0), 0);
+  const mayMix = second && failed.some(({ mode }) => mode === 'error' || stalledMs >= DEAD_AFTER_MS);
+  const readable = subsetsOf(saves).flatMap((some) => outcomesOf(old, some));
   for (const { lines, error } of reads) {
-    if (error && !isS3Failure(error) && !/a save (is changing|changed)|it is not there|has changed since|No (file|such)|nothing/i.test(messagesOf(error))) throw error;
-    if (lines && !mayMix) assert.ok(nameOf(lines), `A reader got no whole output.\nIt got: ${lines}`);
+    if (error && !isS3Failure(error) && !/a save (is changing|changed)|it is not there|has changed since|No file matches|holds no files/.test(messagesOf(error))) throw error;
+    if (lines && !mayMix) assert.ok(readable.includes(textOf(lines)), `A reader got no whole output.\nIt got: ${lines}`);
   }
 
   const files = [...simulation.files].filter(([path]) => path.startsWith(`${FOLDER}/`));
   const has = (name) => files.some(([path]) => path.startsWith(`${FOLDER}/${name}`));
   const lines = files.flatMap(([, bytes]) => bytes.toString().split('\n').filter(Boolean));
-  const told = [...simulation.warnings, ...saves.map(({ error }) => error?.message ?? '')];
   if (has('_COMMITTING')) {
-    assert.ok(told.some(tellsOfMarker), 'A marker stays, and nobody was told.');
-    const isWhole = (output) => output.every((line) => lines.includes(line));
-    if (oldPartitions) assert.ok(Object.values(outputs).some(isWhole), 'A commit that was cut short has left no output whole.');
+    assert.ok([...warnings, ...failed.map(({ error }) => error.message)].some(tellsOfMarker), 'A marker stays, and nobody was told.');
+    const outputs = [old, ...saves.filter(({ mode }) => mode === 'overwrite').map((each) => each.lines)];
+    assert.ok(outputs.some((output) => output.every((line) => lines.includes(line))), 'A commit that was cut short has left no output whole.');
     return simulation;
   }
-  const winners = saves.filter(({ error }) => !error || /All the new parts are in/.test(error.message));
-  const [replacing, creating] = [winners.filter(({ overwrite }) => overwrite), winners.filter(({ overwrite }) => !overwrite)];
-  assert.ok(creating.length <= (oldPartitions ? 0 : 1), "A save without 'overwrite' went where there was an output.");
-  const expected = winners.length > 0 ? (replacing.length > 0 ? replacing : creating).map(({ name }) => name) : oldPartitions ? ['old'] : [];
-  if (expected.length === 0) assert.deepEqual(files.map(([path]) => path), [], 'Saves that failed have left objects.');
-  else assert.ok(expected.includes(nameOf(lines)), `The folder holds the wrong output.\nIt has ${lines}, and should be ${expected.join(' or ')}.`);
-  assert.equal(has('_SUCCESS'), expected.length > 0, 'A whole output has no _SUCCESS.');
-  if (schedule.faults.length === 0 && saves.some(({ overwrite }) => overwrite) && !saves.some(({ cancelAt }) => cancelAt))
-    assert.ok(winners.length > 0, 'No save won.');
+  const winners = saves.filter(({ error }) => !error);
+  const doubtful = failed.filter(({ error }) => /All the new parts are in/.test(error.message));
+  const expected = subsetsOf(doubtful).flatMap((some) => outcomesOf(old, [...winners, ...some]));
+  assert.ok(expected.includes(textOf(lines)), `The folder holds the wrong output.\nIt has [${lines}], and should have [${expected.join('] or [')}].`);
+  assert.equal(has('_SUCCESS'), lines.length > 0, 'The folder has _SUCCESS without an output, or an output without it.');
+  if (schedule.faults.length === 0 && saves.every(({ mode, cancelAt }) => mode !== 'error' && !cancelAt)) assert.deepEqual(failed, [], 'A save failed for no reason.');
   return simulation;
 }
