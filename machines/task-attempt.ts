@@ -19,7 +19,7 @@ export type Claim = { readonly requestId: string; readonly subject: string; read
 );
 
 /** The waits that the runtime ends, rather than another actor. */
-export type WaitKind = 'memory' | 'fetch' | 'barrier' | 'driver' | 'setup';
+export type WaitKind = 'memory' | 'fetch' | 'barrier' | 'driver' | 'setup' | 'rateLimit' | 'backOff';
 
 export type CallbackKind = 'failure' | 'completion';
 

@@ -44,6 +44,7 @@ export type {
   Pair,
   Partitions,
   PipeOptions,
+  RateLimitOptions,
   Records,
   SaveOptions,
   SortOptions,

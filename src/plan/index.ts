@@ -34,7 +34,8 @@ export function determinismOf(operator: Operator, { layout, inputs }: Omit<LaidO
     if (dependency === 'unused') continue;
     weakest = Math.max(weakest, DETERMINISM.indexOf(determinism), dependency === 'shuffle' ? 1 : 0);
   }
-  return weakest > 0 && propertiesOf(operator).dependsOnOrder ? 'indeterminate' : DETERMINISM[weakest]!;
+  const { mayVary, dependsOnOrder } = propertiesOf(operator);
+  return mayVary || (weakest > 0 && dependsOnOrder) ? 'indeterminate' : DETERMINISM[weakest]!;
 }
 
 /** A node and all that it reaches through `next`, each after those that it reaches. A loop, since lineages get long. */

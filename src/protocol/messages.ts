@@ -7,6 +7,7 @@ import type { PackageQuery } from '../closure/executor-side.ts';
 import type { Upload } from '../ports/index.ts';
 import type { PackedError } from './errors.ts';
 import type { TaskMetrics } from './metrics.ts';
+import type { Permit, PermitRequest, PermitReturn } from './rate-limit.ts';
 import type { RpcMessage } from './rpc.ts';
 import type { BlockStatus, CacheSpec } from './storage-level.ts';
 
@@ -122,6 +123,8 @@ export interface DriverService {
   /** The driver begins every upload, so that it can abort those of attempts that it never hears from again. */
   beginUpload(request: { attemptId: string; folder: string }): Upload;
   canCommit(request: { attemptId: string }): boolean;
+  /** Answers once a call may start under a rate limit. */
+  takePermit(request: PermitRequest): Permit;
   /** Gives every task's message, once all have called. */
   barrier(request: { attemptId: string; call: 'barrier' | 'allGather'; message: Uint8Array }): Uint8Array[];
 }
@@ -162,5 +165,6 @@ export type ToDriver =
   | { type: 'ended'; report: AttemptReport }
   | { type: 'blockUpdated'; cacheId: string; status: BlockStatus }
   | { type: 'observed'; observations: readonly (Observation | Steps)[] }
+  | ({ type: 'permitReturned' } & PermitReturn)
   | { type: 'warning'; message: string }
   | RpcMessage;

@@ -21,6 +21,10 @@ export interface TaskMetrics {
   inputNetworkBytes: number;
   /** Records that a file source skipped because of `onBadRecord`. */
   badRecords: number;
+  /** The calls that `mapAsync` made again, and the records that its `onError` left out or replaced. */
+  retriedCalls: number;
+  skippedRecords: number;
+  substitutedRecords: number;
   outputBytes: number;
   outputRecords: number;
   shuffleReadBytes: number;
@@ -50,6 +54,9 @@ export function emptyMetrics(): TaskMetrics {
     inputDiskBytes: 0,
     inputNetworkBytes: 0,
     badRecords: 0,
+    retriedCalls: 0,
+    skippedRecords: 0,
+    substitutedRecords: 0,
     outputBytes: 0,
     outputRecords: 0,
     shuffleReadBytes: 0,
@@ -61,6 +68,22 @@ export function emptyMetrics(): TaskMetrics {
     peakMemoryBytes: 0,
     updatedBlocks: [],
   };
+}
+
+/** The records that did not go through as they should have, though they failed no task. */
+export type BadRecordCounts = Pick<TaskMetrics, 'badRecords' | 'skippedRecords' | 'substitutedRecords'>;
+
+export const hasBadRecords = (metrics: Partial<BadRecordCounts>): boolean =>
+  Boolean(metrics.badRecords || metrics.skippedRecords || metrics.substitutedRecords);
+
+export function sumOfBadRecords(all: Iterable<Partial<BadRecordCounts>>): BadRecordCounts {
+  const sum = { badRecords: 0, skippedRecords: 0, substitutedRecords: 0 };
+  for (const { badRecords = 0, skippedRecords = 0, substitutedRecords = 0 } of all) {
+    sum.badRecords += badRecords;
+    sum.skippedRecords += skippedRecords;
+    sum.substitutedRecords += substitutedRecords;
+  }
+  return sum;
 }
 
 /** The time that an attempt spent on its executor. */

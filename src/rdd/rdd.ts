@@ -126,8 +126,11 @@ export class RDD<out T> {
     return new RDD(transformations.step(this.#dataset, 'flatMap', fn));
   }
 
-  /** One record for each, in order, from a function that may be async. */
-  mapAsync<U extends Inferred>(fn: (record: T) => U | PromiseLike<U>, options?: MapAsyncOptions): RDD<U> {
+  /** One record for each, in order, from a function that may be async. Its calls can be retried and rate-limited. */
+  mapAsync<U extends Inferred, Substitute extends Inferred = never>(
+    fn: (record: T) => U | PromiseLike<U>,
+    options?: MapAsyncOptions<T, Substitute>,
+  ): RDD<U | Substitute> {
     return new RDD(transformations.mapAsync(this.#dataset, fn, options));
   }
 

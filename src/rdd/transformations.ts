@@ -4,15 +4,22 @@ import {
   checkValue,
   either,
   isBoolean,
+  isCount,
+  isFunction,
+  isIntegerBetween,
   isNonEmptyString,
+  isObject,
   isPositiveInteger,
   isString,
   listOf,
+  oneOf,
   recordOf,
 } from '../check/index.ts';
+import type { UserFunction } from '../plan/operators/declaration.ts';
 import { isPartitionCount } from '../plan/partitioner.ts';
+import { MAX_DELAY_MS } from '../ports/node.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
-import { chain, derive, packFunction } from './dataset.ts';
+import { chain, derive, packFunction, packValue } from './dataset.ts';
 import type { Dataset } from './dataset.ts';
 import type { MapAsyncOptions, MapBatchesOptions, MapPartitionsOptions, PipeOptions } from './types.ts';
 
@@ -29,11 +36,30 @@ export function half(parent: Dataset, kind: 'keys' | 'values', method: string = 
   return chain(parent, method, { kind });
 }
 
-export function mapAsync(parent: Dataset, fn: unknown, options: MapAsyncOptions = {}): Dataset {
+export function mapAsync(parent: Dataset, fn: unknown, options: MapAsyncOptions<never, unknown> = {}): Dataset {
   const kind = 'mapAsync';
-  checkOptions('mapAsync()', options, { concurrency: isPositiveInteger });
-  const { concurrency = 8 } = options;
-  return chain(parent, kind, { kind, fn: packFunction(parent.scheduler, fn, kind), tuning: { concurrency } });
+  const { scheduler } = parent;
+  checkOptions('mapAsync()', options, {
+    concurrency: isPositiveInteger,
+    retries: isCount,
+    retryDelayMs: isIntegerBetween(1, MAX_DELAY_MS),
+    rateLimit: isObject,
+    onError: either(oneOf('fail', 'skip'), isFunction),
+  });
+  const { concurrency = 8, retries = 0, retryDelayMs = 100, rateLimit, onError = 'fail' } = options;
+  if (rateLimit) {
+    const where = "mapAsync()'s 'rateLimit'";
+    checkOptions(where, rateLimit, { limit: isPositiveInteger, intervalMs: isPositiveInteger });
+    for (const name of ['limit', 'intervalMs'] as const)
+      checkValue(`The option '${name}' of ${where}`, rateLimit[name], isPositiveInteger);
+  }
+  const handler = typeof onError === 'function' && packValue(scheduler, onError, "the option 'onError' of mapAsync()");
+  return chain(parent, kind, {
+    kind,
+    fn: packFunction(scheduler, fn, kind),
+    onError: (handler as UserFunction<unknown[]> | false) || (onError === 'skip' ? onError : undefined),
+    tuning: { concurrency, retries, retryDelayMs, rateLimit: rateLimit && scheduler.rateLimits.of(rateLimit) },
+  });
 }
 
 export function mapPartitions(

@@ -55,9 +55,23 @@ export interface MapPartitionsOptions {
   readonly preservesPartitioning?: boolean;
 }
 
-export interface MapAsyncOptions {
-  /** Calls under way at once in each attempt. Default 8. */
+/** At most `limit` calls start in any `intervalMs`. */
+export interface RateLimitOptions {
+  readonly limit: number;
+  readonly intervalMs: number;
+}
+
+export interface MapAsyncOptions<T = unknown, Substitute = never> {
+  /** Records under way at once in each attempt. Default 8. */
   readonly concurrency?: number;
+  /** Further calls for one record after its call rejects. Default 0. */
+  readonly retries?: number;
+  /** The longest wait before a record's first retry. It doubles with each retry, up to 30 s. Default 100. */
+  readonly retryDelayMs?: number;
+  /** It counts retries, and holds over all executors together. RDDs that are given the same object share it. */
+  readonly rateLimit?: RateLimitOptions;
+  /** What becomes of a record once its retries are spent. A function gives its substitute. Default `'fail'`. */
+  readonly onError?: 'fail' | 'skip' | ((error: unknown, record: T) => Substitute | PromiseLike<Substitute>);
 }
 
 export interface MapBatchesOptions {

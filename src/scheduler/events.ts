@@ -16,6 +16,9 @@ export interface JobEndEvent extends JobStartEvent {
   readonly durationMs: number;
   /** The records that its file sources passed over because of `onBadRecord`. A retried task counts once. */
   readonly badRecords: number;
+  /** The records that `onError` of `mapAsync` left out, and those that it replaced. A retried task counts once. */
+  readonly skippedRecords: number;
+  readonly substitutedRecords: number;
 }
 
 export interface StageStartEvent {

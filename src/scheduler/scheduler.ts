@@ -19,6 +19,7 @@ import { Jobs, type JobHandle } from './jobs/jobs.ts';
 import { MapOutputTracker } from './data/map-output-tracker.ts';
 import { Membership } from './executors/membership.ts';
 import { Placement } from './slots/placement.ts';
+import { RateLimits } from './rate-limits/rate-limits.ts';
 import { Shipper } from './data/shipper.ts';
 import { Slots } from './slots/slots.ts';
 import type { Preparation } from './stage-plan.ts';
@@ -54,6 +55,7 @@ export class Scheduler {
   readonly attempts: Attempts;
   readonly stages: Stages;
   readonly jobs: Jobs;
+  readonly rateLimits: RateLimits;
   /** The actions under way. */
   readonly runs = new Set<ActionRun>();
   readonly #observer: SchedulerObserver;
@@ -94,6 +96,7 @@ export class Scheduler {
       onLost: (executor, reason, crashed) => this.#onLost(executor, reason, crashed),
       onChange: wake,
     });
+    this.rateLimits = new RateLimits(settings, ports);
     this.shipper = new Shipper(this.pool, collector);
     this.caches = new Caches(this.pool, collector, emit);
     this.#tracker = new MapOutputTracker(this.pool, collector);
@@ -308,6 +311,8 @@ export class Scheduler {
       case 'observed':
         for (const observation of report.observations) this.#observer.observe(observation, executor.executorId);
         return;
+      case 'permitReturned':
+        return this.rateLimits.giveBack(executor.executorId, report);
       case 'warning':
         return this.ports.warn(report.message);
     }
@@ -319,6 +324,7 @@ export class Scheduler {
       if (executorId !== LOCAL_EXECUTOR_ID) this.#observer.emit('executorLost', { ...describe(executor), reason });
       this.caches.dropExecutor(executor);
       this.#tracker.dropExecutor(executorId);
+      this.rateLimits.dropExecutor(executorId);
       this.jobs.onExecutorLost(reason);
     }
     this.attempts.onExecutorLost(executor, reason, crashed);
@@ -350,6 +356,7 @@ export class Scheduler {
         const { set, partition } = attempts.running.get(attemptId)!.task;
         return set.job.beginUpload!(partition, folder);
       },
+      takePermit: (request) => this.rateLimits.take(askerId, request),
       canCommit: ({ attemptId }) => attempts.canCommit(attemptId),
       barrier({ attemptId, call, message }) {
         const { set, partition } = attempts.running.get(attemptId)!.task;

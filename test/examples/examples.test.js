@@ -1,4 +1,6 @@
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { globSync } from 'tinyglobby';
 import { expect, test } from 'vitest';
 import { folder, launch, ROOT } from '../support/index.js';
 
@@ -40,5 +42,8 @@ test('kmeans', async () => {
 });
 
 test('enrich', async () => {
-  expect(await run('enrich')).toEqual(['50 paid, 150 free', expect.stringMatching(/^[1-8] requests at once/)]);
+  const out = folder();
+  expect(await run('enrich', [out])).toEqual(['297 found, 3 failed', '324 requests, 0 of them too fast']);
+  const failed = globSync('failed/part-*', { cwd: out }).sort().flatMap((path) => readFileSync(join(out, path), 'utf8').match(/.+/g));
+  expect(failed.map((line) => JSON.parse(line))).toEqual([99, 199, 299].map((id) => ({ id, problem: 'The service answered 503.' })));
 });

@@ -4,6 +4,7 @@ import assert from 'node:assert/strict';
 import * as fc from 'fast-check';
 import { BarrierTaskContext, TaskContext } from 'stagelet';
 import { schedules, shared, simulate } from 'stagelet/testing';
+import { CALL_OPERATORS, hasOnError, serviceFor } from './calls.js';
 import { checkRivals, isS3Failure, rivalCases, tellsOfMarker } from './rivals.js';
 
 const sumByKey = (pairs) => [...pairs.reduce((sums, [k, v]) => sums.set(k, (sums.get(k) ?? 0) + v), new Map())];
@@ -257,6 +258,16 @@ const REMOTE_THEMES = {
 };
 REMOTE_THEMES.farUploads = { ...REMOTE_THEMES.uploads, shape: { ...REMOTE_THEMES.uploads.shape, cluster: true } };
 
+const CALLS_THEME = {
+  operators: [...Object.keys(CALL_OPERATORS), 'counted', 'reduceByKey'],
+  actions: ['collect', 'count', 'take', 'save', 'iterate'],
+  level: fc.constantFrom(null, null, 'MEMORY_ONLY'),
+  mark: fc.constant(null),
+  shape: { tightMemory: false },
+  least: 2,
+  mostNodes: 2,
+};
+
 function programsOn({ operators, actions, level, mark, shape, least = 1, most = 4, mostNodes = 3 }) {
   const partitions = fc.integer({ min: least, max: most });
   // A node or a job names an earlier node by how far back it is.
@@ -288,15 +299,17 @@ export const cases = fc.oneof(...Object.values(THEMES).flatMap((theme) => casesO
 const { farShuffles, farBlocks, uploads, farUploads } = REMOTE_THEMES;
 export const remoteCases = fc.oneof(...casesOn(farShuffles, 3), ...casesOn(farBlocks, 2), ...casesOn(uploads), ...casesOn(farUploads), { weight: 30, arbitrary: rivalCases });
 
-function build(sc, { source, nodes, store = '' }, capacity) {
+export const callCases = fc.oneof(...casesOn(CALLS_THEME, 3), ...casesOn({ ...CALLS_THEME, shape: { cluster: true, tightMemory: false } }));
+
+function build(sc, { source, nodes, store = '' }, capacity, service) {
   const outputs = `${store}/output`;
   const pairs = Array.from({ length: source.records }, (_, index) => [index % 7, index]);
   const built = [{ sc, outputs, ...source, rdd: sc.parallelize(pairs, source.partitions), pairs, lineage: [] }];
   for (const node of nodes) {
     const [parent, other] = [built.at(-1), built.at(-1 - node.otherBack) ?? built[0]];
-    const [onRdd, onArray] = OPERATORS[node.op];
+    const [onRdd, onArray] = OPERATORS[node.op] ?? CALL_OPERATORS[node.op];
     const total = node.op === 'counted' ? sc.accumulator(0) : undefined;
-    const rdd = onRdd(parent.rdd, { other: other.rdd, partitions: node.partitions, capacity, total });
+    const rdd = onRdd(parent.rdd, { other: other.rdd, partitions: node.partitions, capacity, total, service });
     const isWide = parent.isWide || SHUFFLES.includes(node.op);
     built.push({ sc, outputs, ...node, rdd, total, isWide, pairs: onArray(parent.pairs, other.pairs), lineage: [...parent.lineage, parent] });
   }
@@ -324,7 +337,7 @@ function isExcused(error, { schedule, program, isUnlimited }, { action, cancelAt
   if (error.name !== 'JobFailedError' || schedule.faults.length === 0) return false;
   const { nodes, options } = program;
   const delivers = !['collect', 'count'].includes(action) || nodes.some(({ mark }) => mark) || options.mapIdIsPartitionId;
-  if (/indeterminate stage/.test(error.message)) return delivers && nodes.some(isOrderSensitive);
+  if (/indeterminate stage/.test(error.message)) return delivers && nodes.some((node) => isOrderSensitive(node) || hasOnError(node));
   // A program may wrap what the engine throws.
   const messagesOf = (thrown) => (thrown ? `${thrown.message}\n${messagesOf(thrown.cause)}` : '');
   if (/after localCheckpoint\(\)/.test(messagesOf(error))) return nodes.some(({ mark }) => mark === 'localCheckpoint');
@@ -336,8 +349,10 @@ export async function check(testCase, options) {
   if (testCase.rivals) return checkRivals(testCase, options);
   const { schedule, program } = testCase;
   const saves = [];
+  let service;
   const run = async (sc) => {
-    const built = build(sc, program, schedule.executors * schedule.slots);
+    service = serviceFor(sc);
+    const built = build(sc, program, schedule.executors * schedule.slots, service);
     const computed = new Set();
     const runJob = async (job) => {
       const node = built.at(-1 - job.back) ?? built[0];
@@ -359,6 +374,7 @@ export async function check(testCase, options) {
   const chosen = Object.fromEntries(Object.entries(program.options).filter(([, value]) => value !== null));
   if (program.store) chosen.checkpointDir = `${program.store}/checkpoints`;
   const simulation = await simulate(schedule, run, { ...chosen, patience: 0, maxSteps: 100_000, ...options });
+  service.checkRate();
   for (const { path, pairs, partitions, error } of saves) {
     const files = [...simulation.files].filter(([name]) => name.startsWith(`${path}/`));
     if (partitions === undefined && files.length === 0) continue;

@@ -1,11 +1,11 @@
 import * as fc from 'fast-check';
-import { cases, check, remoteCases } from './programs.js';
+import { callCases, cases, check, remoteCases } from './programs.js';
 
 /** A failure's first line without its numbers, which is the same for most cases that share a cause. */
 export const kindOf = (error) => String(error?.message).split('\n')[0].replace(/\d+/g, '#').slice(0, 160);
 
-/** Every third seed stands for a case on a cluster or S3. */
-const arbitraryOf = (seed) => (seed % 3 === 0 ? remoteCases : cases);
+/** Every third seed stands for a case on a cluster or S3, and one in 30 for calls to a service. */
+const arbitraryOf = (seed) => (seed % 3 === 0 ? remoteCases : seed % 30 === 29 ? callCases : cases);
 const only = (seed) => ({ seed: seed % 3 === 0 ? seed / 3 : seed - Math.floor(seed / 3), numRuns: 1, unbiased: true });
 
 /** The one case that a seed stands for. */

@@ -35,6 +35,9 @@ typeOf(words.flatMap((word) => [[word, 1]])).holds<[string, number]>();
 typeOf(words.flatMap((line) => line.split(' ').map((word) => [word, 1]))).holds<[string, number]>();
 typeOf(words.flatMap((word) => (word ? [[word, 1]] : []))).holds<[string, number]>();
 typeOf(words.mapAsync(async (word) => [word, 1])).holds<[string, number]>();
+typeOf(words.mapAsync(async (word) => word.length, { retries: 1, onError: 'skip' })).holds<number>();
+typeOf(words.mapAsync(async (word) => word.length, { onError: (_, word) => word })).holds<number | string>();
+typeOf(words.mapAsync(async (word) => word.length, { onError: async () => null })).holds<number | null>();
 typeOf(words.mapBatches((batch) => batch.map((word) => [word, 1]))).holds<[string, number]>();
 typeOf(words.mapPartitions(async (records) => (await records.toArray()).map((word) => [word, 1]))).holds<[string, number]>();
 typeOf(

@@ -1,10 +1,13 @@
 import { batchesOf } from '../../pipeline/flow.ts';
 import type { Locator, Origin } from '../../pipeline/origins.ts';
 import type { TaskOperator } from '../../plan/operators/index.ts';
+import { Caller, SKIPPED } from './caller.ts';
 import type { OperatorInput } from './input.ts';
 
 /** Later calls may finish while an early one is slow, until this many times the concurrency are waiting their turn. */
 const LOOKAHEAD = 16;
+/** A back-off lasts as long as many calls. */
+const LOOKAHEAD_WITH_RETRIES = 64;
 
 /** The call for one record. `locator` and `index` say where that record is from. */
 interface Call {
@@ -14,6 +17,8 @@ interface Call {
   readonly index: number;
 }
 
+const isKept = ({ value }: Call): boolean => value !== SKIPPED;
+
 /** Takes calls without their values, since a locator lives as long as any batch that is made from them. */
 const locatorOf =
   (calls: readonly Pick<Call, 'locator' | 'index'>[]): Locator =>
@@ -22,13 +27,15 @@ const locatorOf =
 
 export async function* mapAsync(operator: TaskOperator<'mapAsync'>, input: OperatorInput): AsyncGenerator<unknown[]> {
   const { attempt } = input;
-  const { concurrency } = operator.tuning;
-  const fn = input.unpack(operator.fn);
+  const { concurrency, retries } = operator.tuning;
+  const maxCalls = concurrency * (retries > 0 ? LOOKAHEAD_WITH_RETRIES : LOOKAHEAD);
   const calls: Call[] = [];
   let running = 0;
   let failure: { error: unknown; origin: Origin | undefined } | undefined;
   let wake = (): void => {};
-  const onKill = (): void => wake();
+  const onChange = (): void => wake();
+  const caller = new Caller(operator, input, onChange);
+  const { call: fn } = caller;
 
   async function start(record: unknown, locator: Locator | undefined, index: number): Promise<void> {
     const call: Call = { done: false, value: undefined, locator, index };
@@ -39,6 +46,7 @@ export async function* mapAsync(operator: TaskOperator<'mapAsync'>, input: Opera
       call.done = true;
     } catch (error) {
       failure ??= { error, origin: locator?.(index) };
+      caller.close();
     }
     running--;
     wake();
@@ -52,26 +60,27 @@ export async function* mapAsync(operator: TaskOperator<'mapAsync'>, input: Opera
       throw failure.error;
     }
     const unfinished = calls.findIndex(({ done }) => !done);
-    if (unfinished === 0) return await new Promise<void>((resolve) => (wake = resolve));
-    const finished = calls.splice(0, unfinished < 0 ? calls.length : unfinished);
+    if (unfinished === 0) return await caller.awaitChange(new Promise((resolve) => (wake = resolve)), running);
+    const finished = calls.splice(0, unfinished < 0 ? calls.length : unfinished).filter(isKept);
     const values = finished.map(({ value }) => value);
     attempt.origins?.note(values, locatorOf(finished.map(({ locator, index }) => ({ locator, index }))));
-    yield values;
+    if (values.length > 0) yield values;
   }
 
-  attempt.signal.addEventListener('abort', onKill);
+  attempt.signal.addEventListener('abort', onChange);
   try {
     for await (const batch of batchesOf(attempt, await input.parent())) {
       const locator = attempt.origins?.locatorOf(batch);
       for (let index = 0; index < batch.length; index++) {
         if (attempt.isDueToYield()) await attempt.pace();
-        while (failure || running >= concurrency || calls.length >= concurrency * LOOKAHEAD) yield* advance();
+        while (failure || running >= concurrency || calls.length >= maxCalls) yield* advance();
         attempt.check();
         void start(batch[index], locator, index);
       }
     }
     while (calls.length > 0) yield* advance();
   } finally {
-    attempt.signal.removeEventListener('abort', onKill);
+    caller.close();
+    attempt.signal.removeEventListener('abort', onChange);
   }
 }

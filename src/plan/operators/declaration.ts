@@ -7,6 +7,8 @@ export interface Properties {
   readonly keepsPartitioner: boolean;
   /** Which records it gives depends on the order of its input. A user's function is taken not to depend on it. */
   readonly dependsOnOrder: boolean;
+  /** A rerun over the same input may give other records. */
+  readonly mayVary: boolean;
   /** What it gives for a record depends on that record alone: not on other records, its position or its partition. */
   readonly isPerRecord: boolean;
   /** It reads an input through a shuffle, unless that input is partitioned as it needs already. */

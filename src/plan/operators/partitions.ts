@@ -26,6 +26,13 @@ export interface CommandSpec {
   readonly env?: Readonly<Record<string, string>>;
 }
 
+/** At most `limit` calls start in any `intervalMs`, over all the operators that have this `id`. */
+export interface RateLimit {
+  readonly id: string;
+  readonly limit: number;
+  readonly intervalMs: number;
+}
+
 /** Operators that read the same partition of their one input, and are not fused with their neighbours. */
 export const PARTITION_OPERATORS = {
   mapPartitions: operator<{
@@ -33,7 +40,12 @@ export const PARTITION_OPERATORS = {
     withIndex: boolean;
     planning: { keepsPartitioner?: boolean; isBarrier: boolean };
   }>(({ planning }) => planning),
-  mapAsync: operator<{ fn: UserFunction; tuning: { concurrency: number } }>({ isPerRecord: true }),
+  /** Which calls fail is a matter of luck, so with `onError` a rerun may give other records. */
+  mapAsync: operator<{
+    fn: UserFunction;
+    onError: 'skip' | UserFunction<[error: unknown, record: unknown]> | undefined;
+    tuning: { concurrency: number; retries: number; retryDelayMs: number; rateLimit: RateLimit | undefined };
+  }>(({ onError }) => ({ isPerRecord: true, mayVary: onError !== undefined })),
   mapBatches: operator<{ fn: UserFunction<[records: unknown[]]>; size: number | undefined }>(({ size }) => ({
     dependsOnOrder: size !== undefined,
   })),

@@ -1,6 +1,7 @@
 import type { TaskFailure } from '../../../machines/index.ts';
 import type { Ports } from '../../ports/index.ts';
 import { AbortError, JobFailedError, messageOf, resultTooLarge } from '../../protocol/errors.ts';
+import { hasBadRecords, sumOfBadRecords } from '../../protocol/metrics.ts';
 import { sendsResults } from '../../protocol/plan.ts';
 import type { Settings } from '../../protocol/settings.ts';
 import { exactMergeOf, mergeEveryAttempt } from './accumulation.ts';
@@ -104,9 +105,9 @@ export class Jobs {
     }[outcome];
     this.#retarget(job, new Set(), reason, outcome === 'failed' ? 'failed' : 'cancelled');
     if (error) this.#diskRelief.onJobFailed(job);
-    const badRecords = [...job.badRecords.values()].reduce((sum, count) => sum + count, 0);
+    const badRecords = sumOfBadRecords(job.badRecords.values());
     const durationMs = this.#host.ports.clock.now() - job.startedAt;
-    this.#host.emit('jobEnd', { ...job.event, badRecords, outcome, error, durationMs });
+    this.#host.emit('jobEnd', { ...job.event, ...badRecords, outcome, error, durationMs });
     job.settle(error);
     this.#host.wake();
   }
@@ -134,9 +135,9 @@ export class Jobs {
       ? this.#host.tracker.register(stage.output, partition, record.ending!.mapStatus!, record.epoch)
       : this.#takeResult(set.job, partition, record.ending!.result!);
     for (const told of isUsed ? [...stage.sets] : [set]) told.decide(partition);
-    const { badRecords } = record.ending!.metrics!;
-    if (isUsed && badRecords)
-      for (const job of stage.jobs) job.badRecords.set(`${stage.stageId}.${partition}`, badRecords);
+    const metrics = record.ending!.metrics!;
+    if (isUsed && (hasBadRecords(metrics) || stage.attemptCount > 1))
+      for (const job of stage.jobs) job.badRecords.set(`${stage.stageId}.${partition}`, metrics);
     const merge = isUsed ? exactMergeOf(record) : undefined;
     if (merge && stage.isIndeterminate) stage.deferredMerges.push(merge);
     else if (merge) this.#merge(stage, merge);

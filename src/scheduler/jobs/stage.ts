@@ -1,5 +1,6 @@
 import type { StageAttemptTag, StageOutcome } from '../../../machines/index.ts';
 import type { Upload } from '../../ports/index.ts';
+import type { BadRecordCounts } from '../../protocol/metrics.ts';
 import type { Action, TaskBinary } from '../../protocol/plan.ts';
 import type { ShuffleOutput } from '../data/map-output-tracker.ts';
 import type { JobStartEvent } from '../events.ts';
@@ -31,8 +32,8 @@ export interface Job extends JobRequest {
   /** By partition: its encoded batches. */
   readonly results: Map<number, readonly Uint8Array[]>;
   resultBytes: number;
-  /** How many bad records each task passed over, by stage and partition. */
-  readonly badRecords: Map<string, number>;
+  /** How many records each task passed over or replaced, by stage and partition. */
+  readonly badRecords: Map<string, Partial<BadRecordCounts>>;
   /** The stages that it is running or waiting for. */
   stages: Set<Stage>;
   /** How often it has submitted each stage. */
