@@ -1,9 +1,9 @@
-// Redraws the statecharts in the README and architecture.md from the machines' definitions. Usage: npm run draw
+// Redraws the statecharts in the README and machines.md from the machines' definitions. Usage: npm run draw
 import { readFileSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import * as machines from 'stagelet/machines';
 
-export const PAGES = ['../README.md', 'architecture.md'].map((path) => fileURLToPath(new URL(path, import.meta.url)));
+export const PAGES = ['../README.md', 'machines.md'].map((path) => fileURLToPath(new URL(path, import.meta.url)));
 
 const nameOf = (state) => state.path.join('_');
 const typeOf = (implementation) => implementation.type ?? implementation;

@@ -7,6 +7,7 @@ export default defineConfig({
     ...all.test,
     include: [
       'test/machines/*.test.js',
+      'test/runner/{tasks,blocks,glue}.test.js',
       'test/storage/{gate,locks}.test.js',
       'test/simulator/scenarios.test.js',
       'test/api/oracle.test.js',
