@@ -13,6 +13,13 @@ export type {
   ExecutorOutput,
   ExecutorTag,
 } from './executor.ts';
+export { durableCommitMachine } from './durable-commit.ts';
+export type {
+  DurableCommitContext,
+  DurableCommitEvent,
+  DurableCommitInstruction,
+  DurableCommitOutput,
+} from './durable-commit.ts';
 export { loadingGateMachine } from './loading-gate.ts';
 export type { LoadingGateContext } from './loading-gate.ts';
 export type {

@@ -35,6 +35,7 @@ export type { Paths } from './rdd/file-sources.ts';
 export type { BarrierRDD, RDD } from './rdd/rdd.ts';
 export type {
   ActionOptions,
+  DurableOptions,
   Fractions,
   Histogram,
   MapAsyncOptions,
@@ -55,6 +56,7 @@ export type {
   AttemptEndEvent,
   AttemptStartEvent,
   BlockUpdatedEvent,
+  DurableEvent,
   ExecutorAddedEvent,
   ExecutorLostEvent,
   JobEndEvent,

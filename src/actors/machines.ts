@@ -1,6 +1,7 @@
 import type { AnyStateMachine } from 'xstate';
 import {
   blockInfoMachine,
+  durableCommitMachine,
   commitRightMachine,
   driverAttemptMachine,
   executorMachine,
@@ -22,4 +23,5 @@ export const MACHINES: Readonly<Record<MachineId, AnyStateMachine>> = {
   commitRight: commitRightMachine,
   executor: executorMachine,
   workerHealth: workerHealthMachine,
+  durableCommit: durableCommitMachine,
 };

@@ -9,7 +9,8 @@ export type MachineId =
   | 'stageAttempt'
   | 'commitRight'
   | 'executor'
-  | 'workerHealth';
+  | 'workerHealth'
+  | 'durableCommit';
 
 export type PlainEvent = { readonly type: string } & Readonly<Record<string, unknown>>;
 

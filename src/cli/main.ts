@@ -50,4 +50,26 @@ program
   .option('--allow-unauthenticated', 'accept a server beyond loopback that has no login')
   .action(async (url: string, flags: WorkerFlags) => (await import('./worker.ts')).runWorker(url, flags));
 
+const durable = program.command('durable').description('list or prune what durable() has stored');
+const FOLDER = ['<checkpointDir>', "the program's 'checkpointDir': a folder or an s3:// path"] as const;
+const NAME = ['[name]', 'only what is stored under this name'] as const;
+
+durable
+  .command('list')
+  .description('show each name and version of the code, with its size and last use')
+  .argument(...FOLDER)
+  .argument(...NAME)
+  .action(async (folder: string, name?: string) => (await import('./durable.ts')).listDurable(folder, name));
+
+durable
+  .command('prune')
+  .description('remove all that the latest run of each name did not use')
+  .argument(...FOLDER)
+  .argument(...NAME)
+  .option('--all', 'remove what the latest run used, too')
+  .option('--dry-run', 'only say what would be removed')
+  .action(async (folder: string, name: string | undefined, flags: { all?: boolean; dryRun?: boolean }) =>
+    (await import('./durable.ts')).pruneDurable(folder, name, flags),
+  );
+
 await program.parseAsync().catch((error: unknown) => program.error(`error: ${messageOf(error)}`));

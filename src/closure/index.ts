@@ -2,4 +2,5 @@
 // An executor builds copies of it: start at rebuild.ts. serialized-closure.ts has what passes between the two.
 export { capture, type CaptureOptions, captureSetup, warmUp } from './capture/capture.ts';
 export { SettingsWatch } from './capture/settings.ts';
+export { ClosureFingerprints, type Ingredient, mentions } from './fingerprint.ts';
 export * from './executor-side.ts';

@@ -8,6 +8,16 @@ export interface SerializedClosure {
   readonly handles: readonly Handle[];
   /** For a function: which of the driver's objects it holds copies of. */
   readonly identities?: Identities;
+  /** What it is, such as `the function passed to map()`. */
+  readonly subject?: string;
+  readonly variables?: readonly VariableSpan[];
+}
+
+/** Which tokens of a closure hold a captured variable's value, so that a change to them can be put down to its name. */
+export interface VariableSpan {
+  readonly name: string;
+  readonly start: number;
+  readonly end: number;
 }
 
 /** The version of each object in a closure, by its number there. Copies of one unchanged object have one version. */

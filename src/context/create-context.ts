@@ -4,6 +4,7 @@ import { warmUp } from '../closure/index.ts';
 import { NatsBackend } from '../cluster/node/backend.ts';
 import { nodePorts } from '../ports/node.ts';
 import { Context } from './context.ts';
+import { durableLine } from './durable-line.ts';
 import { logOutlets } from './log-outlets.ts';
 import { backendOf, checkContextOptions, settingsOf, uiPortOf } from './options.ts';
 import type { ContextOptions } from './options.ts';
@@ -34,6 +35,7 @@ export function createContext(options: ContextOptions = {}): Context {
     ...outlets,
   });
   if (progress) showProgress(context, process.stderr);
+  if (options.progress !== false) context.on('durable', (event) => process.stderr.write(durableLine(event)));
   warmUp();
   return context;
 }

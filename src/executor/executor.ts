@@ -95,6 +95,7 @@ export class Executor {
       executorId,
       settings,
       ports,
+      actors,
       driver,
       scratch,
       blocks,

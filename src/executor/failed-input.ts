@@ -1,6 +1,7 @@
 import type { FileSplit } from '../io/contract.ts';
 import { DataError } from '../io/index.ts';
 import type { Origin, Origins } from '../pipeline/origins.ts';
+import type { DurableUnit } from '../plan/layout.ts';
 import { StoreError } from '../ports/store.ts';
 import { causesOf } from '../protocol/errors.ts';
 import type { FailedInput, TaskDescription } from '../protocol/messages.ts';
@@ -49,8 +50,15 @@ async function placeOf({ file, findPlace }: Origin, isWanted: boolean): Promise<
 
 /** The files behind the task, even if a cache saved it from reading them. */
 export function filesOf({ description, code }: FailedAttempt): string[] {
-  const splits = [...description.splits].flatMap(([key, split]) =>
-    code?.nodes.get(parseInt(key))?.operator.kind === 'files' ? (split as FileSplit[]) : [],
-  );
+  const splits = [...description.splits].flatMap(([key, split]) => {
+    const kind = code?.nodes.get(parseInt(key))?.operator.kind;
+    return kind === 'files'
+      ? (split as FileSplit[])
+      : kind === 'durable'
+        ? (split as DurableUnit[]).flatMap(fileOf)
+        : [];
+  });
   return [...new Set(splits.map(({ path }) => path))];
 }
+
+const fileOf = ({ input }: DurableUnit): FileSplit[] => (!input ? [] : 'key' in input ? fileOf(input) : [input]);

@@ -1,3 +1,4 @@
+import type { ActorHost } from '../actors/actor-host.ts';
 import type { Ports } from '../ports/index.ts';
 import type { ToDriver } from '../protocol/messages.ts';
 import type { Settings } from '../protocol/settings.ts';
@@ -6,14 +7,15 @@ import type { BlockManager } from '../storage/block-manager.ts';
 import type { DriverClient } from '../storage/peers.ts';
 import type { Scratch } from '../storage/scratch.ts';
 import type { CodeStore } from './code-store.ts';
-import type { Ambient, ExecutorMetrics } from './task-context.ts';
 import type { Setup } from './setup.ts';
+import type { Ambient, ExecutorMetrics } from './task-context.ts';
 
 /** What an executor lends to its attempts. */
 export interface ExecutorServices {
   readonly executorId: string;
   readonly settings: Settings;
   readonly ports: Ports;
+  readonly actors: ActorHost;
   readonly driver: DriverClient;
   readonly scratch: Scratch;
   readonly blocks: BlockManager;

@@ -61,9 +61,13 @@ export const lineageOf = <Node extends { readonly inputs: readonly Node[] }>(roo
   reachableFrom(root, ({ inputs }) => inputs);
 
 /** Works out a value for each node from the values of its inputs, once each. With nodes as values, it is a rewrite. */
-export function foldPlan<Value>(root: PlanNode, visit: (node: PlanNode, inputs: Value[]) => Value): Value {
+export function foldPlan<Value>(
+  root: PlanNode,
+  visit: (node: PlanNode, inputs: Value[]) => Value,
+  inputsOf = (node: PlanNode): readonly PlanNode[] => node.inputs,
+): Value {
   const values = new Map<PlanNode, Value>();
   const valueOf = (node: PlanNode): Value => values.get(node)!;
-  for (const node of lineageOf(root)) values.set(node, visit(node, node.inputs.map(valueOf)));
+  for (const node of reachableFrom(root, inputsOf)) values.set(node, visit(node, inputsOf(node).map(valueOf)));
   return valueOf(root);
 }

@@ -36,6 +36,17 @@ export interface Reading {
   readonly skipBadRecords: boolean;
 }
 
+/** What a task is told about one file split or partition of a durable RDD. */
+export interface DurableUnit {
+  readonly key: string;
+  /** The names of its stored segments, in order. The last of them need not be the unit's last. */
+  readonly segments: readonly string[];
+  /** For a unit that is a file's split: that split, or the unit of the durable RDD that reads it. */
+  readonly input: FileSplit | DurableUnit | undefined;
+  /** Whether it would no longer fit with the other units if it were computed again. */
+  readonly isIrreplaceable: boolean;
+}
+
 /** What laying out one RDD may look at or ask for. Its inputs have been laid out already. */
 export interface LayoutContext {
   /** What the user called, for errors. */
@@ -44,6 +55,7 @@ export interface LayoutContext {
   defaultPartitions(): number;
   packKeys<T>(this: void, keys: T): Packed<T>;
   splitFiles(reading: Reading, patterns: readonly string[], pickFolder?: FolderPicker): Promise<Layout<FileSplit[]>>;
+  findStored(): Promise<Layout<readonly DurableUnit[]>>;
   /** Runs a job, and gives the number of records in each partition of the first input. */
   countRecords(): Promise<number[]>;
   /** Runs a job, and gives for each partition of the first input its number of records, then about `count` keys. */

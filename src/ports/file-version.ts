@@ -13,3 +13,6 @@ export function isSameVersion(listed: string, found: string): boolean {
   const [content, statusTime, status] = found.split(' ');
   return content === listedContent && (statusTime === listedStatusTime || status !== listedStatus);
 }
+
+/** The part of a version that a copy of the file can keep: its modification time. */
+export const contentVersionOf = (version: string): string => version.split(' ')[0]!.split(':').at(-1)!;

@@ -120,6 +120,8 @@ export interface ObjectStore extends InputFiles {
   contentsOf(path: string): Promise<string[]>;
   /** Whether an object with bytes in it is at a path. An empty object does not count, as it may stand for a folder. */
   hasData(path: string): Promise<boolean>;
+  /** Writes a small object in one request. */
+  put(path: string, bytes: Buffer): Promise<void>;
   putEmpty(path: string): Promise<void>;
   /** Removes one object, if it is there. */
   remove(path: string): Promise<void>;

@@ -164,6 +164,8 @@ export type ToDriver =
   | { type: 'stopping'; attemptId: string }
   | { type: 'ended'; report: AttemptReport }
   | { type: 'blockUpdated'; cacheId: string; status: BlockStatus }
+  /** A segment of durable work has been stored, or found to be damaged. */
+  | { type: 'segmentUpdated'; folder: string; name: string; isStored: boolean }
   | { type: 'observed'; observations: readonly (Observation | Steps)[] }
   | ({ type: 'permitReturned' } & PermitReturn)
   | { type: 'warning'; message: string }

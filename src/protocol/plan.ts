@@ -90,6 +90,16 @@ export interface SetupSpec {
   readonly closure: Uint8Array | undefined;
 }
 
+/** A durable RDD runs the per-record operators above it by itself, so that it can start them at any input record. */
+export interface DurableSpec {
+  readonly folder: string;
+  /** Where units are splits of files: the RDD that reads those. Otherwise records come from the node's one input. */
+  readonly source: NodeSpec | undefined;
+  readonly chain: readonly NodeSpec[];
+  /** Whether a unit's input comes in a fixed order, so that part of a unit can be stored. */
+  readonly isResumable: boolean;
+}
+
 export interface NodeSpec {
   readonly rddId: number;
   readonly method: string;
@@ -97,6 +107,7 @@ export interface NodeSpec {
   /** Each is computed in the same task, or read from a shuffle. */
   readonly inputs: readonly ({ readonly rddId: number } | { readonly shuffleId: number })[];
   readonly cache: CacheSpec | undefined;
+  readonly durable: DurableSpec | undefined;
   /** Whether a rerun gives the same records in the same order. */
   readonly determinate: boolean;
 }

@@ -44,6 +44,9 @@ export const defaultTuning = {
   maxBatchRecords: 4096,
   /** The most sorted runs merged at once. */
   maxMergeWidth: 128,
+  /** Durable work is stored after this long, or when there is this much of it. */
+  segmentMs: 2000,
+  segmentBytes: 4 * MiB,
   blockChunkBytes: 4 * MiB,
   /** How long a pipeline runs before it lets kills and block requests through. */
   yieldIntervalMs: 10,

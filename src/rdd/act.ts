@@ -35,7 +35,7 @@ export function openAction(
   const run: ActionRun = scheduler.begin(
     { name: `${method} at ${callSite(frames)}`, group, properties: { ...properties }, quota },
     {
-      layoutContextOf: (node) => layoutContextOf({ scheduler, node }, run),
+      layoutContextOf: (node, root) => layoutContextOf({ scheduler, node }, root, run),
       writeCheckpoint: (node) => writeCheckpoint({ scheduler, node }, run),
     },
   );

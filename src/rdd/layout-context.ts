@@ -3,21 +3,29 @@ import { loadSource } from '../io/index.ts';
 import { watchSaves } from '../output/history.ts';
 import type { Layout, LayoutContext } from '../plan/layout.ts';
 import { inputOf } from '../ports/store.ts';
+import type { ActionOf } from '../protocol/plan.ts';
 import type { ActionRun } from '../scheduler/jobs/action-run.ts';
+import type { RddState } from '../scheduler/rdd-state.ts';
 import { derive, packValue } from './dataset.ts';
 import type { Dataset } from './dataset.ts';
+import { layOutDurable, rememberedAbove } from './durable.ts';
 import { defaultPartitions } from './sources.ts';
 
 /** Gives an RDD's operator what it needs to lay itself out. Any jobs that this takes belong to the action. */
-export function layoutContextOf({ scheduler, node: { plan, inputs } }: Dataset, run: ActionRun): LayoutContext {
+export function layoutContextOf(dataset: Dataset, root: RddState, run: ActionRun): LayoutContext {
+  const { scheduler } = dataset;
+  const { plan, inputs } = dataset.node;
   const { method } = plan;
+  const ask = (action: ActionOf<'count' | 'sampleKeys'>): Promise<unknown[][]> =>
+    rememberedAbove({ scheduler, node: root }, inputs[0]!, action, () => run.runOnly(inputs[0]!, { action }));
   return {
     method,
     inputs,
     defaultPartitions: () => defaultPartitions(scheduler),
     packKeys: (keys) => packValue(scheduler, keys, `the keys of ${method}()`),
-    countRecords: async () => (await run.runOnly(inputs[0]!, { action: { kind: 'count' } })).flat() as number[],
-    sampleKeys: (count) => run.runOnly(inputs[0]!, { action: { kind: 'sampleKeys', count, method } }),
+    countRecords: async () => (await ask({ kind: 'count' })).flat() as number[],
+    sampleKeys: (count) => ask({ kind: 'sampleKeys', count, method }),
+    findStored: () => scheduler.holding(() => run.unlessCancelled(layOutDurable(dataset, run))),
     async splitFiles(reading, patterns, pickFolder) {
       const source = await loadSource(reading.format);
       const isReplaced = watchSaves(scheduler);

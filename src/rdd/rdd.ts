@@ -19,6 +19,7 @@ import * as actions from './actions.ts';
 import { chain } from './dataset.ts';
 import type { Dataset } from './dataset.ts';
 import { debugString } from './debug-string.ts';
+import { durable } from './durable.ts';
 import * as folds from './folds.ts';
 import { iterate } from './iteration.ts';
 import { partitionerOf } from './partitioning.ts';
@@ -31,6 +32,7 @@ import * as statistics from './statistics.ts';
 import * as transformations from './transformations.ts';
 import type {
   ActionOptions,
+  DurableOptions,
   Fractions,
   Growing,
   Histogram,
@@ -487,6 +489,14 @@ export class RDD<out T> {
   localCheckpoint(): this {
     persistence.localCheckpoint(this.#dataset);
     return this;
+  }
+
+  /**
+   * The same records, kept under `checkpointDir`. A later program with the same code, captured values and input reuses
+   * what is stored, and computes only the rest.
+   */
+  durable(name: string, options?: DurableOptions): RDD<T> {
+    return new RDD(durable(this.#dataset, name, options));
   }
 
   /** Whether a checkpoint has been written and the lineage cut. */

@@ -79,6 +79,11 @@ export interface MapBatchesOptions {
   readonly size?: number;
 }
 
+export interface DurableOptions {
+  /** Stands in for the code and the captured values: stored work is reused for as long as this and the input are the same. */
+  readonly version?: string;
+}
+
 export interface PipeOptions {
   /** The folder in which the command runs. Default: the executor's. */
   readonly cwd?: string;

@@ -90,6 +90,21 @@ export interface ExecutorLostEvent extends ExecutorAddedEvent {
   readonly reason: string;
 }
 
+/** What a durable RDD found stored, at the first action that used it. */
+export interface DurableEvent {
+  readonly name: string;
+  readonly rddId: number;
+  /** What the next three count. */
+  readonly unit: 'file' | 'partition';
+  readonly total: number;
+  /** Those that are stored whole. */
+  readonly reused: number;
+  /** Those that are stored in part, and carry on from there. */
+  readonly resumed: number;
+  /** Why not all is reused, such as "`rate` changed". */
+  readonly reason: string | undefined;
+}
+
 export interface EventPayloads {
   jobStart: JobStartEvent;
   jobEnd: JobEndEvent;
@@ -98,6 +113,7 @@ export interface EventPayloads {
   attemptStart: AttemptStartEvent;
   attemptEnd: AttemptEndEvent;
   blockUpdated: BlockUpdatedEvent;
+  durable: DurableEvent;
   executorAdded: ExecutorAddedEvent;
   executorLost: ExecutorLostEvent;
 }

@@ -1,11 +1,11 @@
 import type { SerializedClosure } from '../closure/executor-side.ts';
 import { determinismOf, propertiesOf } from '../plan/index.ts';
 import type { PlanNode } from '../plan/index.ts';
-import type { Determinism, LaidOut, Layout } from '../plan/layout.ts';
+import type { Determinism, DurableUnit, LaidOut, Layout } from '../plan/layout.ts';
 import { withoutPlanning } from '../plan/operators/index.ts';
 import type { Operator } from '../plan/operators/index.ts';
 import { packedIn } from '../plan/packed.ts';
-import type { NodeSpec, ShuffleWrite } from '../protocol/plan.ts';
+import type { DurableSpec, NodeSpec, ShuffleWrite } from '../protocol/plan.ts';
 import type { CacheEntry } from './data/caches.ts';
 
 /** A dependency that cuts the lineage into stages. Its output is kept for as long as this object is reachable. */
@@ -17,6 +17,33 @@ export interface Shuffle {
   readonly write: ShuffleWrite;
 }
 
+/** The part of a durable RDD that is stored, reused or computed again as one: a split of a file, or a partition. */
+export interface Unit {
+  readonly key: string;
+  /** The same for all the splits of a file. */
+  readonly fileKey?: string;
+  input?(): DurableUnit['input'];
+}
+
+/** A durable RDD that has been laid out. */
+export interface Durable {
+  readonly spec: DurableSpec;
+  /** The fingerprint of its code. */
+  readonly version: string;
+  /** The RDDs of `spec.chain`, and the one whose partitions they read, unless they read files. */
+  readonly steps: readonly RddState[];
+  readonly base: RddState | undefined;
+  /** By partition: its units, and a hash of all that its records depend on. */
+  readonly units: readonly (readonly Unit[])[];
+  readonly keys: readonly string[];
+  /** A cache without blocks. It notes where partitions are being computed, so that a second job waits and then reads. */
+  readonly loadId: string;
+  describe(unit: Unit): DurableUnit;
+  isStored(partition: number): boolean;
+  isComplete(): boolean;
+  onStageStart(): void;
+}
+
 const NO_TAINTS: ReadonlySet<number> = new Set();
 
 /** What the scheduler knows of one node of the plan: its layout, its shuffles, its cache and what has been counted. */
@@ -24,12 +51,12 @@ export class RddState implements LaidOut {
   readonly plan: PlanNode;
   readonly rddId: number;
   inputs: readonly RddState[];
-  /** The inputs that are computed in the same task. Like `shuffles` and `inputSpecs`, it is empty until the layout. */
+  /** The inputs that are computed in the same task. Like `shuffles`, it is empty until the layout. */
   parents: readonly RddState[] = [];
   shuffles: readonly Shuffle[] = [];
-  inputSpecs: NodeSpec['inputs'] = [];
   name: string | undefined;
   cache: CacheEntry | undefined;
+  durable: Durable | undefined;
   /** The checkpoint to make after the next job that uses the RDD. */
   pendingCheckpoint: 'reliable' | 'local' | undefined;
   checkpointed = false;
@@ -39,6 +66,7 @@ export class RddState implements LaidOut {
   /** The partitions whose accumulator updates have been merged. */
   readonly counted = new Set<number>();
   #layout: Layout | undefined;
+  #inputSpecs: NodeSpec['inputs'] = [];
 
   constructor(plan: PlanNode, inputs: readonly RddState[]) {
     this.plan = plan;
@@ -58,8 +86,23 @@ export class RddState implements LaidOut {
     return propertiesOf(this.plan.operator).isBarrier === true;
   }
 
+  /** Whether all its partitions are in the cache or durable, so that nothing above it has to run. */
   get isFullyCached(): boolean {
-    return this.cache?.locations.size === this.layout.partitionCount;
+    return this.cache?.locations.size === this.layout.partitionCount || this.durable?.isComplete() === true;
+  }
+
+  /** The RDD as it is now, for executors. */
+  get spec(): NodeSpec {
+    const { rddId, method, operator } = this.plan;
+    return {
+      rddId,
+      method,
+      operator: withoutPlanning(operator),
+      inputs: this.#inputSpecs,
+      cache: this.cache?.spec,
+      durable: this.durable?.spec,
+      determinate: this.determinism === 'determinate',
+    };
   }
 
   /** The user's functions and values that its operator calls. */
@@ -67,10 +110,16 @@ export class RddState implements LaidOut {
     return packedIn(withoutPlanning(this.plan.operator)).map(({ closure }) => closure);
   }
 
+  /** A durable RDD reads past the per-record steps above it. */
+  get #readInputs(): readonly RddState[] {
+    return this.durable ? [this.durable.base ?? []].flat() : this.inputs;
+  }
+
   /** Takes a layout, and makes a shuffle for each input that needs one. */
   setLayout(layout: Layout, nextShuffleId: () => number): void {
     const { method, callSite, operator } = this.plan;
-    const shuffles = this.inputs.map((parent, index): Shuffle | undefined => {
+    const inputs = this.#readInputs;
+    const shuffles = inputs.map((parent, index): Shuffle | undefined => {
       if (layout.dependencies?.[index] !== 'shuffle') return undefined;
       const shuffleId = nextShuffleId();
       const { partitionCount, routing } = layout.partitioning!;
@@ -79,9 +128,9 @@ export class RddState implements LaidOut {
       return { shuffleId, parent, name: `${method} at ${callSite}`, write };
     });
     this.#layout = layout;
-    this.parents = this.inputs.filter((_, index) => (layout.dependencies?.[index] ?? 'narrow') === 'narrow');
+    this.parents = inputs.filter((_, index) => (layout.dependencies?.[index] ?? 'narrow') === 'narrow');
     this.shuffles = shuffles.filter((shuffle) => shuffle !== undefined);
-    this.inputSpecs = this.inputs.map(({ rddId }, at) =>
+    this.#inputSpecs = inputs.map(({ rddId }, at) =>
       shuffles[at] ? { shuffleId: shuffles[at].shuffleId } : { rddId },
     );
   }
@@ -90,7 +139,8 @@ export class RddState implements LaidOut {
   truncate(operator: Operator<'checkpoint' | 'lostLineage'>): void {
     Object.assign(this.plan, { operator, inputs: [] });
     this.#layout = operator.planning;
-    [this.inputs, this.parents, this.shuffles, this.inputSpecs] = [[], [], [], []];
+    [this.inputs, this.parents, this.shuffles, this.#inputSpecs] = [[], [], [], []];
+    this.durable = undefined;
     this.checkpointed = true;
     this.pendingCheckpoint = undefined;
   }
@@ -98,7 +148,9 @@ export class RddState implements LaidOut {
   /** Works out `determinism` and `taints` from those of the inputs, which a checkpoint may have changed. */
   classify(): void {
     const { parents, shuffles } = this;
-    this.determinism = determinismOf(this.plan.operator, this);
+    this.determinism = determinismOf(this.plan.operator, { layout: this.layout, inputs: this.#readInputs });
+    // What a durable RDD has yet to store, or finds damaged, is computed by its steps.
+    if (this.durable?.steps.some(({ plan }) => propertiesOf(plan.operator).mayVary)) this.determinism = 'indeterminate';
     const sets = [...parents, ...shuffles.map(({ parent }) => parent)]
       .map(({ taints }) => taints)
       .filter(({ size }) => size > 0);

@@ -2,28 +2,33 @@ import type { TaskInstruction } from '../../machines/index.ts';
 import { ActorHost } from '../actors/actor-host.ts';
 import type { Observation, Steps } from '../actors/observation.ts';
 import { PackageVersions } from '../closure/executor-side.ts';
+import type { SegmentIndex } from '../durable/segments.ts';
 import type { Ports } from '../ports/index.ts';
 import type { Backend } from '../protocol/backend.ts';
 import { AbortError, JobFailedError, messageOf } from '../protocol/errors.ts';
 import type { DriverService } from '../protocol/messages.ts';
 import { workTimeOf } from '../protocol/metrics.ts';
 import type { Handlers } from '../protocol/rpc.ts';
-import { peerTimeoutOf, type Settings } from '../protocol/settings.ts';
-import { ActionRun, type ActionDescription, type Planner } from './jobs/action-run.ts';
-import { Attempts } from './tasks/attempts.ts';
+import { peerTimeoutOf } from '../protocol/settings.ts';
+import type { Settings } from '../protocol/settings.ts';
 import { Caches } from './data/caches.ts';
-import type { Emit, ExecutorAddedEvent } from './events.ts';
-import { ExecutorPool, LOCAL_EXECUTOR_ID, type ExecutorHandle, type Report } from './executors/executor-pool.ts';
-import { stageFailure } from './jobs/failures.ts';
-import { Jobs, type JobHandle } from './jobs/jobs.ts';
 import { MapOutputTracker } from './data/map-output-tracker.ts';
-import { Membership } from './executors/membership.ts';
-import { Placement } from './slots/placement.ts';
-import { RateLimits } from './rate-limits/rate-limits.ts';
 import { Shipper } from './data/shipper.ts';
+import type { Emit, ExecutorAddedEvent } from './events.ts';
+import { ExecutorPool, LOCAL_EXECUTOR_ID } from './executors/executor-pool.ts';
+import type { ExecutorHandle, Report } from './executors/executor-pool.ts';
+import { Membership } from './executors/membership.ts';
+import { ActionRun } from './jobs/action-run.ts';
+import type { ActionDescription, Planner } from './jobs/action-run.ts';
+import { stageFailure } from './jobs/failures.ts';
+import { Jobs } from './jobs/jobs.ts';
+import type { JobHandle } from './jobs/jobs.ts';
+import { Stages } from './jobs/stages.ts';
+import { RateLimits } from './rate-limits/rate-limits.ts';
+import { Placement } from './slots/placement.ts';
 import { Slots } from './slots/slots.ts';
 import type { Preparation } from './stage-plan.ts';
-import { Stages } from './jobs/stages.ts';
+import { Attempts } from './tasks/attempts.ts';
 import type { Task, TaskSet } from './tasks/task-set.ts';
 import { Watchdog } from './tasks/watchdog.ts';
 
@@ -58,6 +63,9 @@ export class Scheduler {
   readonly rateLimits: RateLimits;
   /** The actions under way. */
   readonly runs = new Set<ActionRun>();
+  /** What durable RDDs have stored, by folder. */
+  readonly segments = new Map<string, SegmentIndex>();
+  readonly emit: Emit;
   readonly #observer: SchedulerObserver;
   readonly #tracker: MapOutputTracker;
   readonly #slots: Slots;
@@ -86,6 +94,7 @@ export class Scheduler {
     this.preparation = preparation;
     this.#observer = observer;
     const { emit } = observer;
+    this.emit = emit;
     const { clock, collector } = ports;
     const wake = this.#wake;
     const actors = new ActorHost(ports, settings.observeInDetail, (observation) => observer.observe(observation));
@@ -117,6 +126,11 @@ export class Scheduler {
 
   nextId(kind: 'rdd' | 'shuffle'): number {
     return this.#serials[kind]++;
+  }
+
+  /** Changes whenever one of these shuffles is rolled back. */
+  generationOf(shuffleIds: ReadonlySet<number>): number {
+    return this.#tracker.generationOf(shuffleIds);
   }
 
   /** Begins an action. The caller removes it from `runs` when it is over. */
@@ -308,6 +322,8 @@ export class Scheduler {
         this.#bytesSinceCleanUp += report.status.diskBytes;
         this.caches.update(executor, report.cacheId, report.status);
         return this.#wake();
+      case 'segmentUpdated':
+        return this.segments.get(report.folder)?.update(report.name, report.isStored);
       case 'observed':
         for (const observation of report.observations) this.#observer.observe(observation, executor.executorId);
         return;

@@ -2,8 +2,8 @@ import type { SerializedClosure } from '../closure/executor-side.ts';
 import type { SettingsWatch } from '../closure/index.ts';
 import { reachableFrom } from '../plan/index.ts';
 import type { Layout } from '../plan/layout.ts';
-import { withoutPlanning } from '../plan/operators/index.ts';
 import { packedIn } from '../plan/packed.ts';
+import type { Packed } from '../plan/packed.ts';
 import { serialize } from '../ports/serialization.ts';
 import { partitionKey } from '../protocol/plan.ts';
 import type { NodeSpec, SetupSpec, TaskBinary } from '../protocol/plan.ts';
@@ -11,7 +11,7 @@ import type { Caches } from './data/caches.ts';
 import { brokenIdentities, sharedAmong } from './data/shared-objects.ts';
 import { AccumulatorHandle, BroadcastHandle } from './data/shared-values.ts';
 import type { Blob } from './data/shipper.ts';
-import type { RddState } from './rdd-state.ts';
+import type { Durable, RddState } from './rdd-state.ts';
 
 /** What the options `importOnExecutors` and `setup` ask of each executor. */
 export interface Preparation {
@@ -36,6 +36,16 @@ interface Part {
   readonly inputs: readonly RddState[];
   readonly parents: readonly RddState[];
   readonly cacheId: string | undefined;
+  readonly durable: Durable | undefined;
+}
+
+/** The cache that knows where a partition is, or is being computed. */
+const cacheIdOf = ({ cacheId, durable }: Part, partition: number): string | undefined =>
+  cacheId ?? (durable?.isStored(partition) === false ? durable.loadId : undefined);
+
+function packedInNode({ operator, durable }: NodeSpec): Packed[] {
+  const inner = durable ? [durable.source ?? [], durable.chain].flat() : [];
+  return [...packedIn(operator), ...inner.flatMap(packedInNode)];
 }
 
 export const ANYWHERE: Preference = { locations: [], loading: false };
@@ -60,25 +70,21 @@ export class StagePlan {
     this.#caches = caches;
     const nodes = reachableFrom(root, ({ parents }) => parents);
     for (const node of nodes) {
-      const { layout, inputs, parents, cache } = node;
-      this.parts.set(node.rddId, { node, layout, inputs, parents, cacheId: cache?.spec.cacheId });
+      const { layout, inputs, parents, cache, durable } = node;
+      durable?.onStageStart();
+      this.parts.set(node.rddId, { node, layout, inputs, parents, cacheId: cache?.spec.cacheId, durable });
     }
     this.isBarrier = nodes.some(({ isBarrier }) => isBarrier);
-    this.hasPreferences = nodes.some(({ layout, cache }) => cache ?? layout.preferredLocations);
+    this.hasPreferences = nodes.some(({ layout, cache, durable }) => cache ?? durable ?? layout.preferredLocations);
     const bodyClosures = packedIn(body).map(({ closure }) => closure);
     this.warnings = [
-      ...nodes.flatMap((node) => brokenIdentities(node.closures, node.parents, node)),
+      ...nodes
+        .flatMap((node) => [...(node.durable?.steps ?? []), node])
+        .flatMap((node) => brokenIdentities(node.closures, node.parents, node)),
       ...brokenIdentities(bodyClosures, [root]),
     ];
-    const specs = nodes.map(({ plan, inputSpecs, cache, determinism }): NodeSpec => ({
-      rddId: plan.rddId,
-      method: plan.method,
-      operator: withoutPlanning(plan.operator),
-      inputs: inputSpecs,
-      cache: cache?.spec,
-      determinate: determinism === 'determinate',
-    }));
-    const packed = [body, ...specs.map(({ operator }) => operator)].flatMap(packedIn);
+    const specs = nodes.map(({ spec }) => spec);
+    const packed = [...packedIn(body), ...specs.flatMap(packedInNode)];
     const sharedIn = sharedAmong(packed.map(({ closure }) => closure));
     const { modules = [], closure: setup } = preparation ?? {};
     if (setup) this.#include(setup);
@@ -121,11 +127,12 @@ export class StagePlan {
     if (!this.hasPreferences) return ANYWHERE;
     let first: Preference | undefined;
     let loading: Preference | undefined;
-    this.#walk(task, ({ layout, cacheId }, partition) => {
+    this.#walk(task, (part, partition) => {
+      const cacheId = cacheIdOf(part, partition);
       const holders = cacheId ? this.#caches.holdersOf(cacheId, partition) : [];
       const loaders = cacheId && holders.length === 0 ? this.#caches.loadersOf(cacheId, partition) : [];
       if (loaders.length > 0) loading ??= { locations: [...new Set(loaders)], loading: true };
-      const locations = holders.length > 0 ? holders : (layout.preferredLocations?.(partition) ?? []);
+      const locations = holders.length > 0 ? holders : (part.layout.preferredLocations?.(partition) ?? []);
       if (locations.length > 0) first ??= { locations: [...new Set(locations)], loading: false };
       return holders.length === 0 && loaders.length === 0;
     });
@@ -137,7 +144,8 @@ export class StagePlan {
   loadsOf(task: number): [cacheId: string, partition: number][] {
     const loads: [string, number][] = [];
     if (!this.hasPreferences) return loads;
-    this.#walk(task, ({ cacheId }, partition) => {
+    this.#walk(task, (part, partition) => {
+      const cacheId = cacheIdOf(part, partition);
       if (cacheId === undefined) return true;
       if (this.#caches.holdersOf(cacheId, partition).length > 0) return false;
       loads.push([cacheId, partition]);

@@ -46,6 +46,10 @@ export class MemoryS3 {
     this.#loop = loop;
   }
 
+  put(path: string, bytes: Uint8Array): void {
+    this.objects.set(path, stored(Buffer.from(bytes)));
+  }
+
   /** One process's way to the store. Each request takes a step. */
   requestsFor(defer: Defer): S3Requests {
     const request = async <T>(kind: S3RequestKind, path: string, effect: () => T, signal?: AbortSignal): Promise<T> => {
@@ -58,7 +62,7 @@ export class MemoryS3 {
       head: (path, signal) => request('read', path, () => fileOf(path, this.#find(path, 'NotFound')), signal),
       list: (prefix, subject, next) => request('list', subject, () => this.#list(prefix, next)),
       read: (object, start, end, signal) => request('read', object.path, () => this.#read(object, start, end), signal),
-      putEmpty: (path) => request('put', path, () => void this.objects.set(path, stored(Buffer.alloc(0)))),
+      put: (path, bytes) => request('put', path, () => this.put(path, bytes)),
       remove: (path) => request('remove', path, () => void this.objects.delete(path)),
       beginUpload: async (path) => {
         const uploadId = await request('begin', path, () => this.#begin(path));

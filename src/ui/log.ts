@@ -113,6 +113,15 @@ interface Lines {
     offHeapBytes: number;
     diskBytes: number;
   };
+  durable: {
+    name: string;
+    rddId: number;
+    unit: 'file' | 'partition';
+    total: number;
+    reused: number;
+    resumed: number;
+    reason?: string;
+  };
   /** `executorId` is absent for the driver's own. */
   actor: { actorId: string; parentId?: string; executorId?: string };
   /** An event was sent to an actor. Without `sourceId`, the engine sent it. */

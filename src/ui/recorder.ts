@@ -123,6 +123,7 @@ function writersFor(settings: Settings, scheduler: () => Scheduler): Writers {
       const displaced = outside.length > 0 ? outside.map(({ blockId }) => blockId) : undefined;
       return { type: 'attemptEnd', time, attemptId, outcome, error: error && loggedError(error), metrics, displaced };
     },
+    durable: (event, time) => ({ type: 'durable', time, ...event }),
     blockUpdated(event, time) {
       const { blockId, executorId, rddId, partitionId, level, stored, memoryBytes, offHeapBytes, diskBytes } = event;
       const sizes = { memoryBytes, offHeapBytes, diskBytes };

@@ -11,8 +11,8 @@ const node = (operator, ...inputs) => ({ rddId: ids++, method: operator.kind, ca
 const pack = (fn) => new Packed(capture(fn, { name: 'a function', isInline: true }));
 const identify = ({ bytes }) => Buffer.from(bytes).toString('hex');
 
-function sums({ length = 100, divisor = 3 } = {}) {
-  const numbers = node({ kind: 'range', start: 0, step: 1, planning: { length, partitionCount: 4 } });
+function sums({ start = 0, divisor = 3 } = {}) {
+  const numbers = node({ kind: 'range', start, step: 1, planning: { length: 100, partitionCount: 4 } });
   const pairs = node({ kind: 'keyBy', fn: pack((x) => x % divisor) }, numbers);
   const combining = { kind: 'reduce', merge: pack((a, b) => a + b) };
   const totals = node({ kind: 'combine', combining, planning: { rule: 'default' } }, pairs);
@@ -45,7 +45,7 @@ test('a plan can be laid out', async () => {
 });
 
 test('a fingerprint follows parameters and captured values, but not ids or call sites', () => {
-  const prints = [sums(), sums(), sums({ length: 101 }), sums({ divisor: 4 })].map((plan) => fingerprintOf(plan, identify));
+  const prints = [sums(), sums(), sums({ start: 1 }), sums({ divisor: 4 })].map((plan) => fingerprintOf(plan, identify));
   expect(prints.map((print) => prints.indexOf(print))).toEqual([0, 0, 2, 3]);
 });
 

@@ -34,7 +34,7 @@ function contract(start) {
   test('an object is listed from its put until its removal, in order of key, and both can be repeated', async () => {
     const { s3, root, names } = connect();
     const keys = ['part-2', '_SUCCESS', 'part-0', '_COMMITTING-a', 'part-1', 'part-0', 'other'];
-    for (const key of keys) await s3.putEmpty(`${root}/${key}`);
+    for (const key of keys) await s3.put(`${root}/${key}`, Buffer.alloc(0));
     for (const key of ['other', 'other', 'never']) await s3.remove(`${root}/${key}`);
     expect(await names()).toEqual(['_COMMITTING-a 0', '_SUCCESS 0', 'part-0 0', 'part-1 0', 'part-2 0']);
     expect(await names('_C')).toEqual(['_COMMITTING-a 0']);

@@ -76,7 +76,7 @@ function captureAfresh(value: unknown, { name, warn, settings, isInline }: Captu
     if (!isInline) refuseMocks(packer, name, warn);
     if (warn) settings?.check(packer, name, warn);
     const identities = typeof value === 'function' ? identitiesIn(packer, value, name) : undefined;
-    return { ...closureOf(packer), identities };
+    return { ...closureOf(packer), identities, subject: name, variables: packer.variableSpans };
   });
 }
 
@@ -84,7 +84,7 @@ function captureAfresh(value: unknown, { name, warn, settings, isInline }: Captu
 export function captureSetup(setup: () => unknown, settings: SettingsWatch): SerializedClosure {
   const packer = pack(setup, { subject: "the function given as 'setup'" });
   settings.adopt(packer);
-  return closureOf(packer);
+  return { ...closureOf(packer), subject: "the function given as 'setup'", variables: packer.variableSpans };
 }
 
 function closureOf(packer: Packer): SerializedClosure {

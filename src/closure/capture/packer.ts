@@ -10,6 +10,7 @@ import {
   type TypeDescription,
 } from '../../serializer/format.ts';
 import { INTO, type Steps } from '../../serializer/path.ts';
+import type { VariableSpan } from '../serialized-closure.ts';
 import { type Analysis, analyse } from './analyse.ts';
 import { bundledPackage } from './bundles.ts';
 import { applyEdits, codeFor, type Site } from './code.ts';
@@ -55,6 +56,7 @@ export class Packer extends NarrowingPacker {
   readonly functions = new Map<object, { readonly site: Site; readonly variables: Variable[] }>();
   /** The description of each constant class as text, by its prototype. */
   readonly constantTypes = new Map<unknown, string>();
+  readonly variableSpans: VariableSpan[] = [];
   readonly #options: PackOptions;
   readonly #types: Constant[] = [];
   /** The values that functions were bound to, which lead to the homes of methods. */
@@ -277,7 +279,9 @@ export class Packer extends NarrowingPacker {
       const { name, use, value } = variable;
       // What a package's closure sees is mostly needed whole by another of its closures.
       const mode = name === Name.privates ? 'privates' : script.packageFolder ? 'module' : 'any';
+      const start = this.tokens.length;
       this.whole(() => this.open([narrowed(value, use, mode)], () => INTO + (SHOWN[name] ?? name), variable));
+      if (!script.packageFolder) this.variableSpans.push({ name: SHOWN[name] ?? name, start, end: this.tokens.length });
     }
   }
 

@@ -2,6 +2,7 @@ import { pairFlow, recordFlow, returnedFlow } from '../../pipeline/flow.ts';
 import type { Flow } from '../../pipeline/flow.ts';
 import type { OperatorKind, SplitOf, StepKind, TaskOperator } from '../../plan/operators/index.ts';
 import { cartesian, concat, zip } from './combinations.ts';
+import { durable } from './durable.ts';
 import { partial } from './folds.ts';
 import type { OperatorInput } from './input.ts';
 import { combine, groupInputs, shuffled } from './keyed.ts';
@@ -28,6 +29,8 @@ const FLOWS: { [Kind in FlowKind]: (operator: TaskOperator<Kind>, input: Operato
   mapBatches: (operator, input) => returnedFlow(mapBatches(operator, input)),
   glom: (_, input) => recordFlow(glom(input)),
   pipe: (operator, input) => recordFlow(pipe(operator, input)),
+  durable: (_, input) =>
+    recordFlow(durable(input, (each) => flowOf(each.spec.operator as TaskOperator<FlowKind>, each))),
   numbered: (_, input) => pairFlow(numbered(input)),
   partial: (operator, input) => pairFlow(partial(operator, input)),
   union: (_, input) => recordFlow(concat(input)),

@@ -61,10 +61,12 @@ export async function* mapAsync(operator: TaskOperator<'mapAsync'>, input: Opera
     }
     const unfinished = calls.findIndex(({ done }) => !done);
     if (unfinished === 0) return await caller.awaitChange(new Promise((resolve) => (wake = resolve)), running);
-    const finished = calls.splice(0, unfinished < 0 ? calls.length : unfinished).filter(isKept);
+    const count = Math.min(unfinished < 0 ? calls.length : unfinished, input.progress?.limit() ?? Infinity);
+    const finished = calls.splice(0, count).filter(isKept);
     const values = finished.map(({ value }) => value);
     attempt.origins?.note(values, locatorOf(finished.map(({ locator, index }) => ({ locator, index }))));
     if (values.length > 0) yield values;
+    input.progress?.settle(count);
   }
 
   attempt.signal.addEventListener('abort', onChange);
@@ -77,6 +79,8 @@ export async function* mapAsync(operator: TaskOperator<'mapAsync'>, input: Opera
         attempt.check();
         void start(batch[index], locator, index);
       }
+      // The next batch may be long in coming, and a durable RDD cannot store what it has not been given.
+      while (input.progress && calls[0]?.done) yield* advance();
     }
     while (calls.length > 0) yield* advance();
   } finally {

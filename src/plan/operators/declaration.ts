@@ -9,7 +9,10 @@ export interface Properties {
   readonly dependsOnOrder: boolean;
   /** A rerun over the same input may give other records. */
   readonly mayVary: boolean;
-  /** What it gives for a record depends on that record alone: not on other records, its position or its partition. */
+  /**
+   * What it gives for a record depends on that record alone: not on other records, its position or its partition. Unless
+   * it is a step, its implementation must report to `OperatorInput.progress`.
+   */
   readonly isPerRecord: boolean;
   /** It reads an input through a shuffle, unless that input is partitioned as it needs already. */
   readonly mayShuffle: boolean;

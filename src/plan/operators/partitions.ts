@@ -1,4 +1,5 @@
 import { countOf } from '../layout.ts';
+import type { DurableUnit } from '../layout.ts';
 import type { Packed } from '../packed.ts';
 import { directPartitioning } from '../partitioning.ts';
 import { operator } from './declaration.ts';
@@ -51,6 +52,12 @@ export const PARTITION_OPERATORS = {
   })),
   glom: operator({ dependsOnOrder: true }),
   pipe: operator<CommandSpec>(),
+
+  /** The same records, kept for later programs. `NodeSpec.durable` tells executors where, and how to compute them. */
+  durable: operator<{ planning: { name: string; version: string | undefined } }, readonly DurableUnit[]>(
+    { keepsPartitioner: true },
+    (_, context) => context.findStored(),
+  ),
 
   /** Pairs each record with a number: its position among all, or else any that is unique. */
   numbered: operator<{ planning: { isConsecutive: boolean } }, Numbering>(

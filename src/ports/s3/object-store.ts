@@ -11,7 +11,7 @@ export function storeOn(s3: S3Requests): ObjectStore {
     const object = await lookUp(s3, path);
     return object !== undefined && 'size' in object && object.size > 0;
   }
-  const { putEmpty, remove, beginUpload, complete, abort } = s3;
+  const { put, remove, beginUpload, complete, abort } = s3;
   return {
     hasData,
     async list(patterns) {
@@ -26,7 +26,8 @@ export function storeOn(s3: S3Requests): ObjectStore {
       return (await hasData(path)) ? [path, ...paths] : paths;
     },
     writeTo: (upload, signal) => writeTo(s3, upload, signal),
-    putEmpty,
+    put,
+    putEmpty: (path) => put(path, Buffer.alloc(0)),
     remove,
     beginUpload,
     complete,

@@ -25,7 +25,7 @@ export interface S3Requests {
     end: number,
     signal: AbortSignal,
   ): Promise<{ bytes: Uint8Array; version?: string }>;
-  putEmpty(path: string): Promise<void>;
+  put(path: string, bytes: Buffer): Promise<void>;
   /** Removes an object, if it is there. */
   remove(path: string): Promise<void>;
   beginUpload(path: string): Promise<Upload>;

@@ -47,8 +47,8 @@ export function requestsOn(gateway: Gateway): S3Requests {
       )) as Gathered;
       return { bytes, version: ETag };
     },
-    async putEmpty(path) {
-      const body = bodyFor(path, Buffer.alloc(0));
+    async put(path, bytes) {
+      const body = bodyFor(path, bytes);
       await gateway.request('write', path, (client, address) =>
         client.send(new PutObjectCommand({ ...address, ...body })),
       );

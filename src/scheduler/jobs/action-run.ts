@@ -40,7 +40,8 @@ export interface ActionHost {
 
 /** The steps of an action that need more than the scheduler knows, such as file formats. They may run jobs. */
 export interface Planner {
-  layoutContextOf(node: RddState): LayoutContext;
+  /** `root` is the RDD for whose sake the node is laid out. */
+  layoutContextOf(node: RddState, root: RddState): LayoutContext;
   writeCheckpoint(node: RddState): Promise<void>;
 }
 
@@ -78,7 +79,7 @@ export class ActionRun {
     if (this.#host.assemble && !root.isLaidOut) await this.unlessCancelled(this.#host.assemble());
     for (const node of lineageOf(root)) {
       const work = async (): Promise<void> => {
-        const layout = await layOut(node.plan.operator, this.#planner.layoutContextOf(node));
+        const layout = await layOut(node.plan.operator, this.#planner.layoutContextOf(node, root));
         node.setLayout(layout, this.#host.nextShuffleId);
       };
       while (!node.isLaidOut) await this.#share(node, work);

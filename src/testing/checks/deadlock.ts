@@ -32,6 +32,8 @@ function waitsOf(watched: Watched): string[] {
       return contextOf<LoadingGateContext>(watched).waiters.map(
         ({ owner }) => `${owner} waits at the gate of block ${subject} on executor ${process.name}, ${heldBy}.`,
       );
+    case 'durableCommit':
+      return [`The commit of durable work ${subject} is ${stateName(actor.getSnapshot().value)}.`];
     case 'workerHealth':
       return [`Worker ${subject} is ${stateName(actor.getSnapshot().value)}.`];
     case 'taskAttempt': {

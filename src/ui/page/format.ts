@@ -31,6 +31,7 @@ export const KINDS: Readonly<Record<string, string>> = {
   commitRight: 'Commit right',
   executor: 'Executor',
   workerHealth: 'Worker',
+  durableCommit: 'Commit',
   blockManager: 'Storage',
 };
 
