@@ -28,6 +28,7 @@ export interface SimulatedRun {
   readonly cluster: SimulatedCluster | undefined;
   /** Records a fault that has happened, and the attempt that it happened to. */
   note(text: string, attemptId?: string): void;
+  killDriver(): void;
 }
 
 /** A zombie whose stage does not start again goes on after this long. */
@@ -78,6 +79,11 @@ export class Faults implements DiskWatcher {
     // The engine replaces a frozen executor only while the program waits, so one may still be there.
     for (const host of this.#run.backend.hosts.values()) if (host.isSuspended) host.die('was frozen to the end');
     for (const cancel of this.#timers) cancel();
+  }
+
+  /** The faults whose attempts have not been launched, as a run that takes over from this one would count them. */
+  get remaining(): Fault[] {
+    return this.#faults.map((fault) => ({ ...fault, attempt: Math.max(0, fault.attempt - this.#launches) }));
   }
 
   onLaunch(attempt: AttemptRecord): void {
@@ -176,6 +182,8 @@ export class Faults implements DiskWatcher {
       if (host.isLocal || host.process.frozen) return;
       note(`Executor ${executorId} crashes${fault.cut ? ', and its last messages are lost' : ''}.`, attemptId);
       host.die('was crashed by the simulator', fault.cut);
+    } else if (fault.kind === 'killDriver') {
+      this.#run.killDriver();
     } else if (fault.kind === 'freeze') {
       if (host.isLocal || host.process.frozen) return;
       note(`Executor ${executorId} freezes.`, attemptId);

@@ -39,6 +39,12 @@ export class MemoryDisk {
     this.#report = report;
   }
 
+  /** Puts a file there ahead of a run, with its folders. */
+  put(path: string, bytes: Uint8Array): void {
+    this.#makeFolder(dirname(path));
+    this.files.set(path, { bytes: Buffer.from(bytes) });
+  }
+
   has(path: string): boolean {
     return this.files.has(path) || this.#folders.has(path);
   }
@@ -51,9 +57,7 @@ export class MemoryDisk {
     return {
       open: (path) => user.defer(() => this.#open(user, path)),
       create: (path) => user.defer(() => this.#create(user, path)),
-      makeFolder: async (path) => {
-        for (let folder = path; !this.#folders.has(folder); folder = dirname(folder)) this.#folders.add(folder);
-      },
+      makeFolder: async (path) => this.#makeFolder(path),
       publish: (from, to) => user.defer(() => this.#publish(from, to)),
       exists: async (path) => this.has(path),
       namesIn: async (folder) =>
@@ -63,6 +67,10 @@ export class MemoryDisk {
       realPath: async (path) => path,
       remove: (path) => user.defer(() => this.remove(path)),
     };
+  }
+
+  #makeFolder(path: string): void {
+    for (let folder = path; !this.#folders.has(folder); folder = dirname(folder)) this.#folders.add(folder);
   }
 
   #open(user: DiskUser, path: string): FileReader {

@@ -1,4 +1,5 @@
 import { basename, resolve } from 'node:path';
+import { crc32 } from 'node:zlib';
 import type { InspectionEvent } from 'xstate';
 import { currentAmbient } from '../executor/task-context.ts';
 import type { Chance, FileReader, InputFiles, Ports } from '../ports/index.ts';
@@ -22,10 +23,10 @@ export interface World {
 }
 
 /** Ids count up, so that they are short and stay the same while a schedule shrinks. */
-export function seededChance(seed: number): Chance {
+export function seededChance(seed: number, prefix = 'n'): Chance {
   let [ids, state] = [0, seed];
   return {
-    id: () => `n${ids++}`,
+    id: () => `${prefix}${ids++}`,
     random() {
       state = (state + 0x9e3779b9) | 0;
       const mixed = Math.imul(state ^ (state >>> 16), 0x21f0aaad);
@@ -113,7 +114,7 @@ export class SimulatedProcess {
           const root = resolve(pattern);
           const isSaved = saved.files.has(root) || saved.files.has(resolve(root, SUCCESS_MARKER));
           const parts = [...saved.files].filter(([path]) => isWithin(path, root) && basename(path) !== SUCCESS_MARKER);
-          const files = parts.map(([path, { bytes }]) => ({ path, size: bytes.length }));
+          const files = parts.map(([path, { bytes }]) => ({ path, size: bytes.length, version: String(crc32(bytes)) }));
           lists.push(
             isSaved ? files.sort((a, b) => (a.path < b.path ? -1 : 1)) : await real(() => nodeInput.list([pattern])),
           );

@@ -51,6 +51,8 @@ export type Fault = { readonly attempt: number; readonly after: number } & (
   | { readonly kind: 'kill'; readonly interrupt: boolean }
   /** The attempt's executor dies. `cut` also loses the messages that it had sent. */
   | { readonly kind: 'crash'; readonly cut: boolean }
+  /** The driver dies with all its executors, and the program is run again on what they had stored. */
+  | { readonly kind: 'killDriver' }
   /** The attempt's executor stops for good without dying, as by SIGSTOP. */
   | { readonly kind: 'freeze' }
   /** The attempt, or the messages from or to its executor, stand still for a while. */
@@ -125,6 +127,7 @@ const FAULT_CHECKS: Record<Fault['kind'], Record<string, Check>> = {
   throw: {},
   kill: { interrupt: isBoolean },
   crash: { cut: isBoolean },
+  killDriver: {},
   freeze: {},
   slow: { what: oneOf(...SLOWED), ms: isCount },
   zombie: { ms: isCount },
@@ -168,6 +171,8 @@ export function tuningOf({ memory, batch, hold }: Schedule): Partial<Tuning> {
   const piece = memory && Math.ceil(memory / 32);
   return {
     yieldIntervalMs: 0,
+    segmentMs: 12,
+    segmentBytes: 64,
     ...(batch && { maxBatchRecords: batch }),
     ...(hold && { aheadAfterTasks: 1, aheadMs: 1000, holdMs: hold }),
     ...(piece && {

@@ -1,12 +1,15 @@
 import { resolve } from 'node:path';
+import { types } from 'node:util';
 import type { InspectionEvent } from 'xstate';
 import { checkValue, isCount, isFunction, isObject, isPositiveInteger, oneOf } from '../check/index.ts';
+import type { Check } from '../check/index.ts';
 import type { Context } from '../context/context.ts';
 import { checkContextOptions, settingsOf } from '../context/options.ts';
 import type { ContextOptions } from '../context/options.ts';
 import { loadEveryFormat } from '../io/index.ts';
 import { isError, messageOf } from '../protocol/errors.ts';
-import { storyAndReplay, lastStories, SimulationError } from './failure.ts';
+import { lastStories, SimulationError, storyAndReplay } from './failure.ts';
+import type { World } from './process.ts';
 import { checkSchedule, tuningOf } from './schedule.ts';
 import type { Schedule } from './schedule.ts';
 import { Simulator } from './simulator.ts';
@@ -27,8 +30,10 @@ const CONTEXT_OPTIONS = [
   'mapIdIsPartitionId',
 ] as const;
 
-/** Those options of `createContext` that the schedule does not decide, and three of its own. */
+/** Those options of `createContext` that the schedule does not decide, and four of its own. */
 export interface SimulateOptions extends Pick<ContextOptions, (typeof CONTEXT_OPTIONS)[number]> {
+  /** What is stored when the run starts, by absolute path, such as the `files` of an earlier run. Default: nothing. */
+  readonly files?: ReadonlyMap<string, Uint8Array>;
   /** Real milliseconds to wait for real timers or I/O, before that counts as a deadlock. Default 5,000. */
   readonly patience?: number;
   /** Steps after which the run counts as endless. Default 5,000,000. */
@@ -47,6 +52,12 @@ export interface Simulation<Result> {
   readonly warnings: readonly string[];
 }
 
+const isFiles: Check = {
+  expected: 'a Map from absolute paths to bytes',
+  test: (value) =>
+    types.isMap(value) && [...value].every(([path, bytes]) => typeof path === 'string' && types.isUint8Array(bytes)),
+};
+
 const PLENTIFUL_MEMORY = '1GB';
 
 /**
@@ -61,9 +72,10 @@ export async function simulate<Result>(
   checkSchedule(schedule);
   checkValue('The program passed to simulate()', program, isFunction);
   checkValue('The options of simulate()', options, isObject);
-  const isOption = oneOf(...CONTEXT_OPTIONS, 'patience', 'maxSteps', 'inspect');
+  const isOption = oneOf(...CONTEXT_OPTIONS, 'files', 'patience', 'maxSteps', 'inspect');
   for (const name of Object.keys(options)) checkValue('Each option of simulate()', name, isOption);
-  const { patience = 5000, maxSteps = 5_000_000, inspect, ...chosen } = options;
+  const { files: given = new Map(), patience = 5000, maxSteps = 5_000_000, inspect, ...chosen } = options;
+  checkValue("The option 'files' of simulate()", given, isFiles);
   checkValue("The option 'patience' of simulate()", patience, isCount);
   checkValue("The option 'maxSteps' of simulate()", maxSteps, isPositiveInteger);
   if (inspect !== undefined) checkValue("The option 'inspect' of simulate()", inspect, isFunction);
@@ -79,8 +91,15 @@ export async function simulate<Result>(
   };
   // The first use of a format imports it, which takes real time and would change the order of events.
   await loadEveryFormat();
-  const simulator = new Simulator(schedule, settings, { patience, maxSteps }, inspect);
-  const ending = await simulator.run(program);
+  const limits = { patience, maxSteps };
+  let simulator = new Simulator(schedule, settings, limits, given, inspect);
+  let ending = await simulator.run(program);
+  while (simulator.faultsAfterKill && !simulator.violation) {
+    const { faultsAfterKill: faults, world } = simulator;
+    simulator = new Simulator({ ...schedule, faults }, settings, limits, filesIn(world), inspect);
+    simulator.note(`The driver was killed after ${world.loop.now} ms, and the program runs again.`);
+    ending = await simulator.run(program);
+  }
 
   const { violation, history, lines, world, warnings } = simulator;
   const hasOptions = Object.keys(options).length > 0;
@@ -98,8 +117,8 @@ export async function simulate<Result>(
     const { error } = ending;
     throw isError(error) && Object.isExtensible(error) && !('trace' in error) ? withTrace(error, lines, false) : error;
   }
-  const files = new Map(
-    [...world.disk.files, ...world.s3.objects].map(([path, { bytes }]) => [path, bytes] as const).sort(),
-  );
-  return withTrace({ result: ending!.result as Awaited<Result>, files, warnings }, lines, true);
+  return withTrace({ result: ending!.result as Awaited<Result>, files: filesIn(world), warnings }, lines, true);
 }
+
+const filesIn = ({ disk, s3 }: World): Map<string, Buffer> =>
+  new Map([...disk.files, ...s3.objects].map(([path, { bytes }]) => [path, bytes] as const).sort());

@@ -1,15 +1,17 @@
+import { crc32 } from 'node:zlib';
 import type { AnyActorRef, AnyMachineSnapshot, InspectionEvent } from 'xstate';
 import type { TaskEvent } from '../../machines/index.ts';
 import { Context } from '../context/context.ts';
-import type { Settings } from '../protocol/settings.ts';
+import { isS3 } from '../ports/paths.ts';
 import { messageOf } from '../protocol/errors.ts';
+import type { Settings } from '../protocol/settings.ts';
 import type { LogLine } from '../ui/log.ts';
+import { SimulatedBackend } from './backend.ts';
+import type { BackendWatcher } from './backend.ts';
 import { ActorChecks } from './checks/actors.ts';
 import { deadlockAmong, isWaitingInside } from './checks/deadlock.ts';
 import { checkAtRest, checkHealthAtRest, checkMemory } from './checks/resources.ts';
 import { SchedulingChecks } from './checks/scheduling.ts';
-import { SimulatedBackend } from './backend.ts';
-import type { BackendWatcher } from './backend.ts';
 import { SimulatedCluster } from './cluster/cluster.ts';
 import { isScratch } from './cluster/worker.ts';
 import { EventLoop } from './event-loop.ts';
@@ -18,14 +20,17 @@ import type { Report, Violation } from './failure.ts';
 import { Faults } from './faults.ts';
 import { MemoryDisk } from './memory-disk.ts';
 import { MemoryS3 } from './memory-s3.ts';
-import { SimulatedProcess, seededChance } from './process.ts';
+import { seededChance, SimulatedProcess } from './process.ts';
 import type { World } from './process.ts';
-import type { Schedule } from './schedule.ts';
+import type { Fault, Schedule } from './schedule.ts';
 
 export interface Limits {
   readonly patience: number;
   readonly maxSteps: number;
 }
+
+/** What is stored, by absolute path. */
+export type Files = ReadonlyMap<string, Uint8Array>;
 
 export type Ending = { readonly result: unknown } | { readonly error: unknown };
 
@@ -36,6 +41,10 @@ const MAX_QUIET_MS = 130_000;
 /** Real work that is done within this time leaves no mark on the order of events. */
 const BRIEF_REAL_MS = 100;
 
+/** Ids count up from 0 in every run, and must differ from those in the names of the files that earlier runs left. */
+const idPrefixFor = (files: Files): string =>
+  files.size === 0 ? 'n' : `${crc32([...files.keys()].join()).toString(36)}n`;
+
 /** One run: the shipped driver and executors on simulated ports, with the faults and the checkers around them. */
 export class Simulator {
   readonly lines: LogLine[] = [];
@@ -45,6 +54,8 @@ export class Simulator {
   readonly world: World;
   /** The first thing that went wrong. The run ends with the step in which it did. */
   violation: Violation | undefined;
+  /** Set once the driver has been killed, which ends the run too: the faults that are left for the next. */
+  faultsAfterKill: Fault[] | undefined;
   readonly #settings: Settings;
   readonly #limits: Limits;
   readonly #driver: SimulatedProcess;
@@ -57,7 +68,13 @@ export class Simulator {
   /** Attempts that are waiting for something real, and have been given their brief time. */
   readonly #inRealWait = new Set<string>();
 
-  constructor(schedule: Schedule, settings: Settings, limits: Limits, inspect?: (event: InspectionEvent) => void) {
+  constructor(
+    schedule: Schedule,
+    settings: Settings,
+    limits: Limits,
+    files: Files,
+    inspect?: (event: InspectionEvent) => void,
+  ) {
     this.#settings = settings;
     this.#limits = limits;
     const loop = new EventLoop(schedule.order);
@@ -65,7 +82,7 @@ export class Simulator {
       loop,
       disk: new MemoryDisk(this.#report),
       s3: new MemoryS3(loop),
-      chance: seededChance(schedule.seed),
+      chance: seededChance(schedule.seed, idPrefixFor(files)),
       warn: (message) => void this.warnings.push(message),
       inspect: (process, event) => {
         if (process.frozen || (event.type === '@xstate.action' && event.action.type !== 'attemptStep')) return;
@@ -83,6 +100,7 @@ export class Simulator {
       },
     };
     this.world = world;
+    for (const [path, bytes] of files) (isS3(path) ? world.s3 : world.disk).put(path, bytes);
     this.#driver = new SimulatedProcess('the driver', world);
     const backend = new SimulatedBackend(world, this.#backendWatcher(), schedule.workers);
     this.#backend = backend;
@@ -98,14 +116,17 @@ export class Simulator {
       executors: backend,
       driverClock: ports.clock,
       report: this.#report,
-      note: this.#note,
+      note: this.note,
     };
     const cluster = schedule.cluster ? new SimulatedCluster(schedule, run) : undefined;
     this.#cluster = cluster;
     const record = (line: LogLine): void => this.#record(line);
     const context = new Context({ settings, ports, backend: cluster?.driver ?? backend, record });
     this.#context = context;
-    this.#faults = new Faults({ world, settings, context, backend, cluster, note: this.#note }, schedule.faults);
+    this.#faults = new Faults(
+      { world, settings, context, backend, cluster, note: this.note, killDriver: this.#killDriver },
+      schedule.faults,
+    );
   }
 
   /** Gives how the program ended, unless a violation came first. */
@@ -114,6 +135,7 @@ export class Simulator {
     let ending: Ending | undefined;
     try {
       ending = await this.#settle('The program', () => program(context));
+      if (this.faultsAfterKill) return undefined;
       this.#faults.stop();
       await this.#comeToRest();
       for (const finalize of this.#driver.finalizers.splice(0)) finalize();
@@ -126,9 +148,10 @@ export class Simulator {
     } catch (cause) {
       const problem = `The engine threw: ${messageOf(cause)}`;
       this.violation ??= { problem, subjects: this.#scheduling.running, cause };
+    } finally {
+      for (const { process } of this.#backend.alive) process.freeze();
+      this.#driver.freeze();
     }
-    for (const { process } of this.#backend.alive) process.freeze();
-    this.#driver.freeze();
     return ending;
   }
 
@@ -151,7 +174,7 @@ export class Simulator {
     const { activeJobs } = this.#scheduling;
     let [waitedMs, posts] = [0, loop.posts];
     await loop.drain();
-    while (!this.violation && !isDone()) {
+    while (!this.violation && !this.faultsAfterKill && !isDone()) {
       if (patience > 0 && this.#noteRealWaits() && (await loop.sleep(Math.min(patience, BRIEF_REAL_MS)))) continue;
       if (posts !== loop.posts) [waitedMs, posts] = [0, loop.posts];
       const step = loop.steps < maxSteps && loop.step();
@@ -293,7 +316,15 @@ export class Simulator {
     };
   }
 
-  readonly #note = (text: string, attemptId?: string): void => {
+  /** Nothing of the run gets to clean up, but the janitor removes the temporary files, as it would. */
+  readonly #killDriver = (): void => {
+    this.faultsAfterKill = this.#faults.remaining;
+    const { disk } = this.world;
+    for (const path of [...disk.files.keys()]) if (isScratch(path, this.#settings)) disk.remove(path);
+    for (const path of this.#backend.temporaryPaths) disk.remove(path);
+  };
+
+  readonly note = (text: string, attemptId?: string): void => {
     const time = this.world.loop.now;
     this.lines.push({ type: 'note', time, text });
     this.history.add({ time, text });

@@ -1,6 +1,8 @@
 // Prints how often the simulator takes each transition of the machines, and fails if it never takes one.
 // Usage: node test/simulator/coverage.mjs [COUNT], after a build. Cases are those of `npm run fuzz -- COUNT 1`.
+import * as fc from 'fast-check';
 import { CORNERS } from './corners.js';
+import { checkDurable, checkEarlyStops, durableCases } from './durable.js';
 import { KILLS } from './kills.js';
 import { LIFE_CYCLES } from './life-cycles.js';
 import { check } from './programs.js';
@@ -16,6 +18,9 @@ for (let seed = 1; seed <= Number(process.argv[2] ?? 2000); seed++) {
   });
 }
 for (const scenario of Object.values({ ...RACES, ...CORNERS, ...KILLS, ...LIFE_CYCLES })) await play(scenario, scripted.inspect);
+const durableRuns = fc.asyncProperty(durableCases, (testCase) => checkDurable(testCase, { inspect: random.inspect }));
+await fc.assert(durableRuns, { seed: 1, numRuns: 80, unbiased: true });
+await checkEarlyStops({ inspect: scripted.inspect });
 
 const rows = random.counts().map(([name, count], index) => [count, scripted.counts()[index][1], name]);
 for (const [first, second, name] of [['random', 'scenarios', 'transition'], ...rows]) {
