@@ -45,7 +45,7 @@ export async function write(name, batches, options = {}) {
   async function* stream() {
     yield* batches;
   }
-  if (format.survey?.isNeeded(options)) options = format.survey.settle([await format.survey.scan(stream())], options);
+  if (format.survey?.isNeeded(options)) options = format.survey.settle([await format.survey.scan(stream(), options)], options);
   const chunks = [];
   await format.write(stream(), options, { write: async (bytes) => void chunks.push(Buffer.from(bytes)) });
   return fileOf(Buffer.concat(chunks), `part-00000${format.extension(options)}`);

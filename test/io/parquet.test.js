@@ -52,7 +52,7 @@ test('a schema chooses the columns and their types', async () => {
 
 test('partitions settle on one schema, or are refused', async () => {
   const { survey } = await loadSink('parquet');
-  const settle = async (...records) => survey.settle(await Promise.all(records.map((one) => survey.scan([[one]]))), {});
+  const settle = async (...records) => survey.settle(await Promise.all(records.map((one) => survey.scan([[one]], {}))), {});
   expect(await settle({ a: null, id: 1, list: [] }, { a: true, id: 1n, list: [{ x: 'x' }] })).toEqual({
     schema: { a: 'boolean', id: 'int64', list: [{ x: 'string' }] },
   });

@@ -1,0 +1,131 @@
+// The commit that works file by file, on a store in memory, with a kill, a stall or a failure at every one of its requests.
+import { describe, expect, test } from 'vitest';
+import { InPlaceCommit } from '../../src/output/in-place.ts';
+
+const OLD = ['day=a/old', 'day=c/old'];
+const MODES = ['error', 'overwrite', 'append', 'overwritePartitions'];
+const never = new Promise(() => {});
+
+/** A folder, and saves to it that each write `day=a` and `day=b`. `meddle` is given the number of each request, and makes it. */
+function world(old) {
+  const files = new Set(old.length > 0 ? [...old, '_SUCCESS'] : []);
+  const clock = { after: (_, callback) => void setImmediate(callback) };
+  const run = { check() {}, unlessCancelled: (promise) => promise };
+  async function save(id, mode, meddle = (_, make) => make(), folders = ['day=a/', 'day=b/']) {
+    let count = 0;
+    const request = (effect) => async (...args) => meddle(count++, () => effect(...args));
+    const store = {
+      contentsOf: request(() => [...files].sort().map((name) => `out/${name}`)),
+      putEmpty: request((path) => void files.add(path.slice(4))),
+      remove: request((path) => void files.delete(path.slice(4))),
+    };
+    const ports = { clock, chance: { id: () => id, random: () => 0.5 }, warn() {} };
+    const commit = new InPlaceCommit(store, ports, run, { path: 'out', mode, partitionBy: ['day'] });
+    await commit.prepare();
+    const receipts = folders.map((folder) => ({ partition: 0, folder }));
+    await commit.commit({ receipts, extension: '.csv', place: (_, path) => store.putEmpty(path) });
+  }
+  const data = () => [...files].filter((name) => name.startsWith('day=')).sort();
+  const isMarked = () => [...files].some((name) => name.startsWith('_COMMITTING'));
+  return { files, save, data, isMarked };
+}
+
+function after(old, id, mode) {
+  const kept = { error: [], overwrite: [], append: old, overwritePartitions: old.filter((name) => !/^day=[ab]/.test(name)) }[mode];
+  return [...kept, `day=a/part-00000-${id}.csv`, `day=b/part-00000-${id}.csv`].sort();
+}
+
+/** Runs a save until a request, and leaves it there. Says whether it got so far. */
+const killedAt = (step, start) =>
+  new Promise((resolve, reject) => start((at, make) => (at < step ? make() : (resolve(true), never))).then(() => resolve(false), reject));
+
+describe.each(MODES)('%s', (mode) => {
+  const old = mode === 'error' ? [] : OLD;
+  const mend = ({ save }, id, meddle) => save(id, 'append', meddle, []);
+
+  test('O6, O7: after a kill at any step, and one in the mending, the next save leaves the old output or the new', async () => {
+    const endings = new Set();
+    for (let step = 0, wasKilled = true; wasKilled; step++) {
+      for (let second = 0, again = true; again; second++) {
+        const out = world(old);
+        wasKilled = await killedAt(step, (meddle) => out.save('one', mode, meddle));
+        const [wasMarked, found] = [out.isMarked(), out.data()];
+        if (!wasMarked) expect([old, after(old, 'one', mode)]).toContainEqual(found);
+        again = await killedAt(second, (meddle) => mend(out, 'two', meddle));
+        await mend(out, 'three');
+        expect([out.isMarked(), out.files.has('_SUCCESS')]).toEqual([false, true]);
+        // An append that left its marker has not happened, so running it again adds nothing twice.
+        const allowed = !wasMarked ? [found] : mode.startsWith('overwrite') ? [old, after(old, 'one', mode)] : [old];
+        expect(allowed).toContainEqual(out.data());
+        if (wasMarked) endings.add(String(out.data()));
+      }
+    }
+    expect(endings.size).toBe(mode.startsWith('overwrite') ? 2 : 1);
+  });
+
+  test('O7: the same save, run again after a kill that left its marker, gives what one run would', async () => {
+    for (let step = 0, wasKilled = true; wasKilled; step++) {
+      const out = world(old);
+      wasKilled = await killedAt(step, (meddle) => out.save('one', mode, meddle));
+      if (!out.isMarked()) continue;
+      await out.save('two', mode);
+      expect([out.data(), out.isMarked()]).toEqual([after(old, 'two', mode), false]);
+    }
+  });
+
+  test.each([false, true])('O5: a request that fails leaves the old output whole, or the new (it took effect: %s)', async (tookEffect) => {
+    for (let step = 0, hasFailed = true; hasFailed; step++) {
+      const out = world(old);
+      hasFailed = false;
+      const error = await out.save('one', mode, (at, make) => {
+        if (at !== step) return make();
+        hasFailed = true;
+        if (tookEffect) make();
+        throw new Error('refused');
+      }).catch((error) => error);
+      if (/All the new parts/.test(error?.message)) {
+        await mend(out, 'two');
+        expect([old, after(old, 'one', mode)]).toContainEqual(out.data());
+      } else {
+        expect(out.data()).toEqual(error ? old : after(old, 'one', mode));
+        expect([out.isMarked(), out.files.has('_SUCCESS')]).toEqual([false, out.data().length > 0]);
+      }
+    }
+  });
+
+  test('O7: a save that stalls at any step, is taken for dead and wakes at any step of the mending, succeeds whole or not at all', async () => {
+    const outcomes = new Set();
+    for (let step = 0, hasStalled = true; hasStalled; step++) {
+      for (let wakeAt = 0; wakeAt < 16; wakeAt++) {
+        const out = world(old);
+        let [wake, mending] = [];
+        const woken = new Promise((resolve) => (wake = resolve));
+        hasStalled = false;
+        const error = await out.save('slow', mode, async (at, make) => {
+          if (at === step) {
+            hasStalled = true;
+            // The mender lets the other save run as far as it can before it goes on.
+            const letRun = async (other, next) => (other === wakeAt && (wake(), await new Promise(setImmediate)), next());
+            mending = mend(out, 'two', letRun).finally(wake);
+          }
+          if (at >= step) await woken;
+          return make();
+        }).catch((error) => error);
+        await mending;
+        // The save that mends also makes an output, if it comes first.
+        if (error) expect(error.message).toMatch(mode === 'error' ? /Another save|exists already/ : /Another save/);
+        expect([out.data(), out.isMarked()]).toEqual([error ? old : after(old, 'slow', mode), false]);
+        outcomes.add(!error);
+      }
+    }
+    expect(outcomes.size).toBe(2);
+  });
+});
+
+test('a marker that does not tell which parts are new keeps an append away, and gives way to an overwrite', async () => {
+  const out = world([...OLD, '_COMMITTING-earlier']);
+  await expect(out.save('one', 'append')).rejects.toThrow('_COMMITTING-earlier was left there');
+  expect(out.data()).toEqual(OLD);
+  await out.save('two', 'overwrite');
+  expect([out.data(), out.isMarked()]).toEqual([after(OLD, 'two', 'overwrite'), false]);
+});
