@@ -122,8 +122,8 @@ export const BUGS = {
   'a commit right stays with an attempt that failed': [
     ['machines/commit-right.ts', "{ target: 'released',", "{ target: 'used',"],
   ],
-  'a superseded stage attempt that is cancelled lets its tasks run on': [
-    ['machines/stage-attempt.ts', "target: 'cancelled', actions: 'cancelTasks',", "target: 'cancelled',"],
+  'a stage attempt that is cancelled lets its tasks run on': [
+    ['machines/stage-attempt.ts', "actions: ['cancelTasks', 'announceEnd'],", "actions: 'announceEnd',"],
   ],
   'a stage attempt is done while its tasks still run': [
     ['src/scheduler/tasks/task-set.ts', "this.tasks.size === 0 && !this.is('active')", "!this.is('active') && this.#actor.getSnapshot().status === 'active'"],
@@ -131,8 +131,8 @@ export const BUGS = {
   'the attempts of an executor that the driver removed are blamed': [
     ['machines/executor.ts', "exited: { target: 'lost',", "exited: { target: 'crashed',"],
   ],
-  'an executor that is being removed gets work': [
-    ['machines/executor.ts', "until it has stopped.', tags: ['removing',", "until it has stopped.', tags: ['ready', 'removing',"],
+  'an executor whose worker is leaving gets work': [
+    ['machines/executor.ts', "tags: 'draining',", "tags: ['draining', 'hasPlace'],"],
   ],
   ...REMOTE_BUGS,
 };
