@@ -119,6 +119,25 @@ describeInBrowser('the page', (open) => {
     await checkTheRun(await replay(readFileSync(eventLog)));
   });
 
+  test("draws every state of every machine, and beneath a task's chart that of its attempt", async () => {
+    const calm = { executors: 1, slots: 1, speculation: false, seed: 0, order: [], faults: [] };
+    const [header] = (await simulate(calm, () => {})).trace;
+    const pathsIn = ({ path, states }) => [path, ...states.flatMap(pathsIn)];
+    const { driverAttempt, ...charts } = header.machines;
+    const lines = Object.entries(charts).flatMap(([id, { initial }]) => {
+      const context = id === 'task' ? { attempts: [{ attemptId: 'a', state: 'killed.overdue' }] } : {};
+      const line = { time: header.time, actorId: `${id}:x` };
+      return [{ type: 'actor', ...line }, { type: 'transition', ...line, eventType: 'xstate.init', state: initial, context }];
+    });
+    const page = await replay(textOf([header, ...lines]));
+    const labels = (selector) => page.locator(selector).evaluateAll((all) => all.map((each) => each.getAttribute('aria-label')).sort());
+    for (const [id, chart] of Object.entries(charts)) {
+      await go(page, `machines/${id}:x`);
+      await expect.poll(() => labels('.statechart .state'), PATIENT).toEqual([chart, id === 'task' ? driverAttempt : []].flat().flatMap(pathsIn).sort());
+      if (id === 'task') expect(await labels('.statechart [aria-current]')).toEqual(['killed.overdue', 'pending']);
+    }
+  });
+
   test('replays a stored log of version 1, with a BOM, CRLF and lines of a kind that it does not know', async () => {
     const page = await replay(`\uFEFF${textOf(linesOf(GOLDEN).toSpliced(5, 0, { type: 'novel' })).replaceAll('\n', '\r\n')}`);
     expect(await page.getByRole('status').count()).toBe(0);
