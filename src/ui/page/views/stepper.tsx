@@ -132,7 +132,9 @@ function Machine({ model, actor, index }: { model: Model; actor: Actor; index: n
       {attemptChart &&
         attemptsAt(step).map(({ attemptId, state }) => (
           <div key={attemptId}>
-            <div class="strip">{actorName(model, `taskAttempt:${attemptId}`).join(' ')}, as the driver sees it</div>
+            <div class="card-head">
+              <h2>{actorName(model, `taskAttempt:${attemptId}`).join(' ')}, as the driver sees it</h2>
+            </div>
             <Statechart chart={attemptChart} state={state} before={undefined} event={undefined} />
           </div>
         ))}
