@@ -62,6 +62,7 @@ export type {
   JobEndEvent,
   JobStartEvent,
   StageEndEvent,
+  StageProgressEvent,
   StageStartEvent,
 } from './scheduler/events.ts';
 export type { Accumulator, AccumulatorOptions, Broadcast } from './scheduler/data/shared-values.ts';

@@ -1,5 +1,5 @@
 import { stripVTControlCharacters } from 'node:util';
-import type { StageStartEvent } from '../scheduler/events.ts';
+import type { StageProgressEvent, StageStartEvent } from '../scheduler/events.ts';
 import type { Context } from './context.ts';
 
 /** Stages that end sooner than this are never drawn. */
@@ -7,12 +7,15 @@ const DELAY_MS = 300;
 const REFRESH_MS = 100;
 const CLEAR_LINE = '\r\x1b[K';
 const MAX_BARS = 3;
+/** The least room for a stage's name and its bar. Figures that would leave less are dropped. */
+const MIN_NAMED_WIDTH = 24;
 
 interface Bar {
   readonly stage: StageStartEvent;
   readonly since: number;
   readonly done: Set<number>;
   running: number;
+  latest?: StageProgressEvent;
 }
 
 const keyOf = ({ stageId, stageAttemptId }: { stageId: number; stageAttemptId: number }): string =>
@@ -52,6 +55,10 @@ export function showProgress(context: Context, stream: NodeJS.WriteStream): void
     if (bar) bar.running--;
     if (attempt.outcome === 'succeeded') bar?.done.add(attempt.partitionId);
   });
+  context.on('progress', (progress) => {
+    const bar = bars.get(keyOf(progress));
+    if (bar) bar.latest = progress;
+  });
   context.on('stageEnd', (stage) => {
     bars.delete(keyOf(stage));
     erase();
@@ -62,11 +69,34 @@ export function showProgress(context: Context, stream: NodeJS.WriteStream): void
   });
 }
 
-function render({ stage, done, running }: Bar, width: number): string {
-  const counts = ` ${done.size}/${stage.taskCount}${running > 0 ? ` +${running}` : ''}`;
+/** To three digits, as in `12.3K`. */
+function brief(value: number): string {
+  const power = Math.min(4, Math.floor(Math.log10(Math.max(1, Number(value.toPrecision(3)))) / 3));
+  return `${Number((value / 1000 ** power).toPrecision(value < 1 ? 1 : 3))}${['', 'K', 'M', 'G', 'T'][power]}`;
+}
+
+function roughTime(ms: number): string {
+  if (ms < 100_000) return `${Math.ceil(ms / 1000)} s`;
+  return ms < 6_000_000 ? `${Math.round(ms / 60_000)} min` : `${(ms / 3_600_000).toFixed(1)} h`;
+}
+
+function figuresOf(progress: StageProgressEvent): string[] {
+  const { recordsRead, recordsPerSecond, remainingMs, skippedRecords, substitutedRecords } = progress;
+  return [
+    recordsRead > 0 && `${brief(recordsRead)} records`,
+    recordsPerSecond > 0 && `${brief(recordsPerSecond)}/s`,
+    remainingMs !== undefined && `${roughTime(remainingMs)} left`,
+    skippedRecords + substitutedRecords > 0 && `${brief(skippedRecords + substitutedRecords)} failed`,
+  ].filter((figure) => figure !== false);
+}
+
+function render({ stage, done, running, latest }: Bar, width: number): string {
+  let counts = ` ${done.size}/${stage.taskCount}${running > 0 ? ` +${running}` : ''}`;
+  for (const figure of latest ? figuresOf(latest) : [])
+    if (counts.length + figure.length + MIN_NAMED_WIDTH < width) counts += `, ${figure}`;
   const name = stripVTControlCharacters(stage.name).replace(/\p{Cc}/gu, ' ');
   const label = `Stage ${stage.stageId}: ${name}`.slice(0, Math.max(0, width - counts.length - 13));
   const length = Math.max(0, Math.min(40, width - label.length - counts.length - 3));
-  const filled = Math.floor((length * done.size) / stage.taskCount);
+  const filled = Math.floor(length * (latest?.fraction ?? done.size / stage.taskCount));
   return `${label} [${'='.repeat(filled).padEnd(length)}]${counts}`.slice(0, width);
 }

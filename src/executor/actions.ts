@@ -130,10 +130,13 @@ async function sampleKeys(count: number, batches: AsyncIterable<unknown[]>): Pro
 }
 
 async function forEach(attempt: Attempt, flow: Flow, fn: Callback): Promise<void> {
+  const cursor = attempt.position.cursor();
   for await (const batch of batchesOf(attempt, flow)) {
+    cursor.hold(batch.length);
     let index = 0;
     try {
       for (; index < batch.length; index++) {
+        cursor.advance(1);
         const returned = fn(batch[index]);
         if (isThenable(returned)) {
           await returned;
@@ -145,6 +148,7 @@ async function forEach(attempt: Attempt, flow: Flow, fn: Callback): Promise<void
       attempt.origins?.blame(error, batch, index);
       throw error;
     }
+    cursor.release();
   }
 }
 

@@ -10,6 +10,7 @@ import type {
 import { checkValue, isFunction } from '../check/index.ts';
 import { AttemptGlue, type AttemptActor } from '../glue/attempt-glue.ts';
 import type { Origins } from '../pipeline/origins.ts';
+import { ReadPosition } from '../pipeline/read-position.ts';
 import { messageOf } from '../protocol/errors.ts';
 import type { FailedInput, FetchFailure, TaskDescription } from '../protocol/messages.ts';
 import { emptyMetrics } from '../protocol/metrics.ts';
@@ -33,6 +34,7 @@ export class Attempt extends AttemptGlue implements RunningTask {
   readonly services: ExecutorServices;
   readonly settings: Settings;
   readonly metrics = emptyMetrics();
+  readonly position = new ReadPosition(this.metrics);
   readonly accumulators = new AttemptAccumulators();
   readonly files: OpenFiles;
   readonly memory: TaskMemory;

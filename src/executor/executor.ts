@@ -32,6 +32,7 @@ import { runBody } from './bodies.ts';
 import { CodeStore } from './code-store.ts';
 import { HeldAttempts } from './held-attempts.ts';
 import './intrinsics.ts';
+import { ProgressReporter } from './progress-reporter.ts';
 import type { ExecutorServices } from './services.ts';
 import { Setup } from './setup.ts';
 import type { MemoryUse } from './task-context.ts';
@@ -53,6 +54,7 @@ export class Executor {
   readonly #actors: ActorHost;
   readonly #rpc: Rpc<DriverService & WorkerService, ExecutorService>;
   readonly #held: HeldAttempts;
+  readonly #progress: ProgressReporter;
   readonly #observations: (Observation | Steps)[] = [];
   #cancelObservationTimer: Cancel | undefined;
   #slotsInUse = 0;
@@ -115,6 +117,7 @@ export class Executor {
         return outbox.flush();
       },
     };
+    this.#progress = new ProgressReporter(this.services);
     send({ type: 'ready' });
   }
 
@@ -170,11 +173,13 @@ export class Executor {
 
   #launch(actor: AttemptActor, task: TaskDescription, sourceId?: string): void {
     this.services.mapOutputs.seeEpoch(task.epoch);
-    new Attempt(actor, task, this.services, runBody);
+    const attempt = new Attempt(actor, task, this.services, runBody);
+    this.#progress.add(attempt);
     this.#slotsInUse++;
     // This comes after the attempt's report, so one batch tells the driver of this end and of the next start.
     actor.subscribe({
       complete: () => {
+        this.#progress.delete(attempt);
         this.#slotsInUse--;
         this.#held.advance();
       },

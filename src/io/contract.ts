@@ -69,6 +69,8 @@ export interface ReadEnvironment {
   readonly onBadRecord?: (record: BadRecord) => void | Promise<void>;
   /** A format that has `placeOf` calls this just before it yields a batch, with the positions of that batch's records. */
   readonly onPositions?: (positions: Positions) => void;
+  /** Hears how many of the split's bytes the records so far stand for, where that is not how many have been read. */
+  readonly onProgress?: (bytes: number) => void;
   /** Tells the user of a doubt that does not stop the reading. The driver drops repeats of a message. */
   readonly warn?: (message: string) => void;
 }

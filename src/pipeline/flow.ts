@@ -7,6 +7,7 @@ import { isOneForOne, loopFor, mayReuseRecords } from './loop.ts';
 import type { Pulled, Sink, SourceKind, Step } from './loop.ts';
 import { fileOnly, shifted } from './origins.ts';
 import type { Locator, Origins } from './origins.ts';
+import type { ReadPosition } from './read-position.ts';
 import { ReuseGuard } from './reuse-guard.ts';
 
 /** A batch of pairs, as two arrays of one length. */
@@ -33,6 +34,7 @@ export interface Pacer {
   readonly settings: Pick<Tuning, 'batchBytes' | 'maxBatchRecords'>;
   /** Present once the attempt has begun to read files. */
   readonly origins?: Origins | undefined;
+  readonly position?: ReadPosition;
   now(): number;
   /** Throws if the attempt is killed, and lets other work have a turn if it is due one. */
   pace(): Promise<void>;
@@ -92,20 +94,26 @@ interface Watcher {
   onBatch?(batch: object): void;
 }
 
+const lengthOf = (batch: object): number => (Array.isArray(batch) ? batch : (batch as Columns).keys).length;
+
 /** Runs a flow into a sink, and yields after each stride. */
 export async function* pump(pacer: Pacer, flow: Flow, sink: Sink, watcher?: Watcher): AsyncGenerator<void> {
   const loop = loopFor(flow.kind, flow.steps, sink);
   const stride = new Stride(pacer);
   // Awaiting before each pull also keeps a long chain of operators from becoming a deep stack.
   await pacer.pace();
+  const cursor = flow.kind === 'returned' ? undefined : pacer.position?.cursor();
   for await (const batch of flow.source) {
     watcher?.onBatch?.(batch);
-    let budget = stride.begin();
+    cursor?.hold(lengthOf(batch));
+    let [budget, reached] = [stride.begin(), 0];
     const run = loop(batch, budget, flow.steps, sink, pacer.origins);
     try {
       for (let turn = run.next(); ; turn = run.next(budget)) {
-        while (!turn.done && turn.value) turn = run.next(await turn.value.next());
+        while (typeof turn.value !== 'number') turn = run.next(await turn.value.next());
         stride.end(budget - (turn.done ? turn.value : 0), watcher?.weigh() ?? 0);
+        cursor?.advance(turn.done ? Infinity : turn.value - reached);
+        reached = turn.value;
         yield;
         await pacer.pace();
         if (turn.done) break;
@@ -114,6 +122,7 @@ export async function* pump(pacer: Pacer, flow: Flow, sink: Sink, watcher?: Watc
     } finally {
       run.return(0);
     }
+    cursor?.release();
   }
   for (const end of flow.onEnd) end();
 }
@@ -125,7 +134,7 @@ export async function drain<State>(pacer: Pacer, flow: Flow, sink: Sink<State>):
   return sink.state;
 }
 
-async function* unchanged<Batch>(pacer: Pacer, flow: Flow, lengthOf: (batch: Batch) => number): AsyncGenerator<Batch> {
+async function* unchanged<Batch extends object>(pacer: Pacer, flow: Flow): AsyncGenerator<Batch> {
   await pacer.pace();
   for await (const batch of flow.source as AsyncIterable<Batch>) {
     if (lengthOf(batch) > 0) yield batch;
@@ -137,7 +146,7 @@ async function* unchanged<Batch>(pacer: Pacer, flow: Flow, lengthOf: (batch: Bat
 /** A flow's records, in batches that are never empty. A batch may be the cache's own, so it must not be changed. */
 export function batchesOf(pacer: Pacer, flow: Flow): AsyncGenerator<unknown[]> {
   return flow.steps.length === 0 && flow.kind === 'records'
-    ? unchanged(pacer, flow, (batch) => batch.length)
+    ? unchanged<unknown[]>(pacer, flow)
     : collected(pacer, flow);
 }
 
@@ -172,7 +181,7 @@ async function* collected(pacer: Pacer, flow: Flow): AsyncGenerator<unknown[]> {
   const onBatch = (batch: object): void => {
     // Records that are left over from the batch before would be taken for this one's.
     const locator = state.records.length === 0 ? pacer.origins?.locatorOf(batch) : undefined;
-    source = locator && { locator, length: (Array.isArray(batch) ? batch : (batch as Columns).keys).length, made: 0 };
+    source = locator && { locator, length: lengthOf(batch), made: 0 };
   };
   for await (const _ of gathering(pacer, flow, { kind: 'collect', state, method: '' }, { weigh, onBatch })) {
     const { records } = state;
@@ -192,8 +201,7 @@ export const sizeOfColumns = ({ keys, values, bytes }: Columns): number =>
 
 /** A flow's pairs, in batches that are never empty. */
 export async function* columnsOf(pacer: Pacer, flow: Flow, method: string): AsyncGenerator<Columns> {
-  if (flow.steps.length === 0 && flow.kind === 'columns')
-    return yield* unchanged<Columns>(pacer, flow, ({ keys }) => keys.length);
+  if (flow.steps.length === 0 && flow.kind === 'columns') return yield* unchanged<Columns>(pacer, flow);
   const state = { keys: [] as unknown[], values: [] as unknown[], guards: guardsFor(flow, 2) };
   let bytes = 0;
   const weigh = (): number => {

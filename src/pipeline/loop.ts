@@ -34,8 +34,9 @@ export interface Pulled {
 }
 
 /**
- * Runs over one batch. It pauses after `budget` turns, takes a new budget on resuming, and returns what is left. It
- * cannot await, so it yields an asynchronous iterator whose next result it needs, and is resumed with that.
+ * Runs over one batch. After `budget` turns it yields its position in the batch, and takes a new budget on resuming. It
+ * returns what is left. It cannot await, so it yields an asynchronous iterator whose next result it needs, and is
+ * resumed with that.
  */
 export type Loop = (
   batch: unknown,
@@ -43,7 +44,7 @@ export type Loop = (
   steps: readonly Step[],
   sink: Sink,
   origins: Origins | undefined,
-) => Generator<AsyncIterator<unknown> | undefined, number, number | IteratorResult<unknown>>;
+) => Generator<AsyncIterator<unknown> | number, number, number | IteratorResult<unknown>>;
 
 /** Whether records come from an iterator, which may yield one object many times. */
 export const mayReuseRecords = (source: SourceKind, steps: readonly Step[]): boolean =>
@@ -221,7 +222,7 @@ function compile(sourceKind: SourceKind, steps: readonly Step[], sink: Sink): Lo
   const { fields, body } = SINKS[sink.kind];
   const load = fields.map((field) => `${field} = state.${field};`).join(' ');
   const save = fields.map((field) => `state.${field} = ${field};`).join(' ');
-  const turn = `if (budget-- === 0) { ${save} budget = (yield) - 1; untilCheck = strideBytes = 0; ${load} }`;
+  const turn = `if (budget-- === 0) { ${save} budget = (yield position) - 1; untilCheck = strideBytes = 0; ${load} }`;
   const awaiting = (code: string): string => `${save} ${code} ${load}`;
   const chain = steps.reduceRight(
     (rest, { kind }, at) =>

@@ -1,6 +1,7 @@
 import type { Pacer } from './flow.ts';
 import type { Pulled } from './loop.ts';
 import { recordsIn } from './misuse.ts';
+import type { BatchCursor } from './read-position.ts';
 
 /** The records of one partition. They can be read once, in any mix of these three ways. */
 export interface PartitionRecords<T> extends AsyncIterable<T> {
@@ -16,6 +17,7 @@ const RECORDS_PER_CHECK = 64;
 export class RecordReader<T> implements PartitionRecords<T> {
   readonly #pacer: Pacer & { check(): void };
   readonly #source: AsyncGenerator<unknown[]>;
+  readonly #cursor: BatchCursor | undefined;
   #batch: readonly T[] = [];
   #position = 0;
   #state: 'open' | 'exhausted' = 'open';
@@ -24,6 +26,7 @@ export class RecordReader<T> implements PartitionRecords<T> {
   constructor(pacer: Pacer & { check(): void }, source: AsyncGenerator<unknown[]>) {
     this.#pacer = pacer;
     this.#source = source;
+    this.#cursor = pacer.position?.cursor();
   }
 
   [Symbol.asyncIterator](): AsyncIterableIterator<T> {
@@ -34,6 +37,7 @@ export class RecordReader<T> implements PartitionRecords<T> {
         while (this.#position === this.#batch.length && this.#state === 'open') await this.#refill();
         this.#pacer.check();
         if (this.#position === this.#batch.length) return { done: true, value: undefined };
+        this.#cursor?.advance(1);
         return { done: false, value: this.#batch[this.#position++]! };
       },
       // Leaving a loop early keeps the rest, as for a header row that is read apart from the body.
@@ -51,6 +55,7 @@ export class RecordReader<T> implements PartitionRecords<T> {
       // A copy, since the batch may be the cache's own and the user may sort or empty it.
       const rest = this.#batch.slice(this.#position);
       this.#position = this.#batch.length;
+      this.#cursor?.advance(rest.length);
       yield rest;
     }
   }
@@ -67,10 +72,14 @@ export class RecordReader<T> implements PartitionRecords<T> {
   }
 
   #refill(): Promise<void> {
+    if (!this.#refilling) this.#cursor?.release();
     this.#refilling ??= this.#source.next().then((next) => {
       this.#refilling = undefined;
       if (next.done) this.#state = 'exhausted';
-      else [this.#batch, this.#position] = [next.value as T[], 0];
+      else {
+        [this.#batch, this.#position] = [next.value as T[], 0];
+        this.#cursor?.hold(this.#batch.length);
+      }
     });
     return this.#refilling;
   }

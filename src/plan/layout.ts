@@ -16,6 +16,8 @@ export interface Layout<Split = unknown> {
   readsOf?(partition: number): readonly InputPartition[];
   /** What the operator needs for this partition alone. It travels with the task. */
   splitOf?(partition: number): Split;
+  /** For progress reports: how much a source's partition holds, in a unit that its operator also counts as it reads. */
+  sizeOf?(partition: number): number;
   /** Executors or hosts. */
   preferredLocations?(partition: number): readonly string[];
 }
@@ -47,6 +49,10 @@ export interface DurableUnit {
   readonly isIrreplaceable: boolean;
 }
 
+/** The bytes of the file split that a unit is computed from, or 0 if it is a partition. */
+export const splitBytesOf = ({ input }: Pick<DurableUnit, 'input'>): number =>
+  input === undefined ? 0 : 'path' in input ? input.length : splitBytesOf(input);
+
 /** What laying out one RDD may look at or ask for. Its inputs have been laid out already. */
 export interface LayoutContext {
   /** What the user called, for errors. */
@@ -69,3 +75,6 @@ export function sliceOf(length: number, partitionCount: number, partition: numbe
   const boundary = (index: number): number => Number((BigInt(index) * BigInt(length)) / BigInt(partitionCount));
   return [boundary(partition), boundary(partition + 1)];
 }
+
+export const totalLength = (parts: readonly { readonly length: number }[]): number =>
+  parts.reduce((sum, { length }) => sum + length, 0);

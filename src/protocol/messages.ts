@@ -70,6 +70,13 @@ export interface FailedInput {
   readonly text: string;
 }
 
+/** How far a running attempt has got. */
+export interface AttemptProgress extends Pick<TaskMetrics, 'skippedRecords' | 'substitutedRecords'> {
+  readonly records: number;
+  /** The same, in the units of `Layout.sizeOf`. */
+  readonly size: number;
+}
+
 export interface AttemptReport {
   readonly attemptId: string;
   readonly outcome: Outcome;
@@ -162,6 +169,7 @@ export type ToDriver =
   | { type: 'returned'; attemptId: string }
   /** A killed attempt's body has ended, and its callbacks are running. */
   | { type: 'stopping'; attemptId: string }
+  | { type: 'progress'; attemptId: string; progress: AttemptProgress }
   | { type: 'ended'; report: AttemptReport }
   | { type: 'blockUpdated'; cacheId: string; status: BlockStatus }
   /** A segment of durable work has been stored, or found to be damaged. */

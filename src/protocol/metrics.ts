@@ -15,6 +15,8 @@ export interface TaskMetrics {
   /** From files and from the cache. */
   inputBytes: number;
   inputRecords: number;
+  /** The records that came from the driver or from `range`, which `inputRecords` leaves out. */
+  suppliedRecords: number;
   /** The part of `inputBytes` that came from the cache, by read method. */
   inputMemoryBytes: number;
   inputDiskBytes: number;
@@ -50,6 +52,7 @@ export function emptyMetrics(): TaskMetrics {
     resultBytes: 0,
     inputBytes: 0,
     inputRecords: 0,
+    suppliedRecords: 0,
     inputMemoryBytes: 0,
     inputDiskBytes: 0,
     inputNetworkBytes: 0,
@@ -85,6 +88,9 @@ export function sumOfBadRecords(all: Iterable<Partial<BadRecordCounts>>): BadRec
   }
   return sum;
 }
+
+export const recordsReadIn = ({ inputRecords, suppliedRecords, shuffleReadRecords }: TaskMetrics): number =>
+  inputRecords + suppliedRecords + shuffleReadRecords;
 
 /** The time that an attempt spent on its executor. */
 export const workTimeOf = ({ deserializeTimeMs = 0, runTimeMs = 0 }: Partial<TaskMetrics> = {}): number =>

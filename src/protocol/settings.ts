@@ -50,6 +50,8 @@ export const defaultTuning = {
   blockChunkBytes: 4 * MiB,
   /** How long a pipeline runs before it lets kills and block requests through. */
   yieldIntervalMs: 10,
+  /** How often executors report on their running attempts, and the driver on its running stages. */
+  progressIntervalMs: 250,
 
   maxResultBytes: 1024 * MiB,
   /** Once this much has been written to executors' folders, the next job first looks for files that nothing can reach. */

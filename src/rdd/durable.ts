@@ -7,6 +7,7 @@ import { fileUnitsOf } from '../durable/units.ts';
 import type { StoredFiles } from '../durable/units.ts';
 import type { SizedSplit } from '../io/splits.ts';
 import { lineageOf, propertiesOf } from '../plan/index.ts';
+import { splitBytesOf } from '../plan/layout.ts';
 import type { DurableUnit, Layout } from '../plan/layout.ts';
 import type { Operator } from '../plan/operators/index.ts';
 import { getOrInsert } from '../scheduler/get-or-insert.ts';
@@ -133,7 +134,10 @@ export async function layOutDurable(dataset: Dataset, run: ActionRun): Promise<L
     isComplete,
     onStageStart: () => generation.onStageStart(),
   };
-  return { partitionCount: units.length, splitOf: (partition) => units[partition]!.map(describe) };
+  const sizeOf = (partition: number): number =>
+    units[partition]!.reduce((sum, unit) => sum + splitBytesOf({ input: unit.input?.() }), 0);
+  const splitOf = (partition: number): DurableUnit[] => units[partition]!.map(describe);
+  return { partitionCount: units.length, splitOf, sizeOf: isByFile ? sizeOf : undefined };
 }
 
 async function unitsByFile(

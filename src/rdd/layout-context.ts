@@ -1,6 +1,7 @@
 import type { FileSplit } from '../io/contract.ts';
 import { loadSource } from '../io/index.ts';
 import { watchSaves } from '../output/history.ts';
+import { totalLength } from '../plan/layout.ts';
 import type { Layout, LayoutContext } from '../plan/layout.ts';
 import { inputOf } from '../ports/store.ts';
 import type { ActionOf } from '../protocol/plan.ts';
@@ -46,5 +47,6 @@ export function layoutContextOf(dataset: Dataset, root: RddState, run: ActionRun
 /** Apart from the context, so that the layout does not keep the action alive. */
 const filesLayout = (splits: FileSplit[][], isReplaced: (file: string) => boolean): Layout<FileSplit[]> => ({
   partitionCount: splits.length,
+  sizeOf: (at) => totalLength(splits[at]!),
   splitOf: (at) => splits[at]!.map((split) => (isReplaced(split.path) ? { ...split, isReplaced: true } : split)),
 });

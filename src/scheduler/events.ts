@@ -40,6 +40,21 @@ export interface StageEndEvent extends StageStartEvent {
   readonly durationMs: number;
 }
 
+/** A task that is run more than once counts once, by the attempt that has got furthest. */
+export interface StageProgressEvent extends Omit<StageStartEvent, 'kind' | 'parentStageIds'> {
+  readonly tasksDone: number;
+  /** From sources, caches and shuffles, running attempts included. It falls when an attempt fails. */
+  readonly recordsRead: number;
+  readonly recordsPerSecond: number;
+  /** The part of the stage's input that has been read, from 0 to 1, if its size is known. */
+  readonly fraction: number | undefined;
+  /** An estimate, once `fraction` is growing. */
+  readonly remainingMs: number | undefined;
+  /** By `onError` of `mapAsync`. */
+  readonly skippedRecords: number;
+  readonly substitutedRecords: number;
+}
+
 export interface AttemptStartEvent {
   readonly jobId: number;
   readonly stageId: number;
@@ -109,6 +124,7 @@ export interface EventPayloads {
   jobStart: JobStartEvent;
   jobEnd: JobEndEvent;
   stageStart: StageStartEvent;
+  progress: StageProgressEvent;
   stageEnd: StageEndEvent;
   attemptStart: AttemptStartEvent;
   attemptEnd: AttemptEndEvent;

@@ -23,6 +23,7 @@ import type { ActionDescription, Planner } from './jobs/action-run.ts';
 import { stageFailure } from './jobs/failures.ts';
 import { Jobs } from './jobs/jobs.ts';
 import type { JobHandle } from './jobs/jobs.ts';
+import { ProgressTracker } from './jobs/progress.ts';
 import { Stages } from './jobs/stages.ts';
 import { RateLimits } from './rate-limits/rate-limits.ts';
 import { Placement } from './slots/placement.ts';
@@ -72,6 +73,7 @@ export class Scheduler {
   readonly #placement: Placement;
   readonly #membership: Membership | undefined;
   readonly #watchdog: Watchdog;
+  readonly #progress: ProgressTracker;
   readonly #packageVersions = new PackageVersions();
   readonly #serials = { rdd: 0, shuffle: 0 };
   #bytesSinceCleanUp = 0;
@@ -93,9 +95,16 @@ export class Scheduler {
     this.backend = backend;
     this.preparation = preparation;
     this.#observer = observer;
-    const { emit } = observer;
-    this.emit = emit;
     const { clock, collector } = ports;
+    this.#progress = new ProgressTracker({
+      settings,
+      clock,
+      emit: observer.emit,
+      activeSets: () => this.#slots.sets,
+      runningAttempts: () => this.attempts.running.values(),
+    });
+    const { emit } = this.#progress;
+    this.emit = emit;
     const wake = this.#wake;
     const actors = new ActorHost(ports, settings.observeInDetail, (observation) => observer.observe(observation));
     this.pool = new ExecutorPool(settings, ports, backend, actors, {
@@ -315,6 +324,8 @@ export class Scheduler {
         return this.attempts.onReturned(report.attemptId);
       case 'stopping':
         return this.attempts.onStopping(report.attemptId);
+      case 'progress':
+        return this.#progress.onReport(this.attempts.running.get(report.attemptId)!, report.progress);
       case 'ended':
         this.#bytesSinceCleanUp += report.report.metrics?.shuffleWriteBytes ?? 0;
         return this.attempts.onEnded(report.report);

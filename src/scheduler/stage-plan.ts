@@ -122,6 +122,17 @@ export class StagePlan {
     return splits;
   }
 
+  /** How much input a task reads, if all of it comes from sources that know their size. */
+  sizeOf(task: number): number | undefined {
+    let [size, isKnown] = [0, true];
+    this.#walk(task, ({ node, layout, parents }, partition) => {
+      if (layout.sizeOf) size += layout.sizeOf(partition);
+      else if (parents.length === 0 || node.shuffles.length > 0) isKnown = false;
+      return true;
+    });
+    return isKnown ? size : undefined;
+  }
+
   /** Where a task should run: where a partition that it reads is being loaded, or else the nearest one's cache or wish. */
   preferenceOf(task: number): Preference {
     if (!this.hasPreferences) return ANYWHERE;

@@ -171,6 +171,8 @@ export function tuningOf({ memory, batch, hold }: Schedule): Partial<Tuning> {
   const piece = memory && Math.ceil(memory / 32);
   return {
     yieldIntervalMs: 0,
+    // Each tick is a step, and counts towards the timers after which a run that does nothing else is a deadlock.
+    progressIntervalMs: 5000,
     segmentMs: 12,
     segmentBytes: 64,
     ...(batch && { maxBatchRecords: batch }),

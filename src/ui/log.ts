@@ -83,6 +83,15 @@ interface Lines {
   jobStart: { jobId: number; name: string; group?: string; stages: readonly LoggedStage[] };
   jobEnd: { jobId: number; outcome: Ending; error?: LoggedError };
   stageStart: { jobId: number; stageId: number; stageAttemptId: number; name: string; taskCount: number };
+  /** At most one a second for a running stage, and only if it has moved on. */
+  progress: {
+    stageId: number;
+    stageAttemptId: number;
+    recordsRead: number;
+    recordsPerSecond: number;
+    fraction?: number;
+    remainingMs?: number;
+  };
   stageEnd: { jobId: number; stageId: number; stageAttemptId: number; outcome: Ending };
   attemptStart: {
     attemptId: string;

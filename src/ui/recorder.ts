@@ -11,13 +11,14 @@ import type { Scheduler } from '../scheduler/scheduler.ts';
 import { chartOf } from './chart.ts';
 import { graphOf } from './job-graph.ts';
 import { LOG_TYPE, LOG_VERSION } from './log.ts';
-import type { LoggedError, LoggedWorker, LogLine } from './log.ts';
+import type { LineOf, LoggedError, LoggedWorker, LogLine } from './log.ts';
 
-type Writers = { [Name in keyof EventPayloads]: (event: EventPayloads[Name], time: number) => LogLine };
+type Writers = { [Name in keyof EventPayloads]: (event: EventPayloads[Name], time: number) => LogLine | undefined };
 
 const MAX_MESSAGE_LENGTH = 2000;
 const MAX_STACK_LENGTH = 20_000;
 const MAX_CAUSES = 8;
+const PROGRESS_INTERVAL_MS = 1000;
 
 /** To the microsecond, since further digits would only fill the file. */
 const round = (ms: number): number => Math.round(ms * 1000) / 1000;
@@ -61,7 +62,8 @@ export class Recorder {
   }
 
   event<Name extends keyof EventPayloads>(name: Name, payload: EventPayloads[Name]): void {
-    this.#write(this.#writers[name](payload, round(this.#clock.now())));
+    const line = this.#writers[name](payload, round(this.#clock.now()));
+    if (line) this.#write(line);
   }
 
   observe(observation: Observation, executorId: string | undefined): void {
@@ -91,6 +93,8 @@ const budgetsOf = ({ heapFraction, offHeapFraction }: Settings, memoryBytes: num
 });
 
 function writersFor(settings: Settings, scheduler: () => Scheduler): Writers {
+  /** By stage id. */
+  const lastProgress = new Map<number, LineOf<'progress'>>();
   return {
     executorAdded({ executorId, pid }, time) {
       const host = scheduler().pool.get(executorId)?.link.worker;
@@ -109,7 +113,26 @@ function writersFor(settings: Settings, scheduler: () => Scheduler): Writers {
     stageStart({ jobId, stageId, stageAttemptId, name, taskCount }, time) {
       return { type: 'stageStart', time, jobId, stageId, stageAttemptId, name, taskCount };
     },
+    progress({ stageId, stageAttemptId, recordsRead, tasksDone, taskCount, ...estimates }, time) {
+      const last = lastProgress.get(stageId);
+      const isDue = !last || time - last.time >= PROGRESS_INTERVAL_MS;
+      if (!isDue || recordsRead === (last?.recordsRead ?? 0) || tasksDone === taskCount) return undefined;
+      const { recordsPerSecond, fraction, remainingMs } = estimates;
+      const line = {
+        type: 'progress',
+        time,
+        stageId,
+        stageAttemptId,
+        recordsRead,
+        recordsPerSecond: round(recordsPerSecond),
+        fraction: fraction && round(fraction),
+        remainingMs: remainingMs && Math.round(remainingMs),
+      } as const;
+      lastProgress.set(stageId, line);
+      return line;
+    },
     stageEnd({ jobId, stageId, stageAttemptId, outcome }, time) {
+      lastProgress.delete(stageId);
       return { type: 'stageEnd', time, jobId, stageId, stageAttemptId, outcome };
     },
     attemptStart({ attemptId, stageId, stageAttemptId, partitionId, attemptNumber, executorId, speculative }, time) {

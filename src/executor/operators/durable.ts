@@ -4,6 +4,7 @@ import { openSegment, parseSegment } from '../../durable/segments.ts';
 import { batchesOf } from '../../pipeline/flow.ts';
 import type { Flow } from '../../pipeline/flow.ts';
 import type { Step } from '../../pipeline/loop.ts';
+import { splitBytesOf } from '../../plan/layout.ts';
 import type { DurableUnit } from '../../plan/layout.ts';
 import { FatalError } from '../../protocol/errors.ts';
 import type { NodeSpec } from '../../protocol/plan.ts';
@@ -48,7 +49,7 @@ export async function* durable(input: Input, flowOf: FlowOf, onUnitEnd: OnMark =
 /** Gives a unit's stored records up to any damage, and returns how many input records those account for. */
 async function* read({ attempt }: Input, folder: DurableFolder, unit: DurableUnit): AsyncGenerator<unknown[], number> {
   const { metrics, services } = attempt;
-  let position = 0;
+  let [position, count] = [0, 0];
   for (const name of unit.segments) {
     const segment = parseSegment(name)!;
     const frames = await openSegment(folder, segment);
@@ -64,10 +65,14 @@ async function* read({ attempt }: Input, folder: DurableFolder, unit: DurableUni
       const records = await decodeBatch(frame);
       metrics.inputBytes += frame.length;
       metrics.inputRecords += records.length;
+      count += records.length;
       yield records;
     }
     position = segment.to;
   }
+  // The input of an unfinished unit is about to be read from its start, and must not count twice.
+  if (position < Infinity) metrics.inputRecords -= count;
+  else attempt.position.givenSize += splitBytesOf(unit);
   return position;
 }
 

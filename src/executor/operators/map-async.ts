@@ -71,16 +71,20 @@ export async function* mapAsync(operator: TaskOperator<'mapAsync'>, input: Opera
 
   attempt.signal.addEventListener('abort', onChange);
   try {
+    const cursor = attempt.position.cursor();
     for await (const batch of batchesOf(attempt, await input.parent())) {
+      cursor.hold(batch.length);
       const locator = attempt.origins?.locatorOf(batch);
       for (let index = 0; index < batch.length; index++) {
         if (attempt.isDueToYield()) await attempt.pace();
         while (failure || running >= concurrency || calls.length >= maxCalls) yield* advance();
         attempt.check();
+        cursor.advance(1);
         void start(batch[index], locator, index);
       }
       // The next batch may be long in coming, and a durable RDD cannot store what it has not been given.
       while (input.progress && calls[0]?.done) yield* advance();
+      cursor.release();
     }
     while (calls.length > 0) yield* advance();
   } finally {

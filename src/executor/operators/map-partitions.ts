@@ -1,5 +1,6 @@
 import { batchesOf } from '../../pipeline/flow.ts';
 import type { Pulled } from '../../pipeline/loop.ts';
+import type { BatchCursor } from '../../pipeline/read-position.ts';
 import { RecordReader, sourceIn } from '../../pipeline/records.ts';
 import type { Reads } from '../../plan/operators/combinations.ts';
 import type { TaskOperator } from '../../plan/operators/index.ts';
@@ -33,17 +34,24 @@ export async function* zipPartitions(operator: TaskOperator<'zipPartitions'>, in
 }
 
 /** Batches that the user may change or keep. With a size, all but the last have it. */
-async function* rebatched(batches: AsyncIterable<unknown[]>, size: number | undefined): AsyncGenerator<unknown[]> {
+async function* rebatched(
+  batches: AsyncIterable<unknown[]>,
+  size: number | undefined,
+  cursor: BatchCursor,
+): AsyncGenerator<unknown[]> {
   let filling: unknown[] = [];
   for await (const batch of batches) {
     if (size === undefined) yield batch.slice();
     else {
+      cursor.hold(batch.length);
       for (const record of batch) {
+        cursor.advance(1);
         filling.push(record);
         if (filling.length < size) continue;
         yield filling;
         filling = [];
       }
+      cursor.release();
     }
   }
   if (filling.length > 0) yield filling;
@@ -52,7 +60,8 @@ async function* rebatched(batches: AsyncIterable<unknown[]>, size: number | unde
 export async function* mapBatches(operator: TaskOperator<'mapBatches'>, input: OperatorInput): Returned {
   const { attempt } = input;
   const fn = input.unpack(operator.fn);
-  for await (const batch of rebatched(batchesOf(attempt, await input.parent()), operator.size)) {
+  const batches = batchesOf(attempt, await input.parent());
+  for await (const batch of rebatched(batches, operator.size, attempt.position.cursor())) {
     yield* sourceIn(await fn(batch), 'mapBatches');
     await attempt.pace();
   }

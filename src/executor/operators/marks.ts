@@ -41,19 +41,24 @@ export class Slicer {
         [count, first] = [0, 0];
         onMark(end);
       };
+      const cursor = attempt.position.cursor();
       for await (const batch of source(onEnd)) {
         const locator = attempt.origins?.locatorOf(batch);
         let at = Math.max(0, first - count);
+        cursor.hold(batch.length);
+        cursor.advance(at);
         while (at < batch.length) {
           const slice = at === 0 && length() >= batch.length ? batch : batch.slice(at, at + length());
           if (locator) attempt.origins!.note(slice, shifted(locator, at));
           const startedAt = attempt.now();
+          cursor.advance(slice.length);
           yield slice;
           adapt(slice.length, attempt.now() - startedAt);
           at += slice.length;
           onMark(count + at);
         }
         count += batch.length;
+        cursor.release();
       }
     };
   }

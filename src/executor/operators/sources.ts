@@ -15,8 +15,8 @@ import type { Attempt } from '../attempt.ts';
 import { openShared } from '../shared-files.ts';
 import type { OperatorInput } from './input.ts';
 
-export async function* parallelize({ split }: OperatorInput<Uint8Array[]>): AsyncGenerator<unknown[]> {
-  for (const bytes of split) yield decodeBatch(bytes);
+export async function* parallelize({ attempt, split }: OperatorInput<Uint8Array[]>): AsyncGenerator<unknown[]> {
+  for (const bytes of split) yield supplied(attempt, await decodeBatch(bytes), bytes.length);
 }
 
 export async function* range(
@@ -27,8 +27,15 @@ export async function* range(
     const batch = [];
     for (const stop = Math.min(end, index + attempt.settings.maxBatchRecords); index < stop; index++)
       batch.push(start + index * step);
-    yield batch;
+    yield supplied(attempt, batch, batch.length);
   }
+}
+
+/** Counts a batch that was not read from a file. `size` is in the units of its layout's `sizeOf`. */
+export function supplied<Batch extends unknown[]>(attempt: Attempt, batch: Batch, size: number): Batch {
+  attempt.metrics.suppliedRecords += batch.length;
+  attempt.position.givenSize += size;
+  return batch;
 }
 
 /** Opens files for an attempt, which closes them, counts what is read and notices a kill between reads. */
@@ -86,17 +93,31 @@ export async function* files(
   const { origins } = attempt;
   // A reader tells the positions of a batch just before it yields it.
   let positions: Positions | undefined;
-  const environment = { ...environmentFor(operator, input), onPositions: (told: Positions) => (positions = told) };
+  let toldBytes: number | undefined;
+  const environment: ReadEnvironment = {
+    ...environmentFor(operator, input),
+    onPositions: (told) => (positions = told),
+    onProgress: (bytes) => (toldBytes = bytes),
+  };
   for (const split of input.split) {
     attempt.inputFile = { path: split.path, offset: split.offset, length: split.length };
     attempt.openFile = split.path;
     const placeAt = (position: number): Promise<Place> => format.placeOf!(position, split, options, environment);
+    const bytesBefore = attempt.metrics.inputBytes;
+    let givenBytes = 0;
+    const reach = (bytes: number): void => {
+      attempt.position.givenSize += bytes - givenBytes;
+      givenBytes = bytes;
+    };
+    toldBytes = undefined;
     for await (const batch of format.read(split, options, environment)) {
       attempt.metrics.inputRecords += batch.length;
+      reach(Math.min(split.length, toldBytes ?? attempt.metrics.inputBytes - bytesBefore));
       origins.note(batch, locatorOf(split.path, positions, placeAt));
       positions = undefined;
       yield batch;
     }
+    reach(split.length);
   }
   attempt.openFile = undefined;
 }

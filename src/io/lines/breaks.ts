@@ -13,7 +13,7 @@ export const isSplittable = (path: string, encoding?: string): boolean => !isGzi
 
 /** Bytes of a text file, from the start of a line, as UTF-8. A file that cannot be split must be given whole. */
 export function readUtf8(chunks: AsyncIterable<Buffer>, file: TextFile, atStart: boolean): AsyncIterable<Buffer> {
-  return toUtf8(isGzip(file.path) ? gunzip(chunks, file.path) : chunks, file, atStart);
+  return toUtf8(isGzip(file.path) ? gunzip(chunks, file.path, file.onProgress) : chunks, file, atStart);
 }
 
 /** The first position in [from, limit) that starts the file or follows an LF, or else `limit`. */

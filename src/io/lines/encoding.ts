@@ -67,7 +67,7 @@ export function readMark(head: Buffer, path: string, label: string | undefined):
 }
 
 /** A file to read as text. */
-export interface TextFile extends Pick<ReadEnvironment, 'warn'> {
+export interface TextFile extends Pick<ReadEnvironment, 'warn' | 'onProgress'> {
   readonly path: string;
   /** The encoding option. */
   readonly label: string | undefined;

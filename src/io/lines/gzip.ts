@@ -5,7 +5,11 @@ import { unreadable } from '../errors.ts';
 export const isGzip = (path: string): boolean => /\.gz(ip)?$/i.test(path);
 
 /** Inflates members until the input ends or a zero byte follows one. Returns what is left of the chunk at that point. */
-async function* inflateMembers(first: Buffer, later: AsyncIterator<Buffer>): AsyncGenerator<Buffer, Buffer> {
+async function* inflateMembers(
+  first: Buffer,
+  later: AsyncIterator<Buffer>,
+  onUsed: (bytes: number) => void,
+): AsyncGenerator<Buffer, Buffer> {
   const stream = createGunzip({ chunkSize: CHUNK_BYTES });
   let latest = first;
   let fedBytes = 0;
@@ -22,7 +26,12 @@ async function* inflateMembers(first: Buffer, later: AsyncIterator<Buffer>): Asy
     });
   }
   feed(first);
-  yield* stream;
+  let usedBytes = 0;
+  for await (const chunk of stream) {
+    onUsed(stream.bytesWritten - usedBytes);
+    usedBytes = stream.bytesWritten;
+    yield chunk;
+  }
   return latest.subarray(latest.length - (fedBytes - stream.bytesWritten));
 }
 
@@ -36,12 +45,21 @@ async function afterZeros(first: Buffer, later: AsyncIterator<Buffer>): Promise<
 }
 
 /** Every member of a gzip file. Left to itself, zlib takes zero padding for the end, and drops the members after it. */
-export async function* gunzip(chunks: AsyncIterable<Buffer>, path: string): AsyncGenerator<Buffer> {
+export async function* gunzip(
+  chunks: AsyncIterable<Buffer>,
+  path: string,
+  onProgress?: (bytes: number) => void,
+): AsyncGenerator<Buffer> {
+  let usedBytes = 0;
+  const onUsed = (bytes: number): void => {
+    usedBytes += bytes;
+    onProgress?.(usedBytes);
+  };
   const source = chunks[Symbol.asyncIterator]();
   try {
     let start: Buffer | undefined = (await source.next()).value ?? Buffer.alloc(0);
     while (start) {
-      const leftOver: Buffer = yield* inflateMembers(start, source);
+      const leftOver: Buffer = yield* inflateMembers(start, source, onUsed);
       start = await afterZeros(leftOver, source);
     }
   } catch (error) {

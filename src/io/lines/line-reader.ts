@@ -146,7 +146,8 @@ export class LineReader {
   }
 
   async *#read(buffers: AsyncIterable<Buffer>, atStart: boolean, skipped: number): AsyncGenerator<LineChunk> {
-    const file = { path: this.#path, label: this.#encoding, warn: this.#environment.warn };
+    const { warn, onProgress } = this.#environment;
+    const file = { path: this.#path, label: this.#encoding, warn, onProgress };
     for await (const bytes of wholeLines(readUtf8(buffers, file, atStart), this.maxLineBytes)) {
       if (!bytes) {
         const message = `it is longer than ${this.maxLineBytes} bytes. If that is right, raise maxLineBytes.`;

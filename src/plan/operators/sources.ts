@@ -1,6 +1,6 @@
 import type { FileSplit } from '../../io/contract.ts';
 import type { BadRecord, FolderPicker } from '../../io/index.ts';
-import { sliceOf } from '../layout.ts';
+import { sliceOf, totalLength } from '../layout.ts';
 import type { Layout, Reading } from '../layout.ts';
 import { operator } from './declaration.ts';
 import type { UserFunction } from './declaration.ts';
@@ -15,7 +15,8 @@ export const SOURCES = {
     {},
     ({ planning: { pieces, partitionCount: given } }, context) => {
       const partitionCount = given ?? context.defaultPartitions();
-      return { partitionCount, splitOf: (at) => pieces.slice(...sliceOf(pieces.length, partitionCount, at)).flat() };
+      const splitOf = (at: number): Uint8Array[] => pieces.slice(...sliceOf(pieces.length, partitionCount, at)).flat();
+      return { partitionCount, splitOf, sizeOf: (at) => totalLength(splitOf(at)) };
     },
   ),
 
@@ -24,7 +25,11 @@ export const SOURCES = {
     [firstIndex: number, endIndex: number]
   >({}, ({ planning }, context) => {
     const { length, partitionCount = context.defaultPartitions() } = planning;
-    return { partitionCount, splitOf: (at) => sliceOf(length, partitionCount, at) };
+    return {
+      partitionCount,
+      splitOf: (at) => sliceOf(length, partitionCount, at),
+      sizeOf: () => length / partitionCount,
+    };
   }),
 
   files: operator<

@@ -1,9 +1,10 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { LoggedError } from '../log.ts';
-import { attemptName, count, linkTo } from './format.ts';
+import { attemptName, count, counted, duration, linkTo } from './format.ts';
 import type { Feed } from './model/feed.ts';
-import type { Attempt, Model } from './model/model.ts';
+import type { Attempt, Model, StageRun } from './model/model.ts';
+import { sum } from './model/progress.ts';
 import type { Progress } from './model/progress.ts';
 import { waitsOf } from './model/waits.ts';
 
@@ -95,12 +96,32 @@ export function Meter({ parts, total, children }: { parts: Record<string, number
   );
 }
 
-export function ProgressBar({ total, done, running, failed }: Progress): VNode {
+export function ProgressBar({ total, done, running, failed, reached }: Progress): VNode {
+  const parts =
+    reached === undefined
+      ? { good: done, busy: Math.min(running, total - done) }
+      : { good: Math.min(done, reached), busy: Math.max(0, reached - done) };
   return (
-    <Meter parts={{ good: done, busy: Math.min(running, total - done) }} total={total}>
+    <Meter parts={parts} total={total}>
       {count(done)} / {count(total)}
       {failed > 0 && <b class="bad"> ({count(failed)} failed)</b>}
     </Meter>
+  );
+}
+
+/** The records that some stage attempts have read. While one runs, also its rate and the time that it has left. */
+export function RecordsRead({ runs }: { runs: readonly StageRun[] }): VNode | null {
+  const readBy = ({ end, progress, recordsRead }: StageRun): number =>
+    end?.outcome === 'succeeded' ? recordsRead : Math.max(recordsRead, progress?.recordsRead ?? 0);
+  const read = sum(runs, readBy);
+  if (read === 0) return null;
+  const { recordsPerSecond: rate, remainingMs } = runs.findLast(({ end }) => !end)?.progress ?? {};
+  return (
+    <span class="records">
+      {counted(read, 'record')}
+      {Boolean(rate) && `, ${rate! < 10 ? rate!.toPrecision(2) : count(rate!)} a second`}
+      {remainingMs !== undefined && `, ${duration(1000 * Math.ceil(remainingMs / 1000))} left`}
+    </span>
   );
 }
 

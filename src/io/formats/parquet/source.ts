@@ -79,7 +79,7 @@ async function* readGroups(
   file: FileReader,
   { path, offset, length }: SizedSplit,
   options: ParquetFileOptions,
-  { warn, onPositions }: ReadEnvironment,
+  { warn, onPositions, onProgress }: ReadEnvironment,
 ): AsyncGenerator<unknown[]> {
   const footer = await readFooter(file, path);
   const root = parquetSchema(footer);
@@ -93,12 +93,16 @@ async function* readGroups(
   );
   const positions = new Map(root.children.flatMap(leavesOf).map((leaf, position) => [leaf, position]));
 
-  let rowsToEnd = 0;
+  const isOwn = (group: RowGroup): boolean => {
+    const middle = Math.min(middleOf(group), file.size - 1);
+    return middle >= offset && middle < offset + length;
+  };
+  const ownRows = footer.row_groups.filter(isOwn).reduce((sum, group) => sum + Number(group.num_rows), 0);
+  let [rowsToEnd, rowsGiven] = [0, 0];
   for (const group of footer.row_groups) {
     const count = Number(group.num_rows);
     rowsToEnd += count;
-    const middle = Math.min(middleOf(group), file.size - 1);
-    if (count === 0 || middle < offset || middle >= offset + length) continue;
+    if (count === 0 || !isOwn(group)) continue;
     // All are asked for at once, since on S3 each may be a request.
     const chunks = await Promise.all(
       assembler.cursors.map(({ leaf, column }) => readChunk(file, group.columns[positions.get(leaf)!], column)),
@@ -108,6 +112,8 @@ async function* readGroups(
       const batch: unknown[] = [];
       for (let index = Math.min(left, BATCH_ROWS); index > 0; index--) batch.push(readRecord());
       onPositions?.(Positions.from(rowsToEnd - left));
+      rowsGiven += batch.length;
+      onProgress?.((length * rowsGiven) / ownRows);
       yield batch;
     }
     for (const cursor of assembler.cursors) cursor.checkEnded();

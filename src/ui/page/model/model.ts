@@ -20,6 +20,9 @@ export interface Stage {
 export interface StageRun {
   readonly start: LineOf<'stageStart'>;
   end?: LineOf<'stageEnd'>;
+  progress?: LineOf<'progress'>;
+  /** By the tasks that are done. */
+  recordsRead: number;
   /** The partitions that have had an attempt, and those that have had a successful one. */
   readonly begun: Set<number>;
   readonly done: Set<number>;
@@ -69,6 +72,11 @@ const MAX_BLOCKS = 50_000;
 
 export const hasFailed = ({ end }: Attempt): boolean => ['failed', 'lost', 'fetchFailed'].includes(end?.outcome ?? '');
 
+export function recordsReadBy({ end }: Attempt): number {
+  const { inputRecords = 0, suppliedRecords = 0, shuffleReadRecords = 0 } = end?.metrics ?? {};
+  return inputRecords + suppliedRecords + shuffleReadRecords;
+}
+
 /** All that the page knows: what the log's lines add up to. */
 export class Model {
   header: LogHeader | undefined;
@@ -101,6 +109,8 @@ export class Model {
         return void Object.assign(this.jobs.get(line.jobId) ?? {}, { end: line });
       case 'stageStart':
         return this.#startStage(line);
+      case 'progress':
+        return void Object.assign(this.#runOf(line) ?? {}, { progress: line });
       case 'stageEnd':
         return void Object.assign(this.#runOf(line) ?? {}, { end: line });
       case 'attemptStart':
@@ -149,7 +159,7 @@ export class Model {
     const { jobId, stageId, name, taskCount } = start;
     const stage = this.stages.get(stageId) ?? { stageId, name, runs: [], attempts: [] };
     this.stages.set(stageId, stage);
-    stage.runs.push({ start, begun: new Set(), done: new Set(), running: 0, failed: 0 });
+    stage.runs.push({ start, begun: new Set(), done: new Set(), recordsRead: 0, running: 0, failed: 0 });
     const stages = this.jobs.get(jobId)?.stages;
     if (stages?.every((planned) => planned.stageId !== stageId)) {
       stages.push({ stageId, name, taskCount, parentStageIds: [], rdds: [], omittedRdds: 0 });
@@ -179,7 +189,10 @@ export class Model {
       counts.running--;
       if (hasFailed(attempt)) counts.failed++;
     }
-    if (end.outcome === 'succeeded') run?.done.add(start.partitionId);
+    if (end.outcome === 'succeeded' && run && !run.done.has(start.partitionId)) {
+      run.done.add(start.partitionId);
+      run.recordsRead += recordsReadBy(attempt);
+    }
     executor.ended++;
     executor.peakMemoryBytes = Math.max(executor.peakMemoryBytes, end.metrics.peakMemoryBytes ?? 0);
     for (const name in end.metrics) executor.totals[name] = (executor.totals[name] ?? 0) + end.metrics[name]!;

@@ -6,6 +6,8 @@ export interface Progress {
   readonly done: number;
   readonly running: number;
   readonly failed: number;
+  /** How many tasks the input that has been read is worth, running attempts included. Absent if that is not known. */
+  readonly reached?: number;
 }
 
 export interface StageProgress extends Progress {
@@ -21,13 +23,15 @@ export function sum<T>(items: Iterable<T>, valueOf: (item: T) => number): number
 
 /** A later stage attempt runs only what is missing, so what it leaves out counts as done. */
 export function progressOfRuns(runs: readonly StageRun[]): StageProgress {
-  const { start, end, done } = runs.at(-1)!;
+  const { start, end, done, progress } = runs.at(-1)!;
+  const fraction = end ? undefined : progress?.fraction;
   const total = Math.max(...runs.map((run) => run.start.taskCount));
   return {
     status: end?.outcome ?? 'running',
     runs,
     total,
     done: end?.outcome === 'succeeded' ? total : total - start.taskCount + done.size,
+    reached: fraction && total - start.taskCount * (1 - fraction),
     running: sum(runs, ({ running }) => running),
     failed: sum(runs, ({ failed }) => failed),
   };
@@ -46,8 +50,10 @@ export function progressOfStage(model: Model, job: Job, { stageId, taskCount }: 
 
 export function progressOfJob(model: Model, job: Job): Progress & { stages: StageProgress[] } {
   const stages = job.stages.map((stage) => progressOfStage(model, job, stage));
-  const all = (name: keyof Progress): number => sum(stages, (stage) => stage[name]);
-  return { stages, total: all('total'), done: all('done'), running: all('running'), failed: all('failed') };
+  const all = (name: Exclude<keyof Progress, 'reached'>): number => sum(stages, (stage) => stage[name]);
+  const isMeasured = stages.some(({ reached }) => reached !== undefined);
+  const reached = isMeasured ? sum(stages, (stage) => stage.reached ?? stage.done) : undefined;
+  return { stages, reached, total: all('total'), done: all('done'), running: all('running'), failed: all('failed') };
 }
 
 export function attemptsOfRuns(model: Model, runs: readonly StageRun[]): Attempt[] {

@@ -5,7 +5,7 @@ import { bytes, duration, linkTo } from '../format.ts';
 import type { Feed } from '../model/feed.ts';
 import type { Job } from '../model/model.ts';
 import { attemptsOfRuns, progressOfJob, sum } from '../model/progress.ts';
-import { Badge, Card, Command, ErrorReport, Legend, ProgressBar } from '../parts.tsx';
+import { Badge, Card, Command, ErrorReport, Legend, ProgressBar, RecordsRead } from '../parts.tsx';
 import { amounts, Table } from '../table.tsx';
 import type { Column } from '../table.tsx';
 import { RunningAttempts } from './attempts.tsx';
@@ -57,6 +57,7 @@ export function JobView({ feed, job }: { feed: Feed; job: Job }): VNode {
             },
             { title: 'Status', cell: ({ state }) => <Badge status={state.status} /> },
             { title: 'Tasks', cell: ({ state }) => state.total > 0 && <ProgressBar {...state} /> },
+            { title: 'Read', cell: ({ state }) => <RecordsRead runs={state.runs} /> },
             amounts('Duration', ({ state }) => sum(state.runs, (run) => model.durationOf(run)), duration),
             total('Input', 'inputBytes'),
             total('Shuffle read', 'shuffleReadBytes'),

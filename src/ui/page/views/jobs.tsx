@@ -3,7 +3,7 @@ import { count, duration, linkTo } from '../format.ts';
 import type { Feed } from '../model/feed.ts';
 import type { Job } from '../model/model.ts';
 import { progressOfJob, sum } from '../model/progress.ts';
-import { Badge, Card, Command, Empty, Figures, ProgressBar } from '../parts.tsx';
+import { Badge, Card, Command, Empty, Figures, ProgressBar, RecordsRead } from '../parts.tsx';
 import { Timeline } from '../drawings/timeline.tsx';
 import { Table } from '../table.tsx';
 import { RunningAttempts } from './attempts.tsx';
@@ -17,6 +17,16 @@ export function JobsView({ feed }: { feed: Feed }): VNode {
   const executors = [...model.executors.values()];
   const ended = (outcome: string | undefined): string =>
     count(jobs.filter(({ end }) => end?.outcome === outcome).length);
+  const tasksOf = (job: Job): VNode => {
+    const progress = progressOfJob(model, job);
+    const running = progress.stages.flatMap(({ runs }) => runs).filter(({ end }) => !end);
+    return (
+      <>
+        <ProgressBar {...progress} />
+        {!job.end && <RecordsRead runs={running} />}
+      </>
+    );
+  };
   const stagesOf = (job: Job): string => {
     const { stages } = progressOfJob(model, job);
     const having = (wanted: string): number => stages.filter(({ status }) => status === wanted).length;
@@ -54,7 +64,7 @@ export function JobsView({ feed }: { feed: Feed }): VNode {
                 ),
               },
               { title: 'Status', cell: ({ end }) => <Badge status={end?.outcome ?? 'running'} /> },
-              { title: 'Tasks', cell: (job) => <ProgressBar {...progressOfJob(model, job)} /> },
+              { title: 'Tasks', cell: tasksOf },
               { title: 'Stages', cell: stagesOf },
               {
                 title: 'Started after',

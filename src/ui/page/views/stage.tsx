@@ -3,10 +3,10 @@ import { SkewChart } from '../drawings/skew-chart.tsx';
 import { Timeline } from '../drawings/timeline.tsx';
 import { count, counted, duration, linkTo } from '../format.ts';
 import type { Feed } from '../model/feed.ts';
-import { hasFailed } from '../model/model.ts';
+import { hasFailed, recordsReadBy } from '../model/model.ts';
 import type { Attempt, Model, Stage } from '../model/model.ts';
 import { progressOfRuns, sum } from '../model/progress.ts';
-import { AttemptLink, Badge, Card, ErrorReport, ProgressBar } from '../parts.tsx';
+import { AttemptLink, Badge, Card, ErrorReport, ProgressBar, RecordsRead } from '../parts.tsx';
 import { Table } from '../table.tsx';
 import { AttemptDetail, AttemptTable, describeMetric } from './attempts.tsx';
 
@@ -60,6 +60,7 @@ export function StageView({ feed, stage, attemptId }: { feed: Feed; stage: Stage
           {runs.length > 1 && ` in ${runs.length} stage attempts`}
         </span>
         <ProgressBar {...progress} />
+        <RecordsRead runs={runs} />
       </div>
       <Timeline title="Timeline" model={model} attempts={attempts} chosen={chosen} />
       {chosen && <AttemptDetail key={attemptId} feed={feed} attempt={chosen} />}
@@ -100,11 +101,9 @@ function Errors({ attempts }: { attempts: readonly Attempt[] }): VNode | null {
 
 function Skew({ model, attempts }: { model: Model; attempts: readonly Attempt[] }): VNode {
   const timeOf = (attempt: Attempt): number => model.durationOf(attempt);
-  const recordsOf = (attempt: Attempt): number =>
-    metricOf('inputRecords')(attempt) + metricOf('shuffleReadRecords')(attempt);
   const slowest = attempts.reduce((a, b) => (timeOf(b) > timeOf(a) ? b : a));
   const medianMs = quantile(sortedValues(attempts, timeOf), 0.5);
-  const medianRecords = quantile(sortedValues(attempts, recordsOf), 0.5);
+  const medianRecords = quantile(sortedValues(attempts, recordsReadBy), 0.5);
   const limitMs = Math.max(SKEW_RATIO * medianMs, medianMs + NOISE_MS);
   const isSkewed = timeOf(slowest) > limitMs;
   return (
@@ -113,7 +112,8 @@ function Skew({ model, attempts }: { model: Model; attempts: readonly Attempt[] 
       <p class="caption">
         {isSkewed ? 'Uneven' : 'Even'}: the slowest, <AttemptLink attempt={slowest} />, took {duration(timeOf(slowest))}{' '}
         against a median of {duration(medianMs)}.
-        {recordsOf(slowest) > 0 && ` It read ${counted(recordsOf(slowest), 'record')} against ${count(medianRecords)}.`}
+        {recordsReadBy(slowest) > 0 &&
+          ` It read ${counted(recordsReadBy(slowest), 'record')} against ${count(medianRecords)}.`}
       </p>
     </Card>
   );
