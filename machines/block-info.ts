@@ -66,7 +66,6 @@ export const blockInfoMachine = setup({
       return writer !== null || (queue.length > 0 && !readers.some(ownedBy(request.owner)));
     },
     isWriter: ({ context, event }) => event.type !== 'acquire' && event.requestId === context.writer?.requestId,
-    hasCreator: ({ context }) => context.queue.some(({ mode }) => mode === 'create'),
     hasAdmissibleReader: ({ context }) => admissibleReaders(context).length > 0,
     hasWaiter: ({ context }) => context.queue.length > 0,
     hasNoReader: ({ context }) => context.readers.length === 0,
@@ -146,7 +145,7 @@ export const blockInfoMachine = setup({
       description: 'There is no such block, which all who wait are told unless they would create it.',
       entry: 'missAllButCreators',
       always: [
-        { guard: 'hasCreator', target: 'creating', description: 'The oldest creator has its turn.' },
+        { guard: 'hasWaiter', target: 'creating', description: 'The oldest creator has its turn.' },
         { target: 'removed', description: 'Nobody wants to create it.' },
       ],
     },
@@ -177,12 +176,7 @@ export const blockInfoMachine = setup({
     free: {
       description: 'The block exists, and nobody has its lock.',
       always: [
-        {
-          guard: 'hasAdmissibleReader',
-          target: 'reading',
-          actions: 'admitReaders',
-          description: 'Readers are first in the queue.',
-        },
+        { guard: 'hasAdmissibleReader', target: 'reading', description: 'Readers are first in the queue.' },
         { guard: 'hasWaiter', target: 'writing', description: 'A writer is first in the queue.' },
       ],
     },
