@@ -51,6 +51,7 @@ export const durableCommitMachine = setup({
   },
 }).createMachine({
   id: 'durableCommit',
+  description: "The storing of one attempt's work on one unit of a durable RDD.",
   context: ({ input }) => ({ covered: input.from, settled: input.from }),
   initial: 'collecting',
   output: ({ event }) => event.output as DurableCommitOutput,

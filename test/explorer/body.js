@@ -1,5 +1,5 @@
 // What an attempt's code does, from each `await` to the next. A line gives the name of the next line, which runs in a
-// later move, once its request has been answered. The use of the cache follows `BlockManager.getOrCompute`.
+// later move, once its request has been answered. The use of the cache follows `Gates.getOrLoad` and `BlockManager`.
 import { fail } from './model.js';
 
 /** The lines that run inside the `try` whose `finally` leaves the gate. */

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { durableCommitMachine } from 'stagelet/machines';
+import { durableCommitMachine } from '../../machines/index.ts';
 import { expect, test } from 'vitest';
 import { drive, RUNS } from './support.js';
 

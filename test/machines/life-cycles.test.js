@@ -67,3 +67,14 @@ test('S20, S21: the commit right goes to the first to ask, and only the end of t
     expect(snapshot.output).toEqual(hasHolderEnded ? { committedBy: outcome === 'succeeded' ? attemptId : null } : undefined);
   });
 });
+
+test('an executor cancels the timer that it started, and handles late news while it is removed', () => {
+  const executor = drive(executorMachine, { startTimeoutMs: 9 });
+  const timers = ofType(executor.send({ type: 'start' }, { type: 'remove', reason: 'one' }), 'startTimer', 'cancelTimer');
+  expect(timers.map(({ timerId }) => timerId)).toEqual(['start', 'start']);
+  expect(['ready', 'leave', 'remove'].map((type) => executor.actor.getSnapshot().can({ type }))).toEqual([true, true, true]);
+});
+
+test('a new commit right has no holder', () => {
+  expect(drive(commitRightMachine).context).toEqual({ holder: null });
+});
