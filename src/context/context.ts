@@ -28,9 +28,9 @@ import { packValue } from '../rdd/dataset.ts';
 import { fromFiles } from '../rdd/file-sources.ts';
 import type { Paths } from '../rdd/file-sources.ts';
 import { RDD } from '../rdd/rdd.ts';
-import { emptyRDD, parallelize, range } from '../rdd/sources.ts';
+import { emptyRDD, fromAsync, parallelize, range } from '../rdd/sources.ts';
 import { union } from '../rdd/transformations.ts';
-import type { Inferred } from '../rdd/types.ts';
+import type { FromAsyncOptions, Inferred } from '../rdd/types.ts';
 import type { EventPayloads } from '../scheduler/events.ts';
 import { Scheduler } from '../scheduler/scheduler.ts';
 import { AccumulatorHandle, BroadcastHandle } from '../scheduler/data/shared-values.ts';
@@ -129,6 +129,11 @@ export class Context extends EventEmitter<ContextEvents> implements AsyncDisposa
   /** An RDD of these records, as they are now. */
   parallelize<T extends Inferred>(records: Iterable<T>, partitions?: number): RDD<T> {
     return new RDD(parallelize(this.#scheduler, records, partitions));
+  }
+
+  /** An RDD of what a cursor, a stream or the like yields. The first action reads it to disk, once, for all others. */
+  fromAsync<T extends Inferred>(source: AsyncIterable<T>, options?: FromAsyncOptions): RDD<T> {
+    return new RDD(fromAsync(this.#scheduler, source, options));
   }
 
   /** The numbers from `start` up to, but not including, `end`. */

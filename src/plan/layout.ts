@@ -53,6 +53,15 @@ export interface DurableUnit {
 export const splitBytesOf = ({ input }: Pick<DurableUnit, 'input'>): number =>
   input === undefined ? 0 : 'path' in input ? input.length : splitBytesOf(input);
 
+/** Some records of `fromAsync`, as a frame of the file on the driver. */
+export interface SpooledBatch {
+  readonly offset: number;
+  readonly length: number;
+  readonly count: number;
+  /** A hash of the records, by which a later program knows them. */
+  readonly digest: string;
+}
+
 /** What laying out one RDD may look at or ask for. Its inputs have been laid out already. */
 export interface LayoutContext {
   /** What the user called, for errors. */
@@ -62,6 +71,8 @@ export interface LayoutContext {
   packKeys<T>(this: void, keys: T): Packed<T>;
   splitFiles(reading: Reading, patterns: readonly string[], pickFolder?: FolderPicker): Promise<Layout<FileSplit[]>>;
   findStored(): Promise<Layout<readonly DurableUnit[]>>;
+  /** Reads the source of `fromAsync` to its end. */
+  fillSpool(spoolId: string): Promise<readonly SpooledBatch[]>;
   /** Runs a job, and gives the number of records in each partition of the first input. */
   countRecords(): Promise<number[]>;
   /** Runs a job, and gives for each partition of the first input its number of records, then about `count` keys. */

@@ -130,6 +130,8 @@ export interface DriverService {
   /** The driver begins every upload, so that it can abort those of attempts that it never hears from again. */
   beginUpload(request: { attemptId: string; folder: string }): Upload;
   canCommit(request: { attemptId: string }): boolean;
+  /** One encoded batch of `fromAsync`. */
+  readSpool(request: { spoolId: string; offset: number; length: number }): Uint8Array;
   /** Answers once a call may start under a rate limit. */
   takePermit(request: PermitRequest): Permit;
   /** Gives every task's message, once all have called. */

@@ -27,6 +27,8 @@ export function layoutContextOf(dataset: Dataset, root: RddState, run: ActionRun
     countRecords: async () => (await ask({ kind: 'count' })).flat() as number[],
     sampleKeys: (count) => ask({ kind: 'sampleKeys', count, method }),
     findStored: () => scheduler.holding(() => run.unlessCancelled(layOutDurable(dataset, run))),
+    fillSpool: (spoolId) =>
+      scheduler.holding(() => scheduler.spools.get(spoolId).fill((work) => run.unlessCancelled(work))),
     async splitFiles(reading, patterns, pickFolder) {
       const source = await loadSource(reading.format);
       const isReplaced = watchSaves(scheduler);

@@ -37,6 +37,7 @@ import type {
   Growing,
   Histogram,
   Inferred,
+  IteratorOptions,
   MapAsyncOptions,
   MapBatchesOptions,
   MapPartitionsOptions,
@@ -672,8 +673,8 @@ export class RDD<out T> {
     return this.toLocalIterator();
   }
 
-  /** What `for await` does, with an action's options. */
-  toLocalIterator(options?: ActionOptions): AsyncIterableIterator<T> {
+  /** What `for await` does, with an action's options and a choice of order. */
+  toLocalIterator(options?: IteratorOptions): AsyncIterableIterator<T> {
     return iterate(this.#dataset, options) as AsyncIterableIterator<T>;
   }
 

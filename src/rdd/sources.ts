@@ -1,4 +1,4 @@
-import { checkValue, isFiniteNumber } from '../check/index.ts';
+import { checkOptions, checkValue, isFiniteNumber } from '../check/index.ts';
 import { encodeBatch, estimateBatchSize } from '../codec/index.ts';
 import { recordsAsYielded } from '../pipeline/reuse-guard.ts';
 import { sliceOf } from '../plan/layout.ts';
@@ -7,6 +7,7 @@ import { usableCores } from '../ports/machine.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import { derive } from './dataset.ts';
 import type { Dataset } from './dataset.ts';
+import type { FromAsyncOptions } from './types.ts';
 
 /** Records that are encoded before a cluster's size is known are cut into this many pieces, to be dealt out later. */
 const PIECES = 1024;
@@ -43,6 +44,17 @@ export function parallelize(
     return batches;
   });
   return derive(scheduler, 'parallelize', { kind: 'parallelize', planning: { pieces, partitionCount: given } });
+}
+
+export function fromAsync(scheduler: Scheduler, source: AsyncIterable<unknown>, options?: FromAsyncOptions): Dataset {
+  checkValue('The source passed to fromAsync()', source, {
+    expected: 'an async iterable, such as a stream or what an async generator returns (parallelize() takes arrays)',
+    test: (value) => typeof value === 'object' && value !== null && Symbol.asyncIterator in value,
+  });
+  checkOptions('fromAsync()', options, { partitions: isPartitionCount });
+  const planning = { partitionCount: options?.partitions };
+  const tuning = { spoolId: scheduler.spools.open(source, planning) };
+  return derive(scheduler, 'fromAsync', { kind: 'fromAsync', tuning, planning });
 }
 
 export const emptyRDD = (scheduler: Scheduler): Dataset =>

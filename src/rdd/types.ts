@@ -30,6 +30,16 @@ export interface ActionOptions {
   readonly maxSlots?: number;
 }
 
+export interface IteratorOptions extends ActionOptions {
+  /** With `false`, partitions come as they finish. The records of each keep their order. Default true. */
+  readonly ordered?: boolean;
+}
+
+export interface FromAsyncOptions {
+  /** Default: one for each slot, or a multiple of that to keep each to about 32 MB. */
+  readonly partitions?: number;
+}
+
 export interface SaveOptions extends ActionOptions {
   /** Replaces an existing output, and leaves it whole if the save fails. Default false. */
   readonly overwrite?: boolean;

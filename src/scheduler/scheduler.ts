@@ -14,6 +14,7 @@ import type { Settings } from '../protocol/settings.ts';
 import { Caches } from './data/caches.ts';
 import { MapOutputTracker } from './data/map-output-tracker.ts';
 import { Shipper } from './data/shipper.ts';
+import { Spools } from './data/spools.ts';
 import type { Emit, ExecutorAddedEvent } from './events.ts';
 import { ExecutorPool, LOCAL_EXECUTOR_ID } from './executors/executor-pool.ts';
 import type { ExecutorHandle, Report } from './executors/executor-pool.ts';
@@ -62,6 +63,7 @@ export class Scheduler {
   readonly stages: Stages;
   readonly jobs: Jobs;
   readonly rateLimits: RateLimits;
+  readonly spools: Spools;
   /** The actions under way. */
   readonly runs = new Set<ActionRun>();
   /** What durable RDDs have stored, by folder. */
@@ -115,6 +117,7 @@ export class Scheduler {
       onChange: wake,
     });
     this.rateLimits = new RateLimits(settings, ports);
+    this.spools = new Spools(settings, ports);
     this.shipper = new Shipper(this.pool, collector);
     this.caches = new Caches(this.pool, collector, emit);
     this.#tracker = new MapOutputTracker(this.pool, collector);
@@ -183,6 +186,7 @@ export class Scheduler {
       pool.closeToNewcomers();
       for (const run of this.runs)
         run.cancel(new AbortError('The job was cancelled, because its context was stopped.'));
+      this.spools.close();
       // Killed attempts get their grace period, to run their callbacks.
       await new Promise<void>((resolve) => {
         this.#onIdle = resolve;
@@ -383,6 +387,7 @@ export class Scheduler {
         const { set, partition } = attempts.running.get(attemptId)!.task;
         return set.job.beginUpload!(partition, folder);
       },
+      readSpool: ({ spoolId, ...extent }) => this.spools.get(spoolId).read(extent),
       takePermit: (request) => this.rateLimits.take(askerId, request),
       canCommit: ({ attemptId }) => attempts.canCommit(attemptId),
       barrier({ attemptId, call, message }) {

@@ -256,6 +256,8 @@ export class Faults implements DiskWatcher {
   #is(kind: FileKind, path: string): boolean {
     const { settings } = this.#run;
     if (kind === 'checkpoint') return isWithin(path, settings.checkpointDir!);
+    // A file beside the executors' folders is the driver's.
+    if (dirname(path) === settings.scratchDir) return false;
     return isScratch(path, settings) && FILE_NAMES[kind].test(basename(path));
   }
 }

@@ -47,6 +47,11 @@ async function* inOneRow(records) {
   for await (const [k, v] of records) yield Object.assign(row, { k, v, serial: row.serial + 1 });
 }
 
+async function* oneByOne(pairs) {
+  const pair = [];
+  for (const each of pairs) yield Object.assign(pair, each);
+}
+
 function* twiceInOneArray([k, v]) {
   const pair = [k, v];
   yield pair;
@@ -128,9 +133,9 @@ const ACTIONS = {
     assert.equal(actual.length, Math.min(3, pairs.length));
     for (const pair of actual) assert.ok(pairs.map(String).includes(String(pair)), `take() gave ${pair}`);
   },
-  async iterate({ rdd, pairs }, { maxSlots }) {
+  async iterate({ rdd, pairs, isAsync }, { maxSlots }) {
     const actual = [];
-    for await (const pair of rdd.toLocalIterator({ maxSlots })) actual.push(pair);
+    for await (const pair of rdd.toLocalIterator({ maxSlots, ordered: !isAsync })) actual.push(pair);
     assertSameRecords(actual, pairs);
     return 'whole';
   },
@@ -266,9 +271,11 @@ const CALLS_THEME = {
   shape: { tightMemory: false },
   least: 2,
   mostNodes: 2,
+  // The source is an async iterable, and iteration is unordered.
+  isAsync: fc.boolean(),
 };
 
-function programsOn({ operators, actions, level, mark, shape, least = 1, most = 4, mostNodes = 3 }) {
+function programsOn({ operators, actions, level, mark, shape, isAsync, least = 1, most = 4, mostNodes = 3 }) {
   const partitions = fc.integer({ min: least, max: most });
   // A node or a job names an earlier node by how far back it is.
   const back = fc.constantFrom(0, 0, 0, 1, 2);
@@ -279,6 +286,7 @@ function programsOn({ operators, actions, level, mark, shape, least = 1, most = 
     // The jobs of one round run at once.
     rounds: fc.array(fc.array(job, { minLength: 1, maxLength: 2 }), { minLength: 1, maxLength: 2 }),
     options: fc.record({ mapIdIsPartitionId: rarely(6, fc.constant(true)), taskTimeout: rarely(6, fc.constant(2500)) }),
+    ...(isAsync && { isAsync }),
     ...(shape?.s3 && { store: fc.constant('s3://bucket') }),
   });
 }
@@ -301,17 +309,18 @@ export const remoteCases = fc.oneof(...casesOn(farShuffles, 3), ...casesOn(farBl
 
 export const callCases = fc.oneof(...casesOn(CALLS_THEME, 3), ...casesOn({ ...CALLS_THEME, shape: { cluster: true, tightMemory: false } }));
 
-function build(sc, { source, nodes, store = '' }, capacity, service) {
+function build(sc, { source, nodes, isAsync, store = '' }, capacity, service) {
   const outputs = `${store}/output`;
   const pairs = Array.from({ length: source.records }, (_, index) => [index % 7, index]);
-  const built = [{ sc, outputs, ...source, rdd: sc.parallelize(pairs, source.partitions), pairs, lineage: [] }];
+  const first = isAsync ? sc.fromAsync(oneByOne(pairs), { partitions: source.partitions }) : sc.parallelize(pairs, source.partitions);
+  const built = [{ sc, outputs, isAsync, ...source, rdd: first, pairs, lineage: [] }];
   for (const node of nodes) {
     const [parent, other] = [built.at(-1), built.at(-1 - node.otherBack) ?? built[0]];
     const [onRdd, onArray] = OPERATORS[node.op] ?? CALL_OPERATORS[node.op];
     const total = node.op === 'counted' ? sc.accumulator(0) : undefined;
     const rdd = onRdd(parent.rdd, { other: other.rdd, partitions: node.partitions, capacity, total, service });
     const isWide = parent.isWide || SHUFFLES.includes(node.op);
-    built.push({ sc, outputs, ...node, rdd, total, isWide, pairs: onArray(parent.pairs, other.pairs), lineage: [...parent.lineage, parent] });
+    built.push({ sc, outputs, isAsync, ...node, rdd, total, isWide, pairs: onArray(parent.pairs, other.pairs), lineage: [...parent.lineage, parent] });
   }
   for (const { rdd, level, mark } of built) {
     if (level) rdd.persist(level);

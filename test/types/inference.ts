@@ -34,6 +34,8 @@ typeOf(words.map((word) => [[word, word.length], [1, word]])).holds<[[string, nu
 typeOf(words.flatMap((word) => [[word, 1]])).holds<[string, number]>();
 typeOf(words.flatMap((line) => line.split(' ').map((word) => [word, 1]))).holds<[string, number]>();
 typeOf(words.flatMap((word) => (word ? [[word, 1]] : []))).holds<[string, number]>();
+declare const cursor: AsyncIterable<{ id: number }>;
+typeOf(sc.fromAsync(cursor, { partitions: 2 })).holds<{ id: number }>();
 typeOf(words.mapAsync(async (word) => [word, 1])).holds<[string, number]>();
 typeOf(words.mapAsync(async (word) => word.length, { retries: 1, onError: 'skip' })).holds<number>();
 typeOf(words.mapAsync(async (word) => word.length, { onError: (_, word) => word })).holds<number | string>();

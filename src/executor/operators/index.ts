@@ -10,7 +10,7 @@ import { mapAsync } from './map-async.ts';
 import { mapBatches, mapPartitions, zipPartitions } from './map-partitions.ts';
 import { pipe } from './pipe.ts';
 import { glom, numbered } from './positions.ts';
-import { checkpoint, files, lostLineage, parallelize, probe, range } from './sources.ts';
+import { checkpoint, files, fromAsync, lostLineage, parallelize, probe, range } from './sources.ts';
 
 export { isStep, stepOf } from './steps.ts';
 
@@ -19,6 +19,7 @@ type FlowKind = Exclude<OperatorKind, StepKind>;
 /** The implementation of each operator that is not a step. Nothing runs until its flow is pulled. */
 const FLOWS: { [Kind in FlowKind]: (operator: TaskOperator<Kind>, input: OperatorInput<SplitOf<Kind>>) => Flow } = {
   parallelize: (_, input) => recordFlow(parallelize(input)),
+  fromAsync: (operator, input) => recordFlow(fromAsync(operator, input)),
   range: (operator, input) => recordFlow(range(operator, input)),
   files: (operator, input) => recordFlow(files(operator, input)),
   probe: (operator, input) => recordFlow(probe(operator, input)),

@@ -19,6 +19,25 @@ export async function* parallelize({ attempt, split }: OperatorInput<Uint8Array[
   for (const bytes of split) yield supplied(attempt, await decodeBatch(bytes), bytes.length);
 }
 
+export async function* fromAsync(
+  { tuning: { spoolId } }: TaskOperator<'fromAsync'>,
+  { attempt, split }: OperatorInput<SplitOf<'fromAsync'>>,
+): AsyncGenerator<unknown[]> {
+  const fetch = ({ offset, length }: (typeof split)[number]): Promise<Uint8Array> => {
+    const fetching = attempt.services.driver.ask('readSpool', { spoolId, offset, length });
+    // It is fetched ahead, so it may never be awaited.
+    fetching.catch(() => {});
+    return fetching;
+  };
+  let ahead: Promise<Uint8Array> | undefined;
+  for (const [at, slice] of split.entries()) {
+    const bytes = await attempt.wait('driver', 'records of fromAsync()', ahead ?? fetch(slice));
+    ahead = split[at + 1] && fetch(split[at + 1]!);
+    const batch = (await decodeBatch(bytes)).slice(slice.from, slice.to);
+    yield supplied(attempt, batch, batch.length);
+  }
+}
+
 export async function* range(
   { start, step }: TaskOperator<'range'>,
   { attempt, split: [first, end] }: OperatorInput<SplitOf<'range'>>,

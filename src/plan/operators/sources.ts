@@ -1,12 +1,43 @@
 import type { FileSplit } from '../../io/contract.ts';
 import type { BadRecord, FolderPicker } from '../../io/index.ts';
 import { sliceOf, totalLength } from '../layout.ts';
-import type { Layout, Reading } from '../layout.ts';
+import type { Layout, Reading, SpooledBatch } from '../layout.ts';
 import { operator } from './declaration.ts';
 import type { UserFunction } from './declaration.ts';
 
 /** The partitions of the lineage that a checkpoint has replaced. */
 type Replaced = Pick<Layout, 'partitionCount' | 'partitioning'>;
+
+/** The records of a batch from `from` up to `to`. */
+export type SpooledSlice = SpooledBatch & { readonly from: number; readonly to: number };
+
+/** As for files, the default partition count keeps a partition to about this size. */
+const MAX_SPOOLED_PARTITION_BYTES = 32 << 20;
+
+function sliceEvenly(batches: readonly SpooledBatch[], partitionCount: number): SpooledSlice[][] {
+  const total = batches.reduce((sum, { count }) => sum + count, 0);
+  let [next, from] = [0, 0];
+  return Array.from({ length: partitionCount }, (_, at) => {
+    const [start, end] = sliceOf(total, partitionCount, at);
+    const slices: SpooledSlice[] = [];
+    for (let left = end - start; left > 0;) {
+      const batch = batches[next]!;
+      const to = Math.min(batch.count, from + left);
+      slices.push({ ...batch, from, to });
+      left -= to - from;
+      [next, from] = to === batch.count ? [next + 1, 0] : [next, to];
+    }
+    return slices;
+  });
+}
+
+/** The spool lasts while its `owner` can be reached, so a stage that still has this layout keeps it too. */
+const spooledLayout = (splits: SpooledSlice[][], owner: object): Layout<SpooledSlice[]> & { owner: object } => ({
+  owner,
+  partitionCount: splits.length,
+  splitOf: (at) => splits[at]!,
+  sizeOf: (at) => splits[at]!.reduce((sum, { from, to }) => sum + to - from, 0),
+});
 
 /** Operators without inputs. Where `partitionCount` is optional, it defaults to one for each slot. */
 export const SOURCES = {
@@ -17,6 +48,18 @@ export const SOURCES = {
       const partitionCount = given ?? context.defaultPartitions();
       const splitOf = (at: number): Uint8Array[] => pieces.slice(...sliceOf(pieces.length, partitionCount, at)).flat();
       return { partitionCount, splitOf, sizeOf: (at) => totalLength(splitOf(at)) };
+    },
+  ),
+
+  /** The spool's id says only where the records are. The splits say which they are. */
+  fromAsync: operator<{ tuning: { spoolId: string }; planning: { partitionCount?: number } }, SpooledSlice[]>(
+    {},
+    async ({ tuning, planning }, context) => {
+      const batches = await context.fillSpool(tuning.spoolId);
+      const slots = context.defaultPartitions();
+      const waves = Math.max(1, Math.ceil(totalLength(batches) / MAX_SPOOLED_PARTITION_BYTES / slots));
+      const splits = sliceEvenly(batches, planning.partitionCount ?? waves * slots);
+      return spooledLayout(splits, planning);
     },
   ),
 
