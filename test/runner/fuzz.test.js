@@ -59,7 +59,9 @@ async function check({ tasks, blows }, reached) {
     demand(value.blockId === blockId && !value.wasKilled, 'a wrong value');
     demand(!isFirst || value.generation >= askedAt, 'a value from before an eviction');
     value.wasRead = true;
-    if (value.run !== run) [run.shared.add(value), reached.add('shared')];
+    if (value.run === run) return;
+    run.shared.add(value);
+    reached.add('shared');
   }
 
   const bodyOf = (plan, index) => async (attempt) => {
@@ -71,7 +73,9 @@ async function check({ tasks, blows }, reached) {
     for (const { delay, loads, evicts } of steps) {
       await wait(delay);
       await Promise.all(loads.map((planned) => read(run, planned)));
-      if (evicts) [blocks[evicts].generation++, attempt.evict(evicts)];
+      if (!evicts) continue;
+      blocks[evicts].generation++;
+      attempt.evict(evicts);
     }
     await end(ending, attempt.signal);
     return run;

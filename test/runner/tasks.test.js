@@ -1,4 +1,5 @@
 import { getEventListeners } from 'node:events';
+import { createInspector } from '@statelyai/inspect';
 import { createTaskRunner, TaskFailedError, taskMachine } from 'stagelet/machines';
 import { describe, expect, test, vi } from 'vitest';
 import { launch, project } from '../support/index.js';
@@ -55,7 +56,10 @@ describe('callbacks', () => {
     const slowly = (name) => async (...args) => (await sleep(5), log.push([name, ...args].join(' ')));
     const { result } = runnerOf().run(({ attemptNumber, onCompletion, onFailure }) => {
       log.push(`body ${attemptNumber}`);
-      for (const name of ['a', 'b']) [onCompletion(slowly(`close ${name}`)), onFailure(slowly(`undo ${name}`))];
+      for (const name of ['a', 'b']) {
+        onCompletion(slowly(`close ${name}`));
+        onFailure(slowly(`undo ${name}`));
+      }
       if (attemptNumber === 0) throw 'oops';
     });
     void result.then(() => log.push('result'));
@@ -225,6 +229,16 @@ describe('the inspector', () => {
       'taskAttempt release blockInfo',
       'taskAttempt attemptEnded task',
     ]);
+  });
+
+  test("N9: Stately's client gets each machine's definition, and no cached value or result", async () => {
+    const sent = [];
+    const { inspect } = createInspector({ send: (event) => sent.push(event) });
+    await runnerOf({ inspect }).run((attempt) => attempt.getOrCompute('a', () => 'a secret')).result;
+    await pass(100);
+    const definitions = sent.filter(({ type }) => type === '@xstate.actor').map(({ definition }) => JSON.parse(definition).id);
+    expect(definitions).toEqual(['task', 'taskAttempt', 'loadingGate', 'blockInfo']);
+    expect(JSON.stringify(sent)).not.toContain('a secret');
   });
 
   test('N9: one that throws is warned of, and stops nothing', async () => {
