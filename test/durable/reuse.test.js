@@ -225,6 +225,16 @@ describe('progress inside a partition', () => {
     expect(event).toMatchObject({ reused: 0, resumed: 1, reason: 'an earlier run did not finish' });
   });
 
+  test('D3, D5: records that mapAsync skips keep their places, and other retries keep the work', async () => {
+    const { run, note } = workplace({}, { maxFailures: 1 });
+    const build = (sc, retries) =>
+      sc.range(0, 300, 1, 1).mapAsync(async (x) => (note(x) % 4 ? x.no.such : x), { onError: 'skip', retries, retryDelayMs: 1 }).durable('some');
+    await run((sc) => build(sc, 0).take(50));
+    const { result, calls } = await run((sc) => build(sc, 1).collect());
+    expect(result).toEqual(upTo(75).map((n) => 4 * n));
+    expect(Math.min(...calls)).toBeGreaterThan(100);
+  });
+
   test('D5: input that turns out shorter than what was done is an error', async () => {
     const { run } = workplace({}, { maxFailures: 1 });
     const program = (length) => (sc) =>
