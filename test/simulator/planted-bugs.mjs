@@ -17,7 +17,7 @@ const bugs = names.map((name) => [name, planted(name, BUGS[name])]);
 const copy = realpathSync(mkdtempSync(join(tmpdir(), 'planted-')));
 process.on('exit', () => rmSync(copy, { recursive: true, force: true }));
 process.on('SIGINT', () => process.exit(130));
-for (const path of ['src', 'machines', 'test/simulator', 'package.json', 'tsconfig.json', 'tsdown.config.js']) {
+for (const path of ['src', 'machines', 'test/simulator', 'test/support', 'package.json', 'tsconfig.json', 'tsdown.config.js']) {
   cpSync(join(ROOT, path), join(copy, path), { recursive: true });
 }
 symlinkSync(join(ROOT, 'node_modules'), join(copy, 'node_modules'));

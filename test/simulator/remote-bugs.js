@@ -42,4 +42,13 @@ export const REMOTE_BUGS = {
   'cluster: the files of an executor that has exited stay on its worker': [
     ['src/cluster/worker/hosted-executor.ts', 'this.#disk.remove(this.#folder).then(onEnded, onEnded);', 'onEnded();'],
   ],
+  'S3: a save commits beside the marker of another': [
+    ['src/output/in-place.ts', 'id !== this.#marker.id && !this.#dead.has(id)', 'false'],
+  ],
+  'S3: a commit that is undone leaves its new parts': [
+    ['src/output/in-place.ts', 'await this.#removeAll(added);', ''],
+  ],
+  'S3: a commit that is undone does not put _SUCCESS back': [
+    ['src/output/in-place.ts', 'if (hadSuccess) await this.#putSuccess();', ''],
+  ],
 };
