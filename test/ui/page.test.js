@@ -138,6 +138,18 @@ describeInBrowser('the page', (open) => {
     }
   });
 
+  test('V1: shows the records of a running stage, and those of a finished one', async () => {
+    const { sc } = start({ backend: 'inline', executors: 1, ui: true });
+    const page = await open(await sc.uiUrl());
+    const release = join(folder(), 'release');
+    const job = sc.range(0, 2000, 1, 1).forEach(() => existsSync(release) || sleep(50));
+    await shows(rows(card(page, 'Jobs'))).toMatch(/running 0 \/ 1 \d+ records, [\d.]+ a second, [\d.]+ (s|min) left/);
+    writeFileSync(release, '');
+    await job;
+    await go(page, 'job/0');
+    await shows(rows(card(page, 'Stages'))).toMatch(/1 \/ 1 2,000 records \d/);
+  });
+
   test('replays a stored log of version 1, with a BOM, CRLF and lines of a kind that it does not know', async () => {
     const page = await replay(`\uFEFF${textOf(linesOf(GOLDEN).toSpliced(5, 0, { type: 'novel' })).replaceAll('\n', '\r\n')}`);
     expect(await page.getByRole('status').count()).toBe(0);
