@@ -12,7 +12,7 @@ const NUMBER = /^[+-]?(\d+([.,]\d*)?|\.\d+)(e[+-]?\d+)?$/i;
 const NEEDS_QUOTES = /[",;|\t\r\n]|^\s|\s$|^$/;
 
 /** The keys of the records that are objects, and the greatest width of those that are not. */
-interface Shape {
+export interface Shape {
   readonly keys: readonly string[];
   readonly width: number;
 }

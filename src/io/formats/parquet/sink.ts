@@ -20,7 +20,7 @@ function hasNegativeZero(value: unknown): boolean {
 const withEncoding = (column: ColumnSource): ColumnSource =>
   hasNegativeZero(column.data) ? { ...column, encoding: 'PLAIN' } : column;
 
-interface Survey {
+export interface Survey {
   readonly shape: Shape;
   readonly hasObjects: boolean;
   readonly hasOthers: boolean;
