@@ -1,6 +1,6 @@
 /** The folders of src, lowest first. Each may import only from those before it. */
 const LAYERS = [
-  'ports', 'check', 'glue', 'runner', 'serializer', 'closure', 'codec', 'io', 'plan', 'actors', 'protocol', 'pipeline', 'storage', 'shuffle', 'executor',
+  'ports', 'check', 'glue', 'runner', 'serializer', 'closure', 'codec', 'io', 'plan', 'actors', 'protocol', 'durable', 'pipeline', 'storage', 'shuffle', 'executor',
   'backends', 'cluster', 'scheduler', 'output', 'rdd', 'ui', 'context', 'testing', 'cli',
 ];
 
@@ -32,7 +32,7 @@ module.exports = {
       name: 'engine-uses-ports',
       comment: 'Time, chance, messages and disk come through the ports, so that the simulator can replace them.',
       severity: 'error',
-      from: { path: '^src/(glue|actors|protocol|pipeline|storage|shuffle|executor|scheduler|output|rdd)/', pathNot: '^src/executor/operators/command\\.ts$' },
+      from: { path: '^src/(glue|actors|protocol|durable|pipeline|storage|shuffle|executor|scheduler|output|rdd)/', pathNot: '^src/executor/operators/command\\.ts$' },
       to: { path: '^(node:)?(fs|timers|net|child_process|worker_threads|crypto)|node_modules/nanoid/' },
     },
     {

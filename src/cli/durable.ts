@@ -33,7 +33,7 @@ export async function listDurable(checkpointDir: string, name: string | undefine
 export async function pruneDurable(
   checkpointDir: string,
   name: string | undefined,
-  { all = false, dryRun = false },
+  { all = false, dryRun = false }: { all?: boolean; dryRun?: boolean },
 ): Promise<void> {
   const folder = resolveLocation(checkpointDir);
   const doomed = (await versionsIn(folder, name)).filter((each) => all || !each.isLatest || each.unused.length > 0);

@@ -58,7 +58,7 @@ function nextCheckpointFolder({ scheduler: { settings }, node }: Dataset): strin
 
 /** Makes the checkpoint that an RDD is marked for, and cuts its lineage. */
 export async function writeCheckpoint(dataset: Dataset, run: ActionRun): Promise<void> {
-  const { scheduler, node } = dataset;
+  const { node } = dataset;
   const { partitionCount, partitioning } = node.layout;
   const planning = { partitionCount, partitioning };
   if (node.pendingCheckpoint === 'reliable') {

@@ -8,7 +8,7 @@ const wordcount = (...args) => launch(process.execPath, [join(ROOT, 'examples/wo
 
 test('the statecharts in the manual are those of the machines (npm run draw mends them)', () => {
   const pages = PAGES.map((path) => readFileSync(path, 'utf8'));
-  expect(pages.map((page) => page.match(/```mermaid/g).length)).toEqual([1, 10]);
+  expect(pages.map((page) => page.match(/```mermaid/g).length)).toEqual([1, 11]);
   expect(pages).toEqual(pages.map(redrawn));
 });
 
