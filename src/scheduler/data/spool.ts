@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto';
 import { dirname } from 'node:path';
 import { Readable } from 'node:stream';
 import { encodeBatch, roughSize } from '../../codec/index.ts';
@@ -7,6 +6,7 @@ import type { SpooledBatch } from '../../plan/layout.ts';
 import type { FileWriter, Ports } from '../../ports/index.ts';
 import { explainingDisk, JobFailedError, messageOf } from '../../protocol/errors.ts';
 import type { Settings } from '../../protocol/settings.ts';
+import { digestOf } from '../../serializer/digest.ts';
 import { FrameWriter, readFrame } from '../../storage/frames.ts';
 import type { Extent } from '../../storage/frames.ts';
 
@@ -101,7 +101,7 @@ export class Spool {
       if (records.length === 0) continue;
       const bytes = encodeBatch(records);
       const extent = await explaining(() => writer.append(bytes));
-      batches.push({ ...extent, count: records.length, digest: createHash('sha256').update(bytes).digest('base64') });
+      batches.push({ ...extent, count: records.length, digest: digestOf(bytes) });
       // A source that never waits for anything would leave no turn for a cancellation, or for other jobs.
       await new Promise<void>(clock.soon);
     }
