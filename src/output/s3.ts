@@ -1,7 +1,6 @@
 import type { ObjectStore } from '../ports/index.ts';
 import { messageOf } from '../protocol/errors.ts';
 import type { Receipt } from '../protocol/plan.ts';
-import { refuseExisting } from './contract.ts';
 import type { Destination, PrepareOutput } from './contract.ts';
 import { InPlaceCommit } from './in-place.ts';
 import { Uploads } from './uploads.ts';
