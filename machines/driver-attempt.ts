@@ -1,5 +1,4 @@
-import { setup, transition } from 'xstate';
-import type { StateValue } from 'xstate';
+import { setup, type StateValue, transition } from 'xstate';
 import { outputOfFinalState } from './output.ts';
 
 export type DriverAttemptEvent =

@@ -1,9 +1,7 @@
-export { blockInfoMachine } from './block-info.ts';
-export type { BlockInfoContext } from './block-info.ts';
+export { type BlockInfoContext, blockInfoMachine } from './block-info.ts';
 export { commitRightMachine } from './commit-right.ts';
 export type { CommitRightContext, CommitRightEvent, CommitRightInstruction } from './commit-right.ts';
-export { attemptHasTag, driverAttemptMachine } from './driver-attempt.ts';
-export type { DriverAttemptEvent } from './driver-attempt.ts';
+export { attemptHasTag, type DriverAttemptEvent, driverAttemptMachine } from './driver-attempt.ts';
 export { executorMachine } from './executor.ts';
 export type {
   ExecutorContext,
@@ -20,8 +18,7 @@ export type {
   DurableCommitInstruction,
   DurableCommitOutput,
 } from './durable-commit.ts';
-export { loadingGateMachine } from './loading-gate.ts';
-export type { LoadingGateContext } from './loading-gate.ts';
+export { type LoadingGateContext, loadingGateMachine } from './loading-gate.ts';
 export type {
   BlockInfoEvent,
   GateReply,

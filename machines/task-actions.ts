@@ -1,6 +1,5 @@
 import { assertEvent } from 'xstate';
-import { attemptHasTag, stepAttempt } from './driver-attempt.ts';
-import type { DriverAttemptAction, DriverAttemptEvent } from './driver-attempt.ts';
+import { attemptHasTag, type DriverAttemptAction, type DriverAttemptEvent, stepAttempt } from './driver-attempt.ts';
 import type { RunningAttempt, TaskEvent, TaskInstruction, TaskMachineContext, TaskTimers } from './task-types.ts';
 
 // How a Task runs the chart of `driver-attempt.ts` for each of its attempts, and what that chart's actions mean.

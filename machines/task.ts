@@ -1,9 +1,7 @@
 import { assertEvent, assign, emit, enqueueActions, setup } from 'xstate';
-import { attemptHasTag } from './driver-attempt.ts';
-import type { DriverAttemptEvent } from './driver-attempt.ts';
+import { attemptHasTag, type DriverAttemptEvent } from './driver-attempt.ts';
 import { outputOfFinalState } from './output.ts';
-import { attemptOf, attemptsOf, tellAttempts } from './task-actions.ts';
-import type { Effects } from './task-actions.ts';
+import { attemptOf, attemptsOf, type Effects, tellAttempts } from './task-actions.ts';
 import type {
   TaskEvent,
   TaskFailure,

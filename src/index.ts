@@ -4,8 +4,7 @@ export type { NatsOptions } from './cluster/access.ts';
 export type { Context, ContextEvents, KillOptions } from './context/context.ts';
 export { createContext } from './context/create-context.ts';
 export type { ContextOptions } from './context/options.ts';
-export { perExecutor } from './executor/per-executor.ts';
-export type { PerExecutor } from './executor/per-executor.ts';
+export { perExecutor, type PerExecutor } from './executor/per-executor.ts';
 export { BarrierTaskContext, TaskContext } from './executor/task-context.ts';
 export type { ExecutorMetrics, InputFile, MemoryUse } from './executor/task-context.ts';
 export type {
@@ -68,7 +67,5 @@ export type {
   StageStartEvent,
 } from './scheduler/events.ts';
 export type { Accumulator, AccumulatorOptions, Broadcast } from './scheduler/data/shared-values.ts';
-export { HashPartitioner } from './plan/partitioner.ts';
-export type { Partitioner } from './plan/partitioner.ts';
-export { RangePartitioner } from './plan/range-partitioner.ts';
-export type { RangePartitionerOptions } from './plan/range-partitioner.ts';
+export { HashPartitioner, type Partitioner } from './plan/partitioner.ts';
+export { RangePartitioner, type RangePartitionerOptions } from './plan/range-partitioner.ts';

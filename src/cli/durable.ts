@@ -1,5 +1,4 @@
-import { catalogOf, prune } from '../durable/catalog.ts';
-import type { StoredVersion } from '../durable/catalog.ts';
+import { catalogOf, prune, type StoredVersion } from '../durable/catalog.ts';
 import type { InputFile } from '../ports/index.ts';
 import { nodePorts } from '../ports/node.ts';
 import { isS3, resolveLocation } from '../ports/paths.ts';

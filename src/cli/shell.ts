@@ -1,7 +1,6 @@
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
-import { start } from 'node:repl';
-import type { REPLServer } from 'node:repl';
+import { type REPLServer, start } from 'node:repl';
 import { PassThrough } from 'node:stream';
 import * as stagelet from '../index.ts';
 

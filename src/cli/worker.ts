@@ -1,8 +1,7 @@
 import { hostname, tmpdir } from 'node:os';
 import { resolve } from 'node:path';
 import { checkValue, isIntegerBetween, isLocalPath, isNonEmptyString } from '../check/index.ts';
-import { accessOf, SECRET_VARIABLES } from '../cluster/access.ts';
-import type { NatsOptions } from '../cluster/access.ts';
+import { accessOf, type NatsOptions, SECRET_VARIABLES } from '../cluster/access.ts';
 import { startWorker } from '../cluster/node/worker.ts';
 import { bytesIn, defaultExecutors, defaultMemory, isMemory } from '../context/memory.ts';
 import { MAX_EXECUTORS } from '../context/options.ts';

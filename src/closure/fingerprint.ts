@@ -2,14 +2,12 @@ import { readFileSync } from 'node:fs';
 import { isBuiltin } from 'node:module';
 import { dirname, isAbsolute } from 'node:path';
 import { digestOf } from '../serializer/digest.ts';
-import { fromBytes, Op } from '../serializer/format.ts';
-import type { Message, Tokens } from '../serializer/format.ts';
+import { fromBytes, type Message, Op, type Tokens } from '../serializer/format.ts';
 import { fileOfImported, isImportedId } from './imported-modules.ts';
 import { workingFile } from './modules.ts';
 import { findPackage, packageNameIn, parsePackagePath, treeOf } from './packages.ts';
 import { createRequire } from './require.ts';
-import { TRAVEL } from './serialized-closure.ts';
-import type { Handle, SerializedClosure } from './serialized-closure.ts';
+import { type Handle, type SerializedClosure, TRAVEL } from './serialized-closure.ts';
 
 /** One thing that a result depends on: a phrase for it, such as `` `rate` ``, and a hash of what it is now. */
 export type Ingredient = readonly [label: string, digest: string];

@@ -1,6 +1,5 @@
 import type { Cancel } from '../ports/index.ts';
-import { fromJson, REQUEST_TIMEOUT_MS, toJson } from './connection.ts';
-import type { Connection, RetryPolicy } from './connection.ts';
+import { type Connection, fromJson, REQUEST_TIMEOUT_MS, type RetryPolicy, toJson } from './connection.ts';
 import { SUBJECTS } from './contract.ts';
 import type { Incoming } from './transport.ts';
 import { Window } from './window.ts';

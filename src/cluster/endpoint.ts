@@ -5,8 +5,7 @@ import { messageOf } from '../protocol/errors.ts';
 import { Bulk } from './bulk.ts';
 import type { Connection } from './connection.ts';
 import { DurableQueue } from './durable-queue.ts';
-import { Session } from './session.ts';
-import type { Envelope, SessionListener, SessionServices, SessionTerms } from './session.ts';
+import { type Envelope, Session, type SessionListener, type SessionServices, type SessionTerms } from './session.ts';
 import { repeat } from './timers.ts';
 
 const TICK_MS = 250;

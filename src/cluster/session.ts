@@ -1,8 +1,6 @@
 import { deserialize } from 'node:v8';
-import { createActor } from 'xstate';
-import type { Actor } from 'xstate';
-import { sessionMachine } from '../../machines/index.ts';
-import type { SessionEvent, SessionInput, SessionOutput } from '../../machines/index.ts';
+import { type Actor, createActor } from 'xstate';
+import { type SessionEvent, type SessionInput, sessionMachine, type SessionOutput } from '../../machines/index.ts';
 import { serialize } from '../ports/serialization.ts';
 import { messageOf } from '../protocol/errors.ts';
 import type { Bulk, BulkHandle } from './bulk.ts';

@@ -1,11 +1,9 @@
 import { EventEmitter } from 'eventemitter3';
 import type { InspectionEvent } from 'xstate';
 import { Inspection } from '../actors/inspection.ts';
-import { Stories } from '../actors/stories.ts';
-import type { StoryEntry } from '../actors/stories.ts';
+import { Stories, type StoryEntry } from '../actors/stories.ts';
 import { checkOptions, checkValue, isBoolean, isNonEmptyString, isString, listOf } from '../check/index.ts';
-import { STAYS } from '../closure/executor-side.ts';
-import type { StaysReason } from '../closure/executor-side.ts';
+import { STAYS, type StaysReason } from '../closure/executor-side.ts';
 import type { TaskContext } from '../executor/task-context.ts';
 import type {
   BinaryFilesOptions,
@@ -22,11 +20,9 @@ import type { Backend } from '../protocol/backend.ts';
 import { AbortError } from '../protocol/errors.ts';
 import { Outbox } from '../protocol/outbox.ts';
 import type { Settings } from '../protocol/settings.ts';
-import { runJob } from '../rdd/actions.ts';
-import type { RunJobOptions } from '../rdd/actions.ts';
+import { runJob, type RunJobOptions } from '../rdd/actions.ts';
 import { packValue } from '../rdd/dataset.ts';
-import { fromFiles } from '../rdd/file-sources.ts';
-import type { Paths } from '../rdd/file-sources.ts';
+import { fromFiles, type Paths } from '../rdd/file-sources.ts';
 import { RDD } from '../rdd/rdd.ts';
 import { emptyRDD, fromAsync, parallelize, range } from '../rdd/sources.ts';
 import { union } from '../rdd/transformations.ts';

@@ -6,8 +6,7 @@ import { nodePorts } from '../ports/node.ts';
 import { Context } from './context.ts';
 import { durableLine } from './durable-line.ts';
 import { logOutlets } from './log-outlets.ts';
-import { backendOf, checkContextOptions, settingsOf, uiPortOf } from './options.ts';
-import type { ContextOptions } from './options.ts';
+import { backendOf, checkContextOptions, type ContextOptions, settingsOf, uiPortOf } from './options.ts';
 import { preparationOf } from './preparation.ts';
 import { showProgress } from './progress.ts';
 

@@ -3,8 +3,7 @@ import { AbortError, messageOf } from '../protocol/errors.ts';
 import type { Commands } from '../ui/server.ts';
 import type { LogLine } from '../ui/log.ts';
 import { LogFile } from '../ui/log-file.ts';
-import { Context } from './context.ts';
-import type { ContextParts } from './context.ts';
+import { Context, type ContextParts } from './context.ts';
 
 type Outlet = (line: LogLine, text: string) => void;
 

@@ -2,8 +2,7 @@ import { tmpdir } from 'node:os';
 import { basename, join, resolve } from 'node:path';
 import { getHeapStatistics } from 'node:v8';
 import type { InspectionEvent, Observer } from 'xstate';
-import { BACKEND_NAMES } from '../backends/index.ts';
-import type { BackendName } from '../backends/index.ts';
+import { BACKEND_NAMES, type BackendName } from '../backends/index.ts';
 import {
   checkOptions,
   checkValue,
@@ -22,13 +21,11 @@ import {
   recordOf,
 } from '../check/index.ts';
 import type { Check } from '../check/index.ts';
-import { accessOf, looksLikeUrl } from '../cluster/access.ts';
-import type { Access, NatsOptions } from '../cluster/access.ts';
+import { type Access, accessOf, looksLikeUrl, type NatsOptions } from '../cluster/access.ts';
 import { usableCores } from '../ports/machine.ts';
 import { MAX_DELAY_MS } from '../ports/node.ts';
 import { resolveLocation } from '../ports/paths.ts';
-import { defaultTuning } from '../protocol/settings.ts';
-import type { Settings } from '../protocol/settings.ts';
+import { defaultTuning, type Settings } from '../protocol/settings.ts';
 import { bytesIn, defaultExecutors, defaultMemory, isMemory, isSize } from './memory.ts';
 
 export interface ContextOptions {

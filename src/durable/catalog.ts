@@ -2,8 +2,7 @@ import { sep } from 'node:path';
 import type { InputFile, Ports } from '../ports/index.ts';
 import { isS3, joinLocation } from '../ports/paths.ts';
 import { inputOf } from '../ports/store.ts';
-import { folderOf, readValues, ROOT, RUNS, runsAmong, versionOf } from './runs.ts';
-import type { RunRecord } from './runs.ts';
+import { folderOf, readValues, ROOT, type RunRecord, RUNS, runsAmong, versionOf } from './runs.ts';
 
 const REMOVALS_AT_ONCE = 16;
 

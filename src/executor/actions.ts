@@ -1,8 +1,7 @@
 import { keysEqual } from '../codec/index.ts';
 import { loadSink } from '../io/index.ts';
 import { BestRecords } from '../pipeline/best.ts';
-import { batchesOf, columnsOf, drain, withStep } from '../pipeline/flow.ts';
-import type { Columns, Flow } from '../pipeline/flow.ts';
+import { batchesOf, type Columns, columnsOf, drain, type Flow, withStep } from '../pipeline/flow.ts';
 import type { RecordFunction } from '../pipeline/loop.ts';
 import { isThenable } from '../pipeline/misuse.ts';
 import { RecordReader } from '../pipeline/records.ts';

@@ -1,6 +1,5 @@
-import { STAYS } from '../closure/executor-side.ts';
+import { STAYS, type StaysReason } from '../closure/executor-side.ts';
 import { packData, unpackData } from '../codec/index.ts';
-import type { StaysReason } from '../closure/executor-side.ts';
 import type { TaskDescription } from '../protocol/messages.ts';
 import type { TaskMetrics } from '../protocol/metrics.ts';
 import type { RunningTask } from '../storage/running-task.ts';

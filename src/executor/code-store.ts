@@ -1,13 +1,11 @@
 import { deserialize } from 'node:v8';
-import { prepare, TRAVEL } from '../closure/executor-side.ts';
-import type { Instantiate, Revive } from '../closure/executor-side.ts';
+import { type Instantiate, prepare, type Revive, TRAVEL } from '../closure/executor-side.ts';
 import { ContentSample } from '../codec/index.ts';
 import type { Packed } from '../plan/packed.ts';
 import type { NodeSpec, TaskBinary } from '../protocol/plan.ts';
 import { TaskAccumulator } from './task-accumulator.ts';
 import type { AccumulatorRecipe, Scope } from './accumulators.ts';
-import { PerExecutorHandle } from './per-executor.ts';
-import type { PerExecutorRecipe } from './per-executor.ts';
+import { PerExecutorHandle, type PerExecutorRecipe } from './per-executor.ts';
 
 /** A task binary with its functions compiled. Attempts share it, and each builds its own copies from it. */
 export interface StageCode {

@@ -1,10 +1,8 @@
 import type { CommonObjects } from '../closure/executor-side.ts';
-import { batchesOf, pairFlow, recordFlow, withEnd, withStep } from '../pipeline/flow.ts';
-import type { Flow } from '../pipeline/flow.ts';
+import { batchesOf, type Flow, pairFlow, recordFlow, withEnd, withStep } from '../pipeline/flow.ts';
 import type { StepKind, TaskOperator } from '../plan/operators/index.ts';
 import type { Packed, Unpack } from '../plan/packed.ts';
-import { partitionKey } from '../protocol/plan.ts';
-import type { NodeSpec } from '../protocol/plan.ts';
+import { type NodeSpec, partitionKey } from '../protocol/plan.ts';
 import type { Attempt } from './attempt.ts';
 import type { StageCode } from './code-store.ts';
 import type { Scope } from './accumulators.ts';

@@ -4,8 +4,7 @@
 
 import { taskAttemptMachine } from '../../machines/index.ts';
 import { ActorHost } from '../actors/actor-host.ts';
-import { actorIdOf, stateName } from '../actors/observation.ts';
-import type { Observation, Steps } from '../actors/observation.ts';
+import { actorIdOf, type Observation, stateName, type Steps } from '../actors/observation.ts';
 import { useWorkerPackages } from '../closure/executor-side.ts';
 import type { AttemptActor } from '../glue/attempt-glue.ts';
 import type { Cancel, Ports } from '../ports/index.ts';
@@ -19,8 +18,7 @@ import type {
   ToExecutor,
   WorkerService,
 } from '../protocol/messages.ts';
-import { Outbox } from '../protocol/outbox.ts';
-import type { Deliver } from '../protocol/outbox.ts';
+import { type Deliver, Outbox } from '../protocol/outbox.ts';
 import { Rpc } from '../protocol/rpc.ts';
 import { MapOutputs } from '../shuffle/map-outputs.ts';
 import { BlockManager } from '../storage/block-manager.ts';

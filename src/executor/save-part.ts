@@ -1,7 +1,6 @@
 import { join } from 'node:path';
 import { loadSink, noteFields } from '../io/index.ts';
-import { batchesOf } from '../pipeline/flow.ts';
-import type { Flow } from '../pipeline/flow.ts';
+import { batchesOf, type Flow } from '../pipeline/flow.ts';
 import type { FileWriter } from '../ports/index.ts';
 import type { ActionOf, Receipt, SavedPart, Staging } from '../protocol/plan.ts';
 import type { Attempt } from './attempt.ts';

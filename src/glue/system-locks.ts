@@ -1,5 +1,4 @@
-import { createActor, fromCallback } from 'xstate';
-import type { Actor } from 'xstate';
+import { type Actor, createActor, fromCallback } from 'xstate';
 import type { blockInfoMachine, LockMode, LockReply, Mailbox } from '../../machines/index.ts';
 import type { Lock } from './claimant.ts';
 

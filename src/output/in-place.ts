@@ -3,11 +3,9 @@ import { isHidden } from '../ports/globs.ts';
 import type { ObjectStore, Ports } from '../ports/index.ts';
 import { SUCCESS_MARKER } from '../ports/store.ts';
 import { messageOf } from '../protocol/errors.ts';
-import { partFileName } from '../protocol/plan.ts';
-import type { Receipt } from '../protocol/plan.ts';
+import { partFileName, type Receipt } from '../protocol/plan.ts';
 import type { ActionRun } from '../scheduler/jobs/action-run.ts';
-import { refuseExisting } from './contract.ts';
-import type { Destination } from './contract.ts';
+import { type Destination, refuseExisting } from './contract.ts';
 import { type Marker, markerName, markersAmong, outdatedBy, partsOf, type Scope } from './markers.ts';
 import { inParallel } from './uploads.ts';
 

@@ -4,10 +4,8 @@ import type { Disk } from '../ports/index.ts';
 import { isWithin } from '../ports/paths.ts';
 import { SUCCESS_MARKER } from '../ports/store.ts';
 import { explainingDisk, messageOf } from '../protocol/errors.ts';
-import { partFileName } from '../protocol/plan.ts';
-import type { Receipt } from '../protocol/plan.ts';
-import { refuseExisting } from './contract.ts';
-import type { PrepareOutput } from './contract.ts';
+import { partFileName, type Receipt } from '../protocol/plan.ts';
+import { type PrepareOutput, refuseExisting } from './contract.ts';
 import { makeFolders, storeOnDisk } from './disk-folder.ts';
 import { InPlaceCommit } from './in-place.ts';
 

@@ -3,10 +3,8 @@
 
 import { estimateBatchSize } from '../codec/index.ts';
 import type { Tuning } from '../protocol/settings.ts';
-import { isOneForOne, loopFor, mayReuseRecords } from './loop.ts';
-import type { Pulled, Sink, SourceKind, Step } from './loop.ts';
-import { fileOnly, shifted } from './origins.ts';
-import type { Locator, Origins } from './origins.ts';
+import { isOneForOne, loopFor, mayReuseRecords, type Pulled, type Sink, type SourceKind, type Step } from './loop.ts';
+import { fileOnly, type Locator, type Origins, shifted } from './origins.ts';
 import type { ReadPosition } from './read-position.ts';
 import { ReuseGuard } from './reuse-guard.ts';
 

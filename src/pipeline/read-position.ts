@@ -1,5 +1,4 @@
-import { recordsReadIn } from '../protocol/metrics.ts';
-import type { TaskMetrics } from '../protocol/metrics.ts';
+import { recordsReadIn, type TaskMetrics } from '../protocol/metrics.ts';
 
 /**
  * How far an attempt has got through its input, for progress reports. A source hands out thousands of records at once,

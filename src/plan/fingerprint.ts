@@ -1,6 +1,5 @@
 import { digestOf } from '../serializer/digest.ts';
-import { foldPlan } from './index.ts';
-import type { PlanNode } from './index.ts';
+import { foldPlan, type PlanNode } from './index.ts';
 import type { Operator } from './operators/index.ts';
 import { Packed } from './packed.ts';
 

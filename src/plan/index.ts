@@ -2,11 +2,9 @@
 // no run state, so it can be read, rewritten and fingerprinted without a scheduler. `rdd` builds plans, `scheduler` runs
 // them, and `executor` implements the operators. Start with `PlanNode` below, then read `operators/steps.ts`.
 
-import { countOf, DETERMINISM } from './layout.ts';
-import type { Determinism, LaidOut, Layout, LayoutContext } from './layout.ts';
+import { countOf, DETERMINISM, type Determinism, type LaidOut, type Layout, type LayoutContext } from './layout.ts';
 import type { Properties } from './operators/declaration.ts';
-import { declarationOf } from './operators/index.ts';
-import type { Operator } from './operators/index.ts';
+import { declarationOf, type Operator } from './operators/index.ts';
 
 /** One RDD. Only a checkpoint changes a node: it replaces the operator and drops the inputs, so that they can be freed. */
 export interface PlanNode {

@@ -1,8 +1,6 @@
 import { keysEqual, sortedOrder } from '../codec/index.ts';
-import { countOf } from './layout.ts';
-import type { LaidOut, LayoutContext } from './layout.ts';
-import { byHash, byRange } from './partitioning.ts';
-import type { Partitioning } from './partitioning.ts';
+import { countOf, type LaidOut, type LayoutContext } from './layout.ts';
+import { byHash, byRange, type Partitioning } from './partitioning.ts';
 import { RangePartitioner } from './range-partitioner.ts';
 
 /** How a keyed operator gets its partitioning: as given, or by a rule that is applied once its inputs are laid out. */

@@ -1,7 +1,6 @@
 import { checkOptions, checkValue, isBoolean, isIntegerBetween } from '../check/index.ts';
 import { cloneRecord, compareKeys, keysEqual, RangeBounds } from '../codec/index.ts';
-import { MAX_PARTITIONS } from './partitioner.ts';
-import type { Partitioner } from './partitioner.ts';
+import { MAX_PARTITIONS, type Partitioner } from './partitioner.ts';
 
 export interface RangePartitionerOptions {
   /** With false, the first partition has the largest keys. Default true. */

@@ -1,5 +1,4 @@
-import { checkOptions, isAbortSignal, isPositiveInteger, isString, recordOf } from '../check/index.ts';
-import type { Check } from '../check/index.ts';
+import { type Check, checkOptions, isAbortSignal, isPositiveInteger, isString, recordOf } from '../check/index.ts';
 import { AbortError, onAbort } from '../glue/abort.ts';
 import { JobFailedError, messageOf } from '../protocol/errors.ts';
 import type { ActionRun } from '../scheduler/jobs/action-run.ts';

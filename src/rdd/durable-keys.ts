@@ -1,11 +1,9 @@
 import { relative } from 'node:path';
-import { ClosureFingerprints, mentions } from '../closure/index.ts';
-import type { Ingredient } from '../closure/index.ts';
+import { ClosureFingerprints, type Ingredient, mentions } from '../closure/index.ts';
 import { versionOf } from '../durable/runs.ts';
 import type { SizedSplit } from '../io/splits.ts';
 import { fingerprintOf, operatorDigest, standInOf } from '../plan/fingerprint.ts';
-import { propertiesOf, reachableFrom } from '../plan/index.ts';
-import type { PlanNode } from '../plan/index.ts';
+import { type PlanNode, propertiesOf, reachableFrom } from '../plan/index.ts';
 import { withoutPlanning } from '../plan/operators/index.ts';
 import { Packed, packedIn } from '../plan/packed.ts';
 import { contentVersionOf } from '../ports/file-version.ts';

@@ -1,10 +1,8 @@
 import { checkValue, either, isLocation, listOf } from '../check/index.ts';
-import { checkSourceOptions } from '../io/index.ts';
-import type { HiveReadOptions, SourceName, TextFileOptions } from '../io/index.ts';
+import { checkSourceOptions, type HiveReadOptions, type SourceName, type TextFileOptions } from '../io/index.ts';
 import { isPartitionCount } from '../plan/partitioner.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
-import { derive, packFunction } from './dataset.ts';
-import type { Dataset } from './dataset.ts';
+import { type Dataset, derive, packFunction } from './dataset.ts';
 
 /** A file, a folder or a glob, or a list of them. */
 export type Paths = string | readonly string[];

@@ -1,14 +1,12 @@
 import type { FileSplit } from '../io/contract.ts';
 import { loadSource } from '../io/index.ts';
 import { watchSaves } from '../output/history.ts';
-import { totalLength } from '../plan/layout.ts';
-import type { Layout, LayoutContext } from '../plan/layout.ts';
+import { type Layout, type LayoutContext, totalLength } from '../plan/layout.ts';
 import { inputOf } from '../ports/store.ts';
 import type { ActionOf } from '../protocol/plan.ts';
 import type { ActionRun } from '../scheduler/jobs/action-run.ts';
 import type { RddState } from '../scheduler/rdd-state.ts';
-import { derive, packValue } from './dataset.ts';
-import type { Dataset } from './dataset.ts';
+import { type Dataset, derive, packValue } from './dataset.ts';
 import { layOutDurable, rememberedAbove } from './durable.ts';
 import { defaultPartitions } from './sources.ts';
 

@@ -1,9 +1,6 @@
-import { checkValue, either } from '../check/index.ts';
-import type { Check } from '../check/index.ts';
-import { HashPartitioner, isPartitionCount } from '../plan/partitioner.ts';
-import type { Partitioner } from '../plan/partitioner.ts';
-import { byHash, byRange } from '../plan/partitioning.ts';
-import type { Partitioning } from '../plan/partitioning.ts';
+import { type Check, checkValue, either } from '../check/index.ts';
+import { HashPartitioner, isPartitionCount, type Partitioner } from '../plan/partitioner.ts';
+import { byHash, byRange, type Partitioning } from '../plan/partitioning.ts';
 import { RangePartitioner } from '../plan/range-partitioner.ts';
 import type { RddState } from '../scheduler/rdd-state.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';

@@ -1,7 +1,6 @@
 import { checkValue, oneOf } from '../check/index.ts';
 import { isS3, joinLocation } from '../ports/paths.ts';
-import { STORAGE_LEVELS, tiersOf } from '../protocol/storage-level.ts';
-import type { StorageLevel } from '../protocol/storage-level.ts';
+import { STORAGE_LEVELS, type StorageLevel, tiersOf } from '../protocol/storage-level.ts';
 import type { ActionRun } from '../scheduler/jobs/action-run.ts';
 import type { RddState } from '../scheduler/rdd-state.ts';
 import type { Dataset } from './dataset.ts';

@@ -2,8 +2,7 @@
 // (`dataset.ts`). An action has the scheduler run that plan (`act.ts`). Start with any method below, and follow it.
 
 import { checkValue, isBoolean, isString } from '../check/index.ts';
-import { STAYS } from '../closure/executor-side.ts';
-import type { StaysReason } from '../closure/executor-side.ts';
+import { STAYS, type StaysReason } from '../closure/executor-side.ts';
 import type {
   SaveCsvOptions,
   SaveJsonLinesOptions,
@@ -16,8 +15,7 @@ import type { StorageLevel } from '../protocol/storage-level.ts';
 import type { Partitioner } from '../plan/partitioner.ts';
 import { act } from './act.ts';
 import * as actions from './actions.ts';
-import { chain } from './dataset.ts';
-import type { Dataset } from './dataset.ts';
+import { chain, type Dataset } from './dataset.ts';
 import { debugString } from './debug-string.ts';
 import { durable } from './durable.ts';
 import * as folds from './folds.ts';

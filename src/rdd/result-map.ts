@@ -1,7 +1,6 @@
 import { ValueMap } from '../codec/index.ts';
 import { refuseNonPair } from '../pipeline/misuse.ts';
-import { countOf } from '../scheduler/data/result-decoder.ts';
-import type { ResultDecoder } from '../scheduler/data/result-decoder.ts';
+import { countOf, type ResultDecoder } from '../scheduler/data/result-decoder.ts';
 
 /** V8's limit. */
 const MAX_MAP_SIZE = 2 ** 24;

@@ -1,12 +1,9 @@
-import { checkValue, isBoolean, isCount, isFiniteNumber, isObject, listOf, show } from '../check/index.ts';
-import type { Check } from '../check/index.ts';
+import { type Check, checkValue, isBoolean, isCount, isFiniteNumber, isObject, listOf, show } from '../check/index.ts';
 import { hashKey } from '../codec/index.ts';
-import { seededRandom } from '../executor/operators/random.ts';
-import type { Random } from '../executor/operators/random.ts';
+import { type Random, seededRandom } from '../executor/operators/random.ts';
 import { ResultDecoder } from '../scheduler/data/result-decoder.ts';
 import { act } from './act.ts';
-import { chain, packValue } from './dataset.ts';
-import type { Dataset } from './dataset.ts';
+import { chain, type Dataset, packValue } from './dataset.ts';
 import { withFixedOrder } from './shuffles.ts';
 import type { ActionOptions } from './types.ts';
 

@@ -1,6 +1,5 @@
 import { checkValue, isBoolean, isLocation, oneOf } from '../check/index.ts';
-import { checkSinkOptions } from '../io/index.ts';
-import type { HiveSaveOptions, SinkName } from '../io/index.ts';
+import { checkSinkOptions, type HiveSaveOptions, type SinkName } from '../io/index.ts';
 import { SAVE_MODES } from '../output/contract.ts';
 import { noteSave } from '../output/history.ts';
 import { isS3, isWithin, resolveLocation } from '../ports/paths.ts';

@@ -1,5 +1,4 @@
-import { chain, derive } from './dataset.ts';
-import type { Dataset } from './dataset.ts';
+import { chain, type Dataset, derive } from './dataset.ts';
 import { partitioningOf } from './partitioning.ts';
 import { combine } from './shuffles.ts';
 import { half, union } from './transformations.ts';

@@ -5,8 +5,7 @@ import { sliceOf } from '../plan/layout.ts';
 import { isPartitionCount } from '../plan/partitioner.ts';
 import { usableCores } from '../ports/machine.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
-import { derive } from './dataset.ts';
-import type { Dataset } from './dataset.ts';
+import { type Dataset, derive } from './dataset.ts';
 import type { FromAsyncOptions } from './types.ts';
 
 /** Records that are encoded before a cluster's size is known are cut into this many pieces, to be dealt out later. */

@@ -1,7 +1,5 @@
-import { checkValue, either, isIntegerBetween } from '../check/index.ts';
-import type { Check } from '../check/index.ts';
-import { estimateDistinct, mergeMoments, noMoments } from '../executor/operators/summaries.ts';
-import type { Moments } from '../executor/operators/summaries.ts';
+import { type Check, checkValue, either, isIntegerBetween } from '../check/index.ts';
+import { estimateDistinct, mergeMoments, type Moments, noMoments } from '../executor/operators/summaries.ts';
 import type { ActionRun } from '../scheduler/jobs/action-run.ts';
 import type { RddState } from '../scheduler/rdd-state.ts';
 import { act } from './act.ts';

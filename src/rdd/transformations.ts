@@ -19,8 +19,7 @@ import type { UserFunction } from '../plan/operators/declaration.ts';
 import { isPartitionCount } from '../plan/partitioner.ts';
 import { MAX_DELAY_MS } from '../ports/node.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
-import { chain, derive, packFunction, packValue } from './dataset.ts';
-import type { Dataset } from './dataset.ts';
+import { chain, type Dataset, derive, packFunction, packValue } from './dataset.ts';
 import type { MapAsyncOptions, MapBatchesOptions, MapPartitionsOptions, PipeOptions } from './types.ts';
 
 // Transformations without a shuffle.

@@ -1,13 +1,11 @@
-import { absentFields, loadSink } from '../io/index.ts';
-import type { SinkName } from '../io/index.ts';
+import { absentFields, loadSink, type SinkName } from '../io/index.ts';
 import type { Destination } from '../output/contract.ts';
 import { prepareLocalOutput } from '../output/local.ts';
 import { prepareS3Output } from '../output/s3.ts';
 import { isS3 } from '../ports/paths.ts';
 import type { SavedPart } from '../protocol/plan.ts';
 import type { ActionRun } from '../scheduler/jobs/action-run.ts';
-import { chain } from './dataset.ts';
-import type { Dataset } from './dataset.ts';
+import { chain, type Dataset } from './dataset.ts';
 import { move } from './shuffles.ts';
 import { half } from './transformations.ts';
 

@@ -1,6 +1,5 @@
 import type { Actor } from 'xstate';
-import { taskAttemptMachine, taskMachine } from '../../machines/index.ts';
-import type { TaskFailure, TaskInstruction } from '../../machines/index.ts';
+import { taskAttemptMachine, type TaskFailure, type TaskInstruction, taskMachine } from '../../machines/index.ts';
 import { isString } from '../check/checks.ts';
 import { AbortError, onAbort } from '../glue/abort.ts';
 import { Attempt, type AttemptHost, type Body } from './attempt.ts';

@@ -1,9 +1,7 @@
 import type { SerializedClosure } from '../closure/executor-side.ts';
-import { determinismOf, propertiesOf } from '../plan/index.ts';
-import type { PlanNode } from '../plan/index.ts';
+import { determinismOf, type PlanNode, propertiesOf } from '../plan/index.ts';
 import type { Determinism, DurableUnit, LaidOut, Layout } from '../plan/layout.ts';
-import { withoutPlanning } from '../plan/operators/index.ts';
-import type { Operator } from '../plan/operators/index.ts';
+import { type Operator, withoutPlanning } from '../plan/operators/index.ts';
 import { packedIn } from '../plan/packed.ts';
 import type { DurableSpec, NodeSpec, ShuffleWrite } from '../protocol/plan.ts';
 import type { CacheEntry } from './data/caches.ts';

@@ -1,16 +1,13 @@
 import { estimateBatchSize } from '../codec/index.ts';
-import { columnsOf, sizeOfColumns } from '../pipeline/flow.ts';
-import type { Columns, Flow } from '../pipeline/flow.ts';
+import { type Columns, columnsOf, type Flow, sizeOfColumns } from '../pipeline/flow.ts';
 import type { RecordFunction } from '../pipeline/loop.ts';
 import type { RunningTask } from '../storage/running-task.ts';
 import type { BufferAccount } from '../storage/task-memory.ts';
-import { CombiningBuffer } from './combining-buffer.ts';
-import type { Filling } from './combining-buffer.ts';
+import { CombiningBuffer, type Filling } from './combining-buffer.ts';
 import { batchesOfBuffer, drainBuffer } from './draining.ts';
 import { Groups, MAX_GROUPED_VALUES } from './groups.ts';
 import { checkCombiners, GroupSizes } from './huge-keys.ts';
-import { inArrivalOrder } from './overflow.ts';
-import type { Overflow, Sides } from './overflow.ts';
+import { inArrivalOrder, type Overflow, type Sides } from './overflow.ts';
 
 // Combining and grouping. Each holds its keys in a table until memory runs out. It then spills the table, and sends
 // the rest of its input after it as it comes, so that spilling changes neither the results nor their order.

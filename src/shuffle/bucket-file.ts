@@ -2,8 +2,7 @@ import { decodeBatch, encodeBriefly } from '../codec/index.ts';
 import type { Columns } from '../pipeline/flow.ts';
 import type { FileReader, FileWriter } from '../ports/index.ts';
 import { messageOf } from '../protocol/errors.ts';
-import { FrameWriter, readFrame } from '../storage/frames.ts';
-import type { Extent } from '../storage/frames.ts';
+import { type Extent, FrameWriter, readFrame } from '../storage/frames.ts';
 import type { RunningTask } from '../storage/running-task.ts';
 
 const LENGTH_BYTES = 4;

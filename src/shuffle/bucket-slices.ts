@@ -1,8 +1,7 @@
 import { decodeBatch } from '../codec/index.ts';
 import type { FileReader } from '../ports/index.ts';
 import type { BucketSlice, MapStatus } from '../protocol/messages.ts';
-import { readFrame } from '../storage/frames.ts';
-import type { Extent } from '../storage/frames.ts';
+import { type Extent, readFrame } from '../storage/frames.ts';
 
 /** With the frame that straddles its end, a slice mostly fits in one NATS message. */
 const SLICE_BYTES = 512 * 1024;

@@ -1,6 +1,5 @@
 import { estimateBatchSize } from '../codec/index.ts';
-import { pump } from '../pipeline/flow.ts';
-import type { Columns, Flow } from '../pipeline/flow.ts';
+import { type Columns, type Flow, pump } from '../pipeline/flow.ts';
 import type { RecordFunction } from '../pipeline/loop.ts';
 import type { RunningTask } from '../storage/running-task.ts';
 import type { BufferAccount, Spill } from '../storage/task-memory.ts';

@@ -1,8 +1,7 @@
 // This folder is an executor's side of a shuffle. Start here for how map tasks write buckets and reduce tasks read them.
 // aggregate.ts and sort.ts combine, group and sort what was read, and spill to disk when memory runs out.
 import { encodeBatch, KeyTable } from '../codec/index.ts';
-import { columnsOf } from '../pipeline/flow.ts';
-import type { Columns, Flow } from '../pipeline/flow.ts';
+import { type Columns, columnsOf, type Flow } from '../pipeline/flow.ts';
 import { messageOf } from '../protocol/errors.ts';
 import type { MapStatus, OutputSource } from '../protocol/messages.ts';
 import type { ShuffleWrite } from '../protocol/plan.ts';
@@ -12,8 +11,7 @@ import type { RunningTask } from '../storage/running-task.ts';
 import type { Scratch } from '../storage/scratch.ts';
 import { BucketFile, decodeColumns } from './bucket-file.ts';
 import { indexOf, readIndex } from './bucket-slices.ts';
-import { CombiningBuffer } from './combining-buffer.ts';
-import type { Filling } from './combining-buffer.ts';
+import { CombiningBuffer, type Filling } from './combining-buffer.ts';
 import { RemoteBuckets } from './remote-buckets.ts';
 import { Scatter } from './scatter.ts';
 

@@ -1,9 +1,7 @@
 import { hashKey, keysEqual, KeyTable } from '../codec/index.ts';
-import { pairFlow } from '../pipeline/flow.ts';
-import type { Columns, Flow } from '../pipeline/flow.ts';
+import { type Columns, type Flow, pairFlow } from '../pipeline/flow.ts';
 import type { RunningTask } from '../storage/running-task.ts';
-import { BucketFile } from './bucket-file.ts';
-import type { PositionedPairs } from './bucket-file.ts';
+import { BucketFile, type PositionedPairs } from './bucket-file.ts';
 import { Scatter } from './scatter.ts';
 import { SortedRuns } from './sorted-runs.ts';
 

@@ -2,8 +2,7 @@ import { sizeOfColumns } from '../pipeline/flow.ts';
 import type { RunningTask } from '../storage/running-task.ts';
 import { gather, orderByBucket } from './arrays.ts';
 import type { BucketFile, PositionedPairs } from './bucket-file.ts';
-import { batchLengthOf, empty } from './draining.ts';
-import type { Buffered } from './draining.ts';
+import { batchLengthOf, type Buffered, empty } from './draining.ts';
 
 /** Frames of about this size, as objects, are worth a read of their own. */
 const BYTES_PER_BUCKET = 96 * 1024;

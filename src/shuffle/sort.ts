@@ -1,10 +1,8 @@
 import { compareKeys, sortedOrder } from '../codec/index.ts';
-import { sizeOfColumns } from '../pipeline/flow.ts';
-import type { Columns } from '../pipeline/flow.ts';
+import { type Columns, sizeOfColumns } from '../pipeline/flow.ts';
 import type { RunningTask } from '../storage/running-task.ts';
 import { joined } from './arrays.ts';
-import { batchesOfBuffer, drainBuffer } from './draining.ts';
-import type { Buffered } from './draining.ts';
+import { batchesOfBuffer, type Buffered, drainBuffer } from './draining.ts';
 import { SortedRuns } from './sorted-runs.ts';
 
 /** What sorting needs for each record, beyond the record. */

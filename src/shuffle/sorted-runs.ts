@@ -1,7 +1,6 @@
 import { detached, estimateBatchSize } from '../codec/index.ts';
 import type { RunningTask } from '../storage/running-task.ts';
-import { BucketFile } from './bucket-file.ts';
-import type { PositionedPairs } from './bucket-file.ts';
+import { BucketFile, type PositionedPairs } from './bucket-file.ts';
 
 type Compare = (a: unknown, b: unknown) => number;
 type Batches = Iterable<PositionedPairs> | AsyncIterable<PositionedPairs>;

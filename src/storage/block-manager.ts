@@ -6,14 +6,10 @@ import type { Lock } from '../glue/claimant.ts';
 import { Gates } from '../glue/gates.ts';
 import type { Chance } from '../ports/index.ts';
 import type { ScopeUpdates } from '../protocol/messages.ts';
-import { blockIdOf } from '../protocol/storage-level.ts';
-import type { CacheSpec } from '../protocol/storage-level.ts';
-import { BlockStore } from './block-store.ts';
-import type { Block, BlockUser, StoreEnvironment } from './block-store.ts';
-import { DamagedBlockError, readDiskCopy, readPieces, toRecords } from './contents.ts';
-import type { Contents, Piece } from './contents.ts';
-import { Peers } from './peers.ts';
-import type { DriverClient } from './peers.ts';
+import { blockIdOf, type CacheSpec } from '../protocol/storage-level.ts';
+import { type Block, BlockStore, type BlockUser, type StoreEnvironment } from './block-store.ts';
+import { type Contents, DamagedBlockError, type Piece, readDiskCopy, readPieces, toRecords } from './contents.ts';
+import { type DriverClient, Peers } from './peers.ts';
 import type { RunningTask } from './running-task.ts';
 
 type Batches = AsyncGenerator<unknown[]>;

@@ -1,19 +1,15 @@
 import { blockInfoMachine } from '../../machines/index.ts';
 import type { ActorHost } from '../actors/actor-host.ts';
 import type { Lock } from '../glue/claimant.ts';
-import { SystemLocks } from '../glue/system-locks.ts';
-import type { BlockActor, SystemLock } from '../glue/system-locks.ts';
+import { type BlockActor, type SystemLock, SystemLocks } from '../glue/system-locks.ts';
 import { messageOf } from '../protocol/errors.ts';
 import type { ScopeUpdates } from '../protocol/messages.ts';
 import type { Settings } from '../protocol/settings.ts';
-import { blockIdOf, tiersOf } from '../protocol/storage-level.ts';
-import type { BlockStatus, CacheSpec } from '../protocol/storage-level.ts';
+import { blockIdOf, type BlockStatus, type CacheSpec, tiersOf } from '../protocol/storage-level.ts';
 import { readDiskCopy, sampleOf, toRecords, unroll, writeDiskCopy } from './contents.ts';
 import type { Contents, MemoryCopy, Uncached, Piece } from './contents.ts';
-import { MemoryPool } from './memory-pool.ts';
-import type { Evictor, Reservation, Victim } from './memory-pool.ts';
-import { OpenFiles } from './scratch.ts';
-import type { Scratch } from './scratch.ts';
+import { type Evictor, MemoryPool, type Reservation, type Victim } from './memory-pool.ts';
+import { OpenFiles, type Scratch } from './scratch.ts';
 import type { MemoryPools } from './task-memory.ts';
 
 /** A block of this executor. Its contents are touched only under its actor's lock. */

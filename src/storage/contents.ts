@@ -8,8 +8,7 @@ import {
   positions,
 } from '../codec/index.ts';
 import type { Tiers } from '../protocol/storage-level.ts';
-import { FrameWriter, readFrame } from './frames.ts';
-import type { Extent } from './frames.ts';
+import { type Extent, FrameWriter, readFrame } from './frames.ts';
 import type { MemoryPool, Reservation } from './memory-pool.ts';
 import type { OpenFiles } from './scratch.ts';
 

@@ -8,11 +8,9 @@ import type {
   WorkerService,
 } from '../protocol/messages.ts';
 import type { ReplyOf, RequestOf, Rpc } from '../protocol/rpc.ts';
-import { blockIdOf, tiersOf } from '../protocol/storage-level.ts';
-import type { CacheSpec } from '../protocol/storage-level.ts';
+import { blockIdOf, type CacheSpec, tiersOf } from '../protocol/storage-level.ts';
 import type { BlockStore, BlockUser, StoreEnvironment } from './block-store.ts';
-import { DamagedBlockError, readPieces, toBytes, toRecords, writeDiskCopy } from './contents.ts';
-import type { DiskCopy } from './contents.ts';
+import { DamagedBlockError, type DiskCopy, readPieces, toBytes, toRecords, writeDiskCopy } from './contents.ts';
 import type { MemoryPool, Reservation } from './memory-pool.ts';
 import type { RunningTask } from './running-task.ts';
 import { OpenFiles } from './scratch.ts';

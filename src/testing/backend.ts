@@ -1,13 +1,11 @@
-import { CodeStore } from '../executor/code-store.ts';
-import type { StageCode } from '../executor/code-store.ts';
+import { CodeStore, type StageCode } from '../executor/code-store.ts';
 import { Executor } from '../executor/executor.ts';
 import type { Cancel } from '../ports/index.ts';
 import type { Backend, ExecutorLink, ExecutorListener, ExecutorSetup, WorkerInfo } from '../protocol/backend.ts';
 import type { ToDriver, ToExecutor } from '../protocol/messages.ts';
 import { LOCAL_EXECUTOR_ID } from '../scheduler/executors/executor-pool.ts';
 import { Lane } from './event-loop.ts';
-import { SimulatedProcess } from './process.ts';
-import type { World } from './process.ts';
+import { SimulatedProcess, type World } from './process.ts';
 import { SHARED_HANDLES } from './shared.ts';
 
 /** Lets the checkers watch the executors' messages, and the faults change them. */

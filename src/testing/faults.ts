@@ -12,11 +12,9 @@ import type { SimulatedBackend, ExecutorProcess } from './backend.ts';
 import type { SimulatedCluster } from './cluster/cluster.ts';
 import { isScratch } from './cluster/worker.ts';
 import type { Lane } from './event-loop.ts';
-import { diskError } from './memory-disk.ts';
-import type { DiskWatcher } from './memory-disk.ts';
+import { diskError, type DiskWatcher } from './memory-disk.ts';
 import type { World } from './process.ts';
-import { isClusterFault } from './schedule.ts';
-import type { Fault, FaultOf, FileKind } from './schedule.ts';
+import { type Fault, type FaultOf, type FileKind, isClusterFault } from './schedule.ts';
 
 type CountedFault = FaultOf<'badEnvelope' | 'badRequest' | 'badS3Request'>;
 

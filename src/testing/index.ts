@@ -3,9 +3,7 @@
 
 export { SimulationError } from './failure.ts';
 export type { Fault, Schedule } from './schedule.ts';
-export { schedules } from './schedules.ts';
-export type { SchedulesOptions } from './schedules.ts';
+export { schedules, type SchedulesOptions } from './schedules.ts';
 export { shared } from './shared.ts';
-export { simulate } from './simulate.ts';
-export type { SimulateOptions, Simulation } from './simulate.ts';
+export { simulate, type SimulateOptions, type Simulation } from './simulate.ts';
 export type { Trace } from './trace.ts';

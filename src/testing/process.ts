@@ -7,8 +7,7 @@ import { nodeInput } from '../ports/node-input.ts';
 import { isWithin } from '../ports/paths.ts';
 import { storeOn } from '../ports/s3/object-store.ts';
 import { SUCCESS_MARKER } from '../ports/store.ts';
-import { Lane } from './event-loop.ts';
-import type { EventLoop } from './event-loop.ts';
+import { type EventLoop, Lane } from './event-loop.ts';
 import type { MemoryDisk } from './memory-disk.ts';
 import type { Defer, MemoryS3 } from './memory-s3.ts';
 

@@ -1,20 +1,16 @@
 import { resolve } from 'node:path';
 import { types } from 'node:util';
 import type { InspectionEvent } from 'xstate';
-import { checkValue, isCount, isFunction, isObject, isPositiveInteger, oneOf } from '../check/index.ts';
-import type { Check } from '../check/index.ts';
+import { type Check, checkValue, isCount, isFunction, isObject, isPositiveInteger, oneOf } from '../check/index.ts';
 import type { Context } from '../context/context.ts';
-import { checkContextOptions, settingsOf } from '../context/options.ts';
-import type { ContextOptions } from '../context/options.ts';
+import { checkContextOptions, type ContextOptions, settingsOf } from '../context/options.ts';
 import { loadEveryFormat } from '../io/index.ts';
 import { isError, messageOf } from '../protocol/errors.ts';
 import { lastStories, SimulationError, storyAndReplay } from './failure.ts';
 import type { World } from './process.ts';
-import { checkSchedule, tuningOf } from './schedule.ts';
-import type { Schedule } from './schedule.ts';
+import { checkSchedule, type Schedule, tuningOf } from './schedule.ts';
 import { Simulator } from './simulator.ts';
-import { withTrace } from './trace.ts';
-import type { Trace } from './trace.ts';
+import { type Trace, withTrace } from './trace.ts';
 
 const CONTEXT_OPTIONS = [
   'maxFailures',

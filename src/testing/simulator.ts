@@ -6,8 +6,7 @@ import { isS3 } from '../ports/paths.ts';
 import { messageOf } from '../protocol/errors.ts';
 import type { Settings } from '../protocol/settings.ts';
 import type { LogLine } from '../ui/log.ts';
-import { SimulatedBackend } from './backend.ts';
-import type { BackendWatcher } from './backend.ts';
+import { type BackendWatcher, SimulatedBackend } from './backend.ts';
 import { ActorChecks } from './checks/actors.ts';
 import { deadlockAmong, isWaitingInside } from './checks/deadlock.ts';
 import { checkAtRest, checkHealthAtRest, checkMemory } from './checks/resources.ts';
@@ -15,13 +14,11 @@ import { SchedulingChecks } from './checks/scheduling.ts';
 import { SimulatedCluster } from './cluster/cluster.ts';
 import { isScratch } from './cluster/worker.ts';
 import { EventLoop } from './event-loop.ts';
-import { RunHistory } from './failure.ts';
-import type { Report, Violation } from './failure.ts';
+import { type Report, RunHistory, type Violation } from './failure.ts';
 import { Faults } from './faults.ts';
 import { MemoryDisk } from './memory-disk.ts';
 import { MemoryS3 } from './memory-s3.ts';
-import { seededChance, SimulatedProcess } from './process.ts';
-import type { World } from './process.ts';
+import { seededChance, SimulatedProcess, type World } from './process.ts';
 import type { Fault, Schedule } from './schedule.ts';
 
 export interface Limits {

@@ -1,8 +1,7 @@
 import type { Socket } from 'node:net';
 import { Backlog } from './backlog.ts';
 import type { LogLine } from './log.ts';
-import { servePage } from './server.ts';
-import type { Commands } from './server.ts';
+import { type Commands, servePage } from './server.ts';
 import { MAX_STALL_MS, Viewer } from './viewer.ts';
 
 const MAX_VIEWERS = 16;

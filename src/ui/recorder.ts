@@ -1,8 +1,7 @@
 // This folder shows a run in a browser. Start here: the recorder turns events into the lines that log.ts defines.
 // log-file.ts saves them, live.ts and replay.ts serve them, and page/ draws them.
 import { MACHINES } from '../actors/machines.ts';
-import { stateName } from '../actors/observation.ts';
-import type { Observation } from '../actors/observation.ts';
+import { type Observation, stateName } from '../actors/observation.ts';
 import type { Clock } from '../ports/index.ts';
 import { isError, JobFailedError, messageOf } from '../protocol/errors.ts';
 import type { Settings } from '../protocol/settings.ts';
@@ -10,8 +9,7 @@ import type { EventPayloads } from '../scheduler/events.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import { chartOf } from './chart.ts';
 import { graphOf } from './job-graph.ts';
-import { LOG_TYPE, LOG_VERSION } from './log.ts';
-import type { LineOf, LoggedError, LoggedWorker, LogLine } from './log.ts';
+import { type LineOf, LOG_TYPE, LOG_VERSION, type LoggedError, type LoggedWorker, type LogLine } from './log.ts';
 
 type Writers = { [Name in keyof EventPayloads]: (event: EventPayloads[Name], time: number) => LogLine | undefined };
 

@@ -2,8 +2,7 @@ import { createReadStream } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { messageOf } from '../protocol/errors.ts';
-import { LOG_TYPE, LOG_VERSION } from './log.ts';
-import type { LogHeader } from './log.ts';
+import { LOG_TYPE, LOG_VERSION, type LogHeader } from './log.ts';
 import { servePage } from './server.ts';
 
 const MAX_HEADER_BYTES = 1024 * 1024;

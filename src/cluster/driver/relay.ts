@@ -1,9 +1,7 @@
-import { Connection } from '../connection.ts';
-import type { ClusterPorts } from '../connection.ts';
+import { type ClusterPorts, Connection } from '../connection.ts';
 import { Endpoint } from '../endpoint.ts';
 import { sleep } from '../timers.ts';
-import { ServerProblem } from '../transport.ts';
-import type { Transport } from '../transport.ts';
+import { ServerProblem, type Transport } from '../transport.ts';
 import { Discovery } from './discovery.ts';
 import type { FromRelay, RelaySetup, ToRelay } from './relay-messages.ts';
 

@@ -1,10 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { connect, errors } from '@nats-io/transport-node';
-import type { NatsConnection } from '@nats-io/transport-node';
+import { connect, errors, type NatsConnection } from '@nats-io/transport-node';
 import { nanoid } from 'nanoid';
 import { messageOf } from '../../protocol/errors.ts';
-import { hasCredentials, isLoopback } from '../access.ts';
-import type { Access } from '../access.ts';
+import { type Access, hasCredentials, isLoopback } from '../access.ts';
 import { SUBJECTS } from '../contract.ts';
 import { ServerProblem } from '../transport.ts';
 import { routeTo } from './nats.ts';

@@ -7,8 +7,7 @@ import type { NatsConnection, NodeConnectionOptions, TlsOptions } from '@nats-io
 import { EventEmitter } from 'eventemitter3';
 import type { Cancel } from '../../ports/index.ts';
 import { messageOf } from '../../protocol/errors.ts';
-import { isLoopback } from '../access.ts';
-import type { Access } from '../access.ts';
+import { type Access, isLoopback } from '../access.ts';
 import { STREAM, SUBJECTS } from '../contract.ts';
 import { MAX_CHUNK_BYTES, MAX_INLINE_BYTES, ServerProblem, STREAM_TIMEOUT_MS } from '../transport.ts';
 import type { Consumer, Incoming, StreamState, Transport, TransportEvents } from '../transport.ts';

@@ -6,8 +6,7 @@ import { nodePorts } from '../../ports/node.ts';
 import { messageOf } from '../../protocol/errors.ts';
 import type { WorkerSettings } from '../worker/ports.ts';
 import { Worker } from '../worker/worker.ts';
-import { checkCredentials, checkExposure } from './exposure.ts';
-import type { ExposurePolicy } from './exposure.ts';
+import { checkCredentials, checkExposure, type ExposurePolicy } from './exposure.ts';
 import { NatsTransport } from './nats.ts';
 
 /** Starts a worker on a real NATS server, with a process for each executor. Waits for a server that is not there yet. */

@@ -9,8 +9,7 @@ import type {
   ToDriver,
   WorkerService,
 } from '../../protocol/messages.ts';
-import { Rpc } from '../../protocol/rpc.ts';
-import type { RpcMessage } from '../../protocol/rpc.ts';
+import { Rpc, type RpcMessage } from '../../protocol/rpc.ts';
 import { peerTimeoutOf } from '../../protocol/settings.ts';
 import { readBucketSlice } from '../../shuffle/bucket-slices.ts';
 import { scratchFolderOf } from '../../storage/scratch.ts';

@@ -1,7 +1,6 @@
 import type { Cancel, Clock } from '../../ports/index.ts';
 import { Connection, fromJson, toJson } from '../connection.ts';
-import { SUBJECTS } from '../contract.ts';
-import type { Announcement, JoinReply, JoinRequest } from '../contract.ts';
+import { type Announcement, type JoinReply, type JoinRequest, SUBJECTS } from '../contract.ts';
 import { Endpoint } from '../endpoint.ts';
 import { repeat, sleep } from '../timers.ts';
 import { ServerProblem } from '../transport.ts';

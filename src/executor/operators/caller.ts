@@ -2,8 +2,7 @@ import type { TaskOperator } from '../../plan/operators/index.ts';
 import type { Cancel } from '../../ports/index.ts';
 import type { Attempt } from '../attempt.ts';
 import type { OperatorInput } from './input.ts';
-import { RateLimiter } from './rate-limiter.ts';
-import type { Waiter } from './rate-limiter.ts';
+import { RateLimiter, type Waiter } from './rate-limiter.ts';
 
 /** A back-off doubles up to this, unless the first is longer still. */
 const MAX_BACK_OFF_MS = 30_000;

@@ -1,6 +1,5 @@
 import { estimateBatchSize } from '../../codec/index.ts';
-import { batchesOf } from '../../pipeline/flow.ts';
-import type { Columns } from '../../pipeline/flow.ts';
+import { batchesOf, type Columns } from '../../pipeline/flow.ts';
 import type { Reads } from '../../plan/operators/combinations.ts';
 import { FatalError } from '../../protocol/errors.ts';
 import { BucketFile } from '../../shuffle/bucket-file.ts';

@@ -1,9 +1,7 @@
-import { toPromise } from 'xstate';
-import type { Actor } from 'xstate';
+import { type Actor, toPromise } from 'xstate';
 import { durableCommitMachine } from '../../../machines/index.ts';
 import { actorIdOf } from '../../actors/observation.ts';
-import { isAbsent } from '../../durable/folder.ts';
-import type { Contents, DurableFolder } from '../../durable/folder.ts';
+import { type Contents, type DurableFolder, isAbsent } from '../../durable/folder.ts';
 import { overflowName, segmentName } from '../../durable/segments.ts';
 import type { Attempt } from '../attempt.ts';
 import { notShared } from '../shared-files.ts';

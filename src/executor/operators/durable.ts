@@ -1,17 +1,14 @@
 import { decodeBatch, encodeBatch } from '../../codec/index.ts';
 import { DurableFolder } from '../../durable/folder.ts';
 import { openSegment, parseSegment } from '../../durable/segments.ts';
-import { batchesOf } from '../../pipeline/flow.ts';
-import type { Flow } from '../../pipeline/flow.ts';
+import { batchesOf, type Flow } from '../../pipeline/flow.ts';
 import type { Step } from '../../pipeline/loop.ts';
-import { splitBytesOf } from '../../plan/layout.ts';
-import type { DurableUnit } from '../../plan/layout.ts';
+import { type DurableUnit, splitBytesOf } from '../../plan/layout.ts';
 import { FatalError } from '../../protocol/errors.ts';
 import type { NodeSpec } from '../../protocol/plan.ts';
 import { UnitWriter } from './durable-writer.ts';
 import type { OperatorInput } from './input.ts';
-import { Slicer, throughAsync, throughSteps } from './marks.ts';
-import type { Batches, Marked, OnMark } from './marks.ts';
+import { type Batches, type Marked, type OnMark, Slicer, throughAsync, throughSteps } from './marks.ts';
 import { isStep, stepOf } from './steps.ts';
 
 /** How quickly an asynchronous operator takes records says little of how long they will take, so it gets few at once. */

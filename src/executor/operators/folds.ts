@@ -1,5 +1,4 @@
-import { drain } from '../../pipeline/flow.ts';
-import type { Columns, Flow } from '../../pipeline/flow.ts';
+import { type Columns, drain, type Flow } from '../../pipeline/flow.ts';
 import type { TaskOperator } from '../../plan/operators/index.ts';
 import type { Folding } from '../../plan/operators/partitions.ts';
 import type { OperatorInput } from './input.ts';

@@ -1,5 +1,4 @@
-import { pairFlow, recordFlow, returnedFlow } from '../../pipeline/flow.ts';
-import type { Flow } from '../../pipeline/flow.ts';
+import { type Flow, pairFlow, recordFlow, returnedFlow } from '../../pipeline/flow.ts';
 import type { OperatorKind, SplitOf, StepKind, TaskOperator } from '../../plan/operators/index.ts';
 import { cartesian, concat, zip } from './combinations.ts';
 import { durable } from './durable.ts';

@@ -1,6 +1,5 @@
 import { cloneRecord } from '../../codec/index.ts';
-import { columnsOf } from '../../pipeline/flow.ts';
-import type { Columns } from '../../pipeline/flow.ts';
+import { type Columns, columnsOf } from '../../pipeline/flow.ts';
 import type { RecordFunction } from '../../pipeline/loop.ts';
 import type { TaskOperator } from '../../plan/operators/index.ts';
 import type { Combining } from '../../plan/operators/keyed.ts';

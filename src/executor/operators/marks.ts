@@ -1,7 +1,5 @@
-import { batchesOf, recordFlow, withStep } from '../../pipeline/flow.ts';
-import type { Flow } from '../../pipeline/flow.ts';
-import { mayReuseRecords } from '../../pipeline/loop.ts';
-import type { Step } from '../../pipeline/loop.ts';
+import { batchesOf, type Flow, recordFlow, withStep } from '../../pipeline/flow.ts';
+import { mayReuseRecords, type Step } from '../../pipeline/loop.ts';
 import { shifted } from '../../pipeline/origins.ts';
 import { FatalError } from '../../protocol/errors.ts';
 import type { Attempt } from '../attempt.ts';

@@ -1,5 +1,4 @@
-import { batchesOf } from '../../pipeline/flow.ts';
-import type { Columns } from '../../pipeline/flow.ts';
+import { batchesOf, type Columns } from '../../pipeline/flow.ts';
 import type { Numbering } from '../../plan/operators/partitions.ts';
 import { FatalError } from '../../protocol/errors.ts';
 import type { OperatorInput } from './input.ts';

@@ -1,10 +1,8 @@
 import { decodeBatch } from '../../codec/index.ts';
 import type { FileSplit, Place, ReadEnvironment } from '../../io/contract.ts';
-import { loadSink, loadSource } from '../../io/index.ts';
-import type { BadRecord } from '../../io/index.ts';
+import { type BadRecord, loadSink, loadSource } from '../../io/index.ts';
 import type { Positions } from '../../io/positions.ts';
-import { Origins } from '../../pipeline/origins.ts';
-import type { Locator } from '../../pipeline/origins.ts';
+import { type Locator, Origins } from '../../pipeline/origins.ts';
 import type { SplitOf, TaskOperator } from '../../plan/operators/index.ts';
 import type { FileReader, ReadPlan } from '../../ports/index.ts';
 import { isS3, joinLocation } from '../../ports/paths.ts';

@@ -1,9 +1,7 @@
-import { countOf, sliceOf } from '../layout.ts';
-import type { InputPartition, Layout, LayoutContext } from '../layout.ts';
+import { countOf, type InputPartition, type Layout, type LayoutContext, sliceOf } from '../layout.ts';
 import { MAX_PARTITIONS } from '../partitioner.ts';
 import { isSamePartitioning } from '../partitioning.ts';
-import { operator } from './declaration.ts';
-import type { UserFunction } from './declaration.ts';
+import { operator, type UserFunction } from './declaration.ts';
 
 /** The split of each of these operators: the partitions to read. */
 export type Reads = readonly InputPartition[];

@@ -1,9 +1,7 @@
 import type { Packed } from '../packed.ts';
-import { applyRule } from '../partitioning-rules.ts';
-import type { PartitioningRule } from '../partitioning-rules.ts';
+import { applyRule, type PartitioningRule } from '../partitioning-rules.ts';
 import { isSamePartitioning } from '../partitioning.ts';
-import { operator } from './declaration.ts';
-import type { Declaration, UserFunction } from './declaration.ts';
+import { type Declaration, operator, type UserFunction } from './declaration.ts';
 import type { Fold } from './partitions.ts';
 
 /** How a key's values become one. The first combiner is the first value, a copy of `zero`, or what `create` gives. */

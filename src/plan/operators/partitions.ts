@@ -1,9 +1,7 @@
-import { countOf } from '../layout.ts';
-import type { DurableUnit } from '../layout.ts';
+import { countOf, type DurableUnit } from '../layout.ts';
 import type { Packed } from '../packed.ts';
 import { directPartitioning } from '../partitioning.ts';
-import { operator } from './declaration.ts';
-import type { UserFunction } from './declaration.ts';
+import { operator, type UserFunction } from './declaration.ts';
 
 export type Fold = UserFunction<[total: unknown, value: unknown]>;
 

@@ -1,9 +1,7 @@
 import type { FileSplit } from '../../io/contract.ts';
 import type { BadRecord, FolderPicker } from '../../io/index.ts';
-import { sliceOf, totalLength } from '../layout.ts';
-import type { Layout, Reading, SpooledBatch } from '../layout.ts';
-import { operator } from './declaration.ts';
-import type { UserFunction } from './declaration.ts';
+import { type Layout, type Reading, sliceOf, type SpooledBatch, totalLength } from '../layout.ts';
+import { operator, type UserFunction } from './declaration.ts';
 
 /** The partitions of the lineage that a checkpoint has replaced. */
 type Replaced = Pick<Layout, 'partitionCount' | 'partitioning'>;

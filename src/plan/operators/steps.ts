@@ -1,8 +1,7 @@
 import type { Layout, LayoutContext } from '../layout.ts';
 import type { Packed } from '../packed.ts';
 import { directPartitioning } from '../partitioning.ts';
-import { operator } from './declaration.ts';
-import type { UserFunction } from './declaration.ts';
+import { operator, type UserFunction } from './declaration.ts';
 
 const PER_RECORD = { isPerRecord: true };
 const KEYS_UNCHANGED = { isPerRecord: true, keepsPartitioner: true };

@@ -1,11 +1,8 @@
 import { createHash } from 'node:crypto';
-import { S3Client } from '@aws-sdk/client-s3';
-import type { GetObjectCommandOutput } from '@aws-sdk/client-s3';
+import { type GetObjectCommandOutput, S3Client } from '@aws-sdk/client-s3';
 import { StoreError } from '../store.ts';
-import { explain } from './errors.ts';
-import type { Circumstances } from './errors.ts';
-import { addressOf, isInDirectoryBucket } from './requests.ts';
-import type { Address } from './requests.ts';
+import { type Circumstances, explain } from './errors.ts';
+import { type Address, addressOf, isInDirectoryBucket } from './requests.ts';
 
 /** A request that makes no progress for this long is dropped. The client then tries it again. */
 const SILENCE_MS = 20_000;

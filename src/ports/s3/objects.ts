@@ -1,8 +1,7 @@
 import type { InputFile } from '../index.ts';
 import type { StoreError } from '../store.ts';
 import { hasCode } from './errors.ts';
-import { addressOf } from './requests.ts';
-import type { S3Requests } from './requests.ts';
+import { addressOf, type S3Requests } from './requests.ts';
 
 /**
  * The object at a path, or the reason why there seems to be none. That may be a missing bucket or a wrong key, which

@@ -10,11 +10,9 @@ import {
   UploadPartCommand,
 } from '@aws-sdk/client-s3';
 import { StoreError } from '../store.ts';
-import { bodyFor } from './client.ts';
-import type { Gateway, Gathered } from './client.ts';
+import { bodyFor, type Gateway, type Gathered } from './client.ts';
 import { hasCode } from './errors.ts';
-import { addressOf } from './requests.ts';
-import type { Page, S3Requests } from './requests.ts';
+import { addressOf, type Page, type S3Requests } from './requests.ts';
 
 /** Some stores want every piece but the last to be of one size. */
 const PIECE_BYTES = 8 << 20;

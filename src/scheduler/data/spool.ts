@@ -7,8 +7,7 @@ import type { FileWriter, Ports } from '../../ports/index.ts';
 import { explainingDisk, JobFailedError, messageOf } from '../../protocol/errors.ts';
 import type { Settings } from '../../protocol/settings.ts';
 import { digestOf } from '../../serializer/digest.ts';
-import { FrameWriter, readFrame } from '../../storage/frames.ts';
-import type { Extent } from '../../storage/frames.ts';
+import { type Extent, FrameWriter, readFrame } from '../../storage/frames.ts';
 
 const OTHER_LOCAL_DIR = "choose another folder with the option 'localDir'";
 

@@ -1,7 +1,6 @@
 import type { RateLimit } from '../../plan/operators/partitions.ts';
 import type { Ports } from '../../ports/index.ts';
-import { MARGIN } from '../../protocol/rate-limit.ts';
-import type { Permit, PermitRequest, PermitReturn } from '../../protocol/rate-limit.ts';
+import { MARGIN, type Permit, type PermitRequest, type PermitReturn } from '../../protocol/rate-limit.ts';
 import type { Settings } from '../../protocol/settings.ts';
 import { getOrInsert } from '../get-or-insert.ts';
 import { Allowance } from './allowance.ts';

@@ -1,15 +1,13 @@
 import type { AnyActorRef, AnyMachineSnapshot, InspectionEvent } from 'xstate';
 import type { TaskAttemptEvent, TaskAttemptInstruction } from '../../../machines/index.ts';
-import { parseActorId, stateName } from '../../actors/observation.ts';
-import type { MachineId } from '../../actors/observation.ts';
+import { type MachineId, parseActorId, stateName } from '../../actors/observation.ts';
 import { messageOf } from '../../protocol/errors.ts';
 import type { Block } from '../../storage/block-store.ts';
 import type { Report } from '../failure.ts';
 import type { SimulatedProcess } from '../process.ts';
 import { AttemptHistory } from './attempt.ts';
 import { DriverChecks } from './driver.ts';
-import { GateChecker, LockChecker } from './locks.ts';
-import type { BlockChecker } from './locks.ts';
+import { type BlockChecker, GateChecker, LockChecker } from './locks.ts';
 
 export interface Watched {
   readonly actor: AnyActorRef;

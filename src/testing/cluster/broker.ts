@@ -2,8 +2,7 @@ import { EventEmitter } from 'eventemitter3';
 import { MAX_CHUNK_BYTES, MAX_INLINE_BYTES, ServerProblem, STREAM_TIMEOUT_MS } from '../../cluster/transport.ts';
 import type { Consumer, Incoming, StreamState, Transport, TransportEvents } from '../../cluster/transport.ts';
 import type { Cancel } from '../../ports/index.ts';
-import { Lane } from '../event-loop.ts';
-import type { EventLoop } from '../event-loop.ts';
+import { type EventLoop, Lane } from '../event-loop.ts';
 import type { FaultOf } from '../schedule.ts';
 
 export const BROKER_ADDRESS = 'nats://simulator';

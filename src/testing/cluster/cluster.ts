@@ -6,8 +6,7 @@ import { SessionChecks } from '../checks/sessions.ts';
 import type { Report } from '../failure.ts';
 import type { ClusterFault, Schedule } from '../schedule.ts';
 import { MemoryBroker } from './broker.ts';
-import { SimulatedDriver } from './driver.ts';
-import type { ClusterParts } from './driver.ts';
+import { type ClusterParts, SimulatedDriver } from './driver.ts';
 import { SimulatedWorker } from './worker.ts';
 
 // A schedule with `cluster` runs the shipped backend, relay, sessions and workers over a server in memory. broker.ts is

@@ -8,10 +8,8 @@ import type { Settings } from '../../protocol/settings.ts';
 import type { SimulatedBackend } from '../backend.ts';
 import type { DeliveryChecks } from '../checks/delivery.ts';
 import { Lane } from '../event-loop.ts';
-import { SimulatedProcess } from '../process.ts';
-import type { World } from '../process.ts';
-import { BROKER_ADDRESS } from './broker.ts';
-import type { MemoryBroker, MemoryTransport } from './broker.ts';
+import { SimulatedProcess, type World } from '../process.ts';
+import { BROKER_ADDRESS, type MemoryBroker, type MemoryTransport } from './broker.ts';
 
 /** What the driver and the workers of a simulated cluster have in common. */
 export interface ClusterParts {

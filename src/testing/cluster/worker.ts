@@ -6,8 +6,7 @@ import type { ExecutorLink, ExecutorListener, ExecutorSetup } from '../../protoc
 import type { Settings } from '../../protocol/settings.ts';
 import type { ExecutorProcess } from '../backend.ts';
 import { SimulatedProcess } from '../process.ts';
-import { BROKER_ADDRESS } from './broker.ts';
-import type { MemoryTransport } from './broker.ts';
+import { BROKER_ADDRESS, type MemoryTransport } from './broker.ts';
 import type { ClusterParts } from './driver.ts';
 
 /** Each worker has its own folder in here, so no executor can read another worker's map output from the disk. */

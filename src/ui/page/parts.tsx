@@ -4,8 +4,7 @@ import type { LoggedError } from '../log.ts';
 import { attemptName, count, counted, duration, linkTo } from './format.ts';
 import type { Feed } from './model/feed.ts';
 import type { Attempt, Model, StageRun } from './model/model.ts';
-import { sum } from './model/progress.ts';
-import type { Progress } from './model/progress.ts';
+import { type Progress, sum } from './model/progress.ts';
 import { waitsOf } from './model/waits.ts';
 
 type Children = { readonly children?: ComponentChildren };

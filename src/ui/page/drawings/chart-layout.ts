@@ -1,6 +1,5 @@
 import type { ChartState, ChartTransition } from '../../log.ts';
-import { layOut } from './graph.tsx';
-import type { Layout, Size } from './graph.tsx';
+import { layOut, type Layout, type Size } from './graph.tsx';
 
 /** Of the monospaced type that the chart is set in. */
 const CHARACTER = 6.1;

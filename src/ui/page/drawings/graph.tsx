@@ -1,5 +1,4 @@
-import { Graph, layout } from '@dagrejs/dagre';
-import type { GraphLabel } from '@dagrejs/dagre';
+import { Graph, type GraphLabel, layout } from '@dagrejs/dagre';
 import type { VNode } from 'preact';
 
 export interface Size {

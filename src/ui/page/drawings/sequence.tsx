@@ -1,8 +1,7 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
 import { actorName, duration, linkTo, shorten } from '../format.ts';
-import { stepAt } from '../model/actors.ts';
-import type { Actor, Note, Step } from '../model/actors.ts';
+import { type Actor, type Note, type Step, stepAt } from '../model/actors.ts';
 import type { Model } from '../model/model.ts';
 
 const [GUTTER, LANE, ROW, HEAD] = [100, 88, 32, 44];

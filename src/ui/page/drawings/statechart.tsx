@@ -1,8 +1,7 @@
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
 import type { ChartState } from '../../log.ts';
-import { boxOf, describe, isWithin, keyOf, LINE, PADDING, TITLE } from './chart-layout.ts';
-import type { Box, Label } from './chart-layout.ts';
+import { type Box, boxOf, describe, isWithin, keyOf, type Label, LINE, PADDING, TITLE } from './chart-layout.ts';
 import { Arrowheads } from './graph.tsx';
 
 interface Moment {

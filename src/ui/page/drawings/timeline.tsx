@@ -4,8 +4,7 @@ import { attemptName, duration, linkTo } from '../format.ts';
 import type { Attempt, Model } from '../model/model.ts';
 import { statusOf } from '../model/progress.ts';
 import { Card, Legend, toneOf } from '../parts.tsx';
-import { ticks, useCanvas } from './canvas.ts';
-import type { Brush } from './canvas.ts';
+import { type Brush, ticks, useCanvas } from './canvas.ts';
 
 const LEFT = 112;
 const RIGHT = 28;

@@ -1,5 +1,4 @@
-import { stepAt } from './actors.ts';
-import type { Step } from './actors.ts';
+import { type Step, stepAt } from './actors.ts';
 import type { Attempt, Model } from './model.ts';
 
 export interface Wait {

@@ -5,8 +5,7 @@ import type { Feed } from '../model/feed.ts';
 import type { Attempt } from '../model/model.ts';
 import { statusOf } from '../model/progress.ts';
 import { AttemptLink, Badge, Card, Command, ErrorReport, Waits } from '../parts.tsx';
-import { amounts, Table } from '../table.tsx';
-import type { Column } from '../table.tsx';
+import { amounts, type Column, Table } from '../table.tsx';
 
 interface Props {
   readonly feed: Feed;

@@ -2,8 +2,7 @@ import type { VNode } from 'preact';
 import { bytes, duration } from '../format.ts';
 import type { TrackedBlock, Executor, Model } from '../model/model.ts';
 import { Badge, Card, Meter } from '../parts.tsx';
-import { amounts, Table } from '../table.tsx';
-import type { Column } from '../table.tsx';
+import { amounts, type Column, Table } from '../table.tsx';
 import { bytesIn } from './storage.tsx';
 
 export function ExecutorsView({ model }: { model: Model }): VNode {

@@ -6,8 +6,7 @@ import type { Feed } from '../model/feed.ts';
 import type { Job } from '../model/model.ts';
 import { attemptsOfRuns, progressOfJob, sum } from '../model/progress.ts';
 import { Badge, Card, Command, ErrorReport, Legend, ProgressBar, RecordsRead } from '../parts.tsx';
-import { amounts, Table } from '../table.tsx';
-import type { Column } from '../table.tsx';
+import { amounts, type Column, Table } from '../table.tsx';
 import { RunningAttempts } from './attempts.tsx';
 
 export function JobView({ feed, job }: { feed: Feed; job: Job }): VNode {

@@ -3,8 +3,7 @@ import { useEffect, useState } from 'preact/hooks';
 import { Sequence } from '../drawings/sequence.tsx';
 import { Statechart } from '../drawings/statechart.tsx';
 import { actorName, count } from '../format.ts';
-import { isDuring, stepAt } from '../model/actors.ts';
-import type { Actor, Note, Step } from '../model/actors.ts';
+import { type Actor, isDuring, type Note, type Step, stepAt } from '../model/actors.ts';
 import type { Model } from '../model/model.ts';
 import { Card, Empty, Waits } from '../parts.tsx';
 

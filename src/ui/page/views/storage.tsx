@@ -3,8 +3,7 @@ import { bytes, count, linkTo } from '../format.ts';
 import type { TrackedBlock, Model } from '../model/model.ts';
 import { sum } from '../model/progress.ts';
 import { Badge, Card, Empty, Figures, Meter } from '../parts.tsx';
-import { amounts, Table } from '../table.tsx';
-import type { Column } from '../table.tsx';
+import { amounts, type Column, Table } from '../table.tsx';
 
 const TIERS = { Memory: 'memoryBytes', 'Off-heap': 'offHeapBytes', Disk: 'diskBytes' } as const;
 
