@@ -66,6 +66,7 @@ export function addExecutor(world, index) {
     send: (message) => isDead.get() || toExecutor.send(message),
     hasFreeSlot: () => slotsInUse() < bounds.slots,
     remove: () => end('removed'),
+    isDead: () => isDead.get(),
     restart: () => isDead.reset(),
     isIdle: () => toDriver.get().length + toExecutor.get().length === 0 && own().length === 0 && (cache?.isIdle() ?? true),
   };

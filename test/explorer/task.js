@@ -21,6 +21,11 @@ export function addTask(world, name, attemptIds) {
   const recordOf = (attemptId) => records.get(attemptId).get() ?? fail(`Task ${name} speaks of ${attemptId}, which is over.`);
   const executorOf = (attemptId) => executors[recordOf(attemptId).place];
 
+  function isBeingKilled(attemptId) {
+    const record = records.get(attemptId).get();
+    return record?.phase === 'started' && record.isKilled && !executorOf(attemptId).isDead();
+  }
+
   function advance(attemptId, from, to) {
     const record = recordOf(attemptId);
     if (record.phase !== from) fail(`Attempt ${attemptId} is ${record.phase}, but its task takes it for ${from}.`);
@@ -52,6 +57,7 @@ export function addTask(world, name, attemptIds) {
     killAttempt: ({ attemptId }) => stop(attemptId, 'started'),
     replaceExecutor: ({ attemptId }) => executorOf(attemptId).remove(),
     endAttempt({ attemptId, outcome }) {
+      if (outcome === 'lost' && recordOf(attemptId).isKilled) fail(`Attempt ${attemptId} was killed, but counts as lost.`);
       advance(attemptId, 'started', null);
       commitRight.onAttemptEnded(attemptId, outcome);
     },
@@ -93,6 +99,8 @@ export function addTask(world, name, attemptIds) {
       if (!snapshot.hasTag('wantsSlot')) isQueued.set(false);
       else if (verdict.get() !== null || phase.get() !== 'open') fail(`Task ${name} wants a slot, but may start no attempt.`);
       if (verdict.get() !== null && ownRecords().some(({ isKilled }) => !isKilled)) fail(`Task ${name} is decided, but lets an attempt run on.`);
+      for (const attemptId of attemptIds.filter(isBeingKilled))
+        if (!(`graceMs ${attemptId}` in timers.get())) fail(`Attempt ${attemptId} is killed, but may run for ever.`);
     },
     onEnded({ value }) {
       if (value !== (verdict.get() ?? 'abandoned')) fail(`Task ${name} ended as ${value}, but its verdict was ${verdict.get()}.`);
