@@ -109,7 +109,8 @@ export class ClosureReader extends GraphReader {
     const name = path.map((step) => (typeof step === 'string' ? step : `(${step.variable})`)).join('.');
     throw new Error(
       `'${packageNameOf(id)}' has no ${name} here, though it had on the driver. Use the same version ` +
-        "everywhere, and add plug-ins to a package in the option 'setup' of createContext().",
+        "everywhere, and add plug-ins to a package in the option 'setup' of createContext(). If the package adds it " +
+        "at its first use, export the value that needs it from a module listed in the option 'importOnExecutors'.",
     );
   }
 

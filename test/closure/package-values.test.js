@@ -89,3 +89,11 @@ test("a record may not hold a package's closure over the record", async () => {
   const { shuffled, sent } = await answersOf(library, { value: 'new lib.Box()', use: '(it) => it.next()' });
   for (const message of [shuffled, sent]) expect(message).toMatch(/`next` is a function.*plain data/);
 });
+
+test('a value that needs what its package defines at the first use, out of sight, fails with a remedy', async () => {
+  const library = `const parts = {};
+    export function make() { if (!parts.one) Object.defineProperty(parts, 'one', { value: () => 1, enumerable: true }); return { read: parts.one }; }
+    export const check = (it) => it.read() === 1;`;
+  const { captured } = await answersOf(library, { value: 'lib.make()', use: '(it) => lib.check(it)' });
+  expect(captured).toMatch(/'lib' has no .*one here.*importOnExecutors/);
+});
