@@ -65,7 +65,7 @@ describe('what is sent', () => {
     code.stage = (binaryId) => spend(30) && load(binaryId);
     const work = share(spend);
     await each(sc, 1).forEach(() => work(8));
-    expect(reports[0].metrics).toEqual({ deserializeTimeMs: 30, deserializeCpuTimeMs: 15, runTimeMs: 8, cpuTimeMs: 4 });
+    expect(reports[0].metrics).toEqual({ deserializeTimeMs: 30, deserializeCpuTimeMs: 15, runTimeMs: 8, cpuTimeMs: 4, suppliedRecords: 1 });
   });
 
   test('T14, T15: the epoch rises when output is dropped, and only a higher one makes an executor ask again', async () => {
