@@ -26,6 +26,10 @@ const ATTEMPT_EVENTS = {
 const isOwnAttempt = (context: TaskMachineContext, event: TaskEvent): boolean =>
   context.attempts.some(({ attemptId }) => 'attemptId' in event && attemptId === event.attemptId);
 
+/** Another attempt has the right to commit, so a retry or a copy that started now would be denied as well. */
+const mustBackOff = ({ last, timers }: TaskMachineContext): boolean =>
+  last?.outcome === 'commitDenied' && timers?.backOff !== undefined;
+
 function fail(effects: Effects, { last }: TaskMachineContext, why: TaskFailure): void {
   effects.assign({ verdict: 'failed', verdictReason: 'its task has failed' });
   effects.emit({ type: 'fail', attemptId: last!.attemptId, why });
@@ -63,7 +67,7 @@ export const taskMachine = setup({
       return event.outcome === 'succeeded' && attemptsOf(context).length === 1 && isOwnAttempt(context, event);
     },
     hasOnlyKilled: ({ context }) => !context.attempts.some((attempt) => attemptHasTag(attempt, 'wanted')),
-    maySpeculate: ({ context }) => !context.barrier,
+    maySpeculate: ({ context }) => !context.barrier && !mustBackOff(context),
     lastSucceeded: ({ context }) => context.last?.outcome === 'succeeded',
     lastWasFatal: ({ context }) => context.last?.fatal === true,
     needsNewStageAttempt: ({ context }) => context.barrier || context.last!.outcome === 'fetchFailed',
@@ -71,7 +75,7 @@ export const taskMachine = setup({
     hasTooManyRetries: ({ context }) => context.retries >= context.maxRetries,
     hasAttempt: ({ context }) => context.attempts.length > 0,
     hasNoAttempt: ({ context }) => context.attempts.length === 0,
-    mustBackOff: ({ context }) => context.last!.outcome === 'commitDenied' && context.timers?.backOff !== undefined,
+    mustBackOff: ({ context }) => mustBackOff(context),
     endedAs: ({ context }, verdict: TaskVerdict) => attemptsOf(context).length === 0 && context.verdict === verdict,
   },
   actions: {
