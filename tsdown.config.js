@@ -86,7 +86,7 @@ const page = {
   dts: false,
   deps: { onlyBundle: ['preact', '@dagrejs/dagre'] },
   copy: [
-    'src/ui/page/{index.html,style.css}',
+    'src/ui/page/{index.html,*.css}',
     { from: 'node_modules/preact/LICENSE', rename: 'preact.LICENSE' },
     { from: 'node_modules/@dagrejs/dagre/LICENSE', rename: 'dagre.LICENSE' },
   ],

@@ -24,6 +24,7 @@ const FILES = new Map([
   ['/', ['index.html', 'text/html']],
   ['/main.js', ['main.js', 'text/javascript']],
   ['/style.css', ['style.css', 'text/css']],
+  ['/machines.css', ['machines.css', 'text/css']],
 ] as const);
 
 const HEADERS = {
