@@ -35,14 +35,25 @@ export const KINDS: Readonly<Record<string, string>> = {
   blockManager: 'Storage',
 };
 
-/** Such as `['Attempt', '2.0.5 #1']`. One that was sent ahead has no number unless it begins. */
+/** The one name of an attempt, such as `2.0.5 #1`, given its id. Any other id, as of an eviction, is given back. */
+export function nameOfAttempt(model: Model, attemptId: string): string {
+  const attempt = model.attempts.get(attemptId);
+  if (attempt) return attemptName(attempt);
+  const { latest, parentId } = model.actors.all.get(`taskAttempt:${attemptId}`) ?? {};
+  if (parentId === undefined) return attemptId;
+  // An attempt that was sent ahead gets its number only if it begins. One that began lacks it if history was dropped.
+  const isAhead = ['created', 'held', 'returned'].includes(latest?.state ?? 'created');
+  return `${parentId.split(':')[1]} ${isAhead ? 'ahead' : '#?'}`;
+}
+
+/** Puts names in place of attempts' ids in a text that the engine wrote, such as an event in JSON or a note. */
+export const withAttemptNames = (model: Model, text: string): string =>
+  text.replace(/\w+/g, (word) => nameOfAttempt(model, word));
+
+/** Such as `['Attempt', '2.0.5 #1']`. */
 export function actorName(model: Model, actorId: string): [kind: string, name: string] {
   const [machineId = '', subject = ''] = actorId.split(/[:@]/);
-  const attempt = machineId === 'taskAttempt' ? model.attempts.get(subject) : undefined;
-  const { latest, parentId } = model.actors.all.get(actorId) ?? {};
-  const isAhead = parentId !== undefined && (latest?.state === 'held' || latest?.state === 'returned');
-  const name = attempt ? attemptName(attempt) : isAhead ? `${parentId.split(':')[1]} ahead` : subject;
-  return [KINDS[machineId] ?? machineId, name];
+  return [KINDS[machineId] ?? machineId, machineId === 'taskAttempt' ? nameOfAttempt(model, subject) : subject];
 }
 
 export const shorten = (text: string, length: number): string =>

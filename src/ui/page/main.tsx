@@ -1,4 +1,5 @@
 import { render } from 'preact';
+import { currentRoute, watchAddress } from './address.ts';
 import { App } from './app.tsx';
 import { Feed } from './model/feed.ts';
 
@@ -12,7 +13,7 @@ function draw(): void {
   const start = performance.now();
   // The server is on this machine, so the two clocks agree, and running attempts grow between lines.
   if (feed.status === 'live') feed.model.now = Math.max(feed.model.now, Date.now());
-  render(<App feed={feed} route={location.hash.split('/').slice(1).map(decodeURIComponent)} />, document.body);
+  render(<App feed={feed} route={currentRoute()} />, document.body);
   // However much there is to draw, most of the time is left for reading the log and for the user.
   pauseMs = Math.max(MIN_PAUSE_MS, 5 * (performance.now() - start));
 }
@@ -27,7 +28,7 @@ function drawSoon(): void {
 }
 
 const feed = new Feed(drawSoon);
-addEventListener('hashchange', draw);
+watchAddress(draw);
 addEventListener('resize', drawSoon);
 matchMedia('(prefers-color-scheme: dark)').addEventListener('change', draw);
 setInterval(() => feed.status === 'live' && feed.model.running.size > 0 && drawSoon(), TICK_MS);
