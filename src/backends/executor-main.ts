@@ -8,6 +8,7 @@ import { markAsStarted } from './executor-entry.ts';
 import { prepareToExit } from './executor-exit.ts';
 import { blockOnOutput, STREAM_NAMES, type StreamName } from './output.ts';
 import { joiningPieces, piecesOf } from './pieces.ts';
+import { threadProfiler } from './profiler.ts';
 import { adoptSurroundings } from './surroundings.ts';
 import { printTo, type ThreadOutlet } from './thread-output.ts';
 
@@ -25,7 +26,9 @@ function serve(source: Source, ports: Ports, post: (message: object) => void | P
     if ('cwd' in body) return adoptSurroundings(body);
     if (!('setup' in body)) return executor!.receive(body);
     adoptVitestRoot(body.vitestRoot);
-    executor = new Executor(body.setup, { ...ports, prepareToExit }, (messages) => post(wrap(messages)));
+    executor = new Executor(body.setup, { ...ports, profiler: threadProfiler, prepareToExit }, (messages) =>
+      post(wrap(messages)),
+    );
   });
   markAsStarted();
   void post(wrap('listening'));

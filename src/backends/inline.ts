@@ -6,6 +6,7 @@ import { Executor } from '../executor/executor.ts';
 import { sharedProcessPorts } from '../ports/node.ts';
 import type { ExecutorLink, ExecutorListener, ExecutorSetup } from '../protocol/backend.ts';
 import { allowDirectOutput } from './output.ts';
+import { threadProfiler } from './profiler.ts';
 
 let running = 0;
 
@@ -14,7 +15,8 @@ export function startInline(setup: ExecutorSetup, listener: ExecutorListener): E
   const later = (work: () => void): void => runOutsideAttempts(() => sharedProcessPorts.clock.soon(work));
   const noteOutput = allowDirectOutput();
   const settings = { ...setup.settings, driverHeapBytes: getHeapStatistics().heap_size_limit };
-  const executor = new Executor({ ...setup, settings }, sharedProcessPorts, (messages) => {
+  const ports = { ...sharedProcessPorts, profiler: threadProfiler };
+  const executor = new Executor({ ...setup, settings }, ports, (messages) => {
     noteOutput();
     later(() => listener.onMessages(messages));
   });

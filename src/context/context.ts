@@ -101,6 +101,7 @@ export class Context extends EventEmitter<ContextEvents> implements AsyncDisposa
           this.#recorder?.observe(observation, executorId);
           inspection?.replay(executorId ?? '', observation);
         },
+        profiled: (stageId, profile) => this.#recorder?.profiles.add(stageId, profile),
       },
       preparation,
     );

@@ -33,6 +33,11 @@ export function createContext(options: ContextOptions = {}): Context {
     inspect: typeof inspect === 'object' ? (event) => inspect.next!(event) : inspect,
     ...outlets,
   });
+  if (options.profile && !settings.profile) {
+    nodePorts.warn(
+      "The option 'profile' does nothing here, since only the page shows a profile. Add 'ui' or 'eventLog'.",
+    );
+  }
   if (progress) showProgress(context, process.stderr);
   if (options.progress !== false) context.on('durable', (event) => process.stderr.write(durableLine(event)));
   warmUp();

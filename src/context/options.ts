@@ -69,6 +69,8 @@ export interface ContextOptions {
   readonly ui?: boolean | { readonly port?: number };
   /** A JSON Lines file to write, which `stagelet ui FILE` replays. One that exists is replaced. */
   readonly eventLog?: string;
+  /** Samples what executors run, so that the page shows where each stage's time went. Needs `ui` or `eventLog`. Default false. */
+  readonly profile?: boolean;
   /** The most that one job may send to the driver, as for `memory`. Default `'1GB'`. */
   readonly maxResultSize?: number | string;
   /** Milliseconds for which a task waits for the executor that caches its partition. Default 3,000. */
@@ -114,6 +116,7 @@ const CHECKS: Record<keyof ContextOptions, Check> = {
   inspect: either(isFunction, isObserver),
   ui: either(isBoolean, { ...isObject, expected: 'an object such as { port: 4040 }' }),
   eventLog: isLocalPath,
+  profile: isBoolean,
   maxResultSize: isSize('1B'),
   localityWait: isIntegerBetween(0, MAX_DELAY_MS >> 1),
   killGrace: isIntegerBetween(1, MAX_DELAY_MS),
@@ -151,6 +154,7 @@ export function settingsOf(options: ContextOptions, backend: BackendName | Acces
   // Inline executors have no heaps of their own.
   const executors = options.executors ?? (backend === 'inline' ? usableCores() : defaultExecutors(givenBytes));
   const totalBytes = backend === 'inline' ? getHeapStatistics().heap_size_limit : undefined;
+  const isLogged = options.eventLog !== undefined || uiPortOf(options) !== undefined;
   return {
     ...defaultTuning,
     appId,
@@ -165,7 +169,8 @@ export function settingsOf(options: ContextOptions, backend: BackendName | Acces
     scratchDir: join(resolve(options.localDir ?? tmpdir()), `stagelet-${appId}`),
     checkpointDir: options.checkpointDir && resolveLocation(options.checkpointDir),
     callerTag: options.callerTag,
-    observeInDetail: options.inspect !== undefined || options.eventLog !== undefined || uiPortOf(options) !== undefined,
+    observeInDetail: options.inspect !== undefined || isLogged,
+    profile: isLogged && options.profile === true,
     maxResultBytes: bytesIn(options.maxResultSize ?? defaultTuning.maxResultBytes),
     localityWaitMs: options.localityWait ?? defaultTuning.localityWaitMs,
     killGraceMs: options.killGrace ?? defaultTuning.killGraceMs,

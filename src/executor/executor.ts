@@ -77,7 +77,10 @@ export class Executor {
       replicate: (request) => blocks.peers.receive(request),
       removeCache: ({ cacheId }) => blocks.store.removeCache(cacheId),
       ping: () => {},
-      stop: () => this.#disposeLasting().then(ports.prepareToExit),
+      stop: () => {
+        ports.profiler?.flush();
+        return this.#disposeLasting().then(ports.prepareToExit);
+      },
     });
     this.#actors = actors;
     this.#rpc = driver;
@@ -174,15 +177,25 @@ export class Executor {
     const attempt = new Attempt(actor, task, this.services, runBody);
     this.#progress.add(attempt);
     this.#slotsInUse++;
+    const stopProfiling = this.#profile(task);
     // This comes after the attempt's report, so one batch tells the driver of this end and of the next start.
     actor.subscribe({
       complete: () => {
+        stopProfiling?.();
         this.#progress.delete(attempt);
         this.#slotsInUse--;
         this.#held.advance();
       },
     });
     this.#actors.deliver(actor, { type: 'launch' }, sourceId);
+  }
+
+  #profile({ stageId }: TaskDescription): Cancel | undefined {
+    const { settings, ports, send } = this.services;
+    if (!settings.profile) return undefined;
+    return ports.profiler?.follow(`${settings.appId}/${stageId}`, (profile) =>
+      send({ type: 'profiled', stageId, profile }),
+    );
   }
 
   #actorOf(attemptId: string, taskId: string): AttemptActor {

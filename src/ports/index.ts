@@ -20,6 +20,8 @@ export interface Ports {
   /** Loads the client that reaches an `s3://` path. */
   storeFor(path: string): Promise<ObjectStore>;
   readonly collector: Collector;
+  /** An executor's backend gives it. The simulator has none. */
+  readonly profiler?: Profiler;
   /** Tells the user of something that does not fail a job. */
   warn(message: string): void;
   /** Sees every step of this process's actors as it happens, for the simulator's checkers. */
@@ -139,4 +141,30 @@ export interface Collector {
   hurry?(): void | Promise<void>;
   /** How much more this thread's heap can safely hold. Garbage that has not been collected counts as held. */
   freeHeapBytes?(): number;
+}
+
+/** A function, as called by way of the nodes above it. */
+export interface CallNode {
+  readonly name: string;
+  /** Its script's URL, or `stagelet:` and the path of one of stagelet's source files. */
+  readonly file: string;
+  /** From 1, or 0 if unknown. */
+  readonly line: number;
+  readonly column: number;
+  readonly selfMs: number;
+  readonly children: readonly CallNode[];
+}
+
+export interface Profile {
+  readonly root: CallNode;
+  /** The part of it during which the thread ran another stage too, whose profile has the same samples. */
+  readonly sharedMs: number;
+}
+
+/** Samples what a thread is running. */
+export interface Profiler {
+  /** Counts the samples towards a stage until it is cancelled. They are reported in pieces, the last of them later. */
+  follow(stage: string, report: (profile: Profile) => void): Cancel;
+  /** Reports all that has been sampled. */
+  flush(): void;
 }

@@ -4,7 +4,7 @@
 import type { Outcome } from '../../machines/index.ts';
 import type { Observation, Steps } from '../actors/observation.ts';
 import type { PackageQuery } from '../closure/executor-side.ts';
-import type { Upload } from '../ports/index.ts';
+import type { Profile, Upload } from '../ports/index.ts';
 import type { PackedError } from './errors.ts';
 import type { TaskMetrics } from './metrics.ts';
 import type { Permit, PermitRequest, PermitReturn } from './rate-limit.ts';
@@ -178,5 +178,6 @@ export type ToDriver =
   | { type: 'segmentUpdated'; folder: string; name: string; isStored: boolean }
   | { type: 'observed'; observations: readonly (Observation | Steps)[] }
   | ({ type: 'permitReturned' } & PermitReturn)
+  | { type: 'profiled'; stageId: number; profile: Profile }
   | { type: 'warning'; message: string }
   | RpcMessage;

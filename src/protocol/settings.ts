@@ -20,6 +20,8 @@ export interface Settings extends Tuning {
   readonly callerTag: string | undefined;
   /** Whether actors report their events and whole snapshots, rather than only their transitions. */
   readonly observeInDetail: boolean;
+  /** Whether executors sample what their attempts run. */
+  readonly profile: boolean;
 }
 
 export type Tuning = typeof defaultTuning;

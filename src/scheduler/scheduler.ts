@@ -3,7 +3,7 @@ import { ActorHost } from '../actors/actor-host.ts';
 import type { Observation, Steps } from '../actors/observation.ts';
 import { PackageVersions } from '../closure/executor-side.ts';
 import type { SegmentIndex } from '../durable/segments.ts';
-import type { Ports } from '../ports/index.ts';
+import type { Ports, Profile } from '../ports/index.ts';
 import type { Backend } from '../protocol/backend.ts';
 import { AbortError, JobFailedError, messageOf } from '../protocol/errors.ts';
 import type { DriverService } from '../protocol/messages.ts';
@@ -34,6 +34,7 @@ export interface SchedulerObserver {
   readonly emit: Emit;
   /** `executorId` is absent for the driver's own actors. */
   observe(observation: Observation | Steps, executorId?: string): void;
+  profiled(stageId: number, profile: Profile): void;
 }
 
 const describe = ({ executorId, link: { pid, worker } }: ExecutorHandle): ExecutorAddedEvent => ({
@@ -338,6 +339,8 @@ export class Scheduler {
       case 'observed':
         for (const observation of report.observations) this.#observer.observe(observation, executor.executorId);
         return;
+      case 'profiled':
+        return this.#observer.profiled(report.stageId, report.profile);
       case 'permitReturned':
         return this.rateLimits.giveBack(executor.executorId, report);
       case 'warning':

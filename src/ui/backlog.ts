@@ -3,7 +3,7 @@ import type { LogLine } from './log.ts';
 const MiB = 1024 * 1024;
 
 /** The characters kept of each kind of line. Each kind has its own budget, so that a flood of messages does not push the jobs out. */
-const BUDGETS = { jobs: 8 * MiB, attempts: 32 * MiB, blocks: 8 * MiB, actors: 16 * MiB };
+const BUDGETS = { jobs: 8 * MiB, attempts: 32 * MiB, blocks: 8 * MiB, actors: 16 * MiB, profiles: 16 * MiB };
 
 type Kind = keyof typeof BUDGETS;
 
@@ -45,6 +45,8 @@ function topicOf(line: LogLine): Topic {
       return ['jobs', `stage ${line.stageId}.${line.stageAttemptId}`, line.type === 'stageStart' ? 'begins' : 'ends'];
     case 'progress':
       return ['actors', `stage ${line.stageId}.${line.stageAttemptId}`, 'changes'];
+    case 'profile':
+      return ['profiles'];
     case 'attemptStart':
     case 'attemptEnd':
       return ['attempts', `attempt ${line.attemptId}`, line.type === 'attemptStart' ? 'begins' : 'ends'];

@@ -62,6 +62,24 @@ export interface LoggedWorker {
   readonly offHeapBytes: number;
 }
 
+/** What a function is for. `user` and `package` say whose it is, and the others name a part of the engine or of V8. */
+export type Activity =
+  'user' | 'package' | 'reading' | 'writing' | 'shuffle' | 'storage' | 'sql' | 'engine' | 'garbage' | 'waiting';
+
+/** A function in a profile, as called by way of the functions above it. */
+export interface LoggedCall {
+  readonly name: string;
+  readonly file: string;
+  /** From 1, or 0 if unknown. */
+  readonly line: number;
+  readonly column: number;
+  /** Absent if it only serves its caller, as `JSON.parse` does. */
+  readonly activity?: Activity;
+  /** The time spent in it, without that of the functions that it called. */
+  readonly selfMs: number;
+  readonly children: readonly LoggedCall[];
+}
+
 type Ending = 'succeeded' | 'failed' | 'cancelled';
 
 interface Lines {
@@ -92,6 +110,8 @@ interface Lines {
     fraction?: number;
     remainingMs?: number;
   };
+  /** What was sampled since the stage's last such line, which may come after its end. For `sharedMs` of that, the thread also ran another stage. */
+  profile: { stageId: number; root: LoggedCall; sharedMs: number };
   stageEnd: { jobId: number; stageId: number; stageAttemptId: number; outcome: Ending };
   attemptStart: {
     attemptId: string;

@@ -10,6 +10,7 @@ import type { Scheduler } from '../scheduler/scheduler.ts';
 import { chartOf } from './chart.ts';
 import { graphOf } from './job-graph.ts';
 import { type LineOf, LOG_TYPE, LOG_VERSION, type LoggedError, type LoggedWorker, type LogLine } from './log.ts';
+import { ProfileWriter } from './profile.ts';
 
 type Writers = { [Name in keyof EventPayloads]: (event: EventPayloads[Name], time: number) => LogLine | undefined };
 
@@ -38,6 +39,7 @@ function loggedError(error: Error): LoggedError {
 
 /** Turns what the scheduler and the actors do into the lines of the event log. */
 export class Recorder {
+  readonly profiles: ProfileWriter;
   readonly #clock: Clock;
   readonly #write: (line: LogLine) => void;
   readonly #writers: Writers;
@@ -45,6 +47,7 @@ export class Recorder {
   constructor(settings: Settings, clock: Clock, scheduler: () => Scheduler, write: (line: LogLine) => void) {
     this.#clock = clock;
     this.#write = write;
+    this.profiles = new ProfileWriter(clock, write);
     this.#writers = writersFor(settings, scheduler);
     const { appId, appName, slots, memoryBytes } = settings;
     write({
@@ -61,6 +64,7 @@ export class Recorder {
 
   event<Name extends keyof EventPayloads>(name: Name, payload: EventPayloads[Name]): void {
     const line = this.#writers[name](payload, round(this.#clock.now()));
+    if (name === 'jobEnd') this.profiles.flush();
     if (line) this.#write(line);
   }
 
@@ -81,6 +85,7 @@ export class Recorder {
   }
 
   end(): void {
+    this.profiles.flush();
     this.#write({ type: 'end', time: round(this.#clock.now()) });
   }
 }
