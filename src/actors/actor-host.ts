@@ -10,7 +10,8 @@ import type {
   InspectionEvent,
 } from 'xstate';
 import type { Ports } from '../ports/index.ts';
-import { actorIdOf, stepOf, type MachineId, type Observation, type PlainEvent, type Steps } from './observation.ts';
+import { actorIdOf, stepOf, transitionIdOf } from './observation.ts';
+import type { MachineId, Observation, PlainEvent, Steps } from './observation.ts';
 
 /** What was thrown may hold records or captured values, so observers get only its kind. */
 const describeThrown = (thrown: unknown): string => (thrown instanceof Error ? String(thrown.name) : typeof thrown);
@@ -38,6 +39,8 @@ export class ActorHost {
   readonly #inDetail: boolean;
   readonly #report: (seen: Observation | Steps) => void;
   readonly #reporting = new Map<AnyStateMachine, AnyStateMachine>();
+  /** By actor, the transitions that it has taken for the event that it is dealing with. */
+  readonly #taken = new Map<string, string[]>();
   #parentId: string | undefined;
   #remoteSourceId: string | undefined;
 
@@ -90,8 +93,13 @@ export class ActorHost {
   readonly #inspect = (inspected: InspectionEvent): void => {
     this.#ports.inspect?.(inspected);
     const { type } = inspected;
-    if (type === '@xstate.action' || type === '@xstate.microstep') return;
+    if (type === '@xstate.action') return;
     const actorId = (inspected.actorRef as AnyActorRef).id;
+    const taken = this.#taken.get(actorId) ?? [];
+    if (type === '@xstate.microstep') {
+      this.#taken.set(actorId, [...taken, ...inspected._transitions.map(transitionIdOf)]);
+      return;
+    }
     const time = this.#ports.clock.now();
     const plain = (event: EventObject): PlainEvent => toPlain(event) as PlainEvent;
     if (type === '@xstate.actor') this.#report({ kind: 'created', actorId, time, parentId: this.#parentId });
@@ -102,7 +110,9 @@ export class ActorHost {
     }
     if (type === '@xstate.snapshot') {
       const { value: state, context, status } = inspected.snapshot as AnyMachineSnapshot;
-      const detail = { event: plain(inspected.event), context: toPlain(context) as object, done: status !== 'active' };
+      const done = status !== 'active';
+      const detail = { event: plain(inspected.event), context: toPlain(context) as object, done, taken };
+      this.#taken.delete(actorId);
       this.#report({ kind: 'transition', actorId, time, eventType: inspected.event.type, state, detail });
     }
   };

@@ -1,4 +1,4 @@
-import type { StateValue } from 'xstate';
+import type { AnyStateNode, AnyTransitionDefinition, StateValue } from 'xstate';
 
 export type MachineId =
   | 'task'
@@ -24,7 +24,8 @@ export type Observation =
       time: number;
       eventType: string;
       state: StateValue;
-      detail: { event: PlainEvent; context: object; done: boolean };
+      /** `taken` has the id of each transition that the event led to, in order. */
+      detail: { event: PlainEvent; context: object; done: boolean; taken: readonly string[] };
     };
 
 /**
@@ -47,6 +48,22 @@ export function actorIdOf(machineId: MachineId, subject: string): string {
 export function parseActorId(actorId: string): { machineId: MachineId; subject: string } {
   const [machineId, subject] = actorId.split(/[:@]/);
   return { machineId: machineId as MachineId, subject: subject! };
+}
+
+/** A state's own transitions: first those for events, then the eventless ones. */
+export function transitionsOf(state: AnyStateNode): AnyTransitionDefinition[] {
+  return [...[...state.transitions.values()].flat(), ...(state.always ?? [])];
+}
+
+const transitionIds = new WeakMap<AnyTransitionDefinition, string>();
+
+/** The path of a transition's state, and its place among that state's transitions, as in `live.running#2`. */
+export function transitionIdOf(transition: AnyTransitionDefinition): string {
+  if (!transitionIds.has(transition)) {
+    const { source } = transition;
+    transitionIds.set(transition, `${source.path.join('.')}#${transitionsOf(source).indexOf(transition)}`);
+  }
+  return transitionIds.get(transition)!;
 }
 
 /** A state's path, such as `live.running.waiting`. */

@@ -105,6 +105,7 @@ export async function simulate<Result>(
     const { problem, subjects, cause = failed?.error } = violation;
     const earlier = failed ? `\nBefore that, the program failed: ${messageOf(failed.error)}` : '';
     const message = problem + earlier + storyAndReplay(schedule, history.tell(subjects), hasOptions);
+    lines.push({ type: 'note', time: world.loop.now, text: problem, subjects, failedCheck: true });
     throw withTrace(new SimulationError(message, cause === undefined ? {} : { cause }), lines, false);
   }
   const story = history.tell(history.troubled, (machineId) => machineId === 'task');

@@ -323,7 +323,7 @@ export class Simulator {
 
   readonly note = (text: string, attemptId?: string): void => {
     const time = this.world.loop.now;
-    this.lines.push({ type: 'note', time, text });
+    this.lines.push({ type: 'note', time, text, subjects: attemptId === undefined ? undefined : [attemptId] });
     this.history.add({ time, text });
     if (attemptId !== undefined) this.history.troubled.add(attemptId);
   };

@@ -9,9 +9,11 @@ export const LOG_VERSION = 1;
 /** A state of a machine, with those inside it. Its `path` is as in `live.running`, and empty for the machine itself. */
 export interface ChartState {
   readonly path: string;
+  readonly description?: string;
   readonly initial?: string;
   readonly final?: true;
   readonly entry: readonly string[];
+  readonly exit?: readonly string[];
   readonly transitions: readonly ChartTransition[];
   readonly states: readonly ChartState[];
 }
@@ -23,6 +25,18 @@ export interface ChartTransition {
   readonly actions: readonly string[];
   /** A state's path. */
   readonly target?: string;
+  readonly description?: string;
+}
+
+/** What makes a log one of the races that `stagelet ui` shows when it is given no file. */
+export interface Tour {
+  /** Of every race. The log of another is asked for by `?race=`, with its number from 1. */
+  readonly titles: readonly string[];
+  /** Of this race, among the titles. */
+  readonly place: number;
+  readonly about: string;
+  /** The actors that take part. */
+  readonly actorIds: readonly string[];
 }
 
 export interface LoggedRdd {
@@ -93,6 +107,7 @@ interface Lines {
     offHeapBytes: number;
     /** By machine id, so that an old log is drawn with the machines that wrote it. */
     machines: Readonly<Record<string, ChartState>>;
+    tour?: Tour;
   };
   /** On a cluster, an executor has the budgets that its worker allows, in place of the header's. */
   executorAdded: { executorId: string; pid: number; worker?: LoggedWorker };
@@ -153,12 +168,26 @@ interface Lines {
   };
   /** `executorId` is absent for the driver's own. */
   actor: { actorId: string; parentId?: string; executorId?: string };
-  /** An event was sent to an actor. Without `sourceId`, the engine sent it. */
-  message: { actorId: string; sourceId?: string; event: { readonly type: string } };
+  /** An event was sent to an actor. Without `sourceId`, the engine sent it. Only a tour has captions. */
+  message: { actorId: string; sourceId?: string; event: { readonly type: string }; caption?: string };
   /** An actor has dealt with an event. */
-  transition: { actorId: string; eventType: string; state: string; context: object; done?: true };
+  transition: {
+    actorId: string;
+    eventType: string;
+    state: string;
+    /** In order, each as its state's path and its place among that state's `transitions`: `live.running#2`. */
+    taken?: readonly string[];
+    context: object;
+    done?: true;
+  };
   /** A remark to show among the messages, such as a fault that the simulator caused. */
-  note: { text: string };
+  note: {
+    text: string;
+    /** The ids of the tasks, attempts and blocks that it is about. */
+    subjects?: readonly string[];
+    /** It is the check that ended a simulation. */
+    failedCheck?: true;
+  };
   /** Only a live page is sent this: it was opened after some history had been dropped. */
   gap: object;
   /** The context has stopped. */

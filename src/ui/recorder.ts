@@ -78,9 +78,9 @@ export class Recorder {
       if (event.type !== 'xstate.init') this.#write({ type: 'message', time, actorId, sourceId, event });
     } else {
       const { eventType, detail } = observation;
-      const { context, done } = detail;
+      const { context, done, taken } = detail;
       const state = stateName(observation.state);
-      this.#write({ type: 'transition', time, actorId, eventType, state, context, done: done || undefined });
+      this.#write({ type: 'transition', time, actorId, eventType, state, taken, context, done: done || undefined });
     }
   }
 

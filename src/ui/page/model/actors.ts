@@ -79,7 +79,7 @@ export class Actors {
     this.steps.push({ index: this.#count++, time, text });
   }
 
-  loseExecutor(executorId: string): void {
+  loseExecutor({ executorId }: LineOf<'executorLost'>): void {
     for (const actor of this.all.values()) if (actor.executorId === executorId) actor.done = true;
   }
 

@@ -40,7 +40,7 @@ export class Feed {
   }
 
   async #read(): Promise<boolean> {
-    const response = await fetch('log');
+    const response = await fetch(`log${location.search}`);
     this.refusal = response.ok ? undefined : await response.text();
     if (!response.ok) return false;
     this.status = response.headers.get('stagelet-mode') === 'live' ? 'live' : 'loading';

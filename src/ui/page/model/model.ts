@@ -102,7 +102,7 @@ export class Model {
         return void Object.assign(this.#executorOf(line.executorId), { pid: line.pid, worker: line.worker });
       case 'executorLost':
         this.#executorOf(line.executorId).lost = line.reason;
-        return this.actors.loseExecutor(line.executorId);
+        return this.actors.loseExecutor(line);
       case 'jobStart':
         return this.#startJob(line);
       case 'jobEnd':
