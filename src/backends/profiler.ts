@@ -1,4 +1,5 @@
 import { console as inspectorConsole, type Profiler as V8, Session } from 'node:inspector';
+import { setFlagsFromString } from 'node:v8';
 import type { Cancel, Profile, Profiler } from '../ports/index.ts';
 import { nodePorts } from '../ports/node.ts';
 import { callTreeOf, type Sample, samplesOf } from './call-tree.ts';
@@ -68,6 +69,8 @@ class ThreadProfiler implements Profiler {
 
   #record(): Recording {
     if (!this.#session) {
+      // V8 would count a function that it has inlined as part of its caller, which is often the engine's loop.
+      setFlagsFromString('--no-turbo-inlining --no-maglev-inlining');
       this.#session = new Session();
       this.#session.connect();
       this.#session.post('Profiler.enable');

@@ -1,6 +1,7 @@
 import { LOG_TYPE } from '../../log.ts';
 import type { LineOf, LoggedRdd, LoggedStage, LoggedWorker, LogHeader, LogLine } from '../../log.ts';
 import { Actors } from './actors.ts';
+import { addToProfile, type StageProfile } from './profile.ts';
 
 export interface Job {
   readonly start: LineOf<'jobStart'>;
@@ -14,6 +15,7 @@ export interface Stage {
   readonly name: string;
   readonly runs: StageRun[];
   readonly attempts: Attempt[];
+  profile?: StageProfile;
 }
 
 /** One stage attempt. */
@@ -111,6 +113,11 @@ export class Model {
         return this.#startStage(line);
       case 'progress':
         return void Object.assign(this.#runOf(line) ?? {}, { progress: line });
+      case 'profile': {
+        const stage = this.stages.get(line.stageId);
+        if (stage) stage.profile = addToProfile(stage.profile, line);
+        return;
+      }
       case 'stageEnd':
         return void Object.assign(this.#runOf(line) ?? {}, { end: line });
       case 'attemptStart':

@@ -8,6 +8,7 @@ import { progressOfRuns, sum } from '../model/progress.ts';
 import { AttemptLink, Badge, Card, ErrorReport, ProgressBar, RecordsRead } from '../parts.tsx';
 import { Table } from '../table.tsx';
 import { AttemptDetail, AttemptTable, describeMetric } from './attempts.tsx';
+import { ProfileCard } from './profile.tsx';
 
 const SUMMARISED = [
   'runTimeMs',
@@ -64,6 +65,7 @@ export function StageView({ feed, stage, attemptId }: { feed: Feed; stage: Stage
       <Timeline title="Timeline" model={model} attempts={attempts} chosen={chosen} />
       {chosen && <AttemptDetail key={attemptId} feed={feed} attempt={chosen} />}
       <Errors attempts={attempts} />
+      {stage.profile && <ProfileCard stageId={stageId} profile={stage.profile} />}
       {succeeded.length > 0 && (
         <div class="pair">
           <Skew model={model} attempts={succeeded} />
