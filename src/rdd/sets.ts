@@ -48,7 +48,7 @@ export function subtract([left, right]: [Dataset, Dataset], partitions: Partitio
 export function subtractByKey([left, right]: [Dataset, Dataset], partitions: Partitions<never> | undefined): Dataset {
   const method = 'subtractByKey';
   const planning = partitioningOf(left.scheduler, method, partitions) ?? ({ rule: 'likeInput' } as const);
-  const groups = derive(left.scheduler, method, { kind: 'group', planning }, [
+  const groups = derive(left.scheduler, method, { kind: 'group', planning, tuning: { matching: 'presence' } }, [
     left,
     marked(right, 'key', RIGHT, method),
   ]);

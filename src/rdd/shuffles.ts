@@ -1,6 +1,6 @@
 import { checkOptions, checkValue, isBoolean } from '../check/index.ts';
 import type { UserFunction } from '../plan/operators/declaration.ts';
-import type { Combining } from '../plan/operators/keyed.ts';
+import type { Combining, Matching } from '../plan/operators/keyed.ts';
 import { isPartitionCount } from '../plan/partitioner.ts';
 import type { PartitioningRule } from '../plan/partitioning-rules.ts';
 import { directPartitioning } from '../plan/partitioning.ts';
@@ -35,10 +35,15 @@ export function combineWith(
   return combine(parent, method, combining, partitioningOf(scheduler, method, partitions));
 }
 
-export function group(parents: readonly Dataset[], method: string, partitions?: Partitions<never>): Dataset {
+export function group(
+  parents: readonly Dataset[],
+  method: string,
+  partitions?: Partitions<never>,
+  matching?: Matching,
+): Dataset {
   const { scheduler } = parents[0]!;
   const planning = partitioningOf(scheduler, method, partitions) ?? DEFAULT;
-  return derive(scheduler, method, { kind: 'group', planning }, parents);
+  return derive(scheduler, method, { kind: 'group', planning, tuning: matching && { matching } }, parents);
 }
 
 /** Moves the pairs as they are. With `ascending`, each partition is sorted. */
@@ -70,7 +75,7 @@ export function join(
   partitions: Partitions<never> | undefined,
   { keepLeft = false, keepRight = false } = {},
 ): Dataset {
-  return chain(group(parents, method, partitions), method, { kind: 'joinGroups', keepLeft, keepRight });
+  return chain(group(parents, method, partitions, 'product'), method, { kind: 'joinGroups', keepLeft, keepRight });
 }
 
 export function repartition(parent: Dataset, partitionCount: number, method = 'repartition'): Dataset {

@@ -1,11 +1,13 @@
 import { estimateBatchSize } from '../codec/index.ts';
 import { type Columns, columnsOf, type Flow, sizeOfColumns } from '../pipeline/flow.ts';
 import type { RecordFunction } from '../pipeline/loop.ts';
+import type { Matching } from '../plan/operators/keyed.ts';
 import type { RunningTask } from '../storage/running-task.ts';
 import type { BufferAccount } from '../storage/task-memory.ts';
 import { CombiningBuffer, type Filling } from './combining-buffer.ts';
 import { batchesOfBuffer, drainBuffer } from './draining.ts';
 import { Groups, MAX_GROUPED_VALUES } from './groups.ts';
+import { hotKeyBytesOf, inPieces } from './hot-keys.ts';
 import { checkCombiners, GroupSizes } from './huge-keys.ts';
 import { inArrivalOrder, type Overflow, type Sides } from './overflow.ts';
 
@@ -57,25 +59,38 @@ export function aggregate(task: RunningTask, { flow, filling, merge }: Aggregati
   return inArrivalOrder(task, [undefined, flow], pass);
 }
 
-/** Groups the values of one input by key, or those of several side by side. Keys and values keep their order. */
-export function group(task: RunningTask, flows: readonly Flow[], method: string): AsyncGenerator<Columns> {
-  const sizes = new GroupSizes(task.settings, method);
+/**
+ * Groups the values of one input by key, or those of several side by side. Keys and values keep their order. With
+ * `matching`, a hot key is given many times, each with a piece of its two groups.
+ */
+export function group(
+  task: RunningTask,
+  flows: readonly Flow[],
+  method: string,
+  matching?: Matching,
+): AsyncGenerator<Columns> {
+  const sizes = matching ? undefined : new GroupSizes(task.settings, method);
+  const isHot = (groups: Groups): boolean =>
+    groups.bytes > hotKeyBytesOf(task) && groups.largest().bytes > hotKeyBytesOf(task);
 
   async function* pass(sides: Sides, overflow: Overflow): AsyncGenerator<Columns> {
     let groups: Groups | undefined = new Groups(overflow.newTable(), flows.length);
     const spill = async (taken: Groups): Promise<void> => {
       groups = undefined;
+      overflow.setApart(taken.largest().key);
       for (const side of flows.keys())
         for (const [pairs, indexes] of taken.takePairs(side)) await overflow.write(side, pairs, indexes);
     };
-    const account = task.memory.openAccount(() => (overflow.canDivide(groups!.table.size) ? spill(groups!) : 'cannot'));
+    // With `matching`, a pass never gets a lone key. Each spill sets one key apart, so the dividing comes to an end.
+    const canSpill = (): boolean => matching !== undefined || overflow.canDivide(groups!.table.size);
+    const account = task.memory.openAccount(() => (canSpill() ? spill(groups!) : 'cannot'));
     try {
       for (const [side, flow] of sides.entries()) {
         if (!flow) continue;
         for await (const batch of columnsOf(task, flow, method)) {
           const { keys, values, bytes = estimateBatchSize(values) } = batch;
           const columns = { keys, values, bytes };
-          if (overflow.depth === 0) sizes.add(columns);
+          if (overflow.depth === 0) sizes?.add(columns);
           if (!groups) {
             await passOn(task, account, overflow, side, batch);
             continue;
@@ -88,13 +103,14 @@ export function group(task: RunningTask, flows: readonly Flow[], method: string)
           if (isSureToSpill) await account.spillNow();
         }
       }
+      if (matching && groups && isHot(groups)) await account.spillNow();
       await account.seal();
       if (groups) yield* drainBuffer(task, account, groups.takeGroups(task.settings));
     } finally {
       account.close();
     }
   }
-  return inArrivalOrder(task, flows, pass);
+  return inArrivalOrder(task, flows, pass, matching && inPieces(task, matching));
 }
 
 /** Writes pairs that arrived after their table was spilled, behind the table's own. */

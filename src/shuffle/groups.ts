@@ -13,6 +13,7 @@ export const MAX_GROUPED_VALUES = 120_000_000;
 interface ValueBatch {
   readonly owners: Uint32Array;
   readonly values: unknown[];
+  readonly bytes: number;
 }
 
 /** One input's values, and their positions in order of key. */
@@ -45,9 +46,24 @@ export class Groups {
     const { table } = this;
     const owners = new Uint32Array(keys.length);
     for (let index = 0; index < keys.length; index++) owners[index] = table.add(keys.at(index));
-    this.#sides[side]!.push({ owners, values });
+    this.#sides[side]!.push({ owners, values, bytes });
     this.#valueBytes += bytes + BYTES_PER_VALUE * values.length;
     this.valueCount += values.length;
+  }
+
+  /** The key whose values take the most room. The values of one batch count as equal in size. */
+  largest(): { key: unknown; bytes: number } {
+    const totals = new Float64Array(this.table.size);
+    let top = 0;
+    for (const { owners, bytes } of this.#sides.flat()) {
+      const valueBytes = BYTES_PER_VALUE + bytes / owners.length;
+      for (let index = 0; index < owners.length; index++) {
+        const owner = owners[index]!;
+        totals[owner]! += valueBytes;
+        if (totals[owner]! > totals[top]!) top = owner;
+      }
+    }
+    return { key: this.table.keys[top], bytes: totals[top] ?? 0 };
   }
 
   /** Gives one input's pairs back as they came, with their keys' indexes, and lets them go. */

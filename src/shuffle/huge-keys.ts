@@ -7,7 +7,7 @@ import { heapBytesOf } from '../storage/heap-size.ts';
 import type { RunningTask } from '../storage/running-task.ts';
 import { MAX_GROUPED_VALUES } from './groups.ts';
 
-// No spill can divide what belongs to one key. It is refused as soon as it is seen to be too large, since it would
+// No spill can divide the group or the total of one key. It is refused as soon as it is seen to be too large, since it would
 // otherwise take down one executor after another.
 
 /** A total is seen to be too large only once it is in memory, so its limit must leave some of the heap free. */
@@ -100,9 +100,10 @@ export class GroupSizes {
             `its first ${count} values or so would fill an executor's heap of ${formatBytes(this.#maxBytes)}`,
             " Or raise the option 'memory'.",
           ];
-    const remedy = /join|cogroup|subtract/i.test(this.#method)
-      ? 'Filter that key out and handle it apart, or broadcast() the smaller side and look keys up in map().'
-      : 'Use reduceByKey() or aggregateByKey(), which keep only a total, or filter that key out, or split it into several.';
+    const remedy =
+      this.#method === 'cogroup'
+        ? 'Use a join, in which a key need not fit, or filter that key out and handle it apart.'
+        : 'Use reduceByKey() or aggregateByKey(), which keep only a total, or filter that key out, or split it into several.';
     throw new FatalError(
       `${this.#method}() cannot hold the values of the key ${show(key)}: ${excess}. ${remedy}${raise}`,
     );

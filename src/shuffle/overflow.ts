@@ -62,17 +62,25 @@ class PositionedTable implements Table {
 }
 
 const BUCKET_BITS = 5;
-const BUCKET_COUNT = 1 << BUCKET_BITS;
+/** After the buckets that a hash chooses comes one for the key that is set apart. */
+const APART_BUCKET = 1 << BUCKET_BITS;
+const BUCKET_COUNT = APART_BUCKET + 1;
 /** Four rounds cut the keys into a million buckets, so a bucket that still does not fit holds a few huge keys. */
 const MAX_DEPTH = 4;
 
 /** The inputs of one pass, in the order in which it reads them. One that has no pairs may be absent. */
 export type Sides = readonly (Flow | undefined)[];
 
+interface PositionedKey {
+  readonly key: unknown;
+  readonly position: number;
+}
+
 interface Bucket {
-  readonly sides: readonly (AsyncIterable<PositionedPairs> | undefined)[];
-  /** The position of its key, if it has just one. */
-  readonly onlyPosition: number | undefined;
+  /** Each reads one side from its start, as often as it is called. */
+  readonly sides: readonly ((() => AsyncIterable<PositionedPairs>) | undefined)[];
+  /** Its key, if it has just one. */
+  readonly only: PositionedKey | null;
 }
 
 /** Where one pass puts the pairs that it has no room for: in buckets by hash, with a file for each side. */
@@ -82,11 +90,12 @@ export class Overflow {
   readonly #task: RunningTask;
   readonly #scatters: (Scatter | undefined)[] = [];
   /** For each bucket, the first key that went there, or `null` once another has followed it. */
-  readonly #onlyKeys = new Array<{ key: unknown; position: number } | null | undefined>(BUCKET_COUNT).fill(undefined);
+  readonly #onlyKeys = new Array<PositionedKey | null | undefined>(BUCKET_COUNT).fill(undefined);
   readonly #incoming = new Positions();
   /** Above depth 0: for each key of the pass's table, its position. */
   #tablePositions: number[] = [];
   #written = 0;
+  #apart: { key: unknown; hash: number } | undefined;
 
   constructor(task: RunningTask, depth: number) {
     this.#task = task;
@@ -110,6 +119,11 @@ export class Overflow {
     return this.depth === 0 || (this.depth < MAX_DEPTH && keyCount > 1);
   }
 
+  /** Gives a key a bucket to itself, so that a large one is not written again at each depth. Call it before any write. */
+  setApart(key: unknown): void {
+    this.#apart = { key, hash: hashKey(key) };
+  }
+
   /**
    * Pairs must be written in their order of arrival, one batch at a time. Those that were in the table come with
    * their keys' indexes there.
@@ -123,7 +137,7 @@ export class Overflow {
 
   /** Runs a pass over a bucket of the overflow before this one, and gives its results with their positions. */
   async *run(pass: Pass, bucket: Bucket): AsyncGenerator<PositionedPairs> {
-    const sides = bucket.sides.map((side) => side && pairFlow(this.#incoming.of(side)));
+    const sides = bucket.sides.map((side) => side && pairFlow(this.#incoming.of(side())));
     let given = 0;
     for await (const { keys, values } of pass(sides, this)) {
       yield { keys, values, positions: this.#tablePositions.slice(given, given + keys.length) };
@@ -143,9 +157,9 @@ export class Overflow {
     return this.#onlyKeys.flatMap((only, bucket) => {
       if (only === undefined) return [];
       const sides = Array.from(this.#scatters, (scatter) =>
-        scatter?.file.extentsOf(bucket).length ? scatter.file.read(bucket) : undefined,
+        scatter?.file.extentsOf(bucket).length ? () => scatter.file.read(bucket) : undefined,
       );
-      return { sides, onlyPosition: only?.position };
+      return { sides, only };
     });
   }
 
@@ -164,7 +178,11 @@ export class Overflow {
 
   /** Each depth mixes the hash anew, since the keys of one bucket agree in the bits that chose it. */
   readonly #bucketOf = (key: unknown, position?: number): number => {
-    const bucket = Math.imul(hashKey(key), 0x9e3779b1 + this.depth * 0x3c6ef372) >>> (32 - BUCKET_BITS);
+    const hash = hashKey(key);
+    const isApart = hash === this.#apart?.hash && keysEqual(this.#apart.key, key);
+    const bucket = isApart
+      ? APART_BUCKET
+      : Math.imul(hash, 0x9e3779b1 + this.depth * 0x3c6ef372) >>> (32 - BUCKET_BITS);
     const only = this.#onlyKeys[bucket];
     if (only === undefined) this.#onlyKeys[bucket] = { key, position: position! };
     else if (only !== null && !keysEqual(only.key, key)) this.#onlyKeys[bucket] = null;
@@ -175,39 +193,69 @@ export class Overflow {
 /** Gives each key of its input once, in order of first arrival. Or it gives none, and writes all to the overflow. */
 export type Pass = (sides: Sides, overflow: Overflow) => AsyncGenerator<Columns>;
 
+/** Gives the results for a key that has a bucket to itself, and may therefore be of any size. */
+export type LonePass = (key: unknown, sides: Bucket['sides']) => AsyncIterable<Columns>;
+
+interface LoneKey {
+  readonly position: number;
+  results(): AsyncIterable<Columns>;
+}
+
 /** Runs a pass over the input, and again over each bucket of whatever overflows. */
-export async function* inArrivalOrder(task: RunningTask, input: Sides, pass: Pass): AsyncGenerator<Columns> {
+export async function* inArrivalOrder(
+  task: RunningTask,
+  input: Sides,
+  pass: Pass,
+  lonePass?: LonePass,
+): AsyncGenerator<Columns> {
   const first = new Overflow(task, 0);
   yield* pass(input, first);
   if (first.isEmpty) return;
 
   const runs = new SortedRuns(task, (a, b) => (a as number) - (b as number));
+  const loneKeys: LoneKey[] = [];
   const stillNeeded: Overflow[] = [];
   const divide = async (overflow: Overflow): Promise<void> => {
     const buckets = await overflow.buckets();
     for (const bucket of buckets) {
+      const { only, sides } = bucket;
       const next = new Overflow(task, overflow.depth + 1);
       // A key that is alone may be huge, and its place is known without writing its result and reading it back.
-      if (bucket.onlyPosition !== undefined) runs.defer(bucket.onlyPosition, () => onlyBatchOf(next.run(pass, bucket)));
-      else {
+      if (only) {
+        loneKeys.push({
+          position: only.position,
+          results: () => lonePass?.(only.key, sides) ?? next.run(pass, bucket),
+        });
+      } else {
         await runs.add(next.run(pass, bucket));
         await divide(next);
       }
     }
-    if (buckets.some(({ onlyPosition }) => onlyPosition !== undefined)) stillNeeded.push(overflow);
+    if (buckets.some(({ only }) => only)) stillNeeded.push(overflow);
     else await overflow.remove();
   };
   try {
     await divide(first);
-    for await (const { keys, values } of runs.merged()) yield { keys, values };
+    for await (const { keys, values } of interleaved(runs.merged(), loneKeys)) yield { keys, values };
   } finally {
     await runs.remove();
     for (const overflow of stillNeeded) await overflow.remove();
   }
 }
 
-async function onlyBatchOf(batches: AsyncIterable<PositionedPairs>): Promise<PositionedPairs> {
-  let only: PositionedPairs | undefined;
-  for await (const batch of batches) only = batch;
-  return only!;
+/** Puts the results of the lone keys in their places among the others. Each is computed when its turn comes. */
+async function* interleaved(others: AsyncIterable<PositionedPairs>, loneKeys: LoneKey[]): AsyncGenerator<Columns> {
+  const lastFirst = loneKeys.toSorted((a, b) => b.position - a.position);
+  for await (const { keys, values, positions } of others) {
+    let start = 0;
+    for (let end = 0; end < keys.length && lastFirst.length > 0; end++) {
+      while (lastFirst.length > 0 && lastFirst.at(-1)!.position < positions![end]!) {
+        if (end > start) yield { keys: keys.slice(start, end), values: values.slice(start, end) };
+        start = end;
+        yield* lastFirst.pop()!.results();
+      }
+    }
+    yield { keys: keys.slice(start), values: values.slice(start) };
+  }
+  while (lastFirst.length > 0) yield* lastFirst.pop()!.results();
 }

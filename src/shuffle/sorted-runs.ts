@@ -47,11 +47,6 @@ export class SortedRuns {
     if (run.firstKeys.length > 0) this.#runs.push(run);
   }
 
-  /** Adds a run of one pair, which is not stored but computed when its turn comes. */
-  defer(key: unknown, compute: () => Promise<PositionedPairs>): void {
-    this.#runs.push({ firstKeys: [key], read: compute });
-  }
-
   /** All the pairs in order. Of equal keys, those of the earlier run come first. */
   async *merged(): AsyncGenerator<PositionedPairs> {
     const width = this.#task.settings.maxMergeWidth;

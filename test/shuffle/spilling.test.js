@@ -92,6 +92,17 @@ const JOBS = {
     const flows = sides.map((side, at) => (pairs.length % 3 === at ? stepped(task, side) : pairFlow(columnsIn(side))));
     expectKeyed(await pairsIn(group(task, flows, 'join')), grouped(...sides));
   },
+  async 'a join in pieces'(task, pairs) {
+    const sides = [pairs.filter((_, index) => index % 3), pairs.filter((_, index) => index % 13 === 0)];
+    if (pairs.length % 2) sides.reverse();
+    const matches = (key, groups) => {
+      const [left, right] = groups.map((values) => (values.length > 0 ? values : ['none']));
+      return left.map((a) => right.map((b) => key + a + b).join('')).join('');
+    };
+    const pieces = await pairsIn(group(task, sides.map((side) => pairFlow(columnsIn(side))), 'join', 'product'));
+    const actual = pieces.map(([key, groups]) => matches(JSON.stringify(key), groups)).join('');
+    expect(actual === [...grouped(...sides)].map(([key, groups]) => matches(key, groups)).join('')).toBe(true);
+  },
   async sortByKey(task, pairs) {
     const ascending = pairs.length % 2 === 0;
     const actual = await pairsIn(sortByKey(task, columnsIn(pairs), ascending));
@@ -164,7 +175,7 @@ describe('spilling', () => {
 
 describe('large keys', () => {
   const large = 'x'.repeat(1 << 20);
-  const sizesOf = (count, pairAt, method = 'join') => () => {
+  const sizesOf = (count, pairAt, method = 'cogroup') => () => {
     const sizes = new GroupSizes({ memoryBytes: 64 << 20 }, method);
     for (let batch = 0; batch < count; batch++) {
       const pairs = times(1000, (index) => pairAt(1000 * batch + index));
@@ -173,10 +184,10 @@ describe('large keys', () => {
     }
   };
 
-  it('finds a huge group that comes late and among many others, and gives a join a remedy of its own', () => {
+  it('finds a huge group that comes late and among many others, and gives cogroup a remedy of its own', () => {
     const text = large.slice(0, 500);
     const late = sizesOf(3000, (n) => [n > 1e6 && n % 4 === 0 ? ['hot', 1] : n, text]);
-    expect(late).toThrow(/join\(\) cannot hold the values of the key \[ 'hot', 1 \].*broadcast/);
+    expect(late).toThrow(/cogroup\(\) cannot hold the values of the key \[ 'hot', 1 \].*Use a join/);
   });
 
   it('does not take a few large values, or those of other keys, for a huge group', () => {

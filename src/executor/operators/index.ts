@@ -40,7 +40,7 @@ const FLOWS: { [Kind in FlowKind]: (operator: TaskOperator<Kind>, input: Operato
   cartesian: (_, input) => pairFlow(cartesian(input)),
   shuffled: (operator, input) => pairFlow(shuffled(operator, input)),
   combine: (operator, input) => pairFlow(combine(operator, input)),
-  group: (_, input) => pairFlow(groupInputs(input)),
+  group: (operator, input) => pairFlow(groupInputs(operator, input)),
 };
 
 export const flowOf = (operator: TaskOperator<FlowKind>, input: OperatorInput): Flow =>

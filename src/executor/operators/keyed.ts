@@ -38,8 +38,8 @@ export async function* combine({ combining }: TaskOperator<'combine'>, input: Op
   yield* aggregate(input.attempt, { flow: await input.parent(), filling, merge });
 }
 
-export async function* groupInputs(input: OperatorInput): AsyncGenerator<Columns> {
+export async function* groupInputs({ tuning }: TaskOperator<'group'>, input: OperatorInput): AsyncGenerator<Columns> {
   const flows = [];
   for (const index of input.spec.inputs.keys()) flows.push(await input.parent(index));
-  yield* group(input.attempt, flows, input.spec.method);
+  yield* group(input.attempt, flows, input.spec.method, tuning?.matching);
 }

@@ -12,6 +12,12 @@ export type Combining =
   /** The values are marks, which are added up, or whose bits are joined. */
   | { readonly kind: 'addMarks' | 'joinMarks' };
 
+/**
+ * Says that two groups are only matched with each other, so that those of a hot key may come in pieces: each left value
+ * with every right value, or with the mere presence of one.
+ */
+export type Matching = 'product' | 'presence';
+
 const keyed = <Parameters = object>(): Declaration<Parameters & { planning: PartitioningRule }, undefined> =>
   operator({ mayShuffle: true }, async ({ planning }, context) => {
     const partitioning = await applyRule(planning, context);
@@ -28,5 +34,5 @@ export const KEYED_OPERATORS = {
   /** A shuffle into it combines values on the map side too. */
   combine: keyed<{ combining: Combining }>(),
   /** With one input the groups are arrays of values, and with several they are arrays of such arrays. */
-  group: keyed(),
+  group: keyed<{ tuning?: { matching: Matching } }>(),
 };
