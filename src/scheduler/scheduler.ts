@@ -72,7 +72,6 @@ export class Scheduler {
   readonly #placement: Placement;
   readonly #membership: Membership | undefined;
   readonly #watchdog: Watchdog;
-  readonly #progress: ProgressTracker;
   readonly #packageVersions = new PackageVersions();
   readonly #serials = { rdd: 0, shuffle: 0 };
   #bytesSinceCleanUp = 0;
@@ -95,14 +94,13 @@ export class Scheduler {
     this.preparation = preparation;
     this.#observer = observer;
     const { clock, collector } = ports;
-    this.#progress = new ProgressTracker({
+    const { emit } = new ProgressTracker({
       settings,
       clock,
       emit: observer.emit,
       activeSets: () => this.#slots.sets,
       runningAttempts: () => this.attempts.running.values(),
     });
-    const { emit } = this.#progress;
     this.emit = emit;
     const wake = this.#wake;
     const actors = new ActorHost(ports, settings.observeInDetail, (observation) => observer.observe(observation));
@@ -326,7 +324,8 @@ export class Scheduler {
       case 'stopping':
         return this.attempts.onStopping(report.attemptId);
       case 'progress':
-        return this.#progress.onReport(this.attempts.running.get(report.attemptId)!, report.progress);
+        this.attempts.running.get(report.attemptId)!.progress = report.progress;
+        return;
       case 'ended':
         this.#bytesSinceCleanUp += report.report.metrics?.shuffleWriteBytes ?? 0;
         return this.attempts.onEnded(report.report);

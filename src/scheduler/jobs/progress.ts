@@ -25,7 +25,6 @@ export class ProgressTracker {
   readonly #host: ProgressHost;
   /** By stage id. A stage has one active stage attempt at a time. */
   readonly #stages = new Map<number, StageProgress>();
-  readonly #reports = new WeakMap<AttemptRecord, AttemptProgress>();
   #isTicking = false;
 
   constructor(host: ProgressHost) {
@@ -38,10 +37,6 @@ export class ProgressTracker {
     else if (name === 'stageEnd') this.#onStageEnd(payload as StageEndEvent);
     this.#host.emit(name, payload);
   };
-
-  onReport(record: AttemptRecord, progress: AttemptProgress): void {
-    this.#reports.set(record, progress);
-  }
 
   #onStageStart(event: StageStartEvent): void {
     this.#stages.set(event.stageId, new StageProgress(event, this.#host.clock.now()));
@@ -76,7 +71,7 @@ export class ProgressTracker {
     const furthest = new Map<number, AttemptProgress>();
     for (const record of this.#host.runningAttempts()) {
       const { partition } = record.task;
-      const report = record.task.set === set && set.undecided.has(partition) && this.#reports.get(record);
+      const report = record.task.set === set && set.undecided.has(partition) && record.progress;
       if (report && report.records >= (furthest.get(partition)?.records ?? 0)) furthest.set(partition, report);
     }
     return furthest;

@@ -1,5 +1,5 @@
 import type { Cancel } from '../../ports/index.ts';
-import type { AttemptReport, ScopeUpdates } from '../../protocol/messages.ts';
+import type { AttemptProgress, AttemptReport, ScopeUpdates } from '../../protocol/messages.ts';
 import type { AttemptStartEvent } from '../events.ts';
 import type { ExecutorHandle } from '../executors/executor-pool.ts';
 import type { Job } from '../jobs/stage.ts';
@@ -28,6 +28,8 @@ export interface AttemptRecord {
   /** When it was launched or, if it was sent ahead, when the driver heard that it had begun. */
   launchedAt: number;
   event?: AttemptStartEvent;
+  /** How far it had got at its latest report. */
+  progress?: AttemptProgress;
   ending?: Ending;
   /** Each withdraws the notice that it is about to load a block. */
   readonly loads: Cancel[];
