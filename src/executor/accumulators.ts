@@ -86,10 +86,19 @@ export class AttemptAccumulators {
     this.#entries.push(updates.map((update) => ({ ...update, replayed: true })));
   }
 
-  /** Gives a function that packs the partitions completed from now on, to keep with a cached block. */
-  watch(): () => ScopeUpdates[] {
+  /**
+   * Gives a function that packs the partitions completed from now on, to keep with the cached block that `key` names.
+   * They end with the block's own scope, by which the driver knows when it has counted them all.
+   */
+  watch(key: string): () => ScopeUpdates[] {
     const from = this.#entries.length;
-    return () => this.#pack(from, (recipe) => !recipe.countFailedValues).filter(({ complete }) => complete);
+    return () => {
+      const updates = this.#pack(from, (recipe) => !recipe.countFailedValues).filter(({ complete }) => complete);
+      if (updates.length === 0) return updates;
+      const own = { scope: key, complete: true, values: [] };
+      this.#entries.push([own]);
+      return [...updates, own];
+    };
   }
 
   report(succeeded: boolean): ScopeUpdates[] {

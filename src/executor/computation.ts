@@ -13,11 +13,13 @@ import type { OperatorInput } from './operators/input.ts';
 export class Computation {
   readonly #attempt: Attempt;
   readonly #code: StageCode;
+  readonly #splits: ReadonlyMap<string, unknown>;
   readonly #common: CommonObjects = new Map();
 
-  constructor(attempt: Attempt, code: StageCode) {
+  constructor(attempt: Attempt, code: StageCode, splits = attempt.description.splits) {
     this.#attempt = attempt;
     this.#code = code;
+    this.#splits = splits;
   }
 
   /** Unpacks the user's values with their accumulators bound to the scope. */
@@ -32,7 +34,7 @@ export class Computation {
 
   /** A partition of an RDD: from the cache if the RDD is persisted, and else computed. */
   open(rddId: number, partition: number): Flow {
-    const { cache, determinate } = this.#code.nodes.get(rddId)!;
+    const { cache, determinate, counted, isCut } = this.#code.nodes.get(rddId)!;
     if (!cache) return this.#compute(rddId, partition);
     const attempt = this.#attempt;
     const { accumulators, services, description } = attempt;
@@ -44,12 +46,24 @@ export class Computation {
         determinate,
         mayStore: !description.local,
         compute: () => ({
-          updates: accumulators.watch(),
-          batches: batchesOf(attempt, this.#compute(rddId, partition)),
+          updates: accumulators.watch(partitionKey(rddId, partition)),
+          batches: isCut ? this.#computeCut(rddId, partition) : batchesOf(attempt, this.#compute(rddId, partition)),
         }),
-        replay: (updates) => accumulators.replay(updates),
+        // In a loop, each round's blocks would otherwise carry the updates of all the rounds before.
+        replay: (updates) => counted?.has(partition) || accumulators.replay(updates),
       }),
     );
+  }
+
+  /** Computes a block that has gone since the stage began, with the lineage that the stage left out. */
+  async *#computeCut(rddId: number, partition: number): AsyncGenerator<unknown[]> {
+    const attempt = this.#attempt;
+    const { driver, code } = attempt.services;
+    const asked = driver.ask('lineage', { attemptId: attempt.attemptId, rddId, partition });
+    const { binaryId, splits } = await attempt.wait('driver', `the lineage of RDD ${rddId}`, asked);
+    const behind = new Computation(attempt, await code.stage(binaryId), splits);
+    attempt.check();
+    yield* batchesOf(attempt, behind.#compute(rddId, partition));
   }
 
   /** Walks down a chain of steps by a loop, since there may be thousands. */
@@ -64,7 +78,7 @@ export class Computation {
         attempt: this.#attempt,
         spec,
         partition,
-        split: this.#attempt.description.splits.get(key),
+        split: this.#splits.get(key),
         unpack: this.unpackerFor(scope),
         parent: (index = 0, parentPartition = partition) => this.#openInput(spec.inputs[index]!, parentPartition),
       };

@@ -119,6 +119,12 @@ export type PeerMethod = 'fetchBlock' | 'replicate';
 export interface DriverService {
   /** By map partition. Missing output is `undefined`. */
   mapOutputs(request: { shuffleId: number }): readonly (MapStatus | undefined)[];
+  /** Sends the binary that computes an RDD at which the attempt's own was cut, and gives one partition's splits. */
+  lineage(request: {
+    attemptId: string;
+    rddId: number;
+    partition: number;
+  }): Pick<TaskDescription, 'binaryId' | 'splits'>;
   blockLocations(request: { cacheId: string; partition: number }): string[];
   /** Says why a worker's copy of a package must not be used, if it must not. */
   comparePackage(request: PackageQuery): string | undefined;

@@ -110,6 +110,10 @@ export interface NodeSpec {
   readonly durable: DurableSpec | undefined;
   /** Whether a rerun gives the same records in the same order. */
   readonly determinate: boolean;
+  /** For a cached RDD: the partitions whose accumulator updates the driver has merged, with all that were made upstream. */
+  readonly counted?: ReadonlySet<number>;
+  /** It was fully cached, so its operator and inputs were left out. The driver's `lineage` gives them. */
+  readonly isCut?: boolean;
 }
 
 /** Everything that the tasks of a stage attempt have in common. It is serialised once and sent once per executor. */

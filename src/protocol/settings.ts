@@ -59,6 +59,8 @@ export const defaultTuning = {
   /** Once this much has been written to executors' folders, the next job first looks for files that nothing can reach. */
   cleanUpAfterBytes: 512 * MiB,
   mapIdIsPartitionId: false as boolean,
+  /** With more RDDs than this behind those that are fully cached, a stage leaves them out until a task needs them. */
+  maxHiddenRdds: 16,
   /** Once this many of a stage's tasks have been timed, each slot is sent `aheadMs` of them ahead, up to `maxAhead`. */
   aheadAfterTasks: 8,
   aheadMs: 20,

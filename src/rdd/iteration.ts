@@ -1,5 +1,4 @@
 import { checkOptions, isBoolean } from '../check/index.ts';
-import { reachableFrom } from '../plan/index.ts';
 import { AbortError } from '../protocol/errors.ts';
 import { ResultDecoder } from '../scheduler/data/result-decoder.ts';
 import { ACTION_CHECKS, openAction } from './act.ts';
@@ -53,7 +52,7 @@ export function iterate({ scheduler, node }: Dataset, options?: IteratorOptions)
     try {
       const count = await run.prepare(node);
       // The tasks of a barrier stage can only run all together.
-      const isBarrier = reachableFrom(node, ({ parents }) => parents).some(({ isBarrier }) => isBarrier);
+      const isBarrier = node.hasBarrier;
       const ahead = Math.max(MIN_AHEAD, Math.min(MAX_AHEAD, defaultPartitions(scheduler)));
       const jobs = new JobQueue(given?.ordered ?? true);
       let next = 0;

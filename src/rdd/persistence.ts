@@ -18,7 +18,9 @@ export function persist({ scheduler, node }: Dataset, level: StorageLevel): void
   if (current !== undefined && current !== level) {
     throw new Error(`This RDD is persisted as ${current}. Await unpersist() before persisting it as ${level}.`);
   }
-  node.cache ??= scheduler.caches.open(node, node.rddId, level, everPersisted.has(node));
+  if (node.cache) return;
+  node.cache = scheduler.caches.open(node, node.rddId, level, everPersisted.has(node));
+  if (node.isClassified) node.cache.taints = node.taints;
   everPersisted.add(node);
 }
 

@@ -1,5 +1,5 @@
 import type { SerializedClosure } from '../closure/executor-side.ts';
-import { determinismOf, type PlanNode, propertiesOf } from '../plan/index.ts';
+import { determinismOf, type PlanNode, propertiesOf, reachableFrom } from '../plan/index.ts';
 import type { Determinism, DurableUnit, LaidOut, Layout } from '../plan/layout.ts';
 import { type Operator, withoutPlanning } from '../plan/operators/index.ts';
 import { packedIn } from '../plan/packed.ts';
@@ -44,6 +44,19 @@ export interface Durable {
 
 const NO_TAINTS: ReadonlySet<number> = new Set();
 
+/** Rises when a checkpoint is asked for or made. Nothing else changes what `classify` has found for the RDDs after it. */
+let revision = 0;
+
+/** The part of a lineage that has yet to be classified, so that a job costs no more for all the jobs before it. */
+export const unclassifiedIn = (root: RddState): RddState[] =>
+  root.isClassified ? [] : reachableFrom(root, ({ inputs }) => inputs.filter((input) => !input.isClassified));
+
+/** The RDDs of a lineage that are marked for a checkpoint, earliest first. */
+export const pendingCheckpointsIn = (root: RddState): RddState[] =>
+  reachableFrom(root, ({ inputs }) => inputs.filter((input) => input.mayAwaitCheckpoint)).filter(
+    (node) => node.pendingCheckpoint,
+  );
+
 /** What the scheduler knows of one node of the plan: its layout, its shuffles, its cache and what has been counted. */
 export class RddState implements LaidOut {
   readonly plan: PlanNode;
@@ -55,16 +68,20 @@ export class RddState implements LaidOut {
   name: string | undefined;
   cache: CacheEntry | undefined;
   durable: Durable | undefined;
-  /** The checkpoint to make after the next job that uses the RDD. */
-  pendingCheckpoint: 'reliable' | 'local' | undefined;
   checkpointed = false;
   determinism: Determinism = 'determinate';
   /** The indeterminate shuffles upstream. If one runs again, whatever was computed here no longer agrees with it. */
   taints = NO_TAINTS;
+  /** Whether it, or an RDD that is computed in the same task, is a barrier. */
+  hasBarrier = false;
   /** The partitions whose accumulator updates have been merged. */
   readonly counted = new Set<number>();
   #layout: Layout | undefined;
   #inputSpecs: NodeSpec['inputs'] = [];
+  #pendingCheckpoint: 'reliable' | 'local' | undefined;
+  #awaitsCheckpoint = false;
+  /** The `revision` for which it was classified. */
+  #classifiedAt = -1;
 
   constructor(plan: PlanNode, inputs: readonly RddState[]) {
     this.plan = plan;
@@ -78,6 +95,25 @@ export class RddState implements LaidOut {
 
   get layout(): Layout {
     return this.#layout!;
+  }
+
+  get isClassified(): boolean {
+    return this.#classifiedAt === revision;
+  }
+
+  /** The checkpoint to make after the next job that uses the RDD. */
+  get pendingCheckpoint(): 'reliable' | 'local' | undefined {
+    return this.#pendingCheckpoint;
+  }
+
+  set pendingCheckpoint(kind) {
+    this.#pendingCheckpoint = kind;
+    if (this.isLaidOut) revision++;
+  }
+
+  /** False only if no RDD of its lineage has a pending checkpoint. */
+  get mayAwaitCheckpoint(): boolean {
+    return this.#awaitsCheckpoint || !this.isClassified;
   }
 
   get isBarrier(): boolean {
@@ -100,6 +136,7 @@ export class RddState implements LaidOut {
       cache: this.cache?.spec,
       durable: this.durable?.spec,
       determinate: this.determinism === 'determinate',
+      counted: this.cache && this.counted.size > 0 ? this.counted : undefined,
     };
   }
 
@@ -143,19 +180,22 @@ export class RddState implements LaidOut {
     this.pendingCheckpoint = undefined;
   }
 
-  /** Works out `determinism` and `taints` from those of the inputs, which a checkpoint may have changed. */
+  /** Works out what follows from its lineage, such as `determinism` and `taints`. Its inputs must have been classified. */
   classify(): void {
-    const { parents, shuffles } = this;
+    const { inputs, parents, shuffles } = this;
+    this.#classifiedAt = inputs.reduce((oldest, input) => Math.min(oldest, input.#classifiedAt), revision);
+    this.#awaitsCheckpoint = this.#pendingCheckpoint !== undefined || inputs.some((input) => input.#awaitsCheckpoint);
+    this.hasBarrier = this.isBarrier || parents.some(({ hasBarrier }) => hasBarrier);
     this.determinism = determinismOf(this.plan.operator, { layout: this.layout, inputs: this.#readInputs });
     // What a durable RDD has yet to store, or finds damaged, is computed by its steps.
     if (this.durable?.steps.some(({ plan }) => propertiesOf(plan.operator).mayVary)) this.determinism = 'indeterminate';
-    const sets = [...parents, ...shuffles.map(({ parent }) => parent)]
-      .map(({ taints }) => taints)
-      .filter(({ size }) => size > 0);
+    const inherited = [...parents, ...shuffles.map(({ parent }) => parent)].map(({ taints }) => taints);
+    const sets = [...new Set(inherited)].filter(({ size }) => size > 0);
     const own = shuffles
       .filter(({ parent }) => parent.determinism === 'indeterminate')
       .map(({ shuffleId }) => shuffleId);
     const isInherited = own.length === 0 && sets.length <= 1;
     this.taints = isInherited ? (sets[0] ?? NO_TAINTS) : new Set([...own, ...sets.flatMap((set) => [...set])]);
+    if (this.cache && this.taints.size > 0) this.cache.taints = this.taints;
   }
 }

@@ -364,6 +364,7 @@ export class Scheduler {
     const peerTimeoutMs = peerTimeoutOf(settings);
     return {
       mapOutputs: ({ shuffleId }) => this.#tracker.statusesOf(shuffleId),
+      lineage: (request) => attempts.sendLineage(request),
       blockLocations: ({ cacheId, partition }) => this.caches.holdersOf(cacheId, partition),
       comparePackage: (query) => this.#packageVersions.compare(query),
       peers: () => pool.available.map(({ executorId }) => executorId).filter((executorId) => executorId !== askerId),

@@ -1,6 +1,5 @@
 import type { SerializedClosure } from '../closure/executor-side.ts';
 import type { SettingsWatch } from '../closure/index.ts';
-import { reachableFrom } from '../plan/index.ts';
 import type { Layout } from '../plan/layout.ts';
 import { type Packed, packedIn } from '../plan/packed.ts';
 import { serialize } from '../ports/serialization.ts';
@@ -9,7 +8,9 @@ import type { Caches } from './data/caches.ts';
 import { brokenIdentities, sharedAmong } from './data/shared-objects.ts';
 import { AccumulatorHandle, BroadcastHandle } from './data/shared-values.ts';
 import type { Blob } from './data/shipper.ts';
+import { getOrInsert } from './get-or-insert.ts';
 import type { Durable, RddState } from './rdd-state.ts';
+import { type FlatUnion, flattenUnions, type StageLineage, stageLineageOf } from './stage-lineage.ts';
 
 /** What the options `importOnExecutors` and `setup` ask of each executor. */
 export interface Preparation {
@@ -37,6 +38,24 @@ interface Part {
   readonly durable: Durable | undefined;
 }
 
+function partOf(node: RddState, flat: FlatUnion | undefined): Part {
+  const { layout, inputs } = flat ?? node;
+  const { parents, cache, durable } = node;
+  return { node, layout, inputs, parents: flat?.inputs ?? parents, cacheId: cache?.spec.cacheId, durable };
+}
+
+/** An RDD whose lineage is left out, and of which tasks know only the cache. */
+function cutPartOf(node: RddState): Part {
+  const layout = { partitionCount: node.layout.partitionCount };
+  return { node, layout, inputs: [], parents: [], cacheId: node.cache!.spec.cacheId, durable: undefined };
+}
+
+function specOf(node: RddState, flat: FlatUnion | undefined, isCut: boolean): NodeSpec {
+  const { spec } = node;
+  if (isCut) return { ...spec, operator: { kind: 'lostLineage' }, inputs: [], durable: undefined, isCut };
+  return flat ? { ...spec, inputs: flat.inputs.map(({ rddId }) => ({ rddId })) } : spec;
+}
+
 /** The cache that knows where a partition is, or is being computed. */
 const cacheIdOf = ({ cacheId, durable }: Part, partition: number): string | undefined =>
   cacheId ?? (durable?.isStored(partition) === false ? durable.loadId : undefined);
@@ -53,35 +72,50 @@ export class StagePlan {
   readonly binary: Blob;
   /** What the binary refers to: broadcasts and large captured values. */
   readonly blobs = new Set<Blob>();
-  readonly accumulators = new Map<string, AccumulatorHandle>();
-  readonly parts = new Map<number, Part>();
+  /** By the id of a cut RDD, the plan that computes it. One is made when a task first misses a block. */
+  readonly behind = new Map<number, StagePlan>();
   readonly isBarrier: boolean;
   readonly hasPreferences: boolean;
   /** Warnings about functions that would not work as they do on the driver. */
   readonly warnings: readonly string[];
   readonly #root: RddState;
+  readonly #parts = new Map<number, Part>();
+  readonly #accumulators = new Map<string, AccumulatorHandle>();
+  readonly #cut: ReadonlySet<RddState>;
+  /** The RDDs behind the cut ones, once an attempt has reported accumulator updates of one. */
+  #hidden: Map<number, RddState> | undefined;
   readonly #caches: Caches;
   readonly #broadcastIds = new Set<string>();
 
-  constructor(binaryId: string, root: RddState, body: TaskBinary['body'], caches: Caches, preparation?: Preparation) {
+  constructor(
+    binaryId: string,
+    lineage: StageLineage,
+    body: TaskBinary['body'],
+    caches: Caches,
+    preparation?: Preparation,
+  ) {
+    const { cut } = lineage;
+    const root = lineage.nodes.at(-1)!;
     this.#root = root;
+    this.#cut = cut;
     this.#caches = caches;
-    const nodes = reachableFrom(root, ({ parents }) => parents);
+    const { outer, inner } = flattenUnions(lineage);
+    const nodes = lineage.nodes.filter((node) => !inner.has(node));
     for (const node of nodes) {
-      const { layout, inputs, parents, cache, durable } = node;
-      durable?.onStageStart();
-      this.parts.set(node.rddId, { node, layout, inputs, parents, cacheId: cache?.spec.cacheId, durable });
+      node.durable?.onStageStart();
+      this.#parts.set(node.rddId, cut.has(node) ? cutPartOf(node) : partOf(node, outer.get(node)));
     }
     this.isBarrier = nodes.some(({ isBarrier }) => isBarrier);
     this.hasPreferences = nodes.some(({ layout, cache, durable }) => cache ?? durable ?? layout.preferredLocations);
     const bodyClosures = packedIn(body).map(({ closure }) => closure);
     this.warnings = [
       ...nodes
+        .filter((node) => !cut.has(node))
         .flatMap((node) => [...(node.durable?.steps ?? []), node])
         .flatMap((node) => brokenIdentities(node.closures, node.parents, node)),
       ...brokenIdentities(bodyClosures, [root]),
     ];
-    const specs = nodes.map(({ spec }) => spec);
+    const specs = nodes.map((node) => specOf(node, outer.get(node), cut.has(node)));
     const packed = [...packedIn(body), ...specs.flatMap(packedInNode)];
     const sharedIn = sharedAmong(packed.map(({ closure }) => closure));
     const { modules = [], closure: setup } = preparation ?? {};
@@ -96,6 +130,23 @@ export class StagePlan {
       setup: setup || modules.length > 0 ? { modules, closure: setup?.bytes } : undefined,
     };
     this.binary = { id: binaryId, bytes: serialize(binary) };
+  }
+
+  planBehind(rddId: number): StagePlan {
+    return getOrInsert(this.behind, rddId, () => {
+      const lineage = stageLineageOf(this.#parts.get(rddId)!.node, Infinity);
+      return new StagePlan(`${this.binary.id}-${rddId}`, lineage, { kind: 'collect' }, this.#caches);
+    });
+  }
+
+  /** An RDD whose accumulator updates a task may report, if only because they are kept with a block that it read. */
+  nodeOf(rddId: number): RddState | undefined {
+    return this.#parts.get(rddId)?.node ?? this.#findHidden().get(rddId);
+  }
+
+  accumulatorOf(id: string): AccumulatorHandle | undefined {
+    if (!this.#accumulators.has(id)) this.#findHidden();
+    return this.#accumulators.get(id);
   }
 
   /** Whether each task computes its own partition of every barrier RDD, and no other. */
@@ -169,7 +220,7 @@ export class StagePlan {
     const stack: (readonly [RddState, number])[] = [[this.#root, task]];
     while (stack.length > 0) {
       const [{ rddId }, partition] = stack.pop()!;
-      const part = this.parts.get(rddId)!;
+      const part = this.#parts.get(rddId)!;
       const key = partitionKey(rddId, partition);
       if (seen.has(key)) continue;
       seen.add(key);
@@ -180,10 +231,23 @@ export class StagePlan {
     }
   }
 
+  /** Also takes in their accumulators. */
+  #findHidden(): Map<number, RddState> {
+    if (this.#hidden) return this.#hidden;
+    const nodes = new Set(this.#cut);
+    for (const { parents, spec } of nodes) {
+      for (const parent of parents) nodes.add(parent);
+      for (const handle of packedInNode(spec).flatMap(({ closure }) => closure.handles))
+        if (handle instanceof AccumulatorHandle) this.#accumulators.set(handle.id, handle);
+    }
+    this.#hidden = new Map([...nodes].map((node) => [node.rddId, node]));
+    return this.#hidden;
+  }
+
   #include({ parts, handles }: SerializedClosure): void {
     for (const part of parts) this.blobs.add(part);
     for (const handle of handles) {
-      if (handle instanceof AccumulatorHandle) this.accumulators.set(handle.id, handle);
+      if (handle instanceof AccumulatorHandle) this.#accumulators.set(handle.id, handle);
       if (handle instanceof BroadcastHandle && !this.#broadcastIds.has(handle.id)) {
         this.#include(handle.contents.closure);
         this.blobs.add(handle.contents.blob);

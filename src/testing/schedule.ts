@@ -175,7 +175,7 @@ export function tuningOf({ memory, batch, hold }: Schedule): Partial<Tuning> {
     progressIntervalMs: 5000,
     segmentMs: 12,
     segmentBytes: 64,
-    ...(batch && { maxBatchRecords: batch }),
+    ...(batch && { maxBatchRecords: batch, maxHiddenRdds: 0 }),
     ...(hold && { aheadAfterTasks: 1, aheadMs: 1000, holdMs: hold }),
     ...(piece && {
       unrollStartBytes: piece,

@@ -16,9 +16,9 @@ export function graphOf(job: Job, stages: Stages): LoggedStage[] {
   const graph: LoggedStage[] = [];
   for (const stage of reached) {
     if (graph.length === MAX_STAGES) break;
-    const parents = new Set(stages.parentsOf(stage));
+    const { nodes } = stages.lineageOf(stage);
+    const parents = new Set(stages.parentsOf(nodes));
     for (const parent of parents) reached.add(parent);
-    const nodes = reachableFrom(stage.node, ({ parents }) => parents);
     const used = new Set(reachableFrom(stage.node, (node) => (node.isFullyCached ? [] : node.parents)));
     graph.push({
       stageId: stage.stageId,

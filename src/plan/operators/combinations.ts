@@ -1,6 +1,6 @@
 import { countOf, type InputPartition, type Layout, type LayoutContext, sliceOf } from '../layout.ts';
 import { MAX_PARTITIONS } from '../partitioner.ts';
-import { isSamePartitioning } from '../partitioning.ts';
+import { isSamePartitioning, type Partitioning } from '../partitioning.ts';
 import { operator, type UserFunction } from './declaration.ts';
 
 /** The split of each of these operators: the partitions to read. */
@@ -24,25 +24,36 @@ function zipped(_: object, { inputs, method }: LayoutContext): Layout<Reads> {
   return reading(counts[0]!, (at) => counts.map((_, index) => [index, at]));
 }
 
+/** The union of inputs with these partition counts: one after another, or side by side if they share a partitioning. */
+export function united(counts: readonly number[], partitioning: Partitioning | undefined): Layout<Reads> {
+  const dependencies = counts.map((count) => (count > 0 ? 'narrow' : 'unused'));
+  if (partitioning) {
+    const used = [...counts.keys()].filter((index) => counts[index]! > 0);
+    const readsOf = (at: number): Reads => used.map((index) => [index, at]);
+    return { ...reading(partitioning.partitionCount, readsOf), dependencies, partitioning };
+  }
+  const starts = [0];
+  for (const count of counts) starts.push(starts.at(-1)! + count);
+  const readsOf = (at: number): Reads => {
+    // A binary search for the last input that starts at or before the partition.
+    let [low, high] = [0, counts.length];
+    while (high - low > 1) {
+      const middle = (low + high) >> 1;
+      if (starts[middle]! <= at) low = middle;
+      else high = middle;
+    }
+    return [[low, at - starts[low]!]];
+  };
+  return { ...reading(starts.at(-1)!, readsOf), dependencies };
+}
+
 /** Operators that read other partitions than their own, or those of several inputs, without a shuffle. */
 export const COMBINATIONS = {
   /** Inputs that are partitioned alike stay so: each partition is theirs put together. */
   union: operator<object, Reads>({}, (_, { inputs }) => {
-    const counts = inputs.map(countOf);
-    const dependencies = counts.map((count) => (count > 0 ? 'narrow' : 'unused'));
-    const used = [...counts.keys()].filter((index) => counts[index]! > 0);
-    const [partitioning, ...others] = used.map((index) => inputs[index]!.layout.partitioning);
-    if (partitioning && others.every((other) => isSamePartitioning(other, partitioning))) {
-      const readsOf = (at: number): Reads => used.map((index) => [index, at]);
-      return { ...reading(partitioning.partitionCount, readsOf), dependencies, partitioning };
-    }
-    const starts = [0];
-    for (const count of counts) starts.push(starts.at(-1)! + count);
-    const readsOf = (at: number): Reads => {
-      const index = starts.findLastIndex((start) => start <= at);
-      return [[index, at - starts[index]!]];
-    };
-    return { ...reading(starts.at(-1)!, readsOf), dependencies };
+    const [partitioning, ...others] = inputs.filter(countOf).map(({ layout }) => layout.partitioning);
+    const isShared = partitioning && others.every((other) => isSamePartitioning(other, partitioning));
+    return united(inputs.map(countOf), isShared ? partitioning : undefined);
   }),
 
   /** Each partition is a run of neighbouring partitions, so the order of the records is kept. */

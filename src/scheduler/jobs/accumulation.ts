@@ -5,7 +5,7 @@ import type { AttemptRecord } from '../tasks/attempt-record.ts';
 export function mergeEveryAttempt({ task, ending }: AttemptRecord): void {
   for (const { values } of ending!.updates ?? []) {
     for (const [id, value] of values) {
-      const accumulator = task.set.plan.accumulators.get(id);
+      const accumulator = task.set.plan.accumulatorOf(id);
       if (accumulator?.recipe.countFailedValues) accumulator.merge(value);
     }
   }
@@ -24,11 +24,11 @@ export function exactMergeOf({ task, ending }: AttemptRecord): (() => void) | un
       const [rddId, rddPartition] = scope.split(':').map(Number);
       // An RDD that a checkpoint has cut from the lineage was counted by the job that wrote the checkpoint.
       const [counted, key] =
-        scope === BODY_SCOPE ? [stage.counted, task.partition] : [plan.parts.get(rddId!)?.node.counted, rddPartition!];
+        scope === BODY_SCOPE ? [stage.counted, task.partition] : [plan.nodeOf(rddId!)?.counted, rddPartition!];
       if (!counted || counted.has(key)) continue;
       counted.add(key);
       for (const [id, value] of values) {
-        const accumulator = plan.accumulators.get(id);
+        const accumulator = plan.accumulatorOf(id);
         if (accumulator && !accumulator.recipe.countFailedValues) accumulator.merge(value);
       }
     }

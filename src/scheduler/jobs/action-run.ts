@@ -1,10 +1,10 @@
-import { layOut, lineageOf } from '../../plan/index.ts';
+import { layOut } from '../../plan/index.ts';
 import type { LayoutContext } from '../../plan/layout.ts';
 import type { Collector } from '../../ports/index.ts';
 import { AbortError, JobFailedError } from '../../protocol/errors.ts';
 import type { Action } from '../../protocol/plan.ts';
 import { ResultDecoder } from '../data/result-decoder.ts';
-import type { RddState } from '../rdd-state.ts';
+import { pendingCheckpointsIn, type RddState, unclassifiedIn } from '../rdd-state.ts';
 import type { SlotQuota } from '../slots/slot-quota.ts';
 import { rollbackFailure } from './failures.ts';
 import type { JobHandle } from './jobs.ts';
@@ -77,14 +77,13 @@ export class ActionRun {
   async prepare(root: RddState): Promise<number> {
     this.check();
     if (this.#host.assemble && !root.isLaidOut) await this.unlessCancelled(this.#host.assemble());
-    for (const node of lineageOf(root)) {
+    for (const node of unclassifiedIn(root)) {
       const work = async (): Promise<void> => {
         const layout = await layOut(node.plan.operator, this.#planner.layoutContextOf(node, root));
         node.setLayout(layout, this.#host.nextShuffleId);
       };
       while (!node.isLaidOut) await this.#share(node, work);
       node.classify();
-      if (node.cache && node.taints.size > 0) node.cache.taints = node.taints;
     }
     return root.layout.partitionCount;
   }
@@ -97,7 +96,7 @@ export class ActionRun {
   }
 
   async writeCheckpoints(root: RddState): Promise<void> {
-    for (const node of lineageOf(root))
+    for (const node of pendingCheckpointsIn(root))
       while (node.pendingCheckpoint) await this.#share(node, () => this.#planner.writeCheckpoint(node));
   }
 

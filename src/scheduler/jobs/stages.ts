@@ -1,4 +1,4 @@
-import { lineageOf, reachableFrom } from '../../plan/index.ts';
+import { reachableFrom } from '../../plan/index.ts';
 import type { Ports } from '../../ports/index.ts';
 import type { Caches } from '../data/caches.ts';
 import type { MapOutputTracker } from '../data/map-output-tracker.ts';
@@ -7,6 +7,7 @@ import type { Emit } from '../events.ts';
 import { getOrInsert } from '../get-or-insert.ts';
 import type { RddState, Shuffle } from '../rdd-state.ts';
 import type { Slots } from '../slots/slots.ts';
+import { type StageLineage, stageLineageOf } from '../stage-lineage.ts';
 import { StagePlan, type Preparation } from '../stage-plan.ts';
 import { TaskSet, type TaskSetHost } from '../tasks/task-set.ts';
 import { Stage, type Job, type JobRequest } from './stage.ts';
@@ -26,6 +27,8 @@ export class Stages {
   readonly #host: StagesHost;
   readonly #setHost: TaskSetHost;
   readonly #mapStages = new WeakMap<Shuffle, Stage>();
+  /** The RDDs for all of whose lineage the map stages have been made. */
+  readonly #staged = new WeakSet<RddState>();
   #nextStageId = 0;
 
   constructor(host: StagesHost) {
@@ -38,36 +41,42 @@ export class Stages {
       },
       onDrained(set) {
         set.stage.sets.delete(set);
-        host.shipper.recall(set.plan.binary.id);
+        for (const { binary } of [set.plan, ...set.plan.behind.values()]) host.shipper.recall(binary.id);
       },
     };
   }
 
   /** Earlier stages get their ids first, so that ids follow the order in which stages run. */
   resultStageOf({ node, name, action }: JobRequest): Stage {
-    for (const { shuffles } of lineageOf(node)) {
-      for (const shuffle of shuffles) this.#mapStageOf(shuffle);
+    for (const each of reachableFrom(node, ({ inputs }) => inputs.filter((input) => !this.#staged.has(input)))) {
+      for (const shuffle of each.shuffles) this.#mapStageOf(shuffle);
+      this.#staged.add(each);
     }
     return new Stage(this.#nextStageId++, node, name, action);
   }
 
-  /** The stages whose output this one reads, whether or not they have to run. */
-  parentsOf(stage: Stage): Stage[] {
-    return this.#parentsOf(stage, () => false);
+  lineageOf({ node }: Stage): StageLineage {
+    return stageLineageOf(node, this.#host.settings.maxHiddenRdds);
+  }
+
+  /** The stages whose output these RDDs read, whether or not they have to run. */
+  parentsOf(nodes: readonly RddState[]): Stage[] {
+    return nodes.flatMap(({ shuffles }) => shuffles).map((shuffle) => this.#mapStageOf(shuffle));
   }
 
   /** The stages whose output is incomplete, of those that this one reads. A fully cached RDD hides all behind it. */
   missingParentsOf(stage: Stage): Stage[] {
-    return this.#parentsOf(stage, ({ isFullyCached }) => isFullyCached).filter(
-      ({ output }) => output!.missingCount > 0,
-    );
+    const nodes = reachableFrom(stage.node, (node) => (node.isFullyCached ? [] : node.parents));
+    const parents = this.parentsOf(nodes.filter((node) => !node.isFullyCached));
+    return parents.filter(({ output }) => output!.missingCount > 0);
   }
 
   /** Starts a stage attempt for the missing partitions. It throws if the stage cannot run. */
   start(stage: Stage, job: Job): void {
     const { ports, tracker, caches, shipper, slots, emit } = this.#host;
     const { output, node } = stage;
-    const plan = new StagePlan(ports.chance.id(), node, stage.body, caches, this.#host.preparation);
+    const lineage = this.lineageOf(stage);
+    const plan = new StagePlan(ports.chance.id(), lineage, stage.body, caches, this.#host.preparation);
     for (const warning of plan.warnings) ports.warn(warning);
     if (plan.isBarrier && output) tracker.clear(output);
     const partitions = output
@@ -86,18 +95,13 @@ export class Stages {
       kind: output ? ('shuffleMap' as const) : ('result' as const),
       name: stage.name,
       taskCount: partitions.length,
-      parentStageIds: this.parentsOf(stage).map(({ stageId }) => stageId),
+      parentStageIds: this.parentsOf(lineage.nodes).map(({ stageId }) => stageId),
     };
     for (const blob of plan.blobs) shipper.recallWhenUnreachable(blob);
     const set = new TaskSet(this.#setHost, stage, job, plan, partitions, event);
     stage.sets.add(set);
     slots.sets.add(set);
     emit('stageStart', event);
-  }
-
-  #parentsOf(stage: Stage, isHidden: (node: RddState) => boolean): Stage[] {
-    const nodes = reachableFrom(stage.node, (node) => (isHidden(node) ? [] : node.parents));
-    return nodes.flatMap((node) => (isHidden(node) ? [] : node.shuffles)).map((shuffle) => this.#mapStageOf(shuffle));
   }
 
   #mapStageOf(shuffle: Shuffle): Stage {

@@ -3,8 +3,9 @@ import type { ActorHost } from '../../actors/actor-host.ts';
 import { actorIdOf } from '../../actors/observation.ts';
 import type { Cancel, Clock, Ports } from '../../ports/index.ts';
 import { AbortError, isError, messageOf, unpackError } from '../../protocol/errors.ts';
-import type { AttemptReport } from '../../protocol/messages.ts';
+import type { AttemptReport, DriverService } from '../../protocol/messages.ts';
 import { emptyMetrics, workTimeOf } from '../../protocol/metrics.ts';
+import type { ReplyOf, RequestOf } from '../../protocol/rpc.ts';
 import type { Settings } from '../../protocol/settings.ts';
 import type { Caches } from '../data/caches.ts';
 import type { Emit } from '../events.ts';
@@ -142,7 +143,7 @@ export class Attempts {
       killReason: killReason ?? undefined,
       metrics: Object.assign(emptyMetrics(), metrics),
       accumulators: updates.flatMap(({ values }) =>
-        values.map(([id, value]) => ({ id, name: set.plan.accumulators.get(id)?.name, value })),
+        values.map(([id, value]) => ({ id, name: set.plan.accumulatorOf(id)?.name, value })),
       ),
       // The driver may hear of its start and its end together.
       durationMs: Math.max(this.#host.ports.clock.now() - launchedAt, workTimeOf(metrics)),
@@ -185,6 +186,16 @@ export class Attempts {
       const crashed = suspects.includes(record) ? (suspects.length === 1 ? 'alone' : 'shared') : undefined;
       this.#finish(record, { attemptId: record.attemptId, outcome: 'lost', error }, crashed);
     }
+  }
+
+  /** For an attempt that has missed a block of an RDD at which its stage's lineage was cut. */
+  sendLineage({ attemptId, rddId, partition }: RequestOf<DriverService, 'lineage'>): ReplyOf<DriverService, 'lineage'> {
+    const { shipper } = this.#host;
+    const { task, executor } = this.running.get(attemptId)!;
+    const plan = task.set.plan.planBehind(rddId);
+    for (const blob of plan.blobs) shipper.recallWhenUnreachable(blob);
+    for (const blob of [...plan.blobs, plan.binary]) shipper.ship(executor, blob);
+    return { binaryId: plan.binary.id, splits: plan.splitsOf(partition) };
   }
 
   /** Asks the attempt's task, and then the partition's commit right. */
