@@ -1,3 +1,5 @@
+import type { Outline } from './outline.ts';
+
 /** A value, usually a function, packed with everything it refers to. */
 export interface SerializedClosure {
   /** The value and its code. Large values in it are replaced by the ids of `parts`. */
@@ -8,6 +10,8 @@ export interface SerializedClosure {
   readonly handles: readonly Handle[];
   /** For a function: which of the driver's objects it holds copies of. */
   readonly identities?: Identities;
+  /** For a function that was copied: its text, and the constants and functions that it captured. */
+  readonly outline?: Outline;
   /** What it is, such as `the function passed to map()`. */
   readonly subject?: string;
   readonly variables?: readonly VariableSpan[];

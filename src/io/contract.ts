@@ -1,13 +1,25 @@
 import type { Check } from '../check/index.ts';
+import type { Condition } from '../closure/outline.ts';
 import type { FileWriter, InputFiles } from '../ports/index.ts';
 import type { FieldPath } from './fields.ts';
 import type { Positions } from './positions.ts';
 
 /** What the `index.ts` of a format's folder exports, for `formats/index.ts` to register. */
 export interface Format {
-  readonly source?: FormatSide<SourceFormat>;
+  readonly source?: FormatSide<SourceFormat> & { readonly prunes?: Prunes };
   readonly sink?: FormatSide<SinkFormat>;
 }
+
+/** What the functions after a reader are known not to need. The reader may leave it out, and need not. */
+export interface Pruning {
+  /** The only fields that they read. */
+  readonly fields?: readonly string[];
+  /** A row that fails it is dropped before anything else sees it. */
+  readonly condition?: Condition;
+}
+
+/** How much of a `Pruning` a reader makes use of. */
+export type Prunes = 'fields' | 'fieldsAndRows';
 
 interface FormatSide<Code> {
   /** The public method, such as `csvFile`, which messages name. */
@@ -65,6 +77,7 @@ export type Place = { readonly line: number } | { readonly row: number };
 export interface ReadEnvironment {
   /** Files opened here are closed when the attempt ends, and their reads are counted and checked for a kill. */
   readonly input: Pick<InputFiles, 'open'>;
+  readonly pruning?: Pruning;
   /** Present when the user asked to carry on past bad records. Without it, the reader throws at the first. */
   readonly onBadRecord?: (record: BadRecord) => void | Promise<void>;
   /** A format that has `placeOf` calls this just before it yields a batch, with the positions of that batch's records. */

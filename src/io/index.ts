@@ -2,7 +2,7 @@
 // executor asks it to read one split or to write one part file. Start at `contract.ts`, which says what a format does,
 // and then `formats/json-lines`, the smallest. `lines/` holds what the formats of text share.
 
-export type { BadRecord, FolderColumns, FolderPicker } from './contract.ts';
+export type { BadRecord, FolderColumns, FolderPicker, Pruning } from './contract.ts';
 export { DataError } from './errors.ts';
 export { absentFields, type FieldPath, noteFields } from './fields.ts';
 export * from './formats/index.ts';

@@ -37,10 +37,23 @@ export function valuesOf(record: unknown, names: readonly string[]): unknown[] {
   throw new DataError(`Cannot save an array of ${items.length} items in ${names.length} columns. Name more columns.`);
 }
 
-/** Makes records from values in column order. An object literal is several times faster than setting keys in a loop. */
-export function recordMaker(names: readonly string[]): (values: readonly unknown[]) => Row {
+/** The code of an object literal, which is several times faster than setting keys in a loop. */
+export function recordCode(names: readonly string[], valueCode: (index: number) => string): string {
   // Names enter the code only as string literals. Brackets keep `__proto__` an ordinary key.
   const key = (name: string): string => (name === '__proto__' ? '["__proto__"]' : JSON.stringify(name));
-  const members = names.map((name, index) => `${key(name)}: values[${index}]`);
-  return new Function('values', `return { ${members.join(', ')} };`) as (values: readonly unknown[]) => Row;
+  return `{ ${names.map((name, index) => `${key(name)}: ${valueCode(index)}`).join(', ')} }`;
+}
+
+/** Makes a record from values in column order. */
+export function recordMaker(names: readonly string[]): (values: readonly unknown[]) => Row {
+  const code = `return ${recordCode(names, (index) => `values[${index}]`)};`;
+  return new Function('values', code) as (values: readonly unknown[]) => Row;
+}
+
+/** Makes `count` records from an array of values for each column. */
+export function batchMaker(names: readonly string[]): (columns: readonly unknown[][], count: number) => Row[] {
+  const code = `const batch = [];
+    for (let at = 0; at < count; at++) batch.push(${recordCode(names, (index) => `columns[${index}][at]`)});
+    return batch;`;
+  return new Function('columns', 'count', code) as (columns: readonly unknown[][], count: number) => Row[];
 }

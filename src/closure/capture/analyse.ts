@@ -49,7 +49,7 @@ export const analyse = (source: string): Analysis => analyses.get(source, () => 
 
 const OPEN = 'function þ(){return(';
 
-function parseFunction(source: string): { program: Program; root: AnyNode; key?: Property; shift: number } {
+export function parseFunction(source: string): { program: Program; root: AnyNode; key?: Property; shift: number } {
   const returned = (program: Program): AnyNode =>
     ((program.body[0] as FunctionNode).body as unknown as { body: [{ argument: AnyNode }] }).body[0].argument;
   try {

@@ -9,6 +9,7 @@ import { analyse } from './analyse.ts';
 import { classDescriber } from './describe.ts';
 import { identitiesIn } from './identities.ts';
 import { asOneInspection } from './inspector.ts';
+import { outlineOf } from './outline.ts';
 import { pack, type Packer } from './packer.ts';
 import type { SettingsWatch } from './settings.ts';
 import { refuseMocks } from './mock-check.ts';
@@ -76,7 +77,8 @@ function captureAfresh(value: unknown, { name, warn, settings, isInline }: Captu
     if (!isInline) refuseMocks(packer, name, warn);
     if (warn) settings?.check(packer, name, warn);
     const identities = typeof value === 'function' ? identitiesIn(packer, value, name) : undefined;
-    return { ...closureOf(packer), identities, subject: name, variables: packer.variableSpans };
+    const outline = typeof value === 'function' ? outlineOf(value, packer) : undefined;
+    return { ...closureOf(packer), identities, outline, subject: name, variables: packer.variableSpans };
   });
 }
 

@@ -113,6 +113,7 @@ export async function* files(
   let toldBytes: number | undefined;
   const environment: ReadEnvironment = {
     ...environmentFor(operator, input),
+    pruning: operator.tuning?.pruning,
     onPositions: (told) => (positions = told),
     onProgress: (bytes) => (toldBytes = bytes),
   };

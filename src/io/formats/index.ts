@@ -1,5 +1,5 @@
 import { checkOptions, isPositiveInteger } from '../../check/index.ts';
-import type { Checks, Format, SinkFormat, SourceFormat } from '../contract.ts';
+import type { Checks, Format, Prunes, SinkFormat, SourceFormat } from '../contract.ts';
 import { csv } from './csv/index.ts';
 import { jsonLines } from './json-lines/index.ts';
 import { object } from './object/index.ts';
@@ -34,6 +34,8 @@ function load<Code>(side: { load(): Code | Promise<Code> }): Promise<Code> {
 
 export const loadSource = (name: SourceName): Promise<SourceFormat> => load<SourceFormat>(FORMATS[name].source);
 export const loadSink = (name: SinkName): Promise<SinkFormat> => load<SinkFormat>(FORMATS[name].sink);
+
+export const pruningOf = (name: SourceName): Prunes | undefined => (FORMATS[name] as Format).source!.prunes;
 
 export function loadEveryFormat(): Promise<unknown> {
   return Promise.all(Object.values(FORMATS).flatMap((format) => Object.values(format).map(load)));

@@ -1,5 +1,5 @@
 import type { FileSplit } from '../../io/contract.ts';
-import type { BadRecord, FolderPicker } from '../../io/index.ts';
+import type { BadRecord, FolderPicker, Pruning } from '../../io/index.ts';
 import { type Layout, type Reading, sliceOf, type SpooledBatch, totalLength } from '../layout.ts';
 import { operator, type UserFunction } from './declaration.ts';
 
@@ -77,6 +77,8 @@ export const SOURCES = {
     {
       reading: Reading;
       onBadRecord?: UserFunction<[BadRecord]>;
+      /** Set for one stage at a time, and never in the plan: see `scheduler/pruning.ts`. */
+      tuning?: { pruning: Pruning };
       planning: { patterns: readonly string[]; pickFolder?: FolderPicker };
     },
     FileSplit[]

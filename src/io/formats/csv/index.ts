@@ -17,6 +17,7 @@ const layout = { delimiter: isDelimiter, header: isBoolean, columns: isColumnNam
 export const csv = {
   source: {
     method: 'csvFile',
+    prunes: 'fields',
     checks: { ...TEXT_FILE_CHECKS, ...layout, quote: oneOf('"', false), keepEmptyRows: isBoolean, ...HIVE_READ_CHECKS },
     load: async () => withFolderColumns((await import('./source.ts')).csvSource),
   },

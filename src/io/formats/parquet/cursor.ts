@@ -4,7 +4,7 @@ import type { LeafType } from './leaf-type.ts';
 import { type ColumnChunk, type Page, pagesOf } from './pages.ts';
 
 /** Stands after the last page. Its one entry ends every open list, and must never be passed. */
-const END: Page = { definitions: Uint8Array.of(0), repetitions: Uint8Array.of(0), values: [] };
+const END: Page = { definitions: Int32Array.of(0), repetitions: Int32Array.of(0), values: [], indexes: undefined };
 
 /** A position among the entries of one leaf of the schema. It holds one decoded page at a time. */
 export class Cursor {
@@ -38,23 +38,36 @@ export class Cursor {
 
   /** Moves to the start of a row group. */
   open(chunk: ColumnChunk): void {
-    this.#pages = pagesOf(chunk, this.#schemaPath, this.#type.toPrimitive);
+    this.#pages = pagesOf(chunk, this.#schemaPath, this.#type);
     this.#loadPage();
   }
 
   /** Passes an entry that has a value, and gives that. */
   take(): unknown {
-    const value = this.#page.values[this.#value];
+    const { values, indexes } = this.#page;
+    const value = values[indexes ? indexes[this.#value]! : this.#value];
     this.#value++;
     if (value === undefined) throw this.#miscount();
     this.skip();
-    const { toObject } = this.#type;
-    if (!toObject) return value;
-    try {
-      return toObject(value as never);
-    } catch (error) {
-      throw inColumn(this.column, error);
+    return this.#type.toObject ? this.#toObject(value) : value;
+  }
+
+  /** For a column that is not nested: passes as many entries as `output` has room for, and puts their values in it. */
+  takeInto(output: unknown[], isRequired: boolean): void {
+    for (let filled = 0; filled < output.length;) {
+      if (this.#page === END) throw this.#miscount();
+      const { definitions, values, indexes } = this.#page;
+      const end = Math.min(definitions.length, this.#entry + output.length - filled);
+      const present = isRequired ? 0 : 1;
+      let next = this.#value;
+      for (let entry = this.#entry; entry < end; entry++)
+        output[filled++] = definitions[entry] !== present ? null : indexes ? values[indexes[next++]!] : values[next++];
+      this.#value = next;
+      this.#entry = end;
+      if (end === definitions.length) this.#loadPage();
     }
+    if (!this.#type.toObject) return;
+    for (let at = 0; at < output.length; at++) if (output[at] !== null) output[at] = this.#toObject(output[at]);
   }
 
   /** Passes an entry that stands for a null or an empty list. */
@@ -68,6 +81,14 @@ export class Cursor {
   /** Throws if entries are left over once every record of the row group has been read. */
   checkEnded(): void {
     if (this.#page !== END) throw this.#miscount();
+  }
+
+  #toObject(value: unknown): unknown {
+    try {
+      return this.#type.toObject!(value as never);
+    } catch (error) {
+      throw inColumn(this.column, error);
+    }
   }
 
   #loadPage(): void {

@@ -25,6 +25,7 @@ const isSchema: Check = {
 export const parquet = {
   source: {
     method: 'parquetFile',
+    prunes: 'fieldsAndRows',
     checks: {
       columns: isColumnNames,
       decimals: oneOf('number', 'string'),

@@ -12,6 +12,8 @@ export interface Reading {
 export interface LeafType {
   /** Gives an immutable value, so the records that have one dictionary entry may share the result. */
   readonly toPrimitive?: (stored: never) => unknown;
+  /** Whether `toPrimitive` only decodes UTF-8, so that it can be left out for bytes that are known to be valid. */
+  readonly isText?: boolean;
   /** Called anew for each record, which then owns the result. */
   readonly toObject?: (stored: never) => unknown;
 }

@@ -55,8 +55,15 @@ export class Assembler {
     this.#reading = reading;
   }
 
-  column(node: SchemaTree): Read {
-    return this.#field(childOf(this.#root, node, node.element.name));
+  /** Gives a function that fills an array with the next values of a column. */
+  column(node: SchemaTree): (output: unknown[]) => void {
+    const read = this.#field(childOf(this.#root, node, node.element.name));
+    const cursor = this.cursors.at(-1)!;
+    if (cursor.leaf === node && !isRepeated(node))
+      return (output) => cursor.takeInto(output, node.element.repetition_type === 'REQUIRED');
+    return (output) => {
+      for (let at = 0; at < output.length; at++) output[at] = read();
+    };
   }
 
   /** `content` builds the reader of one value that is present. This adds what makes the field null, or a list. */
@@ -142,7 +149,7 @@ export class Assembler {
 }
 
 /** Reads a value for each name, and gives them as an object. */
-export function rowReader(names: readonly string[], reads: readonly Read[]): () => Row {
+function rowReader(names: readonly string[], reads: readonly Read[]): () => Row {
   const toRecord = recordMaker(names);
   const values = new Array<unknown>(reads.length).fill(null);
   return () => {

@@ -8,10 +8,12 @@ import { folderColumnsOf } from '../../hive.ts';
 import { withoutMarkers } from '../../markers.ts';
 import type { ParquetFileOptions } from './options.ts';
 import { Positions } from '../../positions.ts';
+import { batchMaker } from '../../rows.ts';
 import { openSplit, planSplits, type SizedSplit } from '../../splits.ts';
 import { ColumnError, inColumn, LEAVE_OUT } from './column-error.ts';
-import { Assembler, rowReader } from './nesting.ts';
+import { Assembler } from './nesting.ts';
 import type { ColumnChunk } from './pages.ts';
+import { type PossibleValues, possibleValues, rulesOut, STORED_BOUNDS } from './statistics.ts';
 
 const BATCH_ROWS = 1024;
 /** Most footers fit in this, and so take one read. */
@@ -29,7 +31,7 @@ async function readFooter(file: FileReader, path: string): Promise<FileMetaData>
   const length = tail.readUInt32LE(tail.length - TRAILER_BYTES) + TRAILER_BYTES;
   const footer = length > tail.length && length <= file.size ? await lastBytes(length) : tail;
   try {
-    const metadata = parquetMetadata(footer, { geoparquet: false });
+    const metadata = parquetMetadata(footer, { geoparquet: false, parsers: STORED_BOUNDS });
     // markGeoColumns would loop for ever on a negative number of children.
     if (metadata.schema.some(({ num_children = 0 }) => num_children < 0)) throw new Error('a count is negative');
     markGeoColumns(metadata.schema, metadata.key_value_metadata);
@@ -79,19 +81,38 @@ async function* readGroups(
   file: FileReader,
   { path, offset, length }: SizedSplit,
   options: ParquetFileOptions,
-  { warn, onPositions, onProgress }: ReadEnvironment,
+  { warn, onPositions, onProgress, pruning: { fields, condition } = {} }: ReadEnvironment,
 ): AsyncGenerator<unknown[]> {
   const footer = await readFooter(file, path);
   const root = parquetSchema(footer);
   const inFolders = new Map(options.hivePartitioning ? folderColumnsOf(path) : []);
   const wanted = options.columns ?? root.children.map(({ element }) => element.name);
-  const names = wanted.filter((name) => !inFolders.has(name));
-  const assembler = new Assembler(root, { options, writer: footer.created_by ?? '', warn });
-  const readRecord = rowReader(
-    names,
-    names.map((name) => assembler.column(columnNamed(name, root, path))),
+  const inFile = new Map(
+    wanted.filter((name) => !inFolders.has(name)).map((name) => [name, columnNamed(name, root, path)]),
   );
-  const positions = new Map(root.children.flatMap(leavesOf).map((leaf, position) => [leaf, position]));
+  const names = [...inFile.keys()].filter((name) => fields?.includes(name) ?? true);
+  const reading = { options, writer: footer.created_by ?? '', warn };
+  const assembler = new Assembler(root, reading);
+  const readers = names.map((name) => assembler.column(inFile.get(name)!));
+  const toBatch = batchMaker(names);
+  const leaves = root.children.flatMap(leavesOf);
+  const positions = new Map(leaves.map((leaf, position) => [leaf, position]));
+
+  function valuesIn({ columns, num_rows: rows }: RowGroup, name: string): PossibleValues | undefined {
+    if (inFolders.has(name)) return { listed: [inFolders.get(name)] };
+    const node = inFile.get(name);
+    if (!node) return name in Object.prototype ? undefined : { listed: [undefined] };
+    const chunk = columns[positions.get(node) ?? -1]?.meta_data;
+    return chunk && possibleValues(node.element, chunk.statistics, rows, reading);
+  }
+
+  /** With no column to read, nothing else would notice a damaged count of rows. */
+  function checkCount({ columns, num_rows: rows }: RowGroup): void {
+    const flat = root.children.find((node) => positions.has(node) && node.element.repetition_type !== 'REPEATED');
+    const entries = columns[positions.get(flat ?? leaves[0]!) ?? -1]?.meta_data?.num_values ?? rows;
+    if (rows < 0 || (flat ? entries !== rows : entries < rows))
+      throw unreadable(path, 'its footer is damaged (its counts of rows disagree). Fetch or write it again.');
+  }
 
   const isOwn = (group: RowGroup): boolean => {
     const middle = Math.min(middleOf(group), file.size - 1);
@@ -103,14 +124,25 @@ async function* readGroups(
     const count = Number(group.num_rows);
     rowsToEnd += count;
     if (count === 0 || !isOwn(group)) continue;
+    if (names.length === 0) checkCount(group);
+    if (condition && rulesOut(condition, (name) => valuesIn(group, name))) {
+      rowsGiven += count;
+      continue;
+    }
     // All are asked for at once, since on S3 each may be a request.
     const chunks = await Promise.all(
       assembler.cursors.map(({ leaf, column }) => readChunk(file, group.columns[positions.get(leaf)!], column)),
     );
     assembler.cursors.forEach((cursor, index) => cursor.open(chunks[index]!));
     for (let left = count; left > 0; left -= BATCH_ROWS) {
-      const batch: unknown[] = [];
-      for (let index = Math.min(left, BATCH_ROWS); index > 0; index--) batch.push(readRecord());
+      const length = Math.min(left, BATCH_ROWS);
+      // The arrays are new each time, since storing young values in an old array costs the collector more.
+      const columns = readers.map((read) => {
+        const values = new Array<unknown>(length).fill(null);
+        read(values);
+        return values;
+      });
+      const batch = toBatch(columns, length);
       onPositions?.(Positions.from(rowsToEnd - left));
       rowsGiven += batch.length;
       onProgress?.((length * rowsGiven) / ownRows);

@@ -110,7 +110,7 @@ function annotatedType(
       return { toPrimitive: () => null };
     case 'STRING':
     case 'ENUM':
-      return when(isBytes, { toPrimitive: (bytes) => textOf(bytes, column) });
+      return when(isBytes, { toPrimitive: (bytes) => textOf(bytes, column), isText: true });
     case 'UUID':
       return when(isFixed(16), { toPrimitive: DEFAULT_PARSERS.uuidFromBytes });
     case 'INTEGER':
