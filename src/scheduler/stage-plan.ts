@@ -9,6 +9,7 @@ import { brokenIdentities, sharedAmong } from './data/shared-objects.ts';
 import { AccumulatorHandle, BroadcastHandle } from './data/shared-values.ts';
 import type { Blob } from './data/shipper.ts';
 import { getOrInsert } from './get-or-insert.ts';
+import { pruned } from './pruning.ts';
 import type { Durable, RddState } from './rdd-state.ts';
 import { type FlatUnion, flattenUnions, type StageLineage, stageLineageOf } from './stage-lineage.ts';
 
@@ -124,7 +125,7 @@ export class StagePlan {
     const binary: TaskBinary = {
       rddId: root.rddId,
       body,
-      nodes: specs,
+      nodes: pruned(specs, body, sharedIn),
       closures: new Map(packed.map((each) => [each, sharedIn(each.closure)])),
       broadcastIds: [...this.#broadcastIds],
       setup: setup || modules.length > 0 ? { modules, closure: setup?.bytes } : undefined,
