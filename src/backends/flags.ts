@@ -1,4 +1,4 @@
-import { join, resolve } from 'node:path';
+import { isAbsolute, join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import threads from 'node:worker_threads';
 import { createRequire } from '../closure/executor-side.ts';
@@ -56,7 +56,9 @@ function tsxForThread(): string[] {
   const flags = parseFlags([...process.execArgv, ...(process.env.NODE_OPTIONS?.split(/\s+/) ?? [])]);
   const loader = flags.find(({ value }) => TSX_LOADER.test(value ?? ''))?.value;
   if (loader === undefined || 'isInternalThread' in threads) return [];
-  const require = createRequire(loader.startsWith('file:') ? loader : join(START_FOLDER, '[eval]'));
+  const require = createRequire(
+    loader.startsWith('file:') || isAbsolute(loader) ? loader : join(START_FOLDER, '[eval]'),
+  );
   return ['tsx/cjs/api', 'tsx/esm/api'].map((api) => {
     const url = pathToFileURL(require.resolve(api).replace(/cjs$/, 'mjs'));
     return `--import=data:text/javascript,${encodeURIComponent(`import { register } from "${url}"; register();`)}`;

@@ -68,8 +68,8 @@ export function ProfileCard({ stageId, profile }: { stageId: number; profile: St
         columns={[
           { title: 'What', cell: (cost) => <Subject {...cost} /> },
           { title: 'Share', cell: share },
-          amounts('Own time', ({ ownMs }) => ownMs, duration),
-          amounts('With its calls', ({ call, totalMs }) => (call ? totalMs : 0), duration),
+          amounts<Cost>('Own time', ({ ownMs }) => ownMs, duration),
+          amounts<Cost>('With its calls', ({ call, totalMs }) => (call ? totalMs : 0), duration),
         ]}
       />
       <p class="caption">
