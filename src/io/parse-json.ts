@@ -1,4 +1,6 @@
 const MAY_HOLD_LONG_INTEGER = /(?:^|[\s:,[-])\d{16}/;
+/** Written out, the digits let V8 skip ahead through the text, which it does not do for `\d{16}`. */
+const SIXTEEN_DIGITS = new RegExp('\\d'.repeat(16));
 /** One match for a whole string would overflow the stack on a few million escapes. */
 const ESCAPE_QUOTE_OR_NUMBER = /\\.|"|NaN|-?Infinity|-?\d[\d.eE+-]*/g;
 
@@ -44,5 +46,22 @@ export function parseJson(text: string): unknown {
     const finite = replaceInexact(text, (token) => (isNonFinite(token) ? ' 0'.padEnd(token.length) : token));
     return withExactNumbers(JSON.parse(finite), text);
   }
-  return MAY_HOLD_LONG_INTEGER.test(text) ? withExactNumbers(value, text) : value;
+  return SIXTEEN_DIGITS.test(text) && MAY_HOLD_LONG_INTEGER.test(text) ? withExactNumbers(value, text) : value;
+}
+
+/**
+ * Parses lines that each hold an object in one call, which takes a third less time. Gives nothing if any line needs a
+ * closer look. No value can run on into the next line: a string cannot hold the line break, an object cannot hold `,{`,
+ * and there are no arrays. So if the values are as many as the lines, each line has one.
+ */
+export function parseObjectLines(lines: readonly string[]): unknown[] | undefined {
+  if (!lines.every((line) => line.startsWith('{') && !line.includes('['))) return undefined;
+  const text = `[${lines.join('\n,')}]`;
+  if (SIXTEEN_DIGITS.test(text)) return undefined;
+  try {
+    const values = JSON.parse(text) as unknown[];
+    return values.length === lines.length ? values : undefined;
+  } catch {
+    return undefined;
+  }
 }

@@ -44,6 +44,8 @@ export const defaultTuning = {
   /** The size that batches aim for, as objects. */
   batchBytes: 512 * KiB,
   maxBatchRecords: 4096,
+  /** A join's large side with less input than this is shuffled, since weighing the other side takes a job. */
+  minHashJoinBytes: 256 * KiB,
   /** The most sorted runs merged at once. */
   maxMergeWidth: 128,
   /** Durable work is stored after this long, or when there is this much of it. */

@@ -6,6 +6,7 @@ import type { JobSpec } from '../scheduler/jobs/action-run.ts';
 import { joined } from '../shuffle/arrays.ts';
 import { act, ACTION_CHECKS } from './act.ts';
 import { checkKeyFunction, type Dataset, packFunction, packValue } from './dataset.ts';
+import { runInAnyOrder, sumInAnyOrder } from './hash-join.ts';
 import { partitionerOf } from './partitioning.ts';
 import { mapOf } from './result-map.ts';
 import type { ActionOptions } from './types.ts';
@@ -48,8 +49,11 @@ export function collect(dataset: Dataset, options?: ActionOptions): Promise<unkn
 }
 
 export function total(dataset: Dataset, kind: 'count' | 'sum', options?: ActionOptions): Promise<number> {
-  return oneJob(dataset, kind, options, { action: { kind } }, (totals) =>
-    (totals as number[]).reduce((a, b) => a + b, 0),
+  const sumOf = (totals: unknown[][]): number => (totals.flat() as number[]).reduce((a, b) => a + b, 0);
+  return act(dataset.scheduler, kind, options, async (run) =>
+    kind === 'count'
+      ? sumOf(await runInAnyOrder(dataset, run, { kind }))
+      : ((await sumInAnyOrder(dataset, run)) ?? sumOf(await run.run(dataset.node, { action: { kind } }))),
   );
 }
 

@@ -3,8 +3,9 @@ import { estimateDistinct, mergeMoments, type Moments, noMoments } from '../exec
 import type { ActionRun } from '../scheduler/jobs/action-run.ts';
 import type { RddState } from '../scheduler/rdd-state.ts';
 import { act } from './act.ts';
-import { oneJob, refuseEmpty } from './actions.ts';
+import { refuseEmpty } from './actions.ts';
 import type { Dataset } from './dataset.ts';
+import { runInAnyOrder } from './hash-join.ts';
 import type { ActionOptions, Histogram, Stats } from './types.ts';
 
 const MAX_BUCKETS = 1_000_000;
@@ -54,16 +55,16 @@ function evenEdges({ count, min, max }: Moments, buckets: number): number[] {
 }
 
 export async function histogram(
-  { scheduler, node }: Dataset,
+  dataset: Dataset,
   buckets: number | readonly number[],
   options?: ActionOptions,
 ): Promise<Histogram> {
   checkValue('The buckets of histogram()', buckets, either(isIntegerBetween(1, MAX_BUCKETS), isEdges));
-  return act(scheduler, 'histogram', options, async (run) => {
+  return act(dataset.scheduler, 'histogram', options, async (run) => {
     const edges =
-      typeof buckets === 'number' ? evenEdges(await momentsOf(run, node, 'histogram'), buckets) : [...buckets];
+      typeof buckets === 'number' ? evenEdges(await momentsOf(run, dataset.node, 'histogram'), buckets) : [...buckets];
     const counts = new Array<number>(edges.length - 1).fill(0);
-    for (const [part] of await run.run(node, { action: { kind: 'histogram', edges } }))
+    for (const [part] of await runInAnyOrder(dataset, run, { kind: 'histogram', edges }))
       (part as Float64Array).forEach((count, bucket) => (counts[bucket]! += count));
     return { edges, counts };
   });
@@ -80,7 +81,8 @@ export async function countApproxDistinct(
   });
   // A sketch of m registers has a standard error of 1.04 / sqrt(m).
   const indexBits = Math.max(4, Math.ceil(2 * Math.log2(1.04 / relativeError)));
-  return oneJob(dataset, 'countApproxDistinct', options, { action: { kind: 'sketch', indexBits } }, (sketches) => {
+  return act(dataset.scheduler, 'countApproxDistinct', options, async (run) => {
+    const sketches = (await runInAnyOrder(dataset, run, { kind: 'sketch', indexBits })).flat();
     const merged = new Uint8Array(2 ** indexBits);
     for (const sketch of sketches as Uint8Array[])
       for (let index = 0; index < merged.length; index++) merged[index] = Math.max(merged[index]!, sketch[index]!);

@@ -150,12 +150,13 @@ export class RddState implements LaidOut {
     return this.durable ? [this.durable.base ?? []].flat() : this.inputs;
   }
 
-  /** Takes a layout, and makes a shuffle for each input that needs one. */
-  setLayout(layout: Layout, nextShuffleId: () => number): void {
+  /** Takes a layout, and makes a shuffle for each input that needs one. An RDD of one input may be given another's. */
+  setLayout(layout: Layout, nextShuffleId: () => number, borrowed?: Shuffle): void {
     const { method, callSite, operator } = this.plan;
     const inputs = this.#readInputs;
     const shuffles = inputs.map((parent, index): Shuffle | undefined => {
       if (layout.dependencies?.[index] !== 'shuffle') return undefined;
+      if (borrowed) return borrowed;
       const shuffleId = nextShuffleId();
       const { partitionCount, routing } = layout.partitioning!;
       const combining = 'combining' in operator ? operator.combining : undefined;

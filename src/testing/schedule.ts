@@ -173,6 +173,7 @@ export function tuningOf({ memory, batch, hold }: Schedule): Partial<Tuning> {
     yieldIntervalMs: 0,
     // Each tick is a step, and counts towards the timers after which a run that does nothing else is a deadlock.
     progressIntervalMs: 5000,
+    minHashJoinBytes: 0,
     segmentMs: 12,
     segmentBytes: 64,
     ...(batch && { maxBatchRecords: batch, maxHiddenRdds: 0 }),

@@ -1,11 +1,19 @@
 import { COMBINATIONS } from './combinations.ts';
 import type { Declaration } from './declaration.ts';
+import { HASH_JOIN_OPERATORS } from './hash-join.ts';
 import { KEYED_OPERATORS } from './keyed.ts';
 import { PARTITION_OPERATORS } from './partitions.ts';
 import { SOURCES } from './sources.ts';
 import { STEPS } from './steps.ts';
 
-const OPERATORS = { ...SOURCES, ...STEPS, ...PARTITION_OPERATORS, ...COMBINATIONS, ...KEYED_OPERATORS };
+const OPERATORS = {
+  ...SOURCES,
+  ...STEPS,
+  ...PARTITION_OPERATORS,
+  ...COMBINATIONS,
+  ...KEYED_OPERATORS,
+  ...HASH_JOIN_OPERATORS,
+};
 
 export type OperatorKind = keyof typeof OPERATORS;
 export type StepKind = keyof typeof STEPS;

@@ -64,6 +64,10 @@ export class Stages {
     return nodes.flatMap(({ shuffles }) => shuffles).map((shuffle) => this.#mapStageOf(shuffle));
   }
 
+  hasStarted(shuffle: Shuffle): boolean {
+    return (this.#mapStages.get(shuffle)?.attemptCount ?? 0) > 0;
+  }
+
   /** The stages whose output is incomplete, of those that this one reads. A fully cached RDD hides all behind it. */
   missingParentsOf(stage: Stage): Stage[] {
     const nodes = reachableFrom(stage.node, (node) => (node.isFullyCached ? [] : node.parents));

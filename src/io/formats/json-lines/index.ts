@@ -10,7 +10,7 @@ import {
 import { toJson } from '../../json.ts';
 import { type LineFormat, linePlanning, lineSink, readLines } from '../../lines/index.ts';
 import { type SaveTextOptions, TEXT_FILE_CHECKS, type TextFileOptions } from '../../lines/options.ts';
-import { parseJson } from '../../parse-json.ts';
+import { parseJson, parseObjectLines } from '../../parse-json.ts';
 import { Positions } from '../../positions.ts';
 import { toRow } from '../../rows.ts';
 
@@ -21,6 +21,12 @@ const source: LineFormat = {
   ...linePlanning,
   async *read(split, options, environment) {
     for await (const { lines, first, reject } of readLines(split, options, environment)) {
+      const objects = parseObjectLines(lines);
+      if (objects) {
+        environment.onPositions?.(Positions.from(first));
+        yield objects;
+        continue;
+      }
       const records: unknown[] = [];
       const positions = new Positions();
       for (let index = 0; index < lines.length; index++) {
