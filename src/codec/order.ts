@@ -1,6 +1,6 @@
 import { hashKey } from './hash.ts';
 import * as kinds from './key-kind.ts';
-import type { Fields } from './plain.ts';
+import { type Fields, sameNames } from './plain.ts';
 
 /** Whether two keys have the same value. `NaN` equals itself and `0` equals `-0`, but `1`, `1n` and `'1'` differ. */
 export function keysEqual(a: unknown, b: unknown): boolean {
@@ -116,9 +116,23 @@ function compareElements(a: ArrayLike<unknown>, b: ArrayLike<unknown>, depth: nu
   return Math.sign(a.length - b.length);
 }
 
+/** The keys of one job have few shapes, and sorting an object's names costs more than comparing its values. */
+const recentShapes: { readonly names: string[]; readonly sorted: string[] }[] = [];
+const RECENT_SHAPES = 4;
+
+/** An object's field names, in the order in which they are compared. Objects of one shape mostly get the same array. */
+export function sortedNamesOf(object: object): readonly string[] {
+  const names = Object.keys(object);
+  for (let i = 0; i < recentShapes.length; i++)
+    if (sameNames(recentShapes[i]!.names, names)) return recentShapes[i]!.sorted;
+  const sorted = [...names].sort();
+  if (recentShapes.unshift({ names, sorted }) > RECENT_SHAPES) recentShapes.pop();
+  return sorted;
+}
+
 function compareObjects(a: Fields, b: Fields, depth: number): number {
-  const names = Object.keys(a).sort();
-  const others = Object.keys(b).sort();
+  const names = sortedNamesOf(a);
+  const others = sortedNamesOf(b);
   for (let i = 0; i < names.length && i < others.length; i++) {
     const order = compareStrings(names[i]!, others[i]!) || compareParts(a[names[i]!], b[names[i]!], depth);
     if (order !== 0) return order;

@@ -1,21 +1,28 @@
 import { hashKey } from './hash.ts';
 import * as kinds from './key-kind.ts';
+import { KeyShape } from './key-shape.ts';
 import { compareKeys } from './order.ts';
-import { type Fields, sameNames } from './plain.ts';
+import type { Fields } from './plain.ts';
 
 /** Ranges up to this long are sorted by insertion. */
 const SHORT_RANGE = 32;
 /** From this length on, three passes with more buckets beat four with fewer. */
 const LONG_RANGE = 4096;
-/** Keys with more parts than this are compared whole, since their first few mostly settle it. */
-const MAX_PARTS = 8;
+/** Parts that lie deeper than this are compared whole. A key that contains itself ends there too. */
+const MAX_PART_DEPTH = 4;
 const bits = new DataView(new ArrayBuffer(8));
 const buckets = new Uint32Array(1 << 11);
 
 /** The positions of the keys in the order of `compareKeys`. Equal keys keep their order, in either direction. */
 export function sortedOrder(keys: readonly unknown[], ascending: boolean): Uint32Array {
   const sorter = new Sorter(keys.length, ascending);
-  sorter.sort(keys, true);
+  try {
+    sorter.sort(keys, 0);
+  } catch (error) {
+    // The sorter met only a part of the key that is at fault. Hashing names all of it.
+    for (const key of keys) hashKey(key);
+    throw error;
+  }
   return sorter.order;
 }
 
@@ -38,8 +45,8 @@ class Sorter {
     this.flip = ascending ? 0 : -1;
   }
 
-  /** A stable sort of `order` by the keys, which are either whole or the same part of each. */
-  sort(keys: readonly unknown[], areWhole: boolean): void {
+  /** A stable sort of `order` by the keys, which are whole at depth 0, and otherwise the same part of each. */
+  sort(keys: readonly unknown[], depth: number): void {
     const count = keys.length;
     let strings = 0;
     let numbers = 0;
@@ -47,38 +54,34 @@ class Sorter {
       const key = keys[i];
       if (typeof key === 'string') strings++;
       else if (typeof key === 'number') numbers++;
-      // A comparison may be settled before it reaches the part of a key that is not allowed.
-      else if (areWhole) hashKey(key);
     }
     if (strings === count) return this.sortStrings(keys as string[], 0, count);
     if (numbers === count) return this.sortNumbers(keys as number[], 0, count);
-    const kind = kinds.kindOf(keys[0], 0);
-    if (keys.some((key) => kinds.kindOf(key, 0) !== kind)) return this.sortKinds(keys);
-    if (kind === kinds.UNDEFINED || kind === kinds.NULL) return;
-    if (kind === kinds.BOOLEAN) return this.sortNumbers(keys.map(Number), 0, count);
-    if (kind === kinds.DATE)
-      return this.sortNumbers(
-        (keys as Date[]).map((date) => date.getTime()),
-        0,
-        count,
-      );
-    const parts =
-      kind === kinds.ARRAY ? positionsOf(keys as unknown[][]) : kind === kinds.OBJECT && namesOf(keys as Fields[]);
-    if (parts) {
+    const shape = depth < MAX_PART_DEPTH && KeyShape.of(keys);
+    if (shape) {
       // Each pass is stable, so sorting by the last part first leaves the first in charge.
-      for (const part of parts.reverse())
-        this.sort(
-          (keys as Fields[]).map((key) => key[part]),
-          false,
-        );
+      for (const part of shape.parts.toReversed()) {
+        const parts = (keys as Fields[]).map((key) => key[part]);
+        this.sort(parts, depth + 1);
+      }
       return;
     }
+    const kind = kinds.kindOf(keys[0], 0);
+    if (keys.some((key) => kinds.kindOf(key, 0) !== kind)) return this.sortKinds(keys, depth);
+    if (kind === kinds.UNDEFINED || kind === kinds.NULL) return;
+    if (kind === kinds.BOOLEAN) return this.sortNumbers(keys.map(Number), 0, count);
+    if (kind === kinds.DATE) {
+      const times = (keys as Date[]).map((date) => date.getTime());
+      return this.sortNumbers(times, 0, count);
+    }
+    // A comparison may be settled before it reaches the part of a key that is not allowed.
+    for (const key of keys) hashKey(key);
     const sign = this.flip | 1;
     this.order.set(Array.from(this.order).sort((a, b) => sign * compareKeys(keys[a], keys[b])));
   }
 
   /** Sorts by kind and then each kind by itself, so that a few nulls do not cost the other keys their fast path. */
-  private sortKinds(keys: readonly unknown[]): void {
+  private sortKinds(keys: readonly unknown[], depth: number): void {
     const { order, words, flip } = this;
     for (let i = 0; i < keys.length; i++) words[i] = kinds.kindOf(keys[order[i]!], 0) ^ flip;
     this.sortWords(0, keys.length);
@@ -88,7 +91,7 @@ class Sorter {
       const alike: unknown[] = [];
       for (let i = 0; i < positions.length; i++) alike.push(keys[positions[i]!]);
       const sorter = new Sorter(alike.length, flip === 0);
-      sorter.sort(alike, false);
+      sorter.sort(alike, depth);
       for (let i = 0; i < alike.length; i++) order[from + i] = positions[sorter.order[i]!]!;
     }
   }
@@ -240,22 +243,6 @@ function distribute(
     toWords[to] = words[i]!;
     toOrder[to] = order[i]!;
   }
-}
-
-/** The positions in arrays that are all of one small length. */
-function positionsOf(keys: readonly (readonly unknown[])[]): number[] | undefined {
-  const first = keys[0]!;
-  return first.length <= MAX_PARTS && keys.every(({ length }) => length === first.length)
-    ? [...first.keys()]
-    : undefined;
-}
-
-/** The field names, in order, of objects that are all of one small shape. */
-function namesOf(keys: readonly Fields[]): string[] | undefined {
-  const names = Object.keys(keys[0]!);
-  return names.length <= MAX_PARTS && keys.every((key) => sameNames(Object.keys(key), names))
-    ? names.sort()
-    : undefined;
 }
 
 /** The high (at byte 0) or low (at byte 4) half of a double, changed so that unsigned order is numeric order. */

@@ -53,7 +53,44 @@ export const lists = fc.oneof(
     fc.tuple(values, dates),
     fc.array(numbers, { maxLength: 4 }),
     fc.record({ id: fc.nat(3), name: fc.option(texts) }, { noNullPrototype: true }),
+    fc.tuple(numbers, texts, fc.boolean()).map(([a, b, isTurned]) => (isTurned ? { b, a } : { a, b })),
   ].map((item) => fc.array(item, { maxLength: 80, size: 'max' })),
+);
+
+export class Item {
+  describe() {
+    return Object.keys(this).join();
+  }
+}
+
+/** Its prototype has what an assignment to a field of the same name would trip over. */
+export class Guarded extends Item {
+  set a(_value) {
+    throw new Error('A setter ran.');
+  }
+}
+Guarded.prototype.assigned = 1;
+
+const instanceOf = (type, fields) =>
+  Object.create(type.prototype, Object.getOwnPropertyDescriptors(Object.fromEntries(fields)));
+
+const { rich } = fc.letrec((tie) => ({
+  rich: fc.oneof(
+    { maxDepth: 3 },
+    fc.oneof(...leaves),
+    fc.array(tie('rich'), { maxLength: 2 }),
+    fc.record({ a: tie('rich') }, { noNullPrototype: true }),
+    fc.array(tie('rich'), { maxLength: 3 }).map((elements) => new Set(elements)),
+    fc.array(fc.tuple(tie('rich'), tie('rich')), { maxLength: 2 }).map((entries) => new Map(entries)),
+    fc.tuple(fc.constantFrom(Item, Guarded), fc.array(fc.tuple(names, tie('rich')), { maxLength: 3 })).map((made) => instanceOf(...made)),
+  ),
+}));
+
+/** Lists with instances, Sets and Maps in them, in which no object occurs twice. */
+export const richLists = fc.oneof(
+  fc.array(rich, { maxLength: 12, size: 'max' }),
+  fc.tuple(fc.constantFrom(Item, Guarded), fc.uniqueArray(names, { maxLength: 3 }), fc.array(fc.oneof(...leaves), { maxLength: 40, size: 'max' }))
+    .map(([type, fields, items]) => items.map((item) => instanceOf(type, fields.map((name) => [name, structuredClone(item)])))),
 );
 
 /** Text that differs for any two values that a program could tell apart, other than by identity. */
@@ -61,6 +98,7 @@ export function portrait(value) {
   if (typeof value === 'string') return JSON.stringify(value);
   if (typeof value !== 'object' || value === null) return `${typeof value} ${Object.is(value, -0) ? '-0' : value}`;
   if (value instanceof Date) return `date ${value.getTime()}`;
+  if (value instanceof Set || value instanceof Map) return `${value.constructor.name} ${portrait([...value])}`;
   const fields = Object.entries(value).map(([name, field]) => `${JSON.stringify(name)}: ${portrait(field)}`);
   return `${Object.getPrototypeOf(value).constructor.name} ${Array.isArray(value) ? value.length : ''} {${fields}}`;
 }

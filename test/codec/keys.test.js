@@ -5,7 +5,7 @@ import { describe, expect, it } from 'vitest';
 import {
   compareKeys, hashKey, keysEqual, KeyTable, RangeBounds, sortedOrder, ValueMap,
 } from '../../src/codec/index.ts';
-import { identity, lists, settings, values } from './arbitraries.js';
+import { identity, Item, lists, settings, values } from './arbitraries.js';
 
 const times = (count, make) => Array.from({ length: count }, (_, i) => make(i));
 
@@ -100,11 +100,17 @@ describe('keys', () => {
       () => compareKeys(key, key),
       () => new KeyTable().add(key),
       () => sortedOrder([key], true),
+      () => sortedOrder([key, key, 1], false),
       () => new RangeBounds([]).indexOf(key),
     ]) {
       expect(use).toThrow(TypeError);
       expect(use).toThrow(message);
     }
+  });
+
+  it('are refused by a sort even where an earlier part settles their order', () => {
+    expect(() => sortedOrder([{ a: 1, b: 1 }, { a: 2, b: new Map() }], true)).toThrow(/\{ a: 2, b: Map.* as a key/);
+    expect(() => new RangeBounds([new Cell(1)]).indexOf(new Secret(1))).toThrow(/as a key: an instance of Secret/);
   });
 
   it('hash as they always have', () => {
@@ -234,6 +240,17 @@ describe('sortedOrder', () => {
     fc.assert(fc.property(lists, fc.boolean(), (keys, ascending) => {
       expect([...sortedOrder(keys, ascending)]).toEqual(oracleOrder(keys, ascending));
     }), { ...settings, numRuns: 600 });
+  });
+
+  it.each([
+    ['of one class', (n) => new Cell(n & 1 ? [n % 7, 'a'] : n % 9)],
+    ['of two classes', (n) => Object.assign(n & 1 ? new Cell() : new Item(), { row: n % 9 })],
+  ])('sorts instances %s, and finds their ranges', (_name, make) => {
+    const keys = times(200, (i) => make(hashKey(i)));
+    expect([...sortedOrder(keys, false)]).toEqual(oracleOrder(keys, false));
+    const bounds = sorted(keys.slice(0, 9));
+    const ranges = new RangeBounds(bounds);
+    expect(keys.map((key) => ranges.indexOf(key))).toEqual(keys.map((key) => bounds.filter((bound) => compareKeys(bound, key) < 0).length));
   });
 
   it.each([
