@@ -1,5 +1,8 @@
+import { types } from 'node:util';
 import * as format from './format.ts';
-import { type Fields, hasOddKeys, isPlainArray, sameNames } from './plain.ts';
+import { type Fields, hasNoNames, hasOddKeys, isPlainArray, sameNames } from './plain.ts';
+import { areOrdinaryInstances } from './records.ts';
+import { TreeCheck } from './tree-check.ts';
 
 /** Values of one kind, taken apart and ready to write. */
 export type Column =
@@ -11,11 +14,26 @@ export type Column =
   | { tag: typeof format.BINARY; values: readonly ArrayBufferView[]; types: number[] }
   | { tag: typeof format.TUPLE; parts: Column[] }
   | { tag: typeof format.STRUCT; names: string[]; parts: Column[] }
-  | { tag: typeof format.LIST; lengths: number[]; elements: Column }
+  | { tag: typeof format.INSTANCE; classIndex: number; names: string[]; parts: Column[] }
+  | { tag: typeof format.LIST | typeof format.SET; lengths: number[]; elements: Column }
+  | { tag: typeof format.MAP; lengths: number[]; keys: Column; elements: Column }
   | { tag: typeof format.DICTIONARY; lengths: number[]; names: string[]; elements: Column }
   | { tag: typeof format.MIXED; variants: number[]; parts: Column[] };
 
+/** A batch, taken apart. */
+export interface Split {
+  readonly column: Column;
+  /** The prototypes of its instances. Undefined if it is plain data, with no instance, Set or Map in it. */
+  readonly classes: readonly object[] | undefined;
+}
+
 type Values = readonly unknown[];
+
+/** What the objects of one column have in common. */
+interface Shape {
+  readonly prototype: object;
+  readonly names: string[];
+}
 
 const MAX_DEPTH = 40;
 const MAX_TUPLE_WIDTH = 16;
@@ -23,8 +41,8 @@ const MAX_STRUCT_WIDTH = 512;
 const MAX_SHAPES = 32;
 /** To notice cycles and sharing, the splitter remembers one container for each this many values. */
 const WATCH_INTERVAL = 128;
-/** Kinds from here on stand for the shapes of plain objects; lower ones are tags. */
-const FIRST_SHAPE = 16;
+/** Kinds from here on stand for the shapes of objects; lower ones are tags. */
+const FIRST_SHAPE = 32;
 const BINARY_PROTOTYPES: unknown[] = format.BINARY_TYPES.map((type) => type.prototype);
 const IRREGULAR = Symbol('irregular');
 
@@ -32,9 +50,11 @@ const IRREGULAR = Symbol('irregular');
  * Splits records into columns, or gives undefined if they need the general serialiser. That choice is for the whole
  * batch, since an instance or a cycle may point back at the record around it.
  */
-export function toColumns(records: Values): Column | undefined {
+export function toColumns(records: Values): Split | undefined {
   try {
-    return new Splitter(records.length).split(records, 0);
+    const splitter = new Splitter(records.length);
+    const column = splitter.split(records, 0);
+    return { column, classes: splitter.classes };
   } catch (error) {
     if (error === IRREGULAR) return undefined;
     throw error;
@@ -50,7 +70,7 @@ function isIntegers(values: readonly number[]): boolean {
 }
 
 /** The kind of a value. A new shape of object is added to `shapes`. */
-function kindOf(value: unknown, shapes: string[][]): number {
+function kindOf(value: unknown, shapes: Shape[]): number {
   if (typeof value === 'string') return format.STRING;
   if (typeof value === 'number') return format.FLOAT;
   if (typeof value === 'object') return value === null ? format.NULL : kindOfObject(value, shapes);
@@ -60,20 +80,31 @@ function kindOf(value: unknown, shapes: string[][]): number {
   throw IRREGULAR;
 }
 
-function kindOfObject(value: object, shapes: string[][]): number {
+function kindOfObject(value: object, shapes: Shape[]): number {
   if (isPlainArray(value)) return format.LIST;
-  const prototype: unknown = Object.getPrototypeOf(value);
-  if (prototype === Object.prototype) {
-    const names = Object.keys(value);
-    for (let i = 0; i < shapes.length; i++) if (sameNames(shapes[i]!, names)) return FIRST_SHAPE + i;
-    if (shapes.length === MAX_SHAPES || names.length > MAX_STRUCT_WIDTH) return format.DICTIONARY;
-    return FIRST_SHAPE + shapes.push(names) - 1;
-  }
+  const prototype = Object.getPrototypeOf(value) as object | null;
+  if (prototype === Object.prototype) return kindOfShape(value, prototype, shapes) ?? format.DICTIONARY;
   if (prototype === Date.prototype) return format.DATE;
-  // This column holds bytes alone, and would lose that a buffer can be resized.
-  if (ArrayBuffer.isView(value) && BINARY_PROTOTYPES.includes(prototype) && !Reflect.get(value.buffer, 'resizable'))
-    return format.BINARY;
-  throw IRREGULAR;
+  if (prototype === Set.prototype) return format.SET;
+  if (prototype === Map.prototype) return format.MAP;
+  if (ArrayBuffer.isView(value)) {
+    // This column holds bytes alone, and would lose that a buffer can be resized.
+    if (BINARY_PROTOTYPES.includes(prototype) && !Reflect.get(value.buffer, 'resizable')) return format.BINARY;
+    throw IRREGULAR;
+  }
+  const kind = prototype === null || Array.isArray(value) ? undefined : kindOfShape(value, prototype, shapes);
+  if (kind === undefined) throw IRREGULAR;
+  return kind;
+}
+
+/** Gives undefined if the object has too many fields, or is of one shape too many. */
+function kindOfShape(value: object, prototype: object, shapes: Shape[]): number | undefined {
+  const names = Object.keys(value);
+  for (let i = 0; i < shapes.length; i++) {
+    if (shapes[i]!.prototype === prototype && sameNames(shapes[i]!.names, names)) return FIRST_SHAPE + i;
+  }
+  if (shapes.length === MAX_SHAPES || names.length > MAX_STRUCT_WIDTH) return undefined;
+  return FIRST_SHAPE + shapes.push({ prototype, names }) - 1;
 }
 
 /** With `at`, unlike `[]`, optimised code that meets several kinds of array does not box the doubles in them. */
@@ -84,6 +115,8 @@ function elementAt(row: Values, index: number): unknown {
 }
 
 class Splitter {
+  classes: object[] | undefined;
+  private readonly tree = new TreeCheck();
   private seen: Set<object> | undefined;
   private untilWatch = WATCH_INTERVAL;
   /** How many more values may come from containers that were met before. */
@@ -97,7 +130,7 @@ class Splitter {
     const count = values.length;
     if (count === 0) return { tag: format.UNDEFINED };
     if (depth > MAX_DEPTH) throw IRREGULAR;
-    const shapes: string[][] = [];
+    const shapes: Shape[] = [];
     const kind = kindOf(values.at(0), shapes);
     let same = 1;
     while (same < count && kindOf(values.at(same), shapes) === kind) same++;
@@ -121,7 +154,8 @@ class Splitter {
     return { tag: format.MIXED, variants, parts };
   }
 
-  private uniform(kind: number, values: Values, shapes: string[][], depth: number): Column {
+  private uniform(kind: number, values: Values, shapes: Shape[], depth: number): Column {
+    if (typeof values.at(0) === 'object' && kind !== format.NULL) this.admit(kind, values as object[], shapes);
     switch (kind) {
       case format.UNDEFINED:
       case format.NULL:
@@ -148,9 +182,48 @@ class Splitter {
         return this.arrays(values as Values[], depth);
       case format.DICTIONARY:
         return this.dictionaries(values as Fields[], depth);
+      case format.SET:
+        return this.sets(values as Set<unknown>[], depth);
+      case format.MAP:
+        return this.maps(values as Map<unknown, unknown>[], depth);
       default:
         return this.structs(values as Fields[], shapes[kind - FIRST_SHAPE]!, depth);
     }
+  }
+
+  /** Throws unless columns would bring these objects, which are of one kind, back as the general serialiser does. */
+  private admit(kind: number, objects: readonly object[], shapes: Shape[]): void {
+    const shape = kind >= FIRST_SHAPE ? shapes[kind - FIRST_SHAPE]! : undefined;
+    if (shape && shape.prototype !== Object.prototype) {
+      const width = shape.names.length;
+      if (!areOrdinaryInstances(objects, shape.prototype)) throw IRREGULAR;
+      if (objects.some((instance) => Object.getOwnPropertyNames(instance).length !== width)) throw IRREGULAR;
+      this.classes ??= [];
+      if (!this.classes.includes(shape.prototype)) this.classes.push(shape.prototype);
+    } else if (kind === format.SET || kind === format.MAP) {
+      const isCollection = kind === format.SET ? types.isSet : types.isMap;
+      if (!objects.every((object) => isCollection(object) && hasNoNames(object))) throw IRREGULAR;
+      this.classes ??= [];
+    }
+    this.tree.add(objects);
+    if (this.classes && !this.tree.holds()) throw IRREGULAR;
+  }
+
+  private sets(rows: readonly Set<unknown>[], depth: number): Column {
+    const elements: unknown[] = [];
+    for (const row of rows) for (const element of row) elements.push(element);
+    return { tag: format.SET, lengths: rows.map(({ size }) => size), elements: this.split(elements, depth + 1) };
+  }
+
+  private maps(rows: readonly Map<unknown, unknown>[], depth: number): Column {
+    const keys: unknown[] = [];
+    const elements: unknown[] = [];
+    for (const row of rows) {
+      for (const key of row.keys()) keys.push(key);
+      for (const element of row.values()) elements.push(element);
+    }
+    const lengths = rows.map(({ size }) => size);
+    return { tag: format.MAP, lengths, keys: this.split(keys, depth + 1), elements: this.split(elements, depth + 1) };
   }
 
   private arrays(rows: readonly Values[], depth: number): Column {
@@ -180,7 +253,7 @@ class Splitter {
     return { tag: format.LIST, lengths, elements };
   }
 
-  private structs(rows: readonly Fields[], names: string[], depth: number): Column {
+  private structs(rows: readonly Fields[], { prototype, names }: Shape, depth: number): Column {
     const columns = names.map(() => new Array<unknown>(rows.length));
     for (let i = 0; i < rows.length; i++) {
       const row = rows[i]!;
@@ -188,11 +261,15 @@ class Splitter {
       // V8 reads fields by position inside for-in, however many shapes this loop has met.
       let position = 0;
       for (const name in row) {
+        // After an object's own fields come the methods that were assigned to its prototype.
+        if (position === names.length) break;
         if (name !== names[position]) throw IRREGULAR;
         columns[position++]![i] = row[name];
       }
     }
-    return { tag: format.STRUCT, names, parts: columns.map((column) => this.split(column, depth + 1)) };
+    const parts = columns.map((column) => this.split(column, depth + 1));
+    if (prototype === Object.prototype) return { tag: format.STRUCT, names, parts };
+    return { tag: format.INSTANCE, classIndex: this.classes!.indexOf(prototype), names, parts };
   }
 
   private dictionaries(rows: readonly Fields[], depth: number): Column {

@@ -1,8 +1,8 @@
-import { unpackData, unpackDataWithin } from './records.ts';
+import { unpackClasses, unpackData, unpackDataWithin } from './records.ts';
 import * as format from './format.ts';
 import { type Fields, setField } from './plain.ts';
 import { damaged, type HeapBudget, Reader } from './reader.ts';
-import { toStructs, toTuples } from './rows.ts';
+import { toInstances, toStructs, toTuples } from './rows.ts';
 
 /** Every value has a place in its column, and then in its row. */
 const BYTES_PER_VALUE = 16;
@@ -19,7 +19,12 @@ const OWN_BYTES: Readonly<Record<number, number>> = {
   [format.DICTIONARY]: 64,
   [format.BINARY]: 200,
   [format.MIXED]: 8,
+  [format.INSTANCE]: 24,
+  [format.SET]: 160,
+  [format.MAP]: 192,
 };
+/** A place in the table of a Set or a Map, which is up to half empty. */
+const BYTES_PER_ENTRY = 32;
 
 /** How many records a batch holds, without decoding them. */
 export function lengthOfBatch(bytes: Uint8Array): number {
@@ -35,13 +40,15 @@ export function lengthOfBatch(bytes: Uint8Array): number {
 export async function decodeBatch(bytes: Uint8Array, budget?: HeapBudget): Promise<unknown[]> {
   const reader = new Reader(bytes, budget);
   const version = reader.byte();
-  if (version !== format.CODEC_VERSION) {
+  if (version < format.FIRST_VERSION || version > format.CODEC_VERSION) {
     throw new Error(
-      `Cannot read a batch of records in format ${version}: this release reads format ${format.CODEC_VERSION}. ` +
+      `Cannot read a batch of records in format ${version}: this release reads up to format ${format.CODEC_VERSION}. ` +
         'Upgrade stagelet if a newer release wrote it.',
     );
   }
   const count = reader.count();
+  const descriptions = version === format.FIRST_VERSION ? undefined : reader.raw(reader.count());
+  if (descriptions?.length) reader.classes = await unpackClasses(new Uint8Array(descriptions));
   const tag = reader.byte();
   if (tag === format.PACKED) {
     const packed = new Uint8Array(reader.raw(reader.remaining));
@@ -55,8 +62,7 @@ export async function decodeBatch(bytes: Uint8Array, budget?: HeapBudget): Promi
 /** Whether two records of a batch may come back with an object in common. Columns always give each its own. */
 export function mayShareObjects(bytes: Uint8Array): boolean {
   const reader = new Reader(bytes);
-  reader.byte();
-  return reader.count() > 1 && reader.byte() === format.PACKED;
+  return reader.byte() === format.FIRST_VERSION && reader.count() > 1 && reader.byte() === format.PACKED;
 }
 
 function readColumn(reader: Reader, count: number, tag = reader.byte()): unknown[] {
@@ -86,6 +92,12 @@ function readColumn(reader: Reader, count: number, tag = reader.byte()): unknown
       const names = reader.strings(reader.count());
       return toStructs(names, readColumns(reader, names.length, count), count);
     }
+    case format.INSTANCE:
+      return readInstances(reader, count);
+    case format.SET:
+      return readSets(reader, count);
+    case format.MAP:
+      return readMaps(reader, count);
     case format.LIST:
       return readLists(reader, count);
     case format.DICTIONARY:
@@ -117,6 +129,39 @@ function readLists(reader: Reader, count: number): unknown[] {
   const rows = new Array<unknown>(count);
   for (let i = 0, at = 0; i < count; at += lengths[i]!, i++) rows[i] = elements.slice(at, at + lengths[i]!);
   return rows;
+}
+
+function readInstances(reader: Reader, count: number): unknown[] {
+  const index = reader.count();
+  const prototype = reader.classes[index];
+  if (prototype === undefined) throw damaged(`there is no class ${index}`);
+  const names = reader.strings(reader.count());
+  return toInstances(prototype, names, readColumns(reader, names.length, count), count);
+}
+
+function readSets(reader: Reader, count: number): unknown[] {
+  const sizes = reader.ints(count);
+  reader.spend(sum(sizes) * BYTES_PER_ENTRY);
+  const elements = readColumn(reader, sum(sizes));
+  let at = 0;
+  return sizes.map((size) => {
+    const set = new Set();
+    for (const end = at + size; at < end; at++) set.add(elements[at]);
+    return set;
+  });
+}
+
+function readMaps(reader: Reader, count: number): unknown[] {
+  const sizes = reader.ints(count);
+  reader.spend(sum(sizes) * BYTES_PER_ENTRY);
+  const keys = readColumn(reader, sum(sizes));
+  const elements = readColumn(reader, keys.length);
+  let at = 0;
+  return sizes.map((size) => {
+    const map = new Map();
+    for (const end = at + size; at < end; at++) map.set(keys[at], elements[at]);
+    return map;
+  });
 }
 
 function readDictionaries(reader: Reader, count: number): unknown[] {

@@ -1,4 +1,4 @@
-import { packData, RecordError } from './records.ts';
+import { packClasses, packData, RecordError } from './records.ts';
 import { type Column, toColumns } from './columns.ts';
 import * as format from './format.ts';
 import { brief } from './plain.ts';
@@ -6,6 +6,7 @@ import { Writer } from './writer.ts';
 
 // One writer serves every batch: users' getters have all run by the time that writing starts.
 const writer = new Writer();
+const NO_BYTES = new Uint8Array(0);
 
 /**
  * Turns records into fresh bytes, laid out as format.ts describes. Cycles are kept, but an array or plain object that
@@ -18,14 +19,20 @@ export function encodeBatch(records: readonly unknown[]): Uint8Array {
 /** As `encodeBatch`, without a copy: the next batch that is encoded overwrites the bytes. */
 export function encodeBriefly(records: readonly unknown[]): Uint8Array {
   const body = toColumns(records) ?? pack(records);
+  const classes = body instanceof Uint8Array ? undefined : body.classes;
+  const descriptions = classes?.length ? packClasses(classes) : NO_BYTES;
   writer.reset();
-  writer.byte(format.CODEC_VERSION);
+  writer.byte(classes ? format.CODEC_VERSION : format.FIRST_VERSION);
   writer.count(records.length);
+  if (classes) {
+    writer.count(descriptions.length);
+    writer.raw(descriptions);
+  }
   if (body instanceof Uint8Array) {
     writer.byte(format.PACKED);
     writer.raw(body);
   } else {
-    write(body);
+    write(body.column);
   }
   return writer.finish();
 }
@@ -80,11 +87,18 @@ function write(column: Column): void {
       writer.count(column.parts.length);
       return column.parts.forEach(write);
     case format.STRUCT:
+    case format.INSTANCE:
+      if (column.tag === format.INSTANCE) writer.count(column.classIndex);
       writer.count(column.parts.length);
       writer.strings(column.names);
       return column.parts.forEach(write);
     case format.LIST:
+    case format.SET:
       writer.ints(column.lengths);
+      return write(column.elements);
+    case format.MAP:
+      writer.ints(column.lengths);
+      write(column.keys);
       return write(column.elements);
     case format.DICTIONARY:
       writer.ints(column.lengths);

@@ -1,5 +1,5 @@
 // Records to bytes and back, and what else depends on their shape: the hash, equality and order of keys, and sizes.
-// Start at format.ts and encode.ts. A batch goes by column if it is plain data, and otherwise through records.ts.
+// Start at format.ts and encode.ts. A batch goes by column if it can, and otherwise through records.ts.
 export { cloneRecord } from './clone.ts';
 export { ContentSample, positions } from './content-sample.ts';
 export { decodeBatch, lengthOfBatch } from './decode.ts';

@@ -16,6 +16,10 @@ export function hasOddKeys(array: readonly unknown[]): boolean {
   return Object.values(array).length !== array.length;
 }
 
+export function hasNoNames(object: object): boolean {
+  return Object.getOwnPropertyNames(object).length === 0;
+}
+
 export function sameNames(a: readonly string[], b: readonly string[]): boolean {
   if (a.length !== b.length) return false;
   for (let i = 0; i < a.length; i++) if (a[i] !== b[i]) return false;

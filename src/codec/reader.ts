@@ -14,6 +14,8 @@ export class OverBudgetError extends Error {}
  * then keeps the array packed and unboxed, and so does every slice of it.
  */
 export class Reader {
+  /** The prototypes that the batch's columns of instances refer to. */
+  classes: readonly object[] = [];
   private readonly bytes: Buffer;
   private readonly view: DataView;
   private readonly budget: HeapBudget | undefined;

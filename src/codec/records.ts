@@ -3,12 +3,12 @@ import { describer, knownTypes } from '../closure/describer.ts';
 import { loadProgram, loadType } from '../closure/rebuild.ts';
 import { originalOf, typeIdOf } from '../closure/identity.ts';
 import { intrinsicPath } from '../serializer/intrinsics.ts';
-import { kindOfPrototype, nounFor } from '../serializer/natives.ts';
+import { chainOf, kindOfPrototype, nounFor } from '../serializer/natives.ts';
 import { TRAVEL } from '../closure/serialized-closure.ts';
 import { type Program, revived } from '../closure/closure-reader.ts';
 import { GraphReader } from '../serializer/graph-reader.ts';
 import { INTRINSIC, Op, toBytes, type TypeDescription } from '../serializer/format.ts';
-import { type Property, GraphWriter } from '../serializer/graph-writer.ts';
+import { type Property, GraphWriter, STAYS } from '../serializer/graph-writer.ts';
 import { heapBytesToLoad, heapBytesToRead } from './unpacked-size.ts';
 
 /** A record holds something that cannot be stored or sent to another process. */
@@ -132,8 +132,33 @@ export function packData(value: unknown): Uint8Array {
   return toBytes({ pieces: [tokens], types: described.map(describe) });
 }
 
+/**
+ * Whether these objects, which have the given prototype, are instances of one of the program's own classes, and have no
+ * state but their properties. Whatever else `packData` would refuse, or would look into, gives false.
+ */
+export function areOrdinaryInstances(instances: readonly object[], prototype: object): boolean {
+  if (TRAVEL in prototype || STAYS in prototype || intrinsicPath(prototype) || types.isPromise(instances[0]))
+    return false;
+  if (chainOf(prototype).find(kindOfPrototype) !== Object.prototype) return false;
+  if (instances.some((instance) => revived.has(instance))) return false;
+  const known = knownTypes.get(prototype);
+  if (known) return !known.hidden;
+  if (!describer || instances.some((instance) => describer!.hiddenState(instance, prototype))) return false;
+  return !describer.isForeign(prototype);
+}
+
+/** Describes classes, which are given by their prototypes, so that any process can build them. */
+export function packClasses(prototypes: readonly object[]): Uint8Array {
+  return toBytes({ pieces: [[]], types: prototypes.map(describe) });
+}
+
 const loadData = (bytes: Uint8Array): Promise<Program> =>
   loadProgram(bytes, (type) => originalOf(type.id) ?? loadType(type));
+
+/** The prototypes that `packClasses` was given, or copies of them where the program's own are not at hand. */
+export async function unpackClasses(bytes: Uint8Array): Promise<readonly object[]> {
+  return (await loadData(bytes)).types as object[];
+}
 
 /** Reads what `packData` wrote. Where the program's own class is at hand, instances belong to it. */
 export async function unpackData(bytes: Uint8Array): Promise<unknown> {

@@ -3,8 +3,9 @@ import { describe, expect, it } from 'vitest';
 // As in a driver, this lets records hold instances of classes.
 import '../../src/closure/index.ts';
 import { RecordError } from '../../src/codec/records.ts';
-import { cloneRecord, CODEC_VERSION, decodeBatch, encodeBatch } from '../../src/codec/index.ts';
-import { lists, portrait, settings, values } from './arbitraries.js';
+import { mayShareObjects } from '../../src/codec/decode.ts';
+import { cloneRecord, CODEC_VERSION, decodeBatch, encodeBatch, OverBudgetError } from '../../src/codec/index.ts';
+import { Item, lists, portrait, richLists, settings, values } from './arbitraries.js';
 
 const roundTrip = (records) => decodeBatch(encodeBatch(records));
 const times = (count, make) => Array.from({ length: count }, (_, i) => make(i));
@@ -121,6 +122,84 @@ describe('batches', () => {
   });
 });
 
+describe('batches with instances, Sets and Maps', () => {
+  const isByColumn = (records) => !mayShareObjects(encodeBatch([...records, 1, 2]));
+
+  it('go by column, and come back exactly', async () => {
+    await fc.assert(fc.asyncProperty(richLists, async (records) => {
+      expect(isByColumn(records)).toBe(true);
+      await expectExact(records);
+    }), { ...settings, numRuns: 120 });
+  });
+
+  it('keep an object as one, wherever two references to it lie', async () => {
+    const shared = fc.constantFrom(() => ({}), () => [1], () => new Date(1), () => new Item(), () => new Set(), () => new Map(), () => Uint8Array.of(1));
+    const places = [
+      [(object) => new Point(object), (point) => point.x],
+      [(object) => new Set([object]), (set) => [...set][0]],
+      [(object) => new Map([[object, 1]]), (map) => [...map.keys()][0]],
+      [(object) => new Map([[1, object]]), (map) => map.get(1)],
+    ];
+    const anywhere = fc.constantFrom(...places, [(object) => [[object]], (rows) => rows[0][0]], [(object) => object, (object) => object]);
+    await fc.assert(fc.asyncProperty(shared, anywhere, fc.constantFrom(...places), async (make, [put, take], [putOther, takeOther]) => {
+      const object = make();
+      const [first, second] = await roundTrip([put(object), putOther(object)]);
+      expect(take(first)).toBe(takeOther(second));
+    }), { ...settings, numRuns: 150 });
+  });
+
+  it('keep what columns have no place for', async () => {
+    const key = Symbol.for('key');
+    const copyOf = async (record) => (await roundTrip([new Point(record)]))[0].x;
+    expect((await copyOf(Object.defineProperty(new Item(), 'hidden', { value: 1 }))).hidden).toBe(1);
+    for (const make of [() => new Item(), () => ({}), () => new Set(), () => new Map(), () => new Date(1)]) {
+      expect((await copyOf(Object.assign(make(), { [key]: 1 })))[key]).toBe(1);
+      expect((await copyOf(Object.assign(make(), { note: 1 }))).note).toBe(1);
+    }
+    const bytes = Uint8Array.of(1, 2);
+    const [whole, tail] = await copyOf([bytes, bytes.subarray(1)]);
+    expect(tail.buffer).toBe(whole.buffer);
+    class Tags extends Set {}
+    class Row extends Array {}
+    class Failure extends Error {}
+    expect(await copyOf(new Tags([1]))).toStrictEqual(new Tags([1]));
+    expect(await copyOf(Row.of(1))).toStrictEqual(Row.of(1));
+    expect((await copyOf(new Failure('why'))).message).toBe('why');
+  });
+
+  it('refuse hidden state and imitations', () => {
+    class Secret {
+      #value = 1;
+      read = () => this.#value;
+    }
+    class Counter {
+      #count = 0;
+      next() {
+        return this.#count++;
+      }
+    }
+    for (const record of [new Secret(), new Counter(), Object.create(Set.prototype), Promise.resolve(), new WeakSet(), new Set([() => 1])]) {
+      expect(() => encodeBatch([new Point(1), record])).toThrow(RecordError);
+    }
+  });
+
+  it('are in version 2, which plain data does not need', () => {
+    expect([[{ a: [1] }], [new Set()], [new Point(1)]].map((records) => encodeBatch(records)[0])).toEqual([1, 2, 2]);
+  });
+
+  it('count their tables against a budget', async () => {
+    const bytes = encodeBatch([new Set(times(10_000, (i) => i))]);
+    await expect(decodeBatch(bytes, { bytes: 300_000 })).rejects.toThrow(OverBudgetError);
+  });
+
+  it('refuse bytes that are cut short', async () => {
+    const bytes = encodeBatch([new Point(new Set(['a']), new Map([[1, 2]]))]);
+    for (let length = 0; length < bytes.length; length++) {
+      await expect(decodeBatch(bytes.subarray(0, length))).rejects.toThrow(/damaged/);
+    }
+  });
+});
+
 // Files on users' disks hold these bytes: add cases, but never change one.
 describe.each([
   ['nothing', [], '010000000000'],
@@ -138,6 +217,8 @@ describe.each([
     '01020000000b020000000102040200000001696474616773030101020a010100050001000000010000000178'],
   ['binary values', [Buffer.of(1), Float32Array.of(1)], '01020000000d010008010104010000803f'],
   ['dictionaries', [{ a: 1 }, { b: 2 }], '01020000000c000100000000010000000200000001616203010102'],
+  ['Sets and Maps', [new Set([7]), new Map([['a', null]])],
+    '0202000000' + '00000000' + '0e02000000010001' + '110001000000030007000000' + '12000100000005000100000001000000016101'],
 ])('stored bytes of %s', (_name, records, hex) => {
   it('are read', async () => {
     expect(portrait(await decodeBatch(Buffer.from(hex, 'hex')))).toBe(portrait(records));
