@@ -25,6 +25,7 @@ export const attemptName = (attempt: Attempt): string => `${taskIdOf(attempt)} #
 export const KINDS: Readonly<Record<string, string>> = {
   task: 'Task',
   taskAttempt: 'Attempt',
+  driverAttempt: 'Attempt on the driver',
   blockInfo: 'Lock',
   loadingGate: 'Gate',
   stageAttempt: 'Stage attempt',
