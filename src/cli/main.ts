@@ -13,13 +13,15 @@ program.configureOutput({ outputError: (text, write) => write(withoutSecrets(tex
 
 program
   .command('ui')
-  .description("replay an event log or a simulator's trace in the browser")
-  .argument('<file>', "what the option 'eventLog' wrote")
+  .description("replay an event log or a simulator's trace in the browser, or show a tour of three races")
+  .argument('[file]', "what the option 'eventLog' wrote (default: the tour)")
   .option('--port <port>', 'the port on 127.0.0.1 (default: any that is free)', Number)
-  .action(async (file: string, { port = 0 }: { port?: number }) => {
+  .action(async (file: string | undefined, { port = 0 }: { port?: number }) => {
     checkValue('The option --port', port, isIntegerBetween(0, 65_535));
-    const { serveReplay } = await import('../ui/replay.ts');
-    console.log(`Replaying ${file} at ${await serveReplay(file, port)}`);
+    const { serveReplay, serveTour } = await import('../ui/replay.ts');
+    if (file !== undefined) return console.log(`Replaying ${file} at ${await serveReplay(file, port)}`);
+    const { playTour } = await import('./tour.ts');
+    console.log(`A tour of three races is at ${await serveTour(await playTour(), port)}`);
   });
 
 program

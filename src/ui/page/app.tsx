@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useEffect } from 'preact/hooks';
-import { count, counted, linkTo } from './format.ts';
+import { count, counted, linkTo, withAttemptNames } from './format.ts';
 import { MAX_STEPS } from './model/actors.ts';
 import type { Feed } from './model/feed.ts';
 import { Badge, Empty } from './parts.tsx';
@@ -72,11 +72,15 @@ function View({ feed, route: [view, id, detail] }: Props): VNode {
 }
 
 function noticesOf({ model, status, refusal, unreadable }: Feed): string[] {
+  const failedCheck = model.actors.notes.findLast((note) => note.failedCheck);
   return [
+    failedCheck !== undefined &&
+      `A check failed, which ended this simulation: ${withAttemptNames(model, failedCheck.text.split('\n')[0]!)}`,
     status === 'disconnected' &&
       (refusal ?? 'The program does not answer, and may have exited. This is its last news.'),
     status === 'replay' &&
       !model.hasEnded &&
+      !failedCheck &&
       'This log stops short: its program crashed, exited without sc.stop(), or is still running.',
     unreadable.length > 0 &&
       `${counted(unreadable.length, 'line')} of this log could not be read. The first is line ${unreadable[0]}.`,

@@ -1,22 +1,27 @@
 import type { ChartState, ChartTransition } from '../../log.ts';
+import { isWithin, keyOf, statesIn } from '../model/charts.ts';
 import { layOut, type Layout, type Size } from './graph.tsx';
 
-/** Of the monospaced type that the chart is set in. */
-const CHARACTER = 6.1;
-export const LINE = 13;
+/** The width of a character of the monospaced type that the chart is set in. */
+const CHARACTER = 6.65;
+export const LINE = 14;
 export const TITLE = 26;
-export const PADDING = 9;
+export const PADDING = 8;
+/** How far the arrow from a state to itself reaches out of it. */
+export const LOOP = 26;
 const MAX_NOTE_LENGTH = 44;
+const MAX_LABEL_LENGTH = 18;
 
+/** A piece of text, and the transitions that it stands for. */
 export interface Label {
   readonly text: string;
-  readonly source: string;
-  readonly transition: ChartTransition;
+  readonly transitions: readonly ChartTransition[];
 }
 
 export interface Arrow extends Size {
   readonly from: string;
   readonly to: string;
+  /** One for each line. */
   readonly labels: Label[];
 }
 
@@ -24,32 +29,37 @@ export interface Box extends Size {
   readonly id: string;
   readonly state: ChartState;
   readonly isInitial: boolean;
-  /** Its entry actions, and the events that it handles without leaving. */
-  readonly notes: string[];
+  /** In lines, its entry and exit actions, and the events that it handles without leaving. */
+  readonly notes: Label[][];
   readonly inside?: Layout<Box, Arrow>;
 }
 
-export const isWithin = (path: string | undefined, outer: string): boolean =>
-  path !== undefined && (outer === '' || path === outer || path.startsWith(`${outer}.`));
+const plain = (text: string): Label => ({ text, transitions: [] });
+const lengthOf = (line: readonly Label[]): number => line.reduce((sum, { text }) => sum + text.length, 0);
+const widthOf = (lines: readonly Label[][]): number => CHARACTER * Math.max(0, ...lines.map(lengthOf));
 
-export const keyOf = (path: string): string => path.slice(path.lastIndexOf('.') + 1);
-
-export function describe({ event, guard, actions, target }: ChartTransition): string {
-  const parts = [event ?? 'always', guard && `[${guard}]`, actions.length > 0 && `/ ${actions.join(', ')}`];
-  return [...parts, target !== undefined && `→ ${target}`].filter(Boolean).join(' ');
-}
-
-const widthOf = (lines: readonly string[]): number => CHARACTER * Math.max(0, ...lines.map(({ length }) => length));
-const statesIn = (state: ChartState): ChartState[] => [state, ...state.states.flatMap(statesIn)];
-
-function wrap(heading: string, words: readonly string[], length: number): string[] {
-  const lines: string[] = [];
-  for (const word of new Set(words)) {
-    if (lines.length === 0) lines.push(`${heading} ${word}`);
-    else if (lines.at(-1)!.length + word.length < length) lines.push(`${lines.pop()}, ${word}`);
-    else lines.push(`${lines.pop()},`, `${' '.repeat(heading.length)} ${word}`);
+/** A list with commas, in lines that are indented past its heading. */
+function wrap(heading: string, words: readonly Label[], length: number): Label[][] {
+  const lines: Label[][] = [];
+  for (const word of words) {
+    const last = lines.at(-1);
+    last?.push(plain(', '));
+    if (last && lengthOf(last) + word.text.length <= length) last.push(word);
+    else lines.push([plain(`${last ? ' '.repeat(heading.length) : heading} `), word]);
   }
   return lines;
+}
+
+/** The transitions that stay inside a state, by event. One that enters the state anew is an arrow instead. */
+function handledIn({ path, transitions }: ChartState): Label[] {
+  const byText = new Map<string, ChartTransition[]>();
+  for (const transition of transitions) {
+    const { event, guard, target } = transition;
+    if (target !== undefined && (target === path || !isWithin(target, path))) continue;
+    const text = `${event ?? `[${guard}]`}${target === undefined ? '' : ` → ${keyOf(target)}`}`;
+    byText.set(text, [...(byText.get(text) ?? []), transition]);
+  }
+  return [...byText].map(([text, alike]) => ({ text, transitions: alike }));
 }
 
 /** A transition is drawn between the two siblings that hold its source and its target, and names those if they differ. */
@@ -60,35 +70,37 @@ function arrowsAmong(siblings: readonly ChartState[]): Arrow[] {
       for (const transition of transitions) {
         const { event, guard, target } = transition;
         const [from, to] = [sibling.path, siblings.find(({ path }) => isWithin(target, path))?.path];
-        if (to === undefined || to === from) continue;
+        if (to === undefined || (to === from && (source !== from || target !== from))) continue;
         const words = [source !== from && `${keyOf(source)}:`, event ?? (!guard && 'otherwise'), guard && `[${guard}]`];
         const text = [...words, target !== to && `→ ${keyOf(target!)}`].filter(Boolean).join(' ');
         const group = groups.get(`${from} ${to}`) ?? { from, to, labels: [] };
         groups.set(`${from} ${to}`, group);
         // Two lines keep a long label from pushing its neighbours apart.
-        for (const part of text.length > 20 ? text.split(/ (?=[[→])/) : [text])
-          group.labels.push({ text: part, source, transition });
+        for (const part of text.length > MAX_LABEL_LENGTH ? text.split(/ (?=[[→])|(?<=:) /) : [text])
+          group.labels.push({ text: part, transitions: [transition] });
       }
     }
   }
   return [...groups.values()].map((group) => ({
     ...group,
-    width: widthOf(group.labels.map(({ text }) => text)) + 4,
+    width: widthOf(group.labels.map((label) => [label])) + (group.from === group.to ? 2 * LOOP : 4),
     height: group.labels.length * LINE + 2,
   }));
 }
 
 /** Lays out each state's children first, and then treats it as one box among its siblings. */
 export function boxOf(state: ChartState, isInitial = false): Box {
-  const { path, entry, transitions, states, initial } = state;
+  const { path, entry, exit = [], states, initial } = state;
   const children = states.map((child) => boxOf(child, child.path === initial));
-  const options = { rankdir: 'TB', ranksep: 22, nodesep: 12, edgesep: 8, marginx: PADDING, marginy: PADDING } as const;
+  const options = { rankdir: 'TB', ranksep: 24, nodesep: 10, edgesep: 6, marginx: PADDING, marginy: PADDING } as const;
   const inside = states.length > 0 ? layOut(children, arrowsAmong(states), options) : undefined;
-  const length = inside ? Math.max(MAX_NOTE_LENGTH, inside.width / CHARACTER - 8) : MAX_NOTE_LENGTH / 2;
-  const internal = transitions.filter(({ target }) => target === undefined || isWithin(target, path));
-  const handled = internal.map(({ event, guard }) => event ?? `[${guard}]`);
-  const notes = [...wrap('entry', entry, length), ...wrap('on', handled, length)];
-  const titleWidth = 1.2 * widthOf([keyOf(path)]) + (isInitial ? 10 : 0);
+  const length = inside ? Math.max(MAX_NOTE_LENGTH, inside.width / CHARACTER - 6) : MAX_NOTE_LENGTH / 2;
+  const notes = [
+    ...wrap('entry', entry.map(plain), length),
+    ...wrap('exit', exit.map(plain), length),
+    ...wrap('on', handledIn(state), length),
+  ];
+  const titleWidth = 1.1 * CHARACTER * keyOf(path).length + (isInitial ? 10 : 0);
   return {
     id: path,
     state,

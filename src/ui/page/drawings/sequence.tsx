@@ -1,112 +1,155 @@
 import type { VNode } from 'preact';
-import { useLayoutEffect, useRef } from 'preact/hooks';
-import { actorName, duration, linkTo, shorten } from '../format.ts';
+import { useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { actorName, counted, duration, shorten, withAttemptNames } from '../format.ts';
 import { type Actor, type Note, type Step, stepAt } from '../model/actors.ts';
+import { keyOf, routesOf } from '../model/charts.ts';
 import type { Model } from '../model/model.ts';
+import { isStep, linkToActor, stateAfter, timeOf } from '../model/steps.ts';
+import { reveal } from './reveal.ts';
 
-const [GUTTER, LANE, ROW, HEAD] = [100, 88, 32, 44];
+/** The width of a character of the monospaced type that the diagram is set in. */
+const CHARACTER = 6.65;
+const [MIN_LANE, MAX_LANE] = [104, 180];
 /** The length of an arrow from the engine, or from an actor that has no lane. */
-const STUB = 26;
-const ORDER = ['task', 'taskAttempt', 'loadingGate', 'blockInfo'];
+const STUB = 22;
+/** How far down its row an arrow is. */
+const LEVEL = 23;
+const ORDER = ['stageAttempt', 'task', 'taskAttempt', 'loadingGate', 'blockInfo', 'commitRight'];
 
 interface Props {
   readonly model: Model;
   readonly steps: readonly (Step | Note)[];
+  /** The places of the first step to draw, of the one after the last, and of the current one. */
+  readonly from: number;
+  readonly to: number;
+  readonly position: number;
   /** Those that may have a lane. By default, all. */
   readonly among: readonly Actor[] | undefined;
-  readonly current: Step | Note;
-  readonly onPick: (index: number) => void;
+  /** The address of the moment, for the links to other actors. */
+  readonly at: string | undefined;
+  readonly onPick: (position: number) => void;
 }
 
 const machineOf = (actorId: string): string => actorId.split(':')[0]!;
 
-export function Sequence({ model, steps, among, current, onPick }: Props): VNode {
+export function Sequence({ model, steps, from, to, position, among, at, onPick }: Props): VNode {
+  const rows = steps.slice(from, to);
+  const allowed = among && new Set(among.map(({ actorId }) => actorId));
   const senderOf = ({ sourceId }: Step): string | undefined =>
-    !among || among.some(({ actorId }) => actorId === sourceId) ? sourceId : undefined;
-  const ids = steps.flatMap((step) => ('actor' in step ? [senderOf(step) ?? [], step.actor.actorId].flat() : []));
+    !allowed || allowed.has(sourceId!) ? sourceId : undefined;
+  const ids = rows.filter(isStep).flatMap((step) => [senderOf(step) ?? [], step.actor.actorId].flat());
   const lanes = [...new Set(ids)].sort((a, b) => ORDER.indexOf(machineOf(a)) - ORDER.indexOf(machineOf(b)));
-  const xOf = (actorId: string): number => GUTTER + (lanes.indexOf(actorId) + 0.5) * LANE;
-  const width = GUTTER + Math.max(3, lanes.length) * LANE + 16;
-  const row = steps.indexOf(current);
+  const times = timesOf(model, rows);
+  const gutter = Math.ceil(CHARACTER * Math.max(...times.flat().map(({ length }) => length))) + 16;
+
   const scroller = useRef<HTMLDivElement>(null);
+  const [room, setRoom] = useState(0);
+  const lane = Math.max(MIN_LANE, Math.min(MAX_LANE, Math.floor((room - gutter) / lanes.length)));
+  const xOf = (actorId: string): number => (lanes.indexOf(actorId) + 0.5) * lane;
+  useLayoutEffect(() => setRoom(scroller.current!.clientWidth));
   useLayoutEffect(() => {
     const view = scroller.current!;
-    const within = (now: number, least: number, most: number): number => Math.min(Math.max(now, least), most);
-    view.scrollTop = within(view.scrollTop, HEAD + (row + 2) * ROW - view.clientHeight, (row - 1) * ROW);
-    const x = 'actor' in current ? xOf(current.actor.actorId) : 0;
-    view.scrollLeft = within(view.scrollLeft, x + LANE - view.clientWidth, x - LANE);
-  }, [current.index]);
+    for (const part of ['.message', '.receiver', '.remark']) reveal(view, view.querySelector(`.current ${part}`));
+  }, [steps[position], room]);
+
   return (
-    <div class="scroller sequence" ref={scroller}>
-      <div class="lanes" style={{ minWidth: `${width}px`, height: `${HEAD}px`, paddingLeft: `${GUTTER}px` }}>
-        {lanes.map((actorId) => {
-          const [kind, name] = actorName(model, actorId);
-          return (
-            <a href={linkTo('machines', actorId)} title={actorId} style={{ width: `${LANE}px` }}>
-              <span class={`kind ${machineOf(actorId)}`}>{kind}</span> {name}
-            </a>
-          );
-        })}
-      </div>
-      <svg height={steps.length * ROW + 6} style={{ minWidth: `${width}px` }}>
+    <div class="scroller sequence" ref={scroller} style={{ '--gutter': `${gutter}px`, '--lane': `${lane}px` }}>
+      <div class="diagram" style={{ width: `${gutter + lanes.length * lane}px` }}>
+        <div class="lanes">
+          <span class="time">time</span>
+          {lanes.map((actorId) => {
+            const [kind, name] = actorName(model, actorId);
+            return (
+              <a key={actorId} href={linkToActor(actorId, at)} title={`${kind} ${name}`}>
+                <span class={`kind ${machineOf(actorId)}`}>{kind}</span> {name}
+              </a>
+            );
+          })}
+        </div>
         {lanes.map((actorId) => (
-          <line class="lifeline" x1={xOf(actorId)} x2={xOf(actorId)} y2="100%" />
+          <i class="lifeline" style={{ left: `${gutter + xOf(actorId)}px` }} />
         ))}
-        {steps.map((step, place) => (
-          <g
+        {from > 0 && <More onClick={() => onPick(from - 1)} text={counted(from, 'earlier step')} />}
+        {rows.map((step, row) => (
+          <div
             key={step.index}
-            class={`step ${place === row ? 'current' : place > row ? 'future' : ''}`}
-            transform={`translate(0 ${place * ROW})`}
-            onClick={() => onPick(step.index)}
+            class={`step ${from + row === position ? 'current' : from + row > position ? 'future' : ''}`}
+            onClick={() => onPick(from + row)}
           >
-            <rect class="band" width="100%" height={ROW} />
-            <text class="time" x={GUTTER - 38} y="22">
-              {place > 0 && `+${duration(Math.max(0, step.time - steps[place - 1]!.time))}`}
-            </text>
-            {'text' in step ? (
-              <text class="remark" x={GUTTER} y="22">
-                {step.text}
-              </text>
+            <span class="time">
+              {times[row]![0]} <small>{times[row]![1]}</small>
+            </span>
+            {isStep(step) ? (
+              <Message model={model} step={step} sourceId={senderOf(step)} xOf={xOf} />
             ) : (
-              <Message step={step} sourceId={senderOf(step)} xOf={xOf} />
+              <span class="remark" style={{ maxWidth: `${room - gutter - 24}px` }}>
+                {withAttemptNames(model, step.text)}
+              </span>
             )}
-          </g>
+          </div>
         ))}
-      </svg>
+        {to < steps.length && <More onClick={() => onPick(to)} text={counted(steps.length - to, 'later step')} />}
+      </div>
     </div>
   );
 }
 
-function Message({ step, sourceId, xOf }: { step: Step; sourceId?: string; xOf: (actorId: string) => number }): VNode {
-  const { actor, event, state, index } = step;
+/** For each step, its time and the pause before it. An executor's news can come late, so times may also go back. */
+function timesOf(model: Model, steps: readonly (Step | Note)[]): [time: string, pause: string][] {
+  let latest = steps[0]?.time ?? 0;
+  return steps.map((step) => {
+    const pause = step.time - latest;
+    latest = Math.max(latest, step.time);
+    return [timeOf(model, step), pause >= 0.01 ? `+${duration(pause)}` : ''];
+  });
+}
+
+function More({ text, onClick }: { text: string; onClick: () => void }): VNode {
+  return (
+    <button class="more" onClick={onClick}>
+      {text}
+    </button>
+  );
+}
+
+interface MessageProps {
+  readonly model: Model;
+  readonly step: Step;
+  readonly sourceId: string | undefined;
+  readonly xOf: (actorId: string) => number;
+}
+
+function Message({ model, step, sourceId, xOf }: MessageProps): VNode {
+  const { actor, event, state, index, isLoss } = step;
   const to = xOf(actor.actorId);
   const from = sourceId === undefined ? to - STUB : xOf(sourceId);
-  const sign = Math.sign(to - from);
   const isNew = state !== undefined && state !== stepAt(actor, index - 1)?.state;
-  const name = isNew ? shorten(state.split('.').at(-1)!, 16) : '';
-  const half = isNew ? name.length * 3.1 + 6 : 3;
-  const tip = to - sign * half;
-  const isBirth = event.type === 'xstate.init';
+  const name = isNew ? shorten(keyOf(stateAfter(model, step)), 16) : '';
+  const half = isNew ? (name.length * CHARACTER) / 2 + 6 : 3;
+  const tip = to - Math.sign(to - from) * half;
+  const chart = model.header!.machines[actor.machineId];
+  const [route = [], ...others] = chart ? routesOf(chart, step) : [];
   return (
-    <>
-      {!isBirth && (
-        <>
-          <path class={sourceId ? 'arrow' : 'arrow own'} d={`M${sourceId ? from : tip - STUB} 21H${tip}`} />
-          <text class={sourceId ? 'event' : 'event own'} x={sourceId ? (from + tip) / 2 : tip - STUB / 2 - 4} y="11">
+    <svg>
+      {others.length === 0 && <title>{route.map(({ description }) => description).join('\n')}</title>}
+      {event.type !== 'xstate.init' && (
+        <g class="message">
+          <path class={sourceId ? 'arrow' : 'arrow own'} d={`M${sourceId ? from : tip - STUB} ${LEVEL}H${tip}`} />
+          <text class={sourceId ? 'event' : 'event own'} x={sourceId ? (from + tip) / 2 : to} y={LEVEL - 12}>
             {event.type}
           </text>
-        </>
+        </g>
       )}
       {isNew ? (
-        <g class={`pill ${actor.machineId}`}>
-          <rect x={to - half} y="14" width={2 * half} height="15" rx="7.5" />
-          <text x={to} y="25">
+        <g class={`receiver pill ${isLoss ? 'bad' : actor.machineId}`}>
+          <rect x={to - half} y={LEVEL - 8} width={2 * half} height="16" rx="8" />
+          <text x={to} y={LEVEL + 4}>
             {name}
           </text>
         </g>
       ) : (
-        <circle cx={to} cy="21" r="2.5" />
+        <circle class="receiver" cx={to} cy={LEVEL} r="2.5" />
       )}
-    </>
+    </svg>
   );
 }

@@ -1,91 +1,124 @@
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
-import type { ChartState } from '../../log.ts';
-import { type Box, boxOf, describe, isWithin, keyOf, type Label, LINE, PADDING, TITLE } from './chart-layout.ts';
-import { Arrowheads } from './graph.tsx';
+import type { ChartState, ChartTransition } from '../../log.ts';
+import { isWithin, keyOf, type Route, signatureOf, tookOneOf } from '../model/charts.ts';
+import { type Arrow, type Box, boxOf, type Label, LINE, LOOP, PADDING, TITLE } from './chart-layout.ts';
+import type { Placed } from './graph.tsx';
 
-interface Moment {
-  readonly state: string | undefined;
-  /** The state before the last event, and that event's type. */
-  readonly before: string | undefined;
-  readonly event: string | undefined;
+/** What can be pointed at in a chart: a state, or the transitions of a label. */
+export type ChartPart = ChartState | readonly ChartTransition[];
+
+interface Props {
+  /** The state to light. */
+  readonly state?: string;
+  /** The actor went with its executor while it was in that state. */
+  readonly isLost?: boolean;
+  /** The transitions to light. */
+  readonly routes?: readonly Route[];
+  readonly onPoint: (part: ChartPart | undefined) => void;
 }
 
-export function Statechart({ chart, ...moment }: { chart: ChartState } & Moment): VNode {
+/** A chart is never drawn smaller than its natural size, where its type can be read, unless the user asks for that. */
+export function Statechart({ chart, ...props }: { chart: ChartState } & Props): VNode {
   const box = useMemo(() => boxOf(chart), [chart]);
   return (
-    <div class="scroller">
-      <svg
-        class="statechart"
-        viewBox={`0 0 ${box.width} ${box.height}`}
-        style={{ maxWidth: `${box.width * 1.2}px`, minWidth: `${box.width * 0.7}px` }}
-      >
-        <Arrowheads />
-        <State box={box} moment={moment} />
-      </svg>
-    </div>
+    <svg
+      class="statechart"
+      viewBox={`0 0 ${box.width} ${box.height}`}
+      style={{ '--width': `${box.width}px` }}
+      // A finger leaves as soon as it has tapped, and what it tapped should stay explained.
+      onPointerOut={({ pointerType }) => pointerType === 'mouse' && props.onPoint(undefined)}
+    >
+      <State box={box} {...props} />
+    </svg>
   );
 }
 
-function State({ box, moment }: { box: Box; moment: Moment }): VNode {
+function State({ box, ...props }: { box: Box } & Props): VNode {
   const { id: path, state, notes, inside, width, height, isInitial } = box;
   const isRoot = path === '';
   const top = isRoot ? PADDING : TITLE;
-  const isActive = isWithin(moment.state, path);
-  // Only a transition that leads straight here is lit, since passing states are not in the log.
-  const wasTaken = ({ source, transition: { event, target } }: Label): boolean =>
-    isWithin(moment.before, source) &&
-    !isWithin(moment.state, source) &&
-    isWithin(moment.state, target!) &&
-    (event ?? moment.event) === moment.event;
-  // The log does not say which guard passed, so of several that lead here, none is named.
-  const taken = new Set(
-    inside?.edges.flatMap(({ labels }) => labels.filter(wasTaken).map((label) => label.transition)),
-  );
+  const isActive = isWithin(props.state, path);
+  const status = !isActive ? '' : props.isLost ? 'lost' : 'active';
   return (
     <>
       <g
-        class={`state ${inside ? 'compound' : 'atomic'} ${isActive ? 'active' : ''}`}
-        aria-current={isActive && !inside ? 'step' : undefined}
+        class={`state ${inside ? 'compound' : 'atomic'} ${status}`}
+        aria-current={status === 'active' && !inside ? 'step' : undefined}
         aria-label={path}
+        onPointerOver={() => props.onPoint(state)}
       >
-        <title>{state.transitions.map(describe).join('\n')}</title>
+        <title>{state.description}</title>
         {!isRoot && <rect width={width} height={height} rx="6" />}
         {state.final && <rect class="final" x="2.5" y="2.5" width={width - 5} height={height - 5} rx="4" />}
         {isInitial && <circle cx={PADDING + 2} cy="13" r="3" />}
         <text class="name" x={PADDING + (isInitial ? 10 : 0)} y="17">
           {keyOf(path)}
         </text>
-        {notes.map((note, line) => (
-          <text class="note" x={PADDING} y={top + 7 + line * LINE}>
-            {note}
+        {notes.map((labels, line) => (
+          <text class="note" x={PADDING} y={top + 8 + line * LINE}>
+            {labels.map((label) => (label.transitions.length > 0 ? <Trigger label={label} {...props} /> : label.text))}
           </text>
         ))}
       </g>
       {inside && (
         <g transform={`translate(${(width - inside.width) / 2} ${top + notes.length * LINE})`}>
-          {inside.edges.map(({ path: line, labels }) => (
-            <path class={labels.some(wasTaken) ? 'arrow lit' : 'arrow'} d={line} />
-          ))}
-          {inside.edges.map(({ labels, x, y, width: span }) =>
-            labels.map((label, line) => (
-              <text
-                class={taken.size === 1 && wasTaken(label) ? 'label lit' : 'label'}
-                x={x + span / 2}
-                y={y + 11 + line * LINE}
-              >
-                <title>{describe(label.transition)}</title>
-                {label.text}
-              </text>
-            )),
-          )}
+          <Arrows inside={inside} {...props} />
           {inside.nodes.map((child) => (
             <g transform={`translate(${child.x} ${child.y})`}>
-              <State box={child} moment={moment} />
+              <State box={child} {...props} />
             </g>
           ))}
         </g>
       )}
     </>
+  );
+}
+
+/** An arrow from a state to itself goes out on its right, where the layout has left room for the label. */
+function loopOf(arrow: Placed<Arrow>, { x, y, width, height }: Placed<Box>): Placed<Arrow> & { path: string } {
+  const [right, middle] = [x + width, y + height / 2];
+  const path = `M${right} ${middle - 10}c${LOOP * 1.2} -10 ${LOOP * 1.2} 30 0 20`;
+  return { ...arrow, path, x: right + 2, y: middle - arrow.height / 2 };
+}
+
+function Arrows({ inside: { edges, nodes }, ...props }: { inside: NonNullable<Box['inside']> } & Props): VNode {
+  const arrows = edges.map((edge) => {
+    const looping = edge.from === edge.to && nodes.find(({ id }) => id === edge.from);
+    return looping ? loopOf(edge, looping) : edge;
+  });
+  const isLit = ({ labels }: Arrow): boolean =>
+    tookOneOf(
+      props.routes ?? [],
+      labels.flatMap(({ transitions }) => transitions),
+    );
+  return (
+    <>
+      {arrows.map((arrow) => (
+        <path class={isLit(arrow) ? 'arrow lit' : 'arrow'} d={arrow.path} aria-label={`${arrow.from} → ${arrow.to}`} />
+      ))}
+      {arrows.map(({ labels, x, y, width }) =>
+        labels.map((label, line) => (
+          <text class="label" x={x + width / 2} y={y + 11 + line * LINE}>
+            <Trigger label={label} {...props} />
+          </text>
+        )),
+      )}
+    </>
+  );
+}
+
+function Trigger({ label: { text, transitions }, routes = [], onPoint }: { label: Label } & Props): VNode {
+  const tip = ({ description = '', ...transition }: ChartTransition): string =>
+    transitions.length > 1 || !description ? `${signatureOf(transition)}: ${description}` : description;
+  const point = (event: Event): void => {
+    event.stopPropagation();
+    onPoint(transitions);
+  };
+  return (
+    <tspan class={tookOneOf(routes, transitions) ? 'trigger lit' : 'trigger'} onPointerOver={point}>
+      <title>{transitions.map(tip).join('\n')}</title>
+      {text}
+    </tspan>
   );
 }

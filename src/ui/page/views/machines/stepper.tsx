@@ -1,0 +1,156 @@
+import type { VNode } from 'preact';
+import { useEffect, useMemo } from 'preact/hooks';
+import { navigate, parameter, setParameters } from '../../address.ts';
+import { Sequence } from '../../drawings/sequence.tsx';
+import { count, counted } from '../../format.ts';
+import type { Actor, Note, Step } from '../../model/actors.ts';
+import type { Model } from '../../model/model.ts';
+import { addressOf, isStep, linkToNote, stepsAmong } from '../../model/steps.ts';
+import { Card } from '../../parts.tsx';
+import { ActorCard } from './actor-card.tsx';
+import { StepCard } from './step-card.tsx';
+import { TourGuide } from './tour-guide.tsx';
+
+/** The sequence diagram shows this many steps at a time. Among every message, each brings new lanes. */
+const RELATED_PAGE = 300;
+const WHOLE_PAGE = 15;
+const MAX_MARKS = 200;
+
+interface Props {
+  readonly model: Model;
+  readonly centre: Actor | undefined;
+  /** The step that the address names, which may be one of another actor. Without it, the view follows the end. */
+  readonly moment: Step | Note | undefined;
+}
+
+/** Steps through the messages around one actor or, without one, through them all. */
+export function Stepper({ model, centre, moment: asked }: Props): VNode {
+  const { actors } = model;
+  const { tour } = model.header!;
+  const [related, steps] = useMemo(() => {
+    const chosen = centre ? actors.around(centre) : tour?.actorIds.flatMap((id) => actors.all.get(id) ?? []);
+    return [chosen, chosen ? stepsAmong(model, chosen, centre) : actors.steps] as const;
+  }, [centre, actors, actors.revision]);
+
+  const opensAtStart = tour !== undefined && !centre;
+  const moment = asked ?? (opensAtStart ? steps[0] : undefined);
+  const index = moment?.index ?? Infinity;
+  const at = useMemo(() => moment && addressOf(model, moment), [moment]);
+  // It is -1 at a moment before the first step of these actors.
+  const position = steps.findLastIndex((step) => step.index <= index);
+  const go = (to: number): void => {
+    const step = steps[Math.max(0, Math.min(to, steps.length - 1))];
+    if (step) setParameters({ at: addressOf(model, step) });
+  };
+
+  const isCharted = (step: Step | Note): step is Step => isStep(step) && step.actor.latest !== undefined;
+  const latestCharted = (): Step | undefined =>
+    steps.findLast((step): step is Step => step.index <= index && isCharted(step)) ?? steps.find(isCharted);
+  const actor = centre ?? latestCharted()?.actor;
+  const pageSize = related ? RELATED_PAGE : WHOLE_PAGE;
+  const from = Math.max(0, moment ? position - (position % pageSize) : steps.length - pageSize);
+  return (
+    <>
+      <Controls
+        model={model}
+        steps={steps}
+        position={position}
+        index={index}
+        go={go}
+        onLatest={moment && (() => (opensAtStart ? go(steps.length - 1) : setParameters({ at: undefined })))}
+      />
+      {parameter('at') && !asked && (
+        <p class="notice" role="status">
+          The page does not have the step that this address names.
+        </p>
+      )}
+      {tour && <TourGuide model={model} tour={tour} index={index} />}
+      <div class="panes">
+        {actor && <ActorCard model={model} actor={actor} index={index} step={steps[position]} at={at} />}
+        <StepCard model={model} step={steps[position]} at={at} />
+        <Card title="Messages" aside={related ? `Among ${counted(related.length, 'actor')}` : 'Of every actor'}>
+          <Sequence
+            model={model}
+            steps={steps}
+            from={from}
+            to={from + pageSize}
+            position={position}
+            among={related}
+            at={at}
+            onPick={go}
+          />
+        </Card>
+      </div>
+    </>
+  );
+}
+
+interface ControlsProps {
+  readonly model: Model;
+  readonly steps: readonly (Step | Note)[];
+  readonly position: number;
+  /** The moment's place in the log. */
+  readonly index: number;
+  readonly go: (position: number) => void;
+  /** Absent while the view follows the end. */
+  readonly onLatest: (() => void) | undefined;
+}
+
+function Controls({ model, steps, position, index, go, onLatest }: ControlsProps): VNode {
+  useEffect(() => {
+    const onKey = (event: KeyboardEvent): void => {
+      const { key, target, altKey, metaKey } = event;
+      if (target instanceof HTMLInputElement || target instanceof HTMLSelectElement || altKey || metaKey) return;
+      if (key !== 'ArrowLeft' && key !== 'ArrowRight') return;
+      event.preventDefault();
+      go(position + (key === 'ArrowLeft' ? -1 : 1));
+    };
+    addEventListener('keydown', onKey);
+    return () => removeEventListener('keydown', onKey);
+  });
+  const { notes, revision } = model.actors;
+  const marks = useMemo(() => {
+    const places = new Set<number>();
+    steps.forEach(
+      (step, place) => isStep(step) || places.add(Math.round((MAX_MARKS * place) / (steps.length - 1 || 1))),
+    );
+    return [...places];
+  }, [steps, revision]);
+  const goToFault = (): void => {
+    const note = notes.find((each) => each.index > index) ?? notes[0]!;
+    if (steps.includes(note)) go(steps.indexOf(note));
+    else navigate(linkToNote(model, note));
+  };
+  // A button that is disabled loses the focus, so these only look it.
+  const button = (text: string, isOff: boolean, onClick: () => void, title?: string): VNode => (
+    <button aria-disabled={isOff} title={title} onClick={() => isOff || onClick()}>
+      {text}
+    </button>
+  );
+  return (
+    <div class="controls">
+      {button('First', position === 0, () => go(0))}
+      {button('Back', position <= 0, () => go(position - 1), 'Left arrow')}
+      {button('Forward', position === steps.length - 1, () => go(position + 1), 'Right arrow')}
+      {button('Latest', !onLatest, onLatest!)}
+      {notes.length > 0 && button('Next fault', false, goToFault, `This run has ${counted(notes.length, 'fault')}`)}
+      <div class="slider">
+        <input
+          type="range"
+          aria-label="Step"
+          max={steps.length - 1}
+          value={Math.max(0, position)}
+          onInput={(event) => go(event.currentTarget.valueAsNumber)}
+        />
+        <div class="marks">
+          {marks.map((mark) => (
+            <i style={{ left: `${(100 * mark) / MAX_MARKS}%` }} />
+          ))}
+        </div>
+      </div>
+      <output>
+        {position < 0 ? 'Before step 1' : `Step ${count(position + 1)}`} of {count(steps.length)}
+      </output>
+    </div>
+  );
+}
