@@ -53,8 +53,8 @@ async function checkTheRun(page) {
   await click(page.getByLabel('Actors'), 'Attempt 4.0.0 #0 succeeded');
   await shows(page.locator('.lanes')).toMatch(/Task 4.0.0 Attempt 3.0.0 #0 Attempt 4.0.0 #0 Attempt 3.0.0 #1 Gate/);
   expect(await lit(page)).toBe('succeeded');
-  await page.locator('.step', { hasText: 'kill' }).first().locator('.band').click({ force: true });
-  await shows(page.locator('.waits')).toMatch(/^Waits for the loading gate of rdd_\d+_0, held by attempt 3.0.0 #0$/);
+  await page.locator('.step', { hasText: 'kill' }).first().click();
+  await shows(page.locator('.waits')).toMatch(/^Waits for the loading gate of rdd_\d+_0, held by 3.0.0 #0$/);
   expect(await lit(page)).toBe('live.running.waiting');
   while ((await lit(page)) === 'live.running.waiting') await click(page, 'Forward', 'button');
   expect(await page.locator('.step.current .event').textContent()).toBe('load');
@@ -174,10 +174,11 @@ describeInBrowser('the page', (open) => {
     const page = await replay(textOf(trace));
     await shows(rows(card(page, 'Jobs'))).toMatch(/^0 count .* succeeded/);
     await click(page, 'Machines');
-    const steps = trace.filter(({ type, eventType }) => type === 'message' || type === 'note' || eventType === 'xstate.init');
-    const note = steps.findIndex(({ type }) => type === 'note');
-    await page.getByRole('slider').fill(String(note));
-    await shows(card(page, 'This step')).toContain(steps[note].text);
+    await click(page, 'Next fault', 'button');
+    // The page calls an attempt by its name, where the note has its id.
+    for (const words of trace.find(({ type }) => type === 'note').text.split(/\bn\d+\b/)) await shows(card(page, 'This step')).toContain(words.trim());
+    await page.getByRole('slider').fill('4');
+    await shows(page.locator('output')).toMatch(/^Step 5 of/);
     await click(page, 'First', 'button');
     await shows(page.locator('output')).toMatch(/^Step 1 of/);
     await click(page, 'Forward', 'button');
@@ -204,6 +205,7 @@ describeInBrowser('the page', (open) => {
     await go(page, 'stage/0');
     await shows(rows(card(page, 'Attempts'))).toMatch(/0.0.0 #1 failed e1 .*0.0.0 #2 succeeded retry/);
     await click(page, 'Machines');
+    await page.getByRole('searchbox').click();
     await click(page.getByLabel('Actors'), 'Attempt 0.0.0 ahead returned');
     await click(page, 'Back', 'button');
     await shows(page.locator('.waits')).toBe('Waits for a free slot');
