@@ -36,10 +36,8 @@ export interface MapStatus {
   readonly executorId: string;
   readonly mapId: string;
   readonly path: string;
-  /** Bytes per bucket. */
-  readonly sizes: readonly number[];
-  /** Where each bucket's index starts in the file, and where the last ends. */
-  readonly indexOffsets: readonly number[];
+  /** The `BucketPlace` of each bucket that has records, as `shuffle/bucket-list.ts` packs them. */
+  readonly buckets: Uint8Array;
 }
 
 export type OutputSource = Pick<MapStatus, 'executorId' | 'mapId'>;
@@ -144,18 +142,35 @@ export interface DriverService {
   barrier(request: { attemptId: string; call: 'barrier' | 'allGather'; message: Uint8Array }): Uint8Array[];
 }
 
-/** The frames of one bucket that begin in a range of that bucket's bytes. */
-export interface BucketSlice {
-  readonly path: string;
-  /** Where the bucket's index lies in the file. */
-  readonly index: { readonly offset: number; readonly length: number };
+/** Where one bucket lies in a map task's file. */
+export interface BucketPlace {
+  /** The bytes of its frames. */
+  readonly size: number;
+  /** Where the index of its frames starts, and its length. A lone frame has no index, and starts there itself. */
+  readonly offset: number;
+  readonly indexBytes: number;
+}
+
+/** The frames of one bucket that begin in a range of that bucket's bytes. All ranges are equally long. */
+export interface BucketSlice extends BucketPlace {
+  readonly executorId: string;
+  /** The file's name in that executor's folder. */
+  readonly name: string;
   readonly start: number;
-  readonly end: number;
+}
+
+export interface SliceFrames {
+  /** All the frames, one after another. */
+  readonly bytes: Uint8Array;
+  /** By slice, the lengths of its frames. It ends before the first slice that could not be read, and `failure` says why. */
+  readonly lengths: readonly (readonly number[])[];
+  readonly failure: string | undefined;
 }
 
 /** What a cluster's worker answers for its executors, on their line to the driver. It takes `askPeer` too. */
 export interface WorkerService {
-  readMapOutput(request: { executorId: string; slice: BucketSlice }): Uint8Array[];
+  /** The slices all lie with one worker. */
+  readMapOutput(request: { slices: readonly BucketSlice[] }): SliceFrames;
 }
 
 export type ToExecutor =

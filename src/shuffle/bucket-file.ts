@@ -34,7 +34,7 @@ export class BucketFile {
   records = 0;
   readonly #task: RunningTask;
   readonly #file: FileWriter;
-  readonly #extents: Extent[][] = [];
+  readonly #extents = new Map<number, Extent[]>();
   #reader: FileReader | undefined;
 
   private constructor(task: RunningTask, path: string, file: FileWriter) {
@@ -49,8 +49,13 @@ export class BucketFile {
     return new BucketFile(task, path, file);
   }
 
+  /** Those that have pairs, in ascending order. */
+  get buckets(): number[] {
+    return [...this.#extents.keys()].sort((a, b) => a - b);
+  }
+
   extentsOf(bucket: number): readonly Extent[] {
-    return this.#extents[bucket] ?? [];
+    return this.#extents.get(bucket) ?? [];
   }
 
   async append(bucket: number, { keys, values, positions }: PositionedPairs): Promise<void> {
@@ -62,7 +67,9 @@ export class BucketFile {
       this.writer.add(bytes);
     }
     this.records += values.length;
-    (this.#extents[bucket] ??= []).push(await this.writer.endFrame());
+    const extents = this.#extents.get(bucket) ?? [];
+    this.#extents.set(bucket, extents);
+    extents.push(await this.writer.endFrame());
   }
 
   /** Makes what was appended readable. */

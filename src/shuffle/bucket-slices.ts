@@ -1,18 +1,18 @@
+import { basename } from 'node:path';
 import { decodeBatch } from '../codec/index.ts';
 import type { FileReader } from '../ports/index.ts';
-import type { BucketSlice, MapStatus } from '../protocol/messages.ts';
+import { messageOf } from '../protocol/errors.ts';
+import type { BucketPlace, BucketSlice, SliceFrames } from '../protocol/messages.ts';
 import { type Extent, readFrame } from '../storage/frames.ts';
+import type { BucketSource } from './bucket-list.ts';
 
 /** With the frame that straddles its end, a slice mostly fits in one NATS message. */
-const SLICE_BYTES = 512 * 1024;
-
-export function indexOf({ indexOffsets }: MapStatus, bucket: number): Extent {
-  return { offset: indexOffsets[bucket]!, length: indexOffsets[bucket + 1]! - indexOffsets[bucket]! };
-}
+export const SLICE_BYTES = 512 * 1024;
 
 /** Where a bucket's frames lie in a map task's file. */
-export async function readIndex(file: FileReader, index: Extent): Promise<Extent[]> {
-  const numbers = (await decodeBatch(await readFrame(file, index))) as number[];
+export async function extentsOf(file: FileReader, { size, offset, indexBytes }: BucketPlace): Promise<Extent[]> {
+  if (indexBytes === 0) return [{ offset, length: size }];
+  const numbers = (await decodeBatch(await readFrame(file, { offset, length: indexBytes }))) as number[];
   return Array.from({ length: numbers.length / 2 }, (_, at) => ({
     offset: numbers[2 * at]!,
     length: numbers[2 * at + 1]!,
@@ -20,21 +20,38 @@ export async function readIndex(file: FileReader, index: Extent): Promise<Extent
 }
 
 /** A bucket in pieces that can be asked for one by one, and ahead of need, without knowing its frames. */
-export function slicesOf(status: MapStatus, bucket: number): BucketSlice[] {
-  const index = indexOf(status, bucket);
-  return Array.from({ length: Math.ceil(status.sizes[bucket]! / SLICE_BYTES) }, (_, at) => ({
-    path: status.path,
-    index,
-    start: at * SLICE_BYTES,
-    end: (at + 1) * SLICE_BYTES,
-  }));
+export function slicesOf({ status: { executorId, path }, size, offset, indexBytes }: BucketSource): BucketSlice[] {
+  const name = basename(path);
+  const slices: BucketSlice[] = [];
+  for (let start = 0; start < size; start += SLICE_BYTES)
+    slices.push({ executorId, name, size, offset, indexBytes, start });
+  return slices;
 }
 
-export async function readBucketSlice(file: FileReader, { index, start, end }: BucketSlice): Promise<Buffer[]> {
+/** Reads slices in turn, until one cannot be read. */
+export async function readSlices(
+  slices: readonly BucketSlice[],
+  open: (slice: BucketSlice) => Promise<FileReader>,
+): Promise<SliceFrames> {
+  const read: Buffer[][] = [];
+  let failure: string | undefined;
+  try {
+    for (const slice of slices) {
+      const file = await open(slice);
+      read.push(await readSlice(file, slice).finally(file.close));
+    }
+  } catch (error) {
+    failure = messageOf(error);
+  }
+  const lengths = read.map((frames) => frames.map(({ length }) => length));
+  return { bytes: Buffer.concat(read.flat()), lengths, failure };
+}
+
+async function readSlice(file: FileReader, slice: BucketSlice): Promise<Buffer[]> {
   const frames: Buffer[] = [];
   let position = 0;
-  for (const extent of await readIndex(file, index)) {
-    if (position >= start && position < end) frames.push(await readFrame(file, extent));
+  for (const extent of await extentsOf(file, slice)) {
+    if (position >= slice.start && position < slice.start + SLICE_BYTES) frames.push(await readFrame(file, extent));
     position += extent.length;
   }
   return frames;

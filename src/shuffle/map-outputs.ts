@@ -10,7 +10,8 @@ import type { DriverClient } from '../storage/peers.ts';
 import type { RunningTask } from '../storage/running-task.ts';
 import type { Scratch } from '../storage/scratch.ts';
 import { BucketFile, decodeColumns } from './bucket-file.ts';
-import { indexOf, readIndex } from './bucket-slices.ts';
+import { type BucketSource, type Entry, packEntries, ShuffleIndex } from './bucket-list.ts';
+import { extentsOf } from './bucket-slices.ts';
 import { CombiningBuffer, type Filling } from './combining-buffer.ts';
 import { RemoteBuckets } from './remote-buckets.ts';
 import { Scatter } from './scatter.ts';
@@ -25,13 +26,14 @@ export interface MapTask {
   readonly filling: Filling | undefined;
 }
 
-type Statuses = readonly (MapStatus | undefined)[];
+/** Where a shuffle's output is, or else a map partition whose output the driver does not have. */
+type Locations = ShuffleIndex | { readonly missing: number };
 
 const MAX_CACHED_SHUFFLES = 16;
 
 /**
  * Writes this executor's map output, and reads that of any executor. A map task's output is one file: the
- * buckets' frames, then for each bucket that has any an index frame of their offsets and lengths.
+ * buckets' frames, then for each bucket that has several an index frame of their offsets and lengths.
  */
 export class MapOutputs {
   readonly #executorId: string;
@@ -39,7 +41,7 @@ export class MapOutputs {
   readonly #driver: DriverClient;
   /** This executor's own output, by shuffle and map id. */
   readonly #published = new Map<number, Map<string, Promise<MapStatus>>>();
-  readonly #locations = new Map<number, Promise<Statuses>>();
+  readonly #locations = new Map<number, Promise<Locations>>();
   #epoch = -1;
 
   constructor(executorId: string, scratch: Scratch, driver: DriverClient) {
@@ -62,45 +64,38 @@ export class MapOutputs {
       ? combineInto(task, flow, filling, scatter)
       : scatterInto(task, columnsOf(task, flow, shuffle.method), scatter));
 
-    const sizes: number[] = [];
-    const indexOffsets = [file.writer.size];
-    for (let bucket = 0; bucket < shuffle.partitionCount; bucket++) {
-      const extents = file.extentsOf(bucket);
-      if (extents.length > 0)
-        await file.writer.append(encodeBatch(extents.flatMap(({ offset, length }) => [offset, length])));
-      sizes.push(extents.reduce((sum, { length }) => sum + length, 0));
-      indexOffsets.push(file.writer.size);
-    }
+    const dataBytes = file.writer.size;
+    const entries: Entry[] = [];
+    for (const bucket of file.buckets) entries.push(await indexBucket(file, bucket));
     await file.writer.finish();
     task.check();
     task.metrics.shuffleWriteRecords += file.records;
-    task.metrics.shuffleWriteBytes += indexOffsets[0]!;
+    task.metrics.shuffleWriteBytes += dataBytes;
     const path = this.#scratch.newPath(`shuffle-${shuffle.shuffleId}-${mapId}`);
-    const status = { executorId: this.#executorId, mapId, path, sizes, indexOffsets };
+    const status = { executorId: this.#executorId, mapId, path, buckets: packEntries(entries) };
     return this.#publish(task, shuffle.shuffleId, file.path, status);
   }
 
   /** One reduce partition, map task by map task. Whatever cannot be read is a fetch failure, never an empty bucket. */
   async *read(task: RunningTask, shuffleId: number, bucket: number): AsyncGenerator<Columns> {
-    const statuses = await task.wait('driver', `the map output of shuffle ${shuffleId}`, this.#locate(shuffleId));
-    const missing = statuses.indexOf(undefined);
-    if (missing >= 0) {
-      const error = new Error(`The output of map partition ${missing} of shuffle ${shuffleId} has been lost.`);
+    const index = await task.wait('driver', `the map output of shuffle ${shuffleId}`, this.#locate(shuffleId));
+    if ('missing' in index) {
+      const error = new Error(`The output of map partition ${index.missing} of shuffle ${shuffleId} has been lost.`);
       task.failFetch({ shuffleId }, error);
     }
-    const sources = (statuses as readonly MapStatus[]).filter(({ sizes }) => sizes[bucket]! > 0);
-    const partitionBytes = sources.reduce((sum, { sizes }) => sum + sizes[bucket]!, 0);
-    const elsewhere = sources.filter(({ path }) => !this.#scratch.isLocal(path));
-    const remote = new RemoteBuckets(task, this.#driver, bucket, elsewhere);
-    for (const status of sources) {
-      const { executorId, mapId, path } = status;
+    const sources = index.sourcesOf(bucket);
+    const partitionBytes = sources.reduce((sum, { size }) => sum + size, 0);
+    const elsewhere = new Set(sources.filter(({ status }) => !this.#scratch.isLocal(status.path)));
+    const remote = new RemoteBuckets(task, this.#driver, [...elsewhere]);
+    for (const source of sources) {
+      const { executorId, mapId, path } = source.status;
       const unreadable = async (error: unknown): Promise<never> => {
         const message = `Cannot read ${path}, which executor ${executorId} wrote for shuffle ${shuffleId}: ${messageOf(error)}.`;
-        const alsoGone = await this.#goneFrom(statuses as readonly MapStatus[], executorId);
+        const alsoGone = await this.#goneFrom(index.statuses, executorId);
         const failure = { shuffleId, source: { executorId, mapId }, alsoGone };
         return task.failFetch(failure, new Error(message, { cause: error }));
       };
-      const frames = this.#scratch.isLocal(path) ? localFrames(task, status, bucket) : remote.framesOf(status);
+      const frames = elsewhere.has(source) ? remote.framesOf(source) : localFrames(task, source);
       for await (const frame of failingWith(unreadable, frames)) {
         const { keys, values } = await decodeColumns(frame);
         task.metrics.shuffleReadBytes += CHECKSUM_BYTES + frame.length;
@@ -148,23 +143,35 @@ export class MapOutputs {
     return published;
   }
 
-  #locate(shuffleId: number): Promise<Statuses> {
+  #locate(shuffleId: number): Promise<Locations> {
     const known = this.#locations.get(shuffleId);
     if (known) return known;
-    const asked = this.#driver.ask('mapOutputs', { shuffleId });
+    const asked = this.#driver.ask('mapOutputs', { shuffleId }).then((statuses): Locations => {
+      const missing = statuses.indexOf(undefined);
+      return missing < 0 ? new ShuffleIndex(statuses as readonly MapStatus[]) : { missing };
+    });
     this.#locations.set(shuffleId, asked);
     if (this.#locations.size > MAX_CACHED_SHUFFLES) this.#locations.delete(this.#locations.keys().next().value!);
     // Missing output can be made again without the epoch rising, so only a complete answer is kept.
     const forget = (): unknown => this.#locations.get(shuffleId) === asked && this.#locations.delete(shuffleId);
-    asked.then((statuses) => statuses.includes(undefined) && forget(), forget);
+    asked.then((locations) => 'missing' in locations && forget(), forget);
     return asked;
   }
 }
 
-async function* localFrames(task: RunningTask, status: MapStatus, bucket: number): AsyncGenerator<Buffer> {
-  const file = await task.files.open(status.path);
+/** Writes the index of a bucket's frames, if it needs one, and says where the bucket lies. */
+async function indexBucket(file: BucketFile, bucket: number): Promise<Entry> {
+  const extents = file.extentsOf(bucket);
+  const size = extents.reduce((sum, { length }) => sum + length, 0);
+  if (extents.length === 1) return { id: bucket, size, offset: extents[0]!.offset, indexBytes: 0 };
+  const index = await file.writer.append(encodeBatch(extents.flatMap(({ offset, length }) => [offset, length])));
+  return { id: bucket, size, offset: index.offset, indexBytes: index.length };
+}
+
+async function* localFrames(task: RunningTask, source: BucketSource): AsyncGenerator<Buffer> {
+  const file = await task.files.open(source.status.path);
   try {
-    for (const extent of await readIndex(file, indexOf(status, bucket))) yield await readFrame(file, extent);
+    for (const extent of await extentsOf(file, source)) yield await readFrame(file, extent);
   } finally {
     file.close();
   }

@@ -3,6 +3,9 @@ import { hashKey, RangeBounds } from '../codec/index.ts';
 import type { Unpack } from '../plan/packed.ts';
 import type { ShuffleWrite } from '../protocol/plan.ts';
 
+/** The attempts of a stage share their bounds, or each would pay for every partition after the shuffle. */
+const sharedBounds = new WeakMap<ShuffleWrite['routing'], RangeBounds>();
+
 /** The function from a key to its bucket. */
 export function routerOf({ routing, partitionCount }: ShuffleWrite, unpack: Unpack): (key: unknown) => number {
   switch (routing.kind) {
@@ -11,7 +14,8 @@ export function routerOf({ routing, partitionCount }: ShuffleWrite, unpack: Unpa
     case 'direct':
       return (key) => key as number;
     case 'range': {
-      const bounds = new RangeBounds(unpack(routing.bounds));
+      const bounds = sharedBounds.get(routing) ?? new RangeBounds(unpack(routing.bounds));
+      sharedBounds.set(routing, bounds);
       return routing.ascending ? (key) => bounds.indexOf(key) : (key) => partitionCount - 1 - bounds.indexOf(key);
     }
     case 'custom': {

@@ -8,6 +8,7 @@ import { batchLengthOf, type Buffered, empty } from './draining.ts';
 const BYTES_PER_BUCKET = 96 * 1024;
 const MAX_BUFFER_BYTES = 32 * 1024 * 1024;
 const KEYS_PER_TURN = 4096;
+const MAX_PREPARED_BUCKETS = 1024;
 
 type BucketOf = (key: unknown, position?: number) => number;
 
@@ -18,7 +19,11 @@ export class Scatter {
   readonly #task: RunningTask;
   readonly #bucketOf: BucketOf;
   readonly #limitBytes: number;
-  #buckets: (PositionedPairs | undefined)[];
+  readonly #bucketCount: number;
+  /** By bucket. With very many, it stays a sparse array until most have been used. */
+  readonly #buckets: (PositionedPairs | undefined)[];
+  /** The buckets that hold pairs now. */
+  #filled: number[] = [];
   #flushing: Promise<void> = Promise.resolve();
   #readBytesAtFlush = 0;
 
@@ -27,7 +32,8 @@ export class Scatter {
     this.file = file;
     this.#bucketOf = bucketOf;
     this.#limitBytes = Math.min(bucketCount * BYTES_PER_BUCKET, MAX_BUFFER_BYTES);
-    this.#buckets = new Array<undefined>(bucketCount).fill(undefined);
+    this.#bucketCount = bucketCount;
+    this.#buckets = new Array<undefined>(Math.min(bucketCount, MAX_PREPARED_BUCKETS)).fill(undefined);
   }
 
   async write(columns: PositionedPairs): Promise<void> {
@@ -46,12 +52,15 @@ export class Scatter {
       route(keys, buckets.subarray(from, from + KEYS_PER_TURN), from, this.#bucketOf);
       await this.#task.pace();
     }
-    const { order, ends } = orderByBucket(buckets, this.#buckets.length);
+    const order = positionsByBucket(buckets, this.#bucketCount);
     const batchLength = batchLengthOf(this.#task, buffered);
     for (let start = 0; start < order.length;) {
       const bucket = buckets[order[start]!]!;
-      const positions = order.subarray(start, Math.min(start + batchLength, ends[bucket]!));
-      start += positions.length;
+      const limit = Math.min(start + batchLength, order.length);
+      let end = start + 1;
+      while (end < limit && buckets[order[end]!] === bucket) end++;
+      const positions = order.subarray(start, end);
+      start = end;
       await this.file.append(bucket, { keys: gather(keys, positions), values: gather(values, positions) });
       await this.#task.pace();
     }
@@ -60,12 +69,13 @@ export class Scatter {
 
   /** Takes the buffered pairs at once, and writes them after those of any earlier flush. */
   flush(): Promise<void> {
-    const buckets = this.#buckets;
-    this.#buckets = buckets.map(() => undefined);
+    const taken = this.#filled.sort((a, b) => a - b).map((bucket) => [bucket, this.#buckets[bucket]!] as const);
+    for (const bucket of this.#filled) this.#buckets[bucket] = undefined;
+    this.#filled = [];
     this.bufferedBytes = 0;
     this.#readBytesAtFlush = this.#readBytes();
     this.#flushing = this.#flushing.then(async () => {
-      for (const [bucket, columns] of buckets.entries()) if (columns) await this.file.append(bucket, columns);
+      for (const [bucket, columns] of taken) await this.file.append(bucket, columns);
       await this.#task.pace();
     });
     return this.#flushing;
@@ -82,12 +92,23 @@ export class Scatter {
     for (let index = 0; index < keys.length; index++) {
       const key = keys.at(index);
       const position = positions?.[index];
-      const bucket = (buckets[bucketOf(key, position)] ??= { keys: [], values: [], positions: positions && [] });
+      const at = bucketOf(key, position);
+      let bucket = buckets[at];
+      if (!bucket) {
+        bucket = buckets[at] = { keys: [], values: [], positions: positions && [] };
+        this.#filled.push(at);
+      }
       bucket.keys.push(key);
       bucket.values.push(values.at(index));
       bucket.positions?.push(position!);
     }
   }
+}
+
+/** A counting sort visits every bucket, which is too much work for a few keys. */
+function positionsByBucket(buckets: Uint32Array, bucketCount: number): Uint32Array {
+  if (buckets.length * 64 >= bucketCount) return orderByBucket(buckets, bucketCount).order;
+  return Uint32Array.from(buckets.keys()).sort((a, b) => buckets[a]! - buckets[b]! || a - b);
 }
 
 function route(keys: readonly unknown[], buckets: Uint32Array, from: number, bucketOf: (key: unknown) => number): void {

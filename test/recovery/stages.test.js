@@ -1,7 +1,7 @@
 import { readdirSync, rmSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { cluster, errorOf, matching, shuffled, sorted, until, upTo } from '../support/rig/index.js';
+import { cluster, errorOf, matching, shuffled, sizesIn, sorted, until, upTo } from '../support/rig/index.js';
 
 describe('map output', () => {
   test('S5, SPARK-8029: output is published by a rename, and of two attempts with one map id the first stays', async () => {
@@ -20,7 +20,7 @@ describe('map output', () => {
     const [[text]] = await job;
     const reports = messages.filter(matching({ type: 'ended', stageId: 0 }));
     expect(reports.map((report) => report.mapStatus)).toEqual([mapStatus, mapStatus]);
-    expect(mapStatus.sizes[0] - text.length).toSatisfy((overhead) => overhead > 0 && overhead < 100);
+    expect(sizesIn(mapStatus, 1)[0] - text.length).toSatisfy((overhead) => overhead > 0 && overhead < 100);
     const created = disk.calls.filter(matching({ call: 'create' })).map(({ path }) => path);
     expect(created).not.toContain(mapStatus.path);
     expect(disk.calls.filter(matching({ call: 'publish' }))).toEqual([{ call: 'publish', path: created[0], to: mapStatus.path }]);
@@ -33,7 +33,7 @@ describe('map output', () => {
     await pairs.groupByKey({ numPartitions: 4, getPartition: (key) => key }).collect();
 
     const statuses = messages.find(matching({ type: 'mapOutputsReply' })).value;
-    expect(statuses.map(({ sizes }) => sizes.map(Math.sign))).toEqual([[1, 1, 0, 0], [1, 0, 0, 0], [0, 0, 1, 0]]);
+    expect(statuses.map((status) => sizesIn(status, 4).map(Math.sign))).toEqual([[1, 1, 0, 0], [1, 0, 0, 0], [0, 0, 1, 0]]);
     expect(statuses.map(({ path }) => disk.calls.filter(matching({ call: 'open', path })).length)).toEqual([2, 1, 1]);
     const reducers = events.attemptEnd.filter(matching({ stageId: 1 })).sort((a, b) => a.partitionId - b.partitionId);
     expect(reducers.map(({ metrics }) => metrics.shuffleReadRecords)).toEqual([3, 1, 2, 0]);

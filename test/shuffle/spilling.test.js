@@ -6,7 +6,7 @@ import { aggregate, group } from '../../src/shuffle/aggregate.ts';
 import { GroupSizes } from '../../src/shuffle/huge-keys.ts';
 import { sortByKey } from '../../src/shuffle/sort.ts';
 import { SortedRuns } from '../../src/shuffle/sorted-runs.ts';
-import { clusterOf, latch, nodeOf, settle, times } from '../support/rig/index.js';
+import { clusterOf, latch, nodeOf, settle, sizesIn, times } from '../support/rig/index.js';
 
 const KEYS = { int: (n) => n, text: (n) => `key number ${n}`, short: (n) => `k${n}`, tuple: (n) => [n % 7, `k${n}`] };
 const byKey = (pairs) => new Map(pairs.map(([key, value]) => [JSON.stringify(key), value]));
@@ -263,7 +263,7 @@ describe('map output', () => {
     const reader = node.run((task) => pairsIn(group(task, [pairFlow(node.services.mapOutputs.read(task, 0, 1))], 'groupByKey')));
     expectKeyed(await reader.result, mapValues(grouped(pairs.filter(([key]) => bucketOf(key) === 1)), ([values]) => values));
     expect(reader.metrics.peakMemoryBytes).toBeLessThan(300_000);
-    expect(reader.metrics.spilledMemoryBytes).toBeGreaterThan(status.sizes[1]);
+    expect(reader.metrics.spilledMemoryBytes).toBeGreaterThan(sizesIn(status, 3)[1]);
     node.expectAtRest([status.path]);
   });
 

@@ -8,7 +8,7 @@ export const BUGS = {
       'hasFetchFailed: ({ context }) => context.fetchFailed && /^Cannot read|^The output/.test(context.errors[0]?.message),'],
   ],
   'SPARK-23816: a fetch that a kill broke is reported as a fetch failure': [
-    ['src/shuffle/map-outputs.ts', 'const statuses = await task.wait(', 'const statuses = await fetching(task, shuffleId, '],
+    ['src/shuffle/map-outputs.ts', 'const index = await task.wait(', 'const index = await fetching(task, shuffleId, '],
     ['src/shuffle/map-outputs.ts', 'export class MapOutputs {',
       'const fetching = (task, shuffleId, ...args) => task.wait(...args).catch((error) => task.failFetch({ shuffleId }, error));\nexport class MapOutputs {'],
     ['src/executor/attempt.ts', 'error: Error): never { this.check();', 'error: Error): never {'],
@@ -80,8 +80,8 @@ export const BUGS = {
     ['src/storage/scratch.ts', 'for (const path of [...this.#temporary]) await this.remove(path);', ''],
   ],
   'a missing map output is read as empty': [
-    ['src/shuffle/map-outputs.ts', 'const file = await task.files.open(status.path);',
-      'const file = await task.files.open(status.path).catch(() => undefined); if (!file) return;'],
+    ['src/shuffle/map-outputs.ts', 'const file = await task.files.open(source.status.path);',
+      'const file = await task.files.open(source.status.path).catch(() => undefined); if (!file) return;'],
   ],
   'tasks are sent ahead beyond maxSlots': [
     ['src/scheduler/slots/slots.ts', 'const job = ownerOn(executor, set, 1);', 'const [job] = set.stage.jobs;'],

@@ -37,7 +37,7 @@ export const REMOTE_BUGS = {
     ['src/cluster/worker/hosted-executor.ts', "message.type === 'request' ? mirrored(message) : message", 'message'],
   ],
   'cluster: map output on a worker that has gone is read as empty': [
-    ['src/shuffle/remote-buckets.ts', 'executorId: status.executorId, slice });', 'executorId: status.executorId, slice }).catch(() => []);'],
+    ['src/shuffle/remote-buckets.ts', '{ slices: request.slices });', '{ slices: request.slices }).catch(() => ({ lengths: request.slices.map(() => []) }));'],
   ],
   'cluster: the files of an executor that has exited stay on its worker': [
     ['src/cluster/worker/hosted-executor.ts', 'this.#disk.remove(this.#folder).then(onEnded, onEnded);', 'onEnded();'],

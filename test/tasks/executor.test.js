@@ -1,7 +1,7 @@
 import { existsSync, rmSync } from 'node:fs';
 import { describe, expect, test, vi } from 'vitest';
 import { nodePorts } from '../../src/ports/node.ts';
-import { each, endings, rig, until } from '../support/rig/index.js';
+import { each, endings, rig, sizesIn, until } from '../support/rig/index.js';
 
 const sent = ({ received }, type) => received.filter((message) => message.type === type);
 const pairs = (sc, count = 4) => sc.range(0, count, 1, 1).map((n) => [n, n]);
@@ -53,7 +53,7 @@ describe('what is sent', () => {
       const read = [0, 1, 2].map(
         (bucket) => ends.slice(1).find(({ partitionId }) => partitionId === bucket).metrics.shuffleReadBytes,
       );
-      expect([mapStatus.sizes, read.map(Math.sign)]).toEqual([read, [1, 0, 1]]);
+      expect([sizesIn(mapStatus, 3), read.map(Math.sign)]).toEqual([read, [1, 0, 1]]);
     },
   );
 

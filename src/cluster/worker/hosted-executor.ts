@@ -1,4 +1,4 @@
-import { basename, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import type { Disk } from '../../ports/index.ts';
 import type { ExecutorLink, ExecutorSetup } from '../../protocol/backend.ts';
 import type {
@@ -6,12 +6,13 @@ import type {
   DriverService,
   ExecutorService,
   PeerMethod,
+  SliceFrames,
   ToDriver,
   WorkerService,
 } from '../../protocol/messages.ts';
 import { Rpc, type RpcMessage } from '../../protocol/rpc.ts';
 import { peerTimeoutOf } from '../../protocol/settings.ts';
-import { readBucketSlice } from '../../shuffle/bucket-slices.ts';
+import { readSlices } from '../../shuffle/bucket-slices.ts';
 import { scratchFolderOf } from '../../storage/scratch.ts';
 import type { FromWorker } from '../contract.ts';
 import type { Exchange } from './exchange.ts';
@@ -38,7 +39,8 @@ export class HostedExecutor {
     this.#folder = scratchFolderOf(settings, executorId);
     this.#rpc = new Rpc((message) => this.link.send([message.type === 'request' ? mirrored(message) : message]), {
       askPeer: (asked) => exchange.ask(asked.executorId, asked.method, asked.request, peerTimeoutOf(settings)),
-      readMapOutput: (asked) => exchange.ask(asked.executorId, 'readMapOutput', asked.slice) as Promise<Uint8Array[]>,
+      readMapOutput: ({ slices }) =>
+        exchange.ask(slices[0]!.executorId, 'readMapOutput', slices) as Promise<SliceFrames>,
     });
     const stopServing = exchange.serve(executorId, (method, request) => this.#answer(method, request));
 
@@ -67,11 +69,11 @@ export class HostedExecutor {
     return true;
   }
 
-  /** The worker reads map output itself, so that it flows while the executor is busy. */
+  /** The worker reads map output itself, that of its other executors too, so that it flows while they are busy. */
   async #answer(method: string, request: unknown): Promise<unknown> {
     if (method !== 'readMapOutput') return this.#rpc.ask(method as PeerMethod, request as never);
-    const slice = request as BucketSlice;
-    const file = await this.#disk.open(join(this.#folder, basename(slice.path)));
-    return readBucketSlice(file, slice).finally(file.close);
+    return readSlices(request as BucketSlice[], ({ executorId, name }) =>
+      this.#disk.open(join(dirname(this.#folder), basename(executorId), basename(name))),
+    );
   }
 }
