@@ -55,7 +55,7 @@ class Sorter {
       if (typeof key === 'string') strings++;
       else if (typeof key === 'number') numbers++;
     }
-    if (strings === count) return this.sortStrings(keys as string[], 0, count);
+    if (strings === count) return this.sortStrings(keys as string[]);
     if (numbers === count) return this.sortNumbers(keys as number[], 0, count);
     const shape = depth < MAX_PART_DEPTH && KeyShape.of(keys);
     if (shape) {
@@ -115,9 +115,9 @@ class Sorter {
     }
   }
 
-  private sortStrings(keys: readonly string[], first: number, last: number): void {
+  private sortStrings(keys: readonly string[]): void {
     // Ranges whose keys agree up to an offset. A list, since long keys would overflow the call stack.
-    const pending = [first, last, 0];
+    const pending = this.sortByLeadingText(keys) ?? [0, keys.length, 0];
     while (pending.length > 0) {
       const agreed = pending.pop()!;
       const end = pending.pop()!;
@@ -131,6 +131,34 @@ class Sorter {
         if (to - from > 1) pending.push(from, to, offset + units);
       }
     }
+  }
+
+  /**
+   * Sorts by the first eight code units in which the keys differ, and gives the ranges that are still tied. It reads the
+   * keys in the order in which they lie in memory, as later rounds cannot. Gives undefined if those units are not narrow.
+   */
+  private sortByLeadingText(keys: readonly string[]): number[] | undefined {
+    const { order, words, flip } = this;
+    const count = keys.length;
+    const offset = commonPrefixLength(keys);
+    const leading = new Int32Array(2 * count);
+    if (!loadLeadingWords(keys, offset, leading)) return undefined;
+    for (let i = 0; i < count; i++) words[i] = leading[2 * order[i]!]! ^ flip;
+    this.sortWords(0, count);
+    const length = keys[0]?.length ?? 0;
+    const areTiesEqual = length <= offset + 8 && keys.every((key) => key.length === length);
+    const tied: number[] = [];
+    for (let start = 0, end; start < count; start = end) {
+      end = this.endOfTie(start, count);
+      if (end - start === 1) continue;
+      for (let i = start; i < end; i++) words[i] = leading[2 * order[i]! + 1]! ^ flip;
+      this.sortWords(start, end);
+      for (let from = start, to; from < end && !areTiesEqual; from = to) {
+        to = this.endOfTie(from, end);
+        if (to - from > 1) tied.push(from, to, offset + 8);
+      }
+    }
+    return tied;
   }
 
   private endOfCommonPrefix(keys: readonly string[], start: number, end: number, agreed: number): number {
@@ -218,6 +246,38 @@ class Sorter {
       order[at] = position;
     }
   }
+}
+
+function commonPrefixLength(keys: readonly string[]): number {
+  const first = keys[0] ?? '';
+  let limit = first.length;
+  for (let i = 1; i < keys.length && limit > 0; i++) {
+    const key = keys[i]!;
+    if (key.length < limit) limit = key.length;
+    let at = 0;
+    while (at < limit && key.charCodeAt(at) === first.charCodeAt(at)) at++;
+    limit = at;
+  }
+  return limit;
+}
+
+/** Fills two words for each key with its eight code units from `offset`, padded with zeros. Says whether all are narrow. */
+function loadLeadingWords(keys: readonly string[], offset: number, words: Int32Array): boolean {
+  let seen = 0;
+  for (let i = 0; i < keys.length && seen < 256; i++) {
+    const key = keys[i]!;
+    let high = 0;
+    let low = 0;
+    for (let at = offset; at < offset + 8; at++) {
+      const unit = at < key.length ? key.charCodeAt(at) : 0;
+      seen |= unit;
+      high = (high << 8) | (low >>> 24);
+      low = (low << 8) | unit;
+    }
+    words[2 * i] = high;
+    words[2 * i + 1] = low;
+  }
+  return seen < 256;
 }
 
 /** One pass of a radix sort. */

@@ -173,7 +173,9 @@ const guardsFor = ({ kind, steps }: Flow, count: number): ReuseGuard[] =>
 
 async function* collected(pacer: Pacer, flow: Flow): AsyncGenerator<unknown[]> {
   const state = { records: [] as unknown[], guards: guardsFor(flow, 1) };
-  const weigh = (): number => estimateBatchSize(state.records);
+  // Pairs that are only passed on weigh what their batch did. After a sort, each look at one would miss the CPU's caches.
+  const isPassedOn = flow.kind === 'columns' && flow.steps.every(({ kind }) => kind === 'keys' || kind === 'values');
+  const weigh = (): number => (isPassedOn ? 0 : estimateBatchSize(state.records));
   // Of the source's present batch: where its records are from, its length, and how many records it has led to.
   let source: { locator: Locator; length: number; made: number } | undefined;
   const onBatch = (batch: object): void => {

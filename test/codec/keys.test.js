@@ -259,6 +259,7 @@ describe('sortedOrder', () => {
     ['fractions', (n) => n / 7],
     ['words', (n) => (n >> 12).toString(5)],
     ['long prefixes', (n) => `${'x'.repeat(50)}${n % 3}${'€'.repeat(n & 15)}${n % 100}`],
+    ['words that differ late, or only in trailing zeros', (n) => `a${n & 1}aaaaaa${n & 6}`.slice(0, 5 + ((n >> 4) & 7)) + '\0'.repeat((n >> 8) & 3)],
     ['pairs', (n) => [String(n % 20), n % 300]],
     ['numbers with gaps', (n) => [null, undefined, NaN, 'n/a', 3n][n & 63] ?? (n & 62 ? n % 500 : [null][n & 1])],
     ['objects', (n) => ({ z: n % 7, a: n & 8 ? null : String(n % 5), m: [Boolean(n & 16), new Date(n % 3)] })],
