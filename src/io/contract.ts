@@ -104,6 +104,12 @@ export interface SourceFormat<
   placeOf?(position: number, split: Split, options: Options, environment: ReadEnvironment): Promise<Place>;
 }
 
+/** What a source offers if a sample of its records can be had without reading them all. */
+export interface Excerpting<Options = unknown, Split extends FileSplit = FileSplit> {
+  /** Whether any range within the split can be read as a split too, with nothing changed but its offset and length. */
+  canCut(split: Split, options: Options): boolean;
+}
+
 /** A pass over every record before any is written, for formats whose part files must agree on their columns. */
 export interface Survey<Options, Shape> {
   /** False when the options already give the columns. */

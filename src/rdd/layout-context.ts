@@ -8,6 +8,7 @@ import type { ActionRun } from '../scheduler/jobs/action-run.ts';
 import type { RddState } from '../scheduler/rdd-state.ts';
 import { type Dataset, derive, packValue } from './dataset.ts';
 import { layOutDurable, rememberedAbove } from './durable.ts';
+import { sampleKeys } from './key-sample.ts';
 import { defaultPartitions } from './sources.ts';
 
 /** Gives an RDD's operator what it needs to lay itself out. Any jobs that this takes belong to the action. */
@@ -16,7 +17,11 @@ export function layoutContextOf(dataset: Dataset, root: RddState, run: ActionRun
   const { plan, inputs } = dataset.node;
   const { method } = plan;
   const ask = (action: ActionOf<'count' | 'sampleKeys'>): Promise<unknown[][]> =>
-    rememberedAbove({ scheduler, node: root }, inputs[0]!, action, () => run.runOnly(inputs[0]!, { action }));
+    rememberedAbove({ scheduler, node: root }, inputs[0]!, action, () =>
+      action.kind === 'count'
+        ? run.runOnly(inputs[0]!, { action })
+        : sampleKeys({ scheduler, node: inputs[0]! }, run, action),
+    );
   return {
     method,
     inputs,

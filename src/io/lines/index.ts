@@ -2,7 +2,8 @@
 // once they are decompressed and decoded.
 
 import { writeText } from '../bytes.ts';
-import type { ReadEnvironment, SinkFormat, SourceFormat } from '../contract.ts';
+import type { Excerpting, ReadEnvironment, SinkFormat, SourceFormat } from '../contract.ts';
+import { isSplittable } from './breaks.ts';
 import { NOT_UTF8 } from './encoding.ts';
 import { carriesOn, LineReader, type LineSplit, placeOfLine, planLines, withFindings } from './line-reader.ts';
 import type { SaveTextOptions, TextFileOptions } from './options.ts';
@@ -13,8 +14,10 @@ export type LineFormat = SourceFormat<TextFileOptions, LineSplit, LineSplit, num
 const MIN_PROBED_SPLITS = 8;
 
 /** Planning for any format with one record a line. */
-export const linePlanning: Pick<LineFormat, 'plan' | 'probe' | 'placeOf'> = {
+export const linePlanning: Pick<LineFormat, 'plan' | 'probe' | 'placeOf'> & Excerpting<TextFileOptions, LineSplit> = {
   placeOf: placeOfLine,
+  // Carrying on past bad records takes the count of the lines before each split.
+  canCut: ({ path }, options) => isSplittable(path, options.encoding) && !carriesOn(options),
   async plan(patterns, options, environment) {
     const { plan, leading } = await planLines(patterns, options, environment);
     // To number a bad line, a task counts all the lines before its split. That is cheap if the first bad line ends the
