@@ -75,6 +75,8 @@ function arrowsAmong(siblings: readonly ChartState[]): Arrow[] {
         const text = [...words, target !== to && `→ ${keyOf(target!)}`].filter(Boolean).join(' ');
         const group = groups.get(`${from} ${to}`) ?? { from, to, labels: [] };
         groups.set(`${from} ${to}`, group);
+        const last = group.labels.pop();
+        if (last) group.labels.push({ ...last, text: `${last.text},` });
         // Two lines keep a long label from pushing its neighbours apart.
         for (const part of text.length > MAX_LABEL_LENGTH ? text.split(/ (?=[[→])|(?<=:) /) : [text])
           group.labels.push({ text: part, transitions: [transition] });
@@ -88,8 +90,15 @@ function arrowsAmong(siblings: readonly ChartState[]): Arrow[] {
   }));
 }
 
+const layouts = new WeakMap<ChartState, Box>();
+
+export function layoutOf(chart: ChartState): Box {
+  if (!layouts.has(chart)) layouts.set(chart, boxOf(chart));
+  return layouts.get(chart)!;
+}
+
 /** Lays out each state's children first, and then treats it as one box among its siblings. */
-export function boxOf(state: ChartState, isInitial = false): Box {
+function boxOf(state: ChartState, isInitial = false): Box {
   const { path, entry, exit = [], states, initial } = state;
   const children = states.map((child) => boxOf(child, child.path === initial));
   const options = { rankdir: 'TB', ranksep: 24, nodesep: 10, edgesep: 6, marginx: PADDING, marginy: PADDING } as const;

@@ -9,7 +9,9 @@ import { reveal } from './reveal.ts';
 
 /** The width of a character of the monospaced type that the diagram is set in. */
 const CHARACTER = 6.65;
-const [MIN_LANE, MAX_LANE] = [104, 180];
+const [MIN_LANE, MAX_LANE] = [80, 180];
+/** Room on the left of the first lane, for its arrows from the engine. */
+const MARGIN = 18;
 /** The length of an arrow from the engine, or from an actor that has no lane. */
 const STUB = 22;
 /** How far down its row an arrow is. */
@@ -40,12 +42,13 @@ export function Sequence({ model, steps, from, to, position, among, at, onPick }
   const ids = rows.filter(isStep).flatMap((step) => [senderOf(step) ?? [], step.actor.actorId].flat());
   const lanes = [...new Set(ids)].sort((a, b) => ORDER.indexOf(machineOf(a)) - ORDER.indexOf(machineOf(b)));
   const times = timesOf(model, rows);
-  const gutter = Math.ceil(CHARACTER * Math.max(...times.flat().map(({ length }) => length))) + 16;
+  const gutter = Math.ceil(CHARACTER * Math.max(8, ...times.flat().map(({ length }) => length))) + 16;
 
   const scroller = useRef<HTMLDivElement>(null);
   const [room, setRoom] = useState(0);
-  const lane = Math.max(MIN_LANE, Math.min(MAX_LANE, Math.floor((room - gutter) / lanes.length)));
-  const xOf = (actorId: string): number => (lanes.indexOf(actorId) + 0.5) * lane;
+  const lane = Math.max(MIN_LANE, Math.min(MAX_LANE, Math.floor((room - gutter - MARGIN) / lanes.length)));
+  const xOf = (actorId: string): number => MARGIN + (lanes.indexOf(actorId) + 0.5) * lane;
+  const width = gutter + MARGIN + lanes.length * lane;
   useLayoutEffect(() => setRoom(scroller.current!.clientWidth));
   useLayoutEffect(() => {
     const view = scroller.current!;
@@ -54,9 +57,11 @@ export function Sequence({ model, steps, from, to, position, among, at, onPick }
 
   return (
     <div class="scroller sequence" ref={scroller} style={{ '--gutter': `${gutter}px`, '--lane': `${lane}px` }}>
-      <div class="diagram" style={{ width: `${gutter + lanes.length * lane}px` }}>
+      <div class="diagram" style={{ width: `${width}px` }}>
         <div class="lanes">
-          <span class="time">time</span>
+          <span class="time" style={{ marginRight: `${MARGIN}px` }}>
+            time {width > room && <small title="Scroll sideways for the rest">{lanes.length} lanes</small>}
+          </span>
           {lanes.map((actorId) => {
             const [kind, name] = actorName(model, actorId);
             return (
@@ -141,7 +146,7 @@ function Message({ model, step, sourceId, xOf }: MessageProps): VNode {
         </g>
       )}
       {isNew ? (
-        <g class={`receiver pill ${isLoss ? 'bad' : actor.machineId}`}>
+        <g class={`receiver pill ${isLoss || state === 'failed' ? 'bad' : actor.machineId}`}>
           <rect x={to - half} y={LEVEL - 8} width={2 * half} height="16" rx="8" />
           <text x={to} y={LEVEL + 4}>
             {name}

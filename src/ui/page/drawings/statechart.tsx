@@ -1,8 +1,7 @@
 import type { VNode } from 'preact';
-import { useMemo } from 'preact/hooks';
 import type { ChartState, ChartTransition } from '../../log.ts';
 import { isWithin, keyOf, type Route, signatureOf, tookOneOf } from '../model/charts.ts';
-import { type Arrow, type Box, boxOf, type Label, LINE, LOOP, PADDING, TITLE } from './chart-layout.ts';
+import { type Arrow, type Box, type Label, layoutOf, LINE, LOOP, PADDING, TITLE } from './chart-layout.ts';
 import type { Placed } from './graph.tsx';
 
 /** What can be pointed at in a chart: a state, or the transitions of a label. */
@@ -15,15 +14,17 @@ interface Props {
   readonly isLost?: boolean;
   /** The transitions to light. */
   readonly routes?: readonly Route[];
+  /** They were taken before the current step, which is another actor's. */
+  readonly isEarlier?: boolean;
   readonly onPoint: (part: ChartPart | undefined) => void;
 }
 
 /** A chart is never drawn smaller than its natural size, where its type can be read, unless the user asks for that. */
 export function Statechart({ chart, ...props }: { chart: ChartState } & Props): VNode {
-  const box = useMemo(() => boxOf(chart), [chart]);
+  const box = layoutOf(chart);
   return (
     <svg
-      class="statechart"
+      class={props.isEarlier ? 'statechart earlier' : 'statechart'}
       viewBox={`0 0 ${box.width} ${box.height}`}
       style={{ '--width': `${box.width}px` }}
       // A finger leaves as soon as it has tapped, and what it tapped should stay explained.

@@ -44,6 +44,7 @@ export interface Actor {
 }
 
 export const MAX_STEPS = 600_000;
+const ECHOES = ['supersede', 'cancel'];
 
 /** The step that left an actor in the state that it had at some place in the log. */
 export function stepAt(actor: Actor | undefined, index: number): Step | undefined {
@@ -65,9 +66,12 @@ export class Actors {
   /** It rises with every change to the steps. */
   revision = 0;
   #count = 0;
+  readonly #lostExecutors = new Set<string>();
 
   create({ actorId, parentId, executorId }: LineOf<'actor'>): void {
-    Object.assign(this.#actorOf(actorId), { parentId, executorId });
+    const actor = Object.assign(this.#actorOf(actorId), { parentId, executorId });
+    // The driver's own executor keeps its id when it is replaced.
+    if (actor.machineId === 'executor') this.#lostExecutors.delete(actor.subject);
   }
 
   send({ actorId, time, sourceId, event, caption }: Omit<LineOf<'message'>, 'type'>): Step {
@@ -97,9 +101,8 @@ export class Actors {
     actor.latest = step;
     actor.done = done === true;
     this.revision++;
-    if (done) this.#dropOwnSupersede(actor);
-    // A loss is logged only of a worker's executor, and only until the context stops. An idle lock has nothing to end.
-    if (done && actor.machineId === 'executor') this.#endActorsOf(actor.subject, time, isBusy);
+    if (done && actor.machineId === 'task') this.#dropEchoes(actor);
+    if (done && actor.machineId === 'executor') this.#endExecutor(actor.subject, time, context);
     return actor;
   }
 
@@ -110,9 +113,16 @@ export class Actors {
     this.notes.push(note);
   }
 
-  loseExecutor({ executorId, time, reason }: LineOf<'executorLost'>): void {
-    this.note({ time, text: `Executor ${executorId} ${reason}.`, subjects: [executorId] });
-    this.#endActorsOf(executorId, time, ({ done }) => !done);
+  loseExecutor({ executorId, time, reason }: Omit<LineOf<'executorLost'>, 'type'>): void {
+    if (this.#lostExecutors.has(executorId)) return;
+    this.#lostExecutors.add(executorId);
+    this.note({ time, text: `Executor ${executorId} ${reason}.` });
+    const event = { type: 'executorLost', reason };
+    for (const actor of this.all.values()) {
+      if (actor.executorId !== executorId || actor.done) continue;
+      actor.latest = Object.assign(this.send({ actorId: actor.actorId, time, event }), { state: 'lost', isLoss: true });
+      actor.done = true;
+    }
   }
 
   /** An actor, those that it exchanged messages with, and the attempts that met it at a lock, a gate or a commit right. */
@@ -139,27 +149,23 @@ export class Actors {
     return [...new Set([centre, ...near, ...far])];
   }
 
-  #endActorsOf(executorId: string, time: number, isAffected: (actor: Actor) => boolean): void {
-    for (const actor of this.all.values()) {
-      if (actor.executorId !== executorId || !isAffected(actor)) continue;
-      const step = this.send({ actorId: actor.actorId, time, event: { type: 'executorLost' } });
-      step.state = 'lost';
-      step.isLoss = true;
-      actor.latest = step;
-      actor.done = true;
-    }
+  /** No `executorLost` follows for the driver's own executor, or once the context is stopping, but work may go with those too. */
+  #endExecutor(executorId: string, time: number, { reason = 'ended' }: { reason?: string }): void {
+    const hadWork = [...this.all.values()].some((actor) => actor.executorId === executorId && isBusy(actor));
+    if (hadWork) this.loseExecutor({ executorId, time, reason });
   }
 
   /**
-   * The success of a stage's last task ends the stage attempt, which then tells every task so, that one included. The
-   * task has ended before it could read this echo of its own success, so that is no step of its life.
+   * The end of a task can end its stage attempt, which then tells all its tasks so, that one included. The task has
+   * finished before it can read this echo of its own ending, so that is no step of its life.
    */
-  #dropOwnSupersede({ steps, latest }: Actor): void {
-    const last = steps.at(-1)!;
-    if (last === latest || last.event.type !== 'supersede') return;
-    steps.pop();
-    const place = this.steps.lastIndexOf(last);
-    if (place >= 0) this.steps.splice(place, 1);
+  #dropEchoes(task: Actor): void {
+    const isEcho = ({ state, event }: Step): boolean => state === undefined && ECHOES.includes(event.type);
+    for (const echo of task.steps.filter(isEcho)) {
+      const place = this.steps.lastIndexOf(echo);
+      if (place >= 0) this.steps.splice(place, 1);
+    }
+    task.steps = task.steps.filter((step) => !isEcho(step));
   }
 
   #actorOf(actorId: string): Actor {

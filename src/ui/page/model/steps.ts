@@ -57,5 +57,7 @@ export function stateAfter(model: Model, step: Step | undefined): string {
 /** Since the context started, and finely enough to tell one step from the next. */
 export function timeOf(model: Model, { time }: Step | Note): string {
   const ms = time - model.header!.time;
-  return ms < 10_000 ? `${Number(ms.toFixed(2))} ms` : `${Number((ms / 1000).toFixed(5))} s`;
+  // A simulation's clock counts whole milliseconds.
+  const decimals = Number.isInteger(time) && Number.isInteger(ms) ? 0 : 2;
+  return ms < 10_000 ? `${ms.toFixed(decimals)} ms` : `${(ms / 1000).toFixed(decimals + 3)} s`;
 }

@@ -1,16 +1,14 @@
-import type { ComponentChildren, VNode } from 'preact';
+import type { VNode } from 'preact';
 import type { ChartState } from '../../../log.ts';
 import { Statechart } from '../../drawings/statechart.tsx';
-import { actorName, count, nameOfAttempt } from '../../format.ts';
+import { actorName, nameOfAttempt } from '../../format.ts';
 import { type Actor, type Note, type Step, stepAt } from '../../model/actors.ts';
-import { keyOf, type Route, routesBetween, routesOf, stateIn } from '../../model/charts.ts';
+import { type Route, routesBetween, routesOf, stateIn } from '../../model/charts.ts';
 import type { Model } from '../../model/model.ts';
-import { linkToActor, stateAfter } from '../../model/steps.ts';
-import { waitsOf } from '../../model/waits.ts';
+import { stateAfter } from '../../model/steps.ts';
 import { Card, toneOf } from '../../parts.tsx';
-import { ChartPane, ErrorLink } from './parts.tsx';
-
-const MAX_NAMED = 12;
+import { attemptsAt, type DriverAttempt, factsOf } from './facts.tsx';
+import { ChartPane } from './parts.tsx';
 
 interface Props {
   readonly model: Model;
@@ -31,20 +29,23 @@ export function ActorCard({ model, actor, index, at, step: current }: Props): VN
   const state = step?.isLoss ? before?.state : step?.state;
   const name = stateAfter(model, step);
   const hasEnded = actor.done && step === actor.latest;
+  // Every executor ends as `lost`, even when its context just stops.
+  const endTone = actor.machineId === 'executor' ? 'idle' : toneOf(name);
   const aside = (
     <span>
       on {actor.executorId === undefined ? 'the driver' : `executor ${actor.executorId}`}{' '}
-      <span class={`badge code ${hasEnded || !step ? toneOf(name) : 'busy'}`} aria-label="State">
+      <span class={`badge code ${hasEnded || !step ? endTone : 'busy'}`} aria-label="State">
         {name}
       </span>
     </span>
   );
   // Older logs do not have the driver's chart of an attempt.
   const attemptChart = actor.machineId === 'task' ? machines.driverAttempt : undefined;
-  const isCurrent = step === current;
+  const isEarlier = step !== current;
+  const facts = step ? factsOf({ model, step, index, at }) : [];
   return (
     <Card title={actorName(model, actor.actorId).join(' ')} aside={aside}>
-      <div class="strip">{(step && factsOf(model, step, index, at)) || <p class="muted">{chart?.description}</p>}</div>
+      <div class="strip">{facts.length > 0 ? facts : <p class="muted">{chart?.description}</p>}</div>
       <ChartPane place={step} state={chart && stateIn(chart, state ?? '')}>
         {(onPoint) => (
           <>
@@ -53,7 +54,8 @@ export function ActorCard({ model, actor, index, at, step: current }: Props): VN
                 chart={chart}
                 state={state}
                 isLost={step?.isLoss}
-                routes={isCurrent ? routesOf(chart, step) : []}
+                routes={routesOf(chart, step)}
+                isEarlier={isEarlier}
                 onPoint={onPoint}
               />
             )}
@@ -62,7 +64,13 @@ export function ActorCard({ model, actor, index, at, step: current }: Props): VN
               movesOf(attemptChart, step, before).map(({ attemptId, state: reached, routes }) => (
                 <div key={attemptId}>
                   <h3>Attempt {nameOfAttempt(model, attemptId)}, as the driver sees it</h3>
-                  <Statechart chart={attemptChart} state={reached} routes={isCurrent ? routes : []} onPoint={onPoint} />
+                  <Statechart
+                    chart={attemptChart}
+                    state={reached}
+                    routes={routes}
+                    isEarlier={isEarlier}
+                    onPoint={onPoint}
+                  />
                 </div>
               ))}
           </>
@@ -70,17 +78,6 @@ export function ActorCard({ model, actor, index, at, step: current }: Props): VN
       </ChartPane>
     </Card>
   );
-}
-
-interface DriverAttempt {
-  readonly attemptId: string;
-  readonly state: string;
-}
-
-/** The attempts that a task had after a step. */
-function attemptsAt(step: Step | undefined): DriverAttempt[] {
-  const { held, attempts = [] } = (step?.context ?? {}) as { held?: DriverAttempt | null; attempts?: DriverAttempt[] };
-  return held ? [held, ...attempts] : attempts;
 }
 
 /** What a task's step did to the driver's chart of each of its attempts, including one that it ended. */
@@ -96,71 +93,4 @@ function movesOf(chart: ChartState, step: Step, before: Step | undefined): (Driv
     const state = later.get(attemptId) ?? (passedOn === 'returned' ? 'returned' : 'ended');
     return { attemptId, state, routes: routesBetween(chart, from, attemptId === named ? passedOn : 'dismiss', state) };
   });
-}
-
-type Owner = { readonly owner: string };
-
-interface Parties {
-  readonly loader?: Owner | null;
-  readonly waiters?: Owner[];
-  readonly writer?: Owner | null;
-  readonly readers?: Owner[];
-  readonly queue?: Owner[];
-  readonly holder?: string | null;
-}
-
-/** What a chart cannot show: who holds a gate or a lock, what an attempt waits for, and why one failed. */
-function factsOf(model: Model, step: Step, index: number, at: string | undefined): VNode | undefined {
-  const { machineId, subject, executorId, actorId } = step.actor;
-  const named = (id: string): ComponentChildren =>
-    model.actors.all.has(`taskAttempt:${id}`) || model.attempts.has(id) ? (
-      <a href={linkToActor(`taskAttempt:${id}`, at)}>{nameOfAttempt(model, id)}</a>
-    ) : (
-      id
-    );
-  const list = (ids: readonly string[]): ComponentChildren => [
-    ids.slice(0, MAX_NAMED).map((id, place) => [place > 0 && ', ', named(id)]),
-    ids.length > MAX_NAMED && ` and ${count(ids.length - MAX_NAMED)} more`,
-  ];
-  const facts: VNode[] = [];
-  const add = (label: string, content: ComponentChildren): unknown =>
-    facts.push(
-      <p>
-        <span class="muted">{label}</span> {content}
-      </p>,
-    );
-
-  if (step.isLoss) add('Gone with its executor,', `which ${model.executors.get(executorId!)?.lost ?? 'was ended'}.`);
-  const { loader, waiters = [], writer, readers = [], queue = [], holder } = (step.context ?? {}) as Parties;
-  const roles = { Loader: [loader], Writer: [writer], Readers: readers, Waiting: [...waiters, ...queue] };
-  for (const [role, requests] of Object.entries(roles)) {
-    const owners = requests.flatMap((request) => request?.owner ?? []);
-    if (owners.length > 0) add(`${role}:`, list(owners));
-  }
-  if (holder) add('Holder:', named(holder));
-  if (machineId === 'task') {
-    // Older logs do not have the states.
-    for (const { attemptId, state = 'running' } of attemptsAt(step))
-      add('Attempt', [named(attemptId), ` ${keyOf(state)}`]);
-  }
-  const { last, errors = [] } = (step.context ?? {}) as { last?: { attemptId: string } | null; errors?: unknown[] };
-  const isFailing = errors.length > 0 || (step.actor.done && step === step.actor.latest);
-  const failed = model.attempts.get(machineId === 'task' ? (last?.attemptId ?? '') : isFailing ? subject : '');
-  if (failed?.end?.error) {
-    add(
-      machineId === 'task' ? `Error of ${nameOfAttempt(model, failed.start.attemptId)}:` : 'Error:',
-      <ErrorLink attempt={failed} />,
-    );
-  }
-  for (const { what, actorId: awaited, relation, holders } of actorId.startsWith('taskAttempt:')
-    ? waitsOf(model, subject, index)
-    : []) {
-    facts.push(
-      <p class="waits">
-        Waits for {awaited ? <a href={linkToActor(awaited, at)}>{what}</a> : what}
-        {holders.length > 0 && [`, ${relation} `, list(holders)]}
-      </p>,
-    );
-  }
-  return facts.length > 0 ? <>{facts}</> : undefined;
 }

@@ -32,7 +32,7 @@ const entries = (): Record<string, [sample: VNode, meaning: string][]> => ({
     [state('lost', 'gone'), 'The actor was here when its executor was lost.'],
     [arrow('event [guard]'), 'A transition, taken on that event if the guard holds.'],
     [arrow('[guard]'), 'Taken without an event, as soon as the guard holds. The last resort is “otherwise”.'],
-    [arrow('kill', 'lit'), 'What this step has just taken.'],
+    [arrow('kill', 'lit'), "What this step took. If it is pale, this step is another actor's."],
     [
       <text class="note" x="4" y="16">
         on, entry
@@ -73,7 +73,12 @@ export function ChartLegend(): VNode {
       <button popovertarget="chart-legend">Legend</button>
       <section id="chart-legend" class="card chart-legend" aria-label="Legend" popover>
         <p>
-          An <b>actor</b> is a running statechart, such as one task. It changes state only when it is sent an event.
+          <span>
+            An <b>actor</b> is a running statechart, such as one task. It changes state only when it is sent an event.
+          </span>
+          <button popovertarget="chart-legend" popovertargetaction="hide">
+            Close
+          </button>
         </p>
         {Object.entries(entries()).map(([title, samples]) => (
           <div>

@@ -3,7 +3,7 @@ import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { ChartState, ChartTransition } from '../../../log.ts';
 import { reveal } from '../../drawings/reveal.ts';
 import type { ChartPart } from '../../drawings/statechart.tsx';
-import { actorName, linkTo, shorten } from '../../format.ts';
+import { actorName, linkTo, shorten, withAttemptNames } from '../../format.ts';
 import { signatureOf } from '../../model/charts.ts';
 import type { Attempt, Model } from '../../model/model.ts';
 import { linkToActor } from '../../model/steps.ts';
@@ -17,16 +17,16 @@ export function ActorLink({ model, actorId, at }: { model: Model; actorId: strin
 }
 
 /** The start of an attempt's error, as a link to the whole of it. */
-export function ErrorLink({ attempt: { start, end } }: { attempt: Attempt }): VNode {
+export function ErrorLink({ model, attempt: { start, end } }: { model: Model; attempt: Attempt }): VNode {
   return (
     <a class="failure" href={linkTo('stage', start.stageId, start.attemptId)}>
-      {shorten(end!.error!.message, MAX_ERROR_LENGTH)}
+      {shorten(withAttemptNames(model, end!.error!.message), MAX_ERROR_LENGTH)}
     </a>
   );
 }
 
 function Actions({ heading, names = [] }: { heading: string; names?: readonly string[] }): VNode | null {
-  return names.length > 0 ? <small> {`${heading} ${names.join(', ')}.`}</small> : null;
+  return names.length > 0 ? <small> {`${heading}\u00a0${names.join(', ')}.`}</small> : null;
 }
 
 export function StateMeaning({ state: { path, description, entry, exit } }: { state: ChartState }): VNode {

@@ -112,6 +112,8 @@ function Matches({ model, centre, moment, query, onFollow }: Props & { query: st
       <a key={actor.actorId} href={link} aria-current={actor === centre} onClick={onFollow}>
         <span>
           <span class={`kind ${actor.machineId}`}>{kindName}</span> {name}
+          {/* Each executor has its own lock and gate for a block. */}
+          {actor.actorId.includes('@') && <small> on {actor.executorId}</small>}
         </span>{' '}
         <small>{keyOf(stateOf(actor))}</small>
       </a>

@@ -54,7 +54,7 @@ function Telling({ model, step, at }: Props<Step>): VNode {
       )}
       {failed?.end?.error && (
         <p>
-          <ErrorLink attempt={failed} />
+          <ErrorLink model={model} attempt={failed} />
         </p>
       )}
       {chart ? <Consequence chart={chart} step={step} /> : <p class="muted">That is plain code, which has no chart.</p>}

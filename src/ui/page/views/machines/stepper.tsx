@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import { useEffect, useMemo } from 'preact/hooks';
 import { navigate, parameter, setParameters } from '../../address.ts';
+import { layoutOf } from '../../drawings/chart-layout.ts';
 import { Sequence } from '../../drawings/sequence.tsx';
 import { count, counted } from '../../format.ts';
 import type { Actor, Note, Step } from '../../model/actors.ts';
@@ -47,6 +48,8 @@ export function Stepper({ model, centre, moment: asked }: Props): VNode {
   const latestCharted = (): Step | undefined =>
     steps.findLast((step): step is Step => step.index <= index && isCharted(step)) ?? steps.find(isCharted);
   const actor = centre ?? latestCharted()?.actor;
+  // Around one actor the chart is always the same, so its pane can be as wide as it needs.
+  const chart = centre && model.header!.machines[centre.machineId];
   const pageSize = related ? RELATED_PAGE : WHOLE_PAGE;
   const from = Math.max(0, moment ? position - (position % pageSize) : steps.length - pageSize);
   return (
@@ -65,7 +68,7 @@ export function Stepper({ model, centre, moment: asked }: Props): VNode {
         </p>
       )}
       {tour && <TourGuide model={model} tour={tour} index={index} />}
-      <div class="panes">
+      <div class="panes" style={chart && { '--chart-width': `${layoutOf(chart).width}px` }}>
         {actor && <ActorCard model={model} actor={actor} index={index} step={steps[position]} at={at} />}
         <StepCard model={model} step={steps[position]} at={at} />
         <Card title="Messages" aside={related ? `Among ${counted(related.length, 'actor')}` : 'Of every actor'}>
