@@ -1,6 +1,6 @@
 /** The folders of src, lowest first. Each may import only from those before it. */
 const LAYERS = [
-  'ports', 'check', 'glue', 'runner', 'serializer', 'closure', 'codec', 'io', 'plan', 'actors', 'protocol', 'durable', 'pipeline', 'storage', 'shuffle', 'executor',
+  'ports', 'check', 'glue', 'runner', 'serializer', 'closure', 'codec', 'io', 'sql', 'plan', 'actors', 'protocol', 'durable', 'pipeline', 'storage', 'shuffle', 'executor',
   'backends', 'cluster', 'scheduler', 'output', 'rdd', 'ui', 'context', 'testing', 'cli',
 ];
 
@@ -48,6 +48,12 @@ module.exports = {
       severity: 'error',
       from: { path: '^src/ports/s3/', pathNot: '^src/ports/s3/(index|client|sdk)\\.ts$' },
       to: { path: 'node_modules/@aws-sdk/|^src/ports/s3/(client|sdk)\\.ts$' },
+    },
+    {
+      name: 'only-sql-knows-duckdb',
+      severity: 'error',
+      from: { pathNot: '^src/sql/' },
+      to: { path: 'node_modules/@duckdb/' },
     },
     {
       name: 'no-cycles',

@@ -1,7 +1,7 @@
 export type { StoryEntry } from './actors/stories.ts';
 export { ClosureError } from './closure/executor-side.ts';
 export type { NatsOptions } from './cluster/access.ts';
-export type { Context, ContextEvents, KillOptions } from './context/context.ts';
+export type { Context, ContextEvents, KillOptions, SqlTag } from './context/context.ts';
 export { createContext } from './context/create-context.ts';
 export type { ContextOptions } from './context/options.ts';
 export { perExecutor, type PerExecutor } from './executor/per-executor.ts';
@@ -32,6 +32,7 @@ export type { BlockStatus, StorageLevel } from './protocol/storage-level.ts';
 export type { RunJobOptions } from './rdd/actions.ts';
 export type { Paths } from './rdd/file-sources.ts';
 export type { BarrierRDD, RDD } from './rdd/rdd.ts';
+export type { SqlOptions } from './rdd/sql.ts';
 export type {
   ActionOptions,
   DurableOptions,

@@ -21,10 +21,11 @@ import { AbortError } from '../protocol/errors.ts';
 import { Outbox } from '../protocol/outbox.ts';
 import type { Settings } from '../protocol/settings.ts';
 import { runJob, type RunJobOptions } from '../rdd/actions.ts';
-import { packValue } from '../rdd/dataset.ts';
+import { type Dataset, packValue } from '../rdd/dataset.ts';
 import { fromFiles, type Paths } from '../rdd/file-sources.ts';
 import { RDD } from '../rdd/rdd.ts';
 import { emptyRDD, fromAsync, parallelize, range } from '../rdd/sources.ts';
+import { checkSqlOptions, isTemplate, sql, type SqlOptions } from '../rdd/sql.ts';
 import { union } from '../rdd/transformations.ts';
 import type { FromAsyncOptions, Inferred } from '../rdd/types.ts';
 import type { EventPayloads } from '../scheduler/events.ts';
@@ -36,6 +37,12 @@ import type { LogLine } from '../ui/log.ts';
 import { Recorder } from '../ui/recorder.ts';
 
 export type ContextEvents = { [Name in keyof EventPayloads]: (event: EventPayloads[Name]) => void };
+
+/** What `sc.sql(options)` gives: a tag like `sc.sql` itself. */
+export type SqlTag = <Row extends object = Record<string, unknown>>(
+  strings: TemplateStringsArray,
+  ...values: readonly unknown[]
+) => RDD<Row>;
 
 export interface KillOptions {
   /** The attempt's context and its `attemptEnd` event carry it. */
@@ -186,6 +193,24 @@ export class Context extends EventEmitter<ContextEvents> implements AsyncDisposa
   /** The records that `saveAsObjectFile` or a checkpoint wrote. `T` is not checked. */
   objectFile<T = unknown>(paths: Paths, options?: number | ObjectFileOptions): RDD<T> {
     return new RDD(fromFiles(this.#scheduler, 'objectFile', 'object', paths, options));
+  }
+
+  /**
+   * The rows of a query in DuckDB's dialect, as objects. An RDD of objects in the template is a table, and any other value
+   * is a bound parameter. `Row` is not checked. It needs the package `@duckdb/node-api`.
+   */
+  sql<Row extends object = Record<string, unknown>>(
+    strings: TemplateStringsArray,
+    ...values: readonly unknown[]
+  ): RDD<Row>;
+  /** A tag for queries with these options. */
+  sql(options: SqlOptions): SqlTag;
+  sql(first: TemplateStringsArray | SqlOptions, ...values: readonly unknown[]): RDD<object> | SqlTag {
+    const options = isTemplate(first) ? {} : checkSqlOptions(first);
+    const datasetOf = (value: unknown): Dataset | undefined =>
+      value instanceof RDD ? RDD.datasetOf(value as RDD<unknown>, 'sql') : undefined;
+    const tag: SqlTag = (strings, ...given) => new RDD(sql(this.#scheduler, options, strings, given, datasetOf));
+    return isTemplate(first) ? tag(first, ...values) : tag;
   }
 
   // Shared values

@@ -3,6 +3,7 @@ import { loadSink, noteFields } from '../io/index.ts';
 import { batchesOf, type Flow } from '../pipeline/flow.ts';
 import type { FileWriter } from '../ports/index.ts';
 import type { ActionOf, Receipt, SavedPart, Staging } from '../protocol/plan.ts';
+import type { FilePiece } from '../sql/saving.ts';
 import type { Attempt } from './attempt.ts';
 import { isMissing, notShared } from './shared-files.ts';
 
@@ -81,11 +82,19 @@ async function* byFolder(batches: Batches): AsyncGenerator<[folder: string, reco
   }
 }
 
+async function writePieces(batches: Batches, write: FileWriter['write'], metrics: Attempt['metrics']): Promise<void> {
+  for await (const pieces of batches) {
+    for (const { bytes, rows } of pieces as FilePiece[]) {
+      metrics.outputRecords += rows;
+      await write(bytes);
+    }
+  }
+}
+
 /** Writes a partition to one file, or to one file after another if it has folders, and wins the right to offer them. */
 export async function savePart(action: ActionOf<'save'>, attempt: Attempt, flow: Flow): Promise<SavedPart> {
-  const { format, options, staging, fields, hasFolders } = action;
+  const { format, options, staging, fields, hasFolders, isEncoded } = action;
   const { metrics, attemptId } = attempt;
-  const sink = await loadSink(format);
   const findings: number[] = [];
   async function* counted(batches: Batches): Batches {
     for await (const batch of batches) {
@@ -103,7 +112,7 @@ export async function savePart(action: ActionOf<'save'>, attempt: Attempt, flow:
   const receipts: Receipt[] = [];
   let latest: StagedFile | undefined;
   try {
-    for await (const [folder, batches] of hasFolders ? byFolder(all) : [['', all] as const]) {
+    for await (const [folder, batches] of hasFolders || isEncoded ? byFolder(all) : [['', all] as const]) {
       const id = hasFolders ? `${attemptId}-${receipts.length}` : attemptId;
       const file = await (staging.kind === 'file'
         ? stageFile(staging, attempt, id)
@@ -113,7 +122,9 @@ export async function savePart(action: ActionOf<'save'>, attempt: Attempt, flow:
         metrics.outputBytes += bytes.length;
         return file.write(bytes);
       };
-      await sink.write(counted(batches), options, { write, onText });
+      await (isEncoded
+        ? writePieces(batches, write, metrics)
+        : (await loadSink(format)).write(counted(batches), options, { write, onText }));
       receipts.push({ partition: attempt.description.partitionId, folder, ...(await file.finish()) });
     }
     await attempt.claimCommit();

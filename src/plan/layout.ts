@@ -71,6 +71,8 @@ export interface LayoutContext {
   packKeys<T>(this: void, keys: T): Packed<T>;
   splitFiles(reading: Reading, patterns: readonly string[], pickFolder?: FolderPicker): Promise<Layout<FileSplit[]>>;
   findStored(): Promise<Layout<readonly DurableUnit[]>>;
+  /** Makes the statement that a query's task runs. */
+  composeQuery(): Promise<Layout>;
   /** Reads the source of `fromAsync` to its end. */
   fillSpool(spoolId: string): Promise<readonly SpooledBatch[]>;
   /** Runs a job, and gives the number of records in each partition of the first input. */

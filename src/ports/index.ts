@@ -20,6 +20,8 @@ export interface Ports {
   /** Loads the client that reaches an `s3://` path. */
   storeFor(path: string): Promise<ObjectStore>;
   readonly collector: Collector;
+  /** Whether code may run that takes threads and files from the system by itself, as DuckDB does. */
+  readonly allowsNativeCode?: boolean;
   /** An executor's backend gives it. The simulator has none. */
   readonly profiler?: Profiler;
   /** Tells the user of something that does not fail a job. */

@@ -73,6 +73,7 @@ export const nodePorts: Ports = {
   disk: nodeDisk,
   input: nodeInput,
   storeFor: loadS3,
+  allowsNativeCode: true,
   collector: {
     whenUnreachable: (target, callback) => finalizers.register(target, callback),
     hurry: collectGarbage,

@@ -27,6 +27,8 @@ export interface TaskDescription {
   readonly properties: Readonly<Record<string, string>>;
   readonly resources: Readonly<Record<string, readonly string[]>>;
   readonly barrier: boolean;
+  /** How many slots it holds, on its executor and on others of the same machine. */
+  readonly slots: number;
   /** It runs in the driver, and so stores nothing. */
   readonly local: boolean;
 }

@@ -54,6 +54,8 @@ export type Action =
       staging: Staging;
       fields: readonly FieldPath[];
       hasFolders: boolean;
+      /** The records are pairs of a folder, which may be empty, and a `FilePiece` to write as it is. */
+      isEncoded?: boolean;
     };
 
 /** Where the attempts of a save to `path` write: each to a file of its own in `folder`, or to an upload. */

@@ -9,6 +9,7 @@ import { checkKeyFunction, type Dataset, packFunction, packValue } from './datas
 import { runInAnyOrder, sumInAnyOrder } from './hash-join.ts';
 import { partitionerOf } from './partitioning.ts';
 import { mapOf } from './result-map.ts';
+import { countsOf, headOf } from './sql.ts';
 import type { ActionOptions } from './types.ts';
 
 /** An action of one job. `finish` gets what the tasks sent, in partition order. */
@@ -50,6 +51,8 @@ export function collect(dataset: Dataset, options?: ActionOptions): Promise<unkn
 
 export function total(dataset: Dataset, kind: 'count' | 'sum', options?: ActionOptions): Promise<number> {
   const sumOf = (totals: unknown[][]): number => (totals.flat() as number[]).reduce((a, b) => a + b, 0);
+  const counts = kind === 'count' ? countsOf(dataset) : undefined;
+  if (counts) return oneJob(counts, kind, options, { action: { kind: 'sum' } }, (totals) => sumOf([totals]));
   return act(dataset.scheduler, kind, options, async (run) =>
     kind === 'count'
       ? sumOf(await runInAnyOrder(dataset, run, { kind }))
@@ -59,13 +62,14 @@ export function total(dataset: Dataset, kind: 'count' | 'sum', options?: ActionO
 
 /** Tries one partition, then as many more as the records so far suggest, so that a few records cost a few tasks. */
 export async function take<T>(
-  { scheduler, node }: Dataset,
+  dataset: Dataset,
   method: string,
   count: number,
   options: ActionOptions | undefined,
   finish: (records: unknown[]) => T,
 ): Promise<T> {
   checkValue(`The count passed to ${method}()`, count, isCount);
+  const { scheduler, node } = headOf(dataset, count);
   return act(scheduler, method, options, async (run) => {
     const partitionCount = await run.prepare(node);
     let records: unknown[] = [];

@@ -6,6 +6,7 @@ import { sharedAmong } from '../scheduler/data/shared-objects.ts';
 import { getOrInsert } from '../scheduler/get-or-insert.ts';
 import { pruned } from '../scheduler/pruning.ts';
 import type { RddState } from '../scheduler/rdd-state.ts';
+import { describeSql } from './sql.ts';
 
 /** Until an RDD is laid out, it is not known whether its inputs are partitioned so that a shuffle can be skipped. */
 const isShuffled = (node: RddState, input: RddState): boolean =>
@@ -71,6 +72,7 @@ function describe(node: RddState, reads: readonly string[]): string {
   const count = node.isLaidOut && node.layout.partitionCount;
   const facts = [
     `#${node.rddId} ${node.plan.method} at ${node.plan.callSite}`,
+    describeSql(node),
     node.name !== undefined && JSON.stringify(node.name),
     count !== false && `${count} partition${count === 1 ? '' : 's'}`,
     reads.some((read) => read !== showPruning({})) && `reads ${reads.join(', or ')}`,

@@ -15,7 +15,7 @@ import { digestOf } from '../serializer/digest.ts';
 import type { Dataset } from './dataset.ts';
 
 /** Sources whose records follow from their operator and split. Any other is taken to differ in every program. */
-const REPEATABLE_SOURCES = ['parallelize', 'fromAsync', 'range', 'files'];
+const REPEATABLE_SOURCES = ['parallelize', 'fromAsync', 'range', 'files', 'sqlQuery'];
 const FORMATS_WITH_PATHS = ['wholeText', 'binary'];
 
 /**

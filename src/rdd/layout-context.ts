@@ -10,6 +10,7 @@ import { type Dataset, derive, packValue } from './dataset.ts';
 import { layOutDurable, rememberedAbove } from './durable.ts';
 import { sampleKeys } from './key-sample.ts';
 import { defaultPartitions } from './sources.ts';
+import { layOutQuery } from './sql-layout.ts';
 
 /** Gives an RDD's operator what it needs to lay itself out. Any jobs that this takes belong to the action. */
 export function layoutContextOf(dataset: Dataset, root: RddState, run: ActionRun): LayoutContext {
@@ -29,6 +30,7 @@ export function layoutContextOf(dataset: Dataset, root: RddState, run: ActionRun
     packKeys: (keys) => packValue(scheduler, keys, `the keys of ${method}()`),
     countRecords: async () => (await ask({ kind: 'count' })).flat() as number[],
     sampleKeys: (count) => ask({ kind: 'sampleKeys', count, method }),
+    composeQuery: () => scheduler.holding(() => run.unlessCancelled(layOutQuery(dataset, root))),
     findStored: () => scheduler.holding(() => run.unlessCancelled(layOutDurable(dataset, run))),
     fillSpool: (spoolId) =>
       scheduler.holding(() => scheduler.spools.get(spoolId).fill((work) => run.unlessCancelled(work))),

@@ -6,6 +6,7 @@ import { isS3, isWithin, resolveLocation } from '../ports/paths.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import { act, ACTION_CHECKS } from './act.ts';
 import type { Dataset } from './dataset.ts';
+import { writeQuery } from './sql-save.ts';
 import type { SaveOptions } from './types.ts';
 import { writeFolder } from './write-folder.ts';
 
@@ -31,7 +32,8 @@ export async function save(
   await act(dataset.scheduler, method, { signal, group, properties, maxSlots }, async (run) => {
     spareOwnFolders(dataset.scheduler, output.path);
     // Checkpoints come before the commit, which may remove the input that they are computed from.
-    await writeFolder(dataset, run, output, () => run.writeCheckpoints(dataset.node));
+    const beforeCommit = (): Promise<void> => run.writeCheckpoints(dataset.node);
+    if (!(await writeQuery(dataset, run, output, beforeCommit))) await writeFolder(dataset, run, output, beforeCommit);
     // Only a save that makes the folder anew can give a part the name of an old one.
     if (!isS3(output.path) && (mode === 'error' || mode === 'overwrite')) noteSave(dataset.scheduler, output.path);
   });

@@ -3,15 +3,17 @@ import type { Destination } from '../output/contract.ts';
 import { prepareLocalOutput } from '../output/local.ts';
 import { prepareS3Output } from '../output/s3.ts';
 import { isS3 } from '../ports/paths.ts';
-import type { SavedPart } from '../protocol/plan.ts';
+import type { Receipt, SavedPart } from '../protocol/plan.ts';
 import type { ActionRun } from '../scheduler/jobs/action-run.ts';
 import { chain, type Dataset } from './dataset.ts';
 import { move } from './shuffles.ts';
 import { half } from './transformations.ts';
 
-interface Output extends Destination {
+export interface Output extends Destination {
   readonly format: SinkName;
   readonly options: object;
+  /** Set if the records are pairs of a folder and a `FilePiece` of its part file, which is in the format already. */
+  readonly isEncoded?: boolean;
 }
 
 /** Writes `_SUCCESS`, and one part file for each partition, or for each folder of `partitionBy`. */
@@ -19,19 +21,19 @@ export async function writeFolder(
   dataset: Dataset,
   run: ActionRun,
   output: Output,
-  beforeCommit?: () => Promise<void>,
+  beforeCommit?: (receipts: readonly Receipt[]) => Promise<void>,
 ): Promise<void> {
   const { scheduler } = dataset;
   const { caches } = scheduler;
-  const { path, format, partitionBy } = output;
+  const { path, format, partitionBy, isEncoded } = output;
   const commit = await (isS3(path) ? prepareS3Output : prepareLocalOutput)(scheduler, run, output);
   const { survey, extension, fieldsOf } = await loadSink(format);
   const hasFolders = partitionBy.length > 0;
-  const named = [...partitionBy.map((name) => [name]), ...(fieldsOf?.(output.options) ?? [])];
+  const named = isEncoded ? [] : [...partitionBy.map((name) => [name]), ...(fieldsOf?.(output.options) ?? [])];
   const fields = [...new Map(named.map((field) => [JSON.stringify(field), field])).values()];
   const writeParts = ({ node }: Dataset, options: object): Promise<void> =>
     commit(extension(options), async (staging, beginUpload) => {
-      const action = { kind: 'save', format, options, staging, fields, hasFolders } as const;
+      const action = { kind: 'save', format, options, staging, fields, hasFolders, isEncoded } as const;
       const parts = (await run.runOnly(node, { action, hasEffects: true, beginUpload })).flat() as SavedPart[];
       const absent = absentFields(
         fields,
@@ -56,12 +58,13 @@ export async function writeFolder(
             'folder. If Spark is to read it, map the empty string to null or to a word.',
         );
       }
-      await beforeCommit?.();
+      await beforeCommit?.(receipts);
       return receipts;
     });
+  if (isEncoded) return writeParts(dataset, output.options);
   const writeNoParts = (): Promise<void> =>
     commit('', async () => {
-      await beforeCommit?.();
+      await beforeCommit?.([]);
       return [];
     });
   // One task gets all the records of a folder, one folder after another, so it has one file open at a time.

@@ -1,5 +1,6 @@
 import type { SerializedClosure } from '../closure/executor-side.ts';
 import type { SettingsWatch } from '../closure/index.ts';
+import { propertiesOf } from '../plan/index.ts';
 import type { Layout } from '../plan/layout.ts';
 import { type Packed, packedIn } from '../plan/packed.ts';
 import { serialize } from '../ports/serialization.ts';
@@ -76,6 +77,7 @@ export class StagePlan {
   /** By the id of a cut RDD, the plan that computes it. One is made when a task first misses a block. */
   readonly behind = new Map<number, StagePlan>();
   readonly isBarrier: boolean;
+  readonly usesMachine: boolean;
   readonly hasPreferences: boolean;
   /** Warnings about functions that would not work as they do on the driver. */
   readonly warnings: readonly string[];
@@ -107,6 +109,7 @@ export class StagePlan {
       this.#parts.set(node.rddId, cut.has(node) ? cutPartOf(node) : partOf(node, outer.get(node)));
     }
     this.isBarrier = nodes.some(({ isBarrier }) => isBarrier);
+    this.usesMachine = nodes.some(({ plan }) => propertiesOf(plan.operator).usesMachine);
     this.hasPreferences = nodes.some(({ layout, cache, durable }) => cache ?? durable ?? layout.preferredLocations);
     const bodyClosures = packedIn(body).map(({ closure }) => closure);
     this.warnings = [

@@ -85,6 +85,17 @@ export class OpenFiles {
     return { path, file: await this.create(path, OTHER_LOCAL_DIR) };
   }
 
+  /** A temporary folder in the executor's folder. */
+  async createScratchFolder(stem: string): Promise<string> {
+    const path = this.#scratch.newPath(stem);
+    this.#temporary.add(path);
+    await explainingDisk(path, OTHER_LOCAL_DIR, async () => {
+      await this.#scratch.ensureFolder();
+      await this.#scratch.disk.makeFolder(path);
+    });
+    return path;
+  }
+
   /** A temporary file anywhere. `alternative` is what the user can do if it cannot be written. */
   async create(path: string, alternative: string): Promise<FileWriter> {
     this.#temporary.add(path);

@@ -11,6 +11,8 @@ import { mapBatches, mapPartitions, zipPartitions } from './map-partitions.ts';
 import { pipe } from './pipe.ts';
 import { glom, numbered } from './positions.ts';
 import { checkpoint, files, fromAsync, lostLineage, parallelize, probe, range } from './sources.ts';
+import { sqlChunks, sqlExchange, sqlRows } from './sql-chunks.ts';
+import { sqlQuery } from './sql-query.ts';
 
 export { isStep, stepOf } from './steps.ts';
 
@@ -45,6 +47,10 @@ const FLOWS: { [Kind in FlowKind]: (operator: TaskOperator<Kind>, input: Operato
   hashGroup: (operator, input) => pairFlow(hashGroup(operator, input)),
   tableShare: (operator, input) => recordFlow(tableShare(operator, input)),
   wholeSum: (_, input) => recordFlow(wholeSum(input)),
+  sqlChunks: (operator, input) => pairFlow(sqlChunks(operator, input)),
+  sqlExchange: (_, input) => pairFlow(sqlExchange(input)),
+  sqlQuery,
+  sqlRows: (operator, input) => recordFlow(sqlRows(operator, input)),
 };
 
 export const flowOf = (operator: TaskOperator<FlowKind>, input: OperatorInput): Flow =>

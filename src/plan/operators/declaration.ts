@@ -18,6 +18,8 @@ export interface Properties {
   readonly mayShuffle: boolean;
   /** All the tasks of its stage run at once, or none. */
   readonly isBarrier: boolean;
+  /** It has threads of its own, so its attempt also takes the slots that are free on its machine. */
+  readonly usesMachine: boolean;
 }
 
 /**

@@ -4,6 +4,7 @@ import { HASH_JOIN_OPERATORS } from './hash-join.ts';
 import { KEYED_OPERATORS } from './keyed.ts';
 import { PARTITION_OPERATORS } from './partitions.ts';
 import { SOURCES } from './sources.ts';
+import { SQL_OPERATORS } from './sql.ts';
 import { STEPS } from './steps.ts';
 
 const OPERATORS = {
@@ -12,6 +13,7 @@ const OPERATORS = {
   ...PARTITION_OPERATORS,
   ...COMBINATIONS,
   ...KEYED_OPERATORS,
+  ...SQL_OPERATORS,
   ...HASH_JOIN_OPERATORS,
 };
 

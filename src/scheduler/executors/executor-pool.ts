@@ -87,6 +87,11 @@ export class ExecutorPool {
     return [...this.#executors.values()];
   }
 
+  /** Those that take work, or will once they have started. */
+  get placed(): ExecutorHandle[] {
+    return this.all.filter(takesWork);
+  }
+
   get ready(): ExecutorHandle[] {
     return this.all.filter((executor) => executor.is('ready'));
   }

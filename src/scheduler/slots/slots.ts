@@ -42,13 +42,10 @@ export class Slots {
     );
   }
 
-  release({ executor, job, alone, resources }: AttemptRecord): void {
-    const slots = alone ? this.#host.settings.slots : 1;
-    const used = this.#usedOn(executor) - slots;
-    if (used > 0) this.#used.set(executor, used);
-    else this.#used.delete(executor);
+  release({ executor, job, alone, borrowed, resources }: AttemptRecord): void {
+    this.#claim(job, executor, alone ? -this.#host.settings.slots : -1);
+    for (const [lender, slots] of borrowed) this.#claim(job, lender, -slots);
     job.runningAttempts--;
-    job.quota?.claim(executor, -slots);
     for (const [name, addresses] of this.#freeAddresses) addresses.push(...resources[name]!);
   }
 
@@ -155,12 +152,34 @@ export class Slots {
 
   #launch(task: Task, job: Job, executor: ExecutorHandle, how: 'launch' | 'sendAhead' = 'launch'): void {
     const taken = this.#freeAddresses.map(([name, addresses]) => [name, addresses.splice(0, 1)] as const);
-    const { alone } = this.#host.attempts.launch(how, task, job, executor, Object.fromEntries(taken));
-    const slots = alone ? this.#host.settings.slots : 1;
-    this.#used.set(executor, this.#usedOn(executor) + slots);
-    job.quota?.claim(executor, slots);
+    this.#claim(job, executor, task.actor.getSnapshot().context.alone ? this.#host.settings.slots : 1);
+    const borrowed = task.set.plan.usesMachine && !job.local ? this.#borrowBeside(executor, job) : [];
+    this.#host.attempts.launch(how, task, job, executor, Object.fromEntries(taken), borrowed);
     job.runningAttempts++;
     job.servedAt = ++this.#launches;
+  }
+
+  /**
+   * Claims the free slots on an executor's machine, as far as `maxSlots` allows. Those of an executor that is still starting
+   * count too. Waiting for the others would let one long task hold up every query.
+   */
+  #borrowBeside(executor: ExecutorHandle, job: Job): AttemptRecord['borrowed'] {
+    const { pool, settings } = this.#host;
+    const neighbours = pool.placed.filter(({ link }) => link.worker?.workerId === executor.link.worker?.workerId);
+    return [...new Set([executor, ...neighbours])].flatMap((lender) => {
+      const slots = Math.min(settings.slots - this.#usedOn(lender), job.quota?.free ?? Infinity);
+      if (slots <= 0) return [];
+      this.#claim(job, lender, slots);
+      return [[lender, slots] as const];
+    });
+  }
+
+  /** A negative number gives slots back. */
+  #claim(job: Job, executor: ExecutorHandle, slots: number): void {
+    const used = this.#usedOn(executor) + slots;
+    if (used > 0) this.#used.set(executor, used);
+    else this.#used.delete(executor);
+    job.quota?.claim(executor, slots);
   }
 
   #usedOn(executor: ExecutorHandle): number {

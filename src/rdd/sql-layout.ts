@@ -1,0 +1,85 @@
+import { reachableFrom } from '../plan/index.ts';
+import type { InputPartition, Layout } from '../plan/layout.ts';
+import type { Operator } from '../plan/operators/index.ts';
+import type { QuerySplit } from '../plan/operators/sql.ts';
+import { getOrInsert } from '../scheduler/get-or-insert.ts';
+import type { RddState } from '../scheduler/rdd-state.ts';
+import type { Chunk } from '../sql/chunk.ts';
+import type { NamedQuery } from '../sql/statement.ts';
+import type { Dataset } from './dataset.ts';
+import { defaultPartitions } from './sources.ts';
+import { isKept, rowsOf } from './sql.ts';
+
+const planningOf = ({ plan }: RddState): Operator<'sqlQuery'>['planning'] =>
+  (plan.operator as Operator<'sqlQuery'>).planning;
+
+/**
+ * Makes one statement of a query and the queries that it reads. One whose rows are kept, or are used by the same action
+ * in another way, is read as a table instead, so that both uses see one run of it.
+ */
+function compose(node: RddState, used: ReadonlySet<RddState>): Omit<QuerySplit, 'partitionCount' | 'files'> {
+  const queries: NamedQuery[] = [];
+  const parameters: Chunk[] = [];
+  const inlined: number[] = [];
+  const tables: QuerySplit['tables'][number][] = [];
+  const names = new Map<RddState, string>();
+
+  function define(source: RddState): string {
+    const input = node.inputs.indexOf(source);
+    const rows = rowsOf.get(source);
+    const query = source.inputs[0]!;
+    if (!rows || isKept(rows) || used.has(rows) || !query.inputs.every((each) => node.inputs.includes(each))) {
+      const name = `stagelet_table_${tables.length + 1}`;
+      tables.push({ name, input, partitionCount: source.layout.partitionCount });
+      return name;
+    }
+    const name = add(query);
+    inlined.push(input);
+    return name;
+  }
+
+  function add(query: RddState): string {
+    const { fragments, slots } = planningOf(query);
+    const filled = slots.map((slot) => {
+      if ('parameter' in slot) return `$${parameters.push(slot.parameter)}`;
+      const source = query.inputs[slot.input]!;
+      return getOrInsert(names, source, () => define(source));
+    });
+    // A space keeps a value apart from a word or a number that touches it.
+    const text = fragments.reduce((before, after, at) =>
+      [before, filled[at - 1], after].join(/[\w$]$/.test(before) || /^[\w$]/.test(after) ? ' ' : ''),
+    );
+    const name = `stagelet_query_${queries.length + 1}`;
+    queries.push({ name, text });
+    return name;
+  }
+
+  add(node);
+  return { statement: { queries, parameters, folder: process.cwd() }, inlined, tables };
+}
+
+/** Lays out the RDD that runs a query, for the sake of `root`. */
+export async function layOutQuery({ scheduler, node }: Dataset, root: RddState): Promise<Layout<QuerySplit>> {
+  const waiting = reachableFrom(root, ({ isLaidOut, inputs }) => (isLaidOut ? [] : inputs));
+  const composed = compose(node, new Set(waiting));
+  const isDurable = waiting.some(({ plan }) => plan.operator.kind === 'durable');
+  const { statement } = composed;
+  const files = isDurable ? await (await import('../sql/index.ts')).filesReadBy(statement) : undefined;
+  const split: QuerySplit = {
+    ...composed,
+    statement: files?.length === 0 ? { ...statement, folder: undefined } : statement,
+    partitionCount: planningOf(node).partitionCount ?? defaultPartitions(scheduler),
+    files: files ?? scheduler.ports.chance.id(),
+  };
+  return queryLayout(split, node.inputs.length);
+}
+
+function queryLayout(split: QuerySplit, inputCount: number): Layout<QuerySplit> {
+  const reads = split.tables.flatMap(({ input, partitionCount }) =>
+    Array.from({ length: partitionCount }, (_, at): InputPartition => [input, at]),
+  );
+  const dependencies = Array.from({ length: inputCount }, (_, at) =>
+    split.tables.some(({ input }) => input === at) ? 'narrow' : 'unused',
+  );
+  return { partitionCount: 1, dependencies, readsOf: () => reads, splitOf: () => split };
+}
