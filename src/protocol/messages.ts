@@ -38,6 +38,8 @@ export interface MapStatus {
   readonly executorId: string;
   readonly mapId: string;
   readonly path: string;
+  /** The file's size. */
+  readonly bytes: number;
   /** The `BucketPlace` of each bucket that has records, as `shuffle/bucket-list.ts` packs them. */
   readonly buckets: Uint8Array;
 }
@@ -151,6 +153,8 @@ export interface BucketPlace {
   /** Where the index of its frames starts, and its length. A lone frame has no index, and starts there itself. */
   readonly offset: number;
   readonly indexBytes: number;
+  /** It stands for all the file's bytes, which are sent as they are. Whoever takes frames from them checks those. */
+  readonly isWholeFile?: boolean;
 }
 
 /** The frames of one bucket that begin in a range of that bucket's bytes. All ranges are equally long. */

@@ -20,11 +20,11 @@ export async function extentsOf(file: FileReader, { size, offset, indexBytes }: 
 }
 
 /** A bucket in pieces that can be asked for one by one, and ahead of need, without knowing its frames. */
-export function slicesOf({ status: { executorId, path }, size, offset, indexBytes }: BucketSource): BucketSlice[] {
-  const name = basename(path);
+export function slicesOf({ status, size, offset, indexBytes, isWholeFile }: BucketSource): BucketSlice[] {
+  const [{ executorId }, name] = [status, basename(status.path)];
   const slices: BucketSlice[] = [];
   for (let start = 0; start < size; start += SLICE_BYTES)
-    slices.push({ executorId, name, size, offset, indexBytes, start });
+    slices.push({ executorId, name, size, offset, indexBytes, isWholeFile, start });
   return slices;
 }
 
@@ -48,6 +48,7 @@ export async function readSlices(
 }
 
 async function readSlice(file: FileReader, slice: BucketSlice): Promise<Buffer[]> {
+  if (slice.isWholeFile) return [await file.read(slice.start, Math.min(SLICE_BYTES, slice.size - slice.start))];
   const frames: Buffer[] = [];
   let position = 0;
   for (const extent of await extentsOf(file, slice)) {

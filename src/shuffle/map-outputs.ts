@@ -13,6 +13,7 @@ import { BucketFile, decodeColumns } from './bucket-file.ts';
 import { type BucketSource, type Entry, packEntries, ShuffleIndex } from './bucket-list.ts';
 import { extentsOf } from './bucket-slices.ts';
 import { CombiningBuffer, type Filling } from './combining-buffer.ts';
+import { OutputCopies, readerOver } from './output-copies.ts';
 import { RemoteBuckets } from './remote-buckets.ts';
 import { Scatter } from './scatter.ts';
 
@@ -42,6 +43,7 @@ export class MapOutputs {
   /** This executor's own output, by shuffle and map id. */
   readonly #published = new Map<number, Map<string, Promise<MapStatus>>>();
   readonly #locations = new Map<number, Promise<Locations>>();
+  readonly #copies = new OutputCopies(({ path }) => this.#scratch.isLocal(path));
   #epoch = -1;
 
   constructor(executorId: string, scratch: Scratch, driver: DriverClient) {
@@ -55,6 +57,7 @@ export class MapOutputs {
     if (epoch <= this.#epoch) return;
     this.#epoch = epoch;
     this.#locations.clear();
+    this.#copies.clear();
   }
 
   async write({ task, shuffle, mapId, flow, bucketOf, filling }: MapTask): Promise<MapStatus> {
@@ -72,7 +75,13 @@ export class MapOutputs {
     task.metrics.shuffleWriteRecords += file.records;
     task.metrics.shuffleWriteBytes += dataBytes;
     const path = this.#scratch.newPath(`shuffle-${shuffle.shuffleId}-${mapId}`);
-    const status = { executorId: this.#executorId, mapId, path, buckets: packEntries(entries) };
+    const status = {
+      executorId: this.#executorId,
+      mapId,
+      path,
+      bytes: file.writer.size,
+      buckets: packEntries(entries),
+    };
     return this.#publish(task, shuffle.shuffleId, file.path, status);
   }
 
@@ -85,18 +94,17 @@ export class MapOutputs {
     }
     const sources = index.sourcesOf(bucket);
     const partitionBytes = sources.reduce((sum, { size }) => sum + size, 0);
-    const elsewhere = new Set(sources.filter(({ status }) => !this.#scratch.isLocal(status.path)));
-    const remote = new RemoteBuckets(task, this.#driver, [...elsewhere]);
+    const isElsewhere = ({ status }: BucketSource): boolean =>
+      !copies?.has(status) && !this.#scratch.isLocal(status.path);
+    let copies = this.#copies.of(shuffleId);
+    const wholeFiles = this.#copies.dueInPlaceOf(sources.filter(isElsewhere), index, task);
+    if (wholeFiles) copies = await this.#copy(task, shuffleId, index, wholeFiles);
+    const remote = new RemoteBuckets(task, this.#driver, sources.filter(isElsewhere));
     for (const source of sources) {
-      const { executorId, mapId, path } = source.status;
-      const unreadable = async (error: unknown): Promise<never> => {
-        const message = `Cannot read ${path}, which executor ${executorId} wrote for shuffle ${shuffleId}: ${messageOf(error)}.`;
-        const alsoGone = await this.#goneFrom(index.statuses, executorId);
-        const failure = { shuffleId, source: { executorId, mapId }, alsoGone };
-        return task.failFetch(failure, new Error(message, { cause: error }));
-      };
-      const frames = elsewhere.has(source) ? remote.framesOf(source) : localFrames(task, source);
-      for await (const frame of failingWith(unreadable, frames)) {
+      const frames = remote.has(source)
+        ? remote.framesOf(source)
+        : localFrames(task, source, copies?.get(source.status));
+      for await (const frame of this.#orFetchFailure(task, shuffleId, index, source, frames)) {
         const { keys, values } = await decodeColumns(frame);
         task.metrics.shuffleReadBytes += CHECKSUM_BYTES + frame.length;
         task.metrics.shuffleReadRecords += keys.length;
@@ -111,11 +119,47 @@ export class MapOutputs {
     for (const [mapId] of dropped) outputs!.delete(mapId);
     if (outputs?.size === 0) this.#published.delete(shuffleId);
     this.#locations.delete(shuffleId);
+    this.#copies.drop(shuffleId);
     for (const [, status] of dropped)
       await status.then(
         ({ path }) => this.#scratch.remove(path),
         () => {},
       );
+  }
+
+  async #copy(
+    task: RunningTask,
+    shuffleId: number,
+    index: ShuffleIndex,
+    wholeFiles: readonly BucketSource[],
+  ): Promise<Map<MapStatus, Buffer>> {
+    const remote = new RemoteBuckets(task, this.#driver, wholeFiles);
+    const copies = new Map<MapStatus, Buffer>();
+    for (const source of wholeFiles) {
+      const pieces: Buffer[] = [];
+      for await (const piece of this.#orFetchFailure(task, shuffleId, index, source, remote.framesOf(source)))
+        pieces.push(piece);
+      copies.set(source.status, Buffer.concat(pieces));
+    }
+    this.#copies.keep(shuffleId, copies);
+    return copies;
+  }
+
+  async *#orFetchFailure(
+    task: RunningTask,
+    shuffleId: number,
+    index: ShuffleIndex,
+    source: BucketSource,
+    frames: AsyncIterable<Buffer>,
+  ): AsyncGenerator<Buffer> {
+    try {
+      yield* frames;
+    } catch (error) {
+      const { executorId, mapId, path } = source.status;
+      const message = `Cannot read ${path}, which executor ${executorId} wrote for shuffle ${shuffleId}: ${messageOf(error)}.`;
+      const alsoGone = await this.#goneFrom(index.statuses, executorId);
+      task.failFetch({ shuffleId, source: { executorId, mapId }, alsoGone }, new Error(message, { cause: error }));
+    }
   }
 
   /** One missing file of each other executor that has any. A cleaner of temporary files takes everyone's at once. */
@@ -168,20 +212,12 @@ async function indexBucket(file: BucketFile, bucket: number): Promise<Entry> {
   return { id: bucket, size, offset: index.offset, indexBytes: index.length };
 }
 
-async function* localFrames(task: RunningTask, source: BucketSource): AsyncGenerator<Buffer> {
-  const file = await task.files.open(source.status.path);
+async function* localFrames(task: RunningTask, source: BucketSource, copy?: Buffer): AsyncGenerator<Buffer> {
+  const file = copy ? readerOver(copy) : await task.files.open(source.status.path);
   try {
     for (const extent of await extentsOf(file, source)) yield await readFrame(file, extent);
   } finally {
     file.close();
-  }
-}
-
-async function* failingWith<T>(fail: (error: unknown) => Promise<never>, items: AsyncIterable<T>): AsyncGenerator<T> {
-  try {
-    yield* items;
-  } catch (error) {
-    await fail(error);
   }
 }
 

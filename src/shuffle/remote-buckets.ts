@@ -63,6 +63,10 @@ export class RemoteBuckets {
     this.#askAhead();
   }
 
+  has(source: BucketSource): boolean {
+    return this.#requestsOf.has(source);
+  }
+
   /** The bucket's frames in one map output. It must be called for each source, in the order given to the constructor. */
   async *framesOf(source: BucketSource): AsyncGenerator<Buffer> {
     for (const request of this.#requestsOf.get(source)!) {

@@ -80,8 +80,8 @@ export const BUGS = {
     ['src/storage/scratch.ts', 'for (const path of [...this.#temporary]) await this.remove(path);', ''],
   ],
   'a missing map output is read as empty': [
-    ['src/shuffle/map-outputs.ts', 'const file = await task.files.open(source.status.path);',
-      'const file = await task.files.open(source.status.path).catch(() => undefined); if (!file) return;'],
+    ['src/shuffle/map-outputs.ts', 'await task.files.open(source.status.path);',
+      'await task.files.open(source.status.path).catch(() => undefined); if (!file) return;'],
   ],
   'tasks are sent ahead beyond maxSlots': [
     ['src/scheduler/slots/slots.ts', 'const job = ownerOn(executor, set, 1);', 'const [job] = set.stage.jobs;'],
