@@ -1,5 +1,6 @@
 // What a job sends and does must not grow with the lineage that is behind it.
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { Stages } from '../../src/scheduler/jobs/stages.ts';
 import { RddState } from '../../src/scheduler/rdd-state.ts';
 import { cluster, errorOf, matching, rig, upTo } from '../support/rig/index.js';
 
@@ -85,5 +86,26 @@ describe('a loop of join and cache', () => {
     early.checkpoint();
     expect(await late.collect()).toEqual([3, 5, 7, 9]);
     expect(late.toDebugString()).toMatch(/checkpointed$/);
+  });
+});
+
+describe('a job of many stages', () => {
+  const summed = (rdd) => rdd.map((x) => [0, x + 1]).reduceByKey((a, b) => a + b, 1).values();
+  const SHAPES = {
+    'one after another': [60, (sc) => upTo(60).reduce(summed, sc.range(0, 1, 1, 1))],
+    'side by side': [1830, (sc) => upTo(60).reduce((all, at) => all.union(summed(sc.parallelize([at], 1))), sc.emptyRDD())],
+  };
+
+  test.each(Object.keys(SHAPES))('%s, each is looked at twice, and few run at once', async (shape) => {
+    const { sc } = rig();
+    const looks = vi.spyOn(Stages.prototype, 'missingParentsOf');
+    onTestFinished(() => looks.mockRestore());
+    let [running, most] = [0, 0];
+    sc.on('stageStart', () => (most = Math.max(most, ++running)));
+    sc.on('stageEnd', () => running--);
+    const [sum, build] = SHAPES[shape];
+    expect(await build(sc).sum()).toBe(sum);
+    expect(looks).toHaveBeenCalledTimes(2 * 61);
+    expect(most).toBeLessThan(40);
   });
 });

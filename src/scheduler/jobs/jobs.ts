@@ -5,6 +5,7 @@ import { hasBadRecords, sumOfBadRecords } from '../../protocol/metrics.ts';
 import { sendsResults } from '../../protocol/plan.ts';
 import type { Settings } from '../../protocol/settings.ts';
 import { exactMergeOf, mergeEveryAttempt } from './accumulation.ts';
+import { Agenda } from './agenda.ts';
 import type { AttemptRecord } from '../tasks/attempt-record.ts';
 import { DiskRelief, type DiskReliefHost } from './disk-relief.ts';
 import type { Emit } from '../events.ts';
@@ -26,6 +27,12 @@ export interface JobHandle {
   readonly results: Promise<(readonly Uint8Array[])[]>;
   cancel(error: AbortError): void;
 }
+
+/** A job runs at most this many stages more than there are slots, since each is looked at whenever a slot comes free. */
+const SPARE_STAGES = 32;
+const NOT_NEEDED = 'no job needs its stage any more';
+
+const mustRollBack = (stage: Stage): boolean | undefined => stage.output?.hasLoss && stage.isIndeterminate;
 
 /** Drives each job to its end: which stages it needs now, and what follows when their tasks succeed or fail. */
 export class Jobs {
@@ -66,6 +73,7 @@ export class Jobs {
       resultBytes: 0,
       badRecords: new Map(),
       stages: new Set(),
+      agenda: undefined,
       submissions: new Map(),
       runningAttempts: 0,
       servedAt: 0,
@@ -119,7 +127,7 @@ export class Jobs {
 
   onExecutorLost(reason: string): void {
     this.#lastLoss = reason;
-    for (const job of this.active) this.#stale.add(job);
+    for (const job of this.active) this.#reconsider(job);
   }
 
   onAttemptEnded(record: AttemptRecord): void {
@@ -148,7 +156,10 @@ export class Jobs {
     if (isComplete) stage.failures = 0;
     if (!isComplete && stage.active?.undecided.size !== 0) return;
     stage.active?.end(isComplete ? 'succeeded' : 'failed');
-    for (const job of stage.jobs) this.#stale.add(job);
+    for (const job of stage.jobs) {
+      if (isComplete && stage.output && job.agenda?.finish(stage)) this.#stale.add(job);
+      else this.#reconsider(job);
+    }
   }
 
   onTaskFailed(record: AttemptRecord, why: TaskFailure): void {
@@ -170,26 +181,51 @@ export class Jobs {
     stage.failures++;
     if (stage.failures >= settings.maxStageFailures)
       return this.failStage(stage, repeatedStageFailure(record, this.#lastLoss));
-    for (const job of stage.jobs) this.#stale.add(job);
+    for (const job of stage.jobs) this.#reconsider(job);
+  }
+
+  #reconsider(job: Job): void {
+    job.agenda = undefined;
+    this.#stale.add(job);
   }
 
   #advance(job: Job): void {
-    const { stages } = this.#host;
-    const needed = new Set([job.resultStage]);
-    const ready: Stage[] = [];
-    for (const stage of needed) {
+    const { stages, pool, settings } = this.#host;
+    if (!job.agenda) this.#makeAgenda(job);
+    for (const stage of job.agenda?.finished.splice(0) ?? []) this.#leave(job, stage, NOT_NEEDED, 'cancelled');
+    const limit = pool.size * settings.slots + SPARE_STAGES;
+    while (this.active.has(job)) {
+      const stage = job.agenda?.take(limit);
+      if (!stage) return;
       if (stage.active) continue;
-      const parents = stages.missingParentsOf(stage);
+      // Output may have come or gone through another job since the agenda was made.
+      const isDue =
+        stage.output?.missingCount !== 0 && !mustRollBack(stage) && stages.missingParentsOf(stage).length === 0;
+      if (isDue) this.#start(stage, job);
+      else this.#reconsider(job);
+    }
+  }
+
+  /** It makes none if the job fails, or has to be rolled back first. */
+  #makeAgenda(job: Job): void {
+    const agenda = new Agenda<Stage>();
+    const needed = new Set([job.resultStage]);
+    for (const stage of needed) {
+      if (stage.active) {
+        agenda.addRunning(stage);
+        continue;
+      }
+      const parents = this.#host.stages.missingParentsOf(stage);
       if (job.local && parents.length > 0) {
         const problem = "a job with 'local' set cannot run a shuffle. Leave that option out.";
         return this.end(job, stageFailure(stage, problem));
       }
-      if (stage.output?.hasLoss && stage.isIndeterminate) return this.#rollBack(stage, job);
-      if (parents.length === 0) ready.push(stage);
+      if (mustRollBack(stage)) return this.#rollBack(stage, job);
+      agenda.addWaiting(stage, parents);
       for (const parent of parents) needed.add(parent);
     }
-    this.#retarget(job, needed, 'no job needs its stage any more', 'cancelled');
-    for (const stage of ready) if (this.active.has(job)) this.#start(stage, job);
+    job.agenda = agenda;
+    this.#retarget(job, needed, NOT_NEEDED, 'cancelled');
   }
 
   #start(stage: Stage, job: Job): void {
@@ -219,7 +255,7 @@ export class Jobs {
     tracker.rollBack(shuffleId);
     this.#host.caches.rollBack(shuffleId);
     for (const job of [...this.active]) {
-      this.#stale.add(job);
+      this.#reconsider(job);
       for (const stage of new Set([lost, ...job.submissions.keys(), ...job.stages])) {
         if (stage !== lost && !stage.node.taints.has(shuffleId)) continue;
         stage.deferredMerges = [];
@@ -238,12 +274,14 @@ export class Jobs {
   /** Sets the stages that a job needs, and cancels those of its former stages that no job needs any more. */
   #retarget(job: Job, needed: Set<Stage>, reason: string, outcome: 'failed' | 'cancelled'): void {
     for (const stage of needed) stage.jobs.add(job);
-    for (const stage of job.stages) {
-      if (needed.has(stage)) continue;
-      stage.jobs.delete(job);
-      if (stage.jobs.size === 0) stage.cancel(reason, outcome);
-    }
+    for (const stage of job.stages) if (!needed.has(stage)) this.#leave(job, stage, reason, outcome);
     job.stages = needed;
+  }
+
+  #leave(job: Job, stage: Stage, reason: string, outcome: 'failed' | 'cancelled'): void {
+    job.stages.delete(stage);
+    stage.jobs.delete(job);
+    if (stage.jobs.size === 0) stage.cancel(reason, outcome);
   }
 
   #takeResult(job: Job, partition: number, result: readonly Uint8Array[]): boolean {

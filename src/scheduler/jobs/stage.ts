@@ -7,6 +7,7 @@ import type { JobStartEvent } from '../events.ts';
 import type { RddState } from '../rdd-state.ts';
 import type { SlotQuota } from '../slots/slot-quota.ts';
 import type { CommitRights } from '../tasks/commit-rights.ts';
+import type { Agenda } from './agenda.ts';
 
 export interface JobRequest {
   readonly node: RddState;
@@ -36,6 +37,8 @@ export interface Job extends JobRequest {
   readonly badRecords: Map<string, Partial<BadRecordCounts>>;
   /** The stages that it is running or waiting for. */
   stages: Set<Stage>;
+  /** Absent when it has to be worked out afresh. */
+  agenda: Agenda<Stage> | undefined;
   /** How often it has submitted each stage. */
   readonly submissions: Map<Stage, number>;
   runningAttempts: number;
