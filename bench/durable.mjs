@@ -25,24 +25,29 @@ function generate(name, files, recordsEach) {
 
 const priced = (sc, name) => sc.jsonLines(at(name)).map((order) => ({ ...order, euros: order.cents / 100 }));
 
-/** CPU seconds for a job in a new context whose executors have started. They are threads, so that their time counts. */
+/** Wall and CPU seconds for a job in a new context whose executors have started. They are threads, so that their time counts. */
 async function time(job) {
   const sc = createContext({ backend: 'thread', checkpointDir: at('state'), progress: false });
   await sc.range(0, 100).count();
-  const before = process.cpuUsage();
+  const [startedAt, before] = [performance.now(), process.cpuUsage()];
   await job(sc);
+  const wall = (performance.now() - startedAt) / 1000;
   const { user, system } = process.cpuUsage(before);
   await sc.stop();
-  return (user + system) / 1e6;
+  return { wall, cpu: (user + system) / 1e6 };
 }
 
 async function compare(title, own, other, before = () => {}) {
-  const best = [Infinity, Infinity];
+  const times = [[], []];
   for (let run = 0; run < runs; run++) {
     before();
-    for (const [side, job] of [own, other].entries()) best[side] = Math.min(best[side], await time(job));
+    for (const [side, job] of [own, other].entries()) times[side].push(await time(job));
   }
-  console.log(`| ${title} | ${best[0].toFixed(2)} s | ${best[1].toFixed(2)} s | **${(best[0] / best[1]).toFixed(2)}** |`);
+  const cells = ['wall', 'cpu'].map((kind) => {
+    const [durable, without] = times.map((each) => Math.min(...each.map((seconds) => seconds[kind])));
+    return `${durable.toFixed(2)} s | ${without.toFixed(2)} s | **${(durable / without).toFixed(2)}**`;
+  });
+  console.log(`| ${title} | ${cells.join(' | ')} |`);
 }
 
 const durably = (name, count) => async (sc) => assert.equal(await priced(sc, name).durable(name).count(), count);
@@ -51,7 +56,7 @@ const firstRun = (title, name, count) =>
 
 try {
   const [large, small] = [generate('large', 4, 250_000), generate('small', 10_000, 20)];
-  console.log(`Node ${process.version}, CPU time, best of ${runs}.\n\n| job | durable | without | ratio |\n| --- | --- | --- | --- |`);
+  console.log(`Node ${process.version}, best of ${runs}.\n\n| job | wall: durable | without | ratio | CPU: durable | without | ratio |\n|${' --- |'.repeat(7)}`);
   await firstRun('first run, a million records in 4 files', 'large', large);
   await firstRun('first run, 10,000 files of 20 records', 'small', small);
   await time((sc) => sc.jsonLines(at('small'), 10_000).map((order) => ({ ...order, euros: order.cents / 100 })).saveAsObjectFile(at('parts')));

@@ -4,7 +4,8 @@ import { nodePorts } from '../ports/node.ts';
 import { isS3, resolveLocation } from '../ports/paths.ts';
 import { formatBytes } from '../protocol/errors.ts';
 
-const sizeOf = (files: readonly InputFile[]): string => formatBytes(files.reduce((sum, { size }) => sum + size, 0));
+const sizeOf = (files: readonly Pick<InputFile, 'size'>[]): string =>
+  formatBytes(files.reduce((sum, { size }) => sum + size, 0));
 const titleOf = ({ name, version }: StoredVersion): string => `${name} ${version.slice(0, 11)}`;
 
 async function versionsIn(folder: string, name: string | undefined): Promise<StoredVersion[]> {

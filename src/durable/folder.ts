@@ -2,7 +2,7 @@
  * Every file of durable work has this layout, which later releases must read. Numbers are little-endian.
  *
  *   file    "STAGEDUR", u8 version, u32 CRC-32 of the file's name and of the rest, u32 number of overflow files, frames
- *   frame   u32 length, then one batch of the codec
+ *   frame   u32 length, then one batch of the codec, or the table of a pack (see `packs.ts`)
  */
 import { crc32 } from 'node:zlib';
 import type { Ports } from '../ports/index.ts';
@@ -70,14 +70,14 @@ export class DurableFolder {
 
   /** Gives nothing for a file that is gone or damaged. */
   async read(name: string): Promise<Contents | undefined> {
-    const path = joinLocation(this.path, name);
-    try {
-      const file = await (isS3(path) ? await this.#ports.storeFor(path) : this.#ports.disk).open(path);
-      return decode(name, await file.read(0, file.size).finally(() => file.close()));
-    } catch (error) {
-      if (isAbsent(error)) return undefined;
-      throw error;
-    }
+    const bytes = await this.#bytesOf(name, Infinity);
+    return bytes && decode(name, bytes);
+  }
+
+  /** A file's first frame, as far as it lies in the first `maxBytes`. Nothing checks it, so it may be damaged. */
+  async peek(name: string, maxBytes: number): Promise<Uint8Array | undefined> {
+    const rest = (await this.#bytesOf(name, maxBytes))?.subarray(HEADER_BYTES);
+    return rest && rest.length >= 4 ? rest.subarray(4, 4 + rest.readUInt32LE(0)) : undefined;
   }
 
   async write(name: string, contents: Contents): Promise<void> {
@@ -100,6 +100,19 @@ export class DurableFolder {
   async remove(name: string): Promise<void> {
     const path = joinLocation(this.path, name);
     await (isS3(path) ? await this.#ports.storeFor(path) : this.#ports.disk).remove(path);
+  }
+
+  async #bytesOf(name: string, maxBytes: number): Promise<Buffer | undefined> {
+    const path = joinLocation(this.path, name);
+    try {
+      const file = await (isS3(path)
+        ? (await this.#ports.storeFor(path)).open(path, { end: maxBytes })
+        : this.#ports.disk.open(path));
+      return await file.read(0, Math.min(file.size, maxBytes)).finally(() => file.close());
+    } catch (error) {
+      if (isAbsent(error)) return undefined;
+      throw error;
+    }
   }
 
   #writing(write: () => Promise<void>): Promise<void> {

@@ -1,17 +1,21 @@
 // Work that outlives the program. A durable RDD is stored in units, each a split of an input file or a partition, and a
 // unit in segments, each the output for a run of its input records. A segment's name says all that, so listing a folder
-// shows what is finished. Start here, then read `runs.ts` (the folders) and `folder.ts` (the files).
+// shows what is finished. Start here, then read `packs.ts` (small units), `runs.ts` (the folders) and `folder.ts` (the files).
 // `rdd/durable.ts` decides what to reuse, and `executor/operators/durable.ts` reads, computes and stores.
 
 import type { DurableFolder } from './folder.ts';
+import { tablesOf } from './packs.ts';
 
 /** The output for the input records `from` up to `to`, which is `Infinity` in a unit's last segment. */
 export interface Segment {
+  /** Its file, which for a whole unit may be a pack. */
   readonly name: string;
   readonly unitKey: string;
   readonly from: number;
   readonly to: number;
 }
+
+export type Frames = Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
 
 const SEGMENT_NAME = /^([\w-]+)\.(\d+)\.(\d+|end)\.[\w-]+\.segment$/;
 
@@ -28,10 +32,7 @@ export function parseSegment(name: string): Segment | undefined {
 }
 
 /** A segment's frames, or nothing if any of its files is gone or damaged. All are checked before the first is given. */
-export async function openSegment(
-  folder: DurableFolder,
-  { name, unitKey }: Segment,
-): Promise<Iterable<Uint8Array> | AsyncIterable<Uint8Array> | undefined> {
+export async function openSegment(folder: DurableFolder, { name, unitKey }: Segment): Promise<Frames | undefined> {
   const last = await folder.read(name);
   if (!last?.overflowCount) return last?.frames;
   const writerId = name.split('.')[3]!;
@@ -51,28 +52,43 @@ export async function openSegment(
 /** The segments of one folder that the driver knows of: those that it listed, and those that attempts have reported. */
 export class SegmentIndex {
   readonly #units = new Map<string, Map<string, Segment>>();
+  /** The keys of the units in each pack. */
+  readonly #packs = new Map<string, readonly string[]>();
 
-  /** Takes a fresh listing of the folder. */
-  reset(names: readonly string[]): void {
+  /** Lists the folder afresh, and gives the names of all its files. */
+  async refresh(folder: DurableFolder): Promise<string[]> {
+    const names = await folder.names();
+    const tables = await tablesOf(folder, names);
     this.#units.clear();
-    for (const name of names) this.update(name, true);
+    this.#packs.clear();
+    for (const name of names)
+      this.update(
+        name,
+        true,
+        tables.get(name)?.map(({ unitKey }) => unitKey),
+      );
+    return names;
   }
 
-  /** Other names than those of segments are ignored. */
-  update(name: string, isStored: boolean): void {
-    const segment = parseSegment(name);
-    if (!segment) return;
-    const segments = this.#units.get(segment.unitKey) ?? new Map<string, Segment>();
-    this.#units.set(segment.unitKey, segments);
-    if (isStored) segments.set(name, segment);
-    else segments.delete(name);
+  /** A pack that is stored comes with the keys of its units. Other files than packs and segments are ignored. */
+  update(name: string, isStored: boolean, packedKeys = this.#packs.get(name)): void {
+    if (packedKeys) this.#packs.set(name, packedKeys);
+    const packed = packedKeys?.map((unitKey) => ({ name, unitKey, from: 0, to: Infinity }));
+    for (const segment of packed ?? [parseSegment(name) ?? []].flat()) {
+      const segments = this.#units.get(segment.unitKey) ?? new Map<string, Segment>();
+      this.#units.set(segment.unitKey, segments);
+      if (isStored) segments.set(name, segment);
+      else segments.delete(name);
+    }
   }
 
   /** The row of segments that gets furthest from a unit's start without a gap. Several writers may have left others. */
   rowOf(unitKey: string): Segment[] {
+    const segments = this.#units.get(unitKey);
+    if (!segments) return [];
     const arrivals = new Map<number, Segment>();
     let furthest = 0;
-    for (const segment of [...(this.#units.get(unitKey)?.values() ?? [])].sort((a, b) => a.from - b.from)) {
+    for (const segment of [...segments.values()].sort((a, b) => a.from - b.from)) {
       const { from, to } = segment;
       if (to <= from || arrivals.has(to) || (from > 0 && !arrivals.has(from))) continue;
       arrivals.set(to, segment);

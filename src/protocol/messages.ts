@@ -201,8 +201,8 @@ export type ToDriver =
   | { type: 'progress'; attemptId: string; progress: AttemptProgress }
   | { type: 'ended'; report: AttemptReport }
   | { type: 'blockUpdated'; cacheId: string; status: BlockStatus }
-  /** A segment of durable work has been stored, or found to be damaged. */
-  | { type: 'segmentUpdated'; folder: string; name: string; isStored: boolean }
+  /** A segment or a pack of durable work has been stored, or found to be damaged. */
+  | { type: 'segmentUpdated'; folder: string; name: string; isStored: boolean; packedKeys?: readonly string[] }
   | { type: 'observed'; observations: readonly (Observation | Steps)[] }
   | ({ type: 'permitReturned' } & PermitReturn)
   | { type: 'profiled'; stageId: number; profile: Profile }

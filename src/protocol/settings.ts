@@ -51,6 +51,8 @@ export const defaultTuning = {
   /** Durable work is stored after this long, or when there is this much of it. */
   segmentMs: 2000,
   segmentBytes: 4 * MiB,
+  /** Small units of durable work share files of up to this size. */
+  packBytes: MiB,
   blockChunkBytes: 4 * MiB,
   /** How long a pipeline runs before it lets kills and block requests through. */
   yieldIntervalMs: 10,

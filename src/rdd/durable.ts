@@ -72,8 +72,7 @@ export async function layOutDurable(dataset: Dataset, run: ActionRun): Promise<L
   const { ports, settings, caches } = scheduler;
   const { keys, folder } = await open(dataset);
   const index = getOrInsert(scheduler.segments, folder.path, () => new SegmentIndex());
-  const stored = { folder, index, names: await folder.names() };
-  index.reset(stored.names);
+  const stored = { folder, index, names: await index.refresh(folder) };
 
   // The per-record operators just above are run by the durable RDD itself, so that it can start them at any record.
   const steps: RddState[] = [];

@@ -334,7 +334,7 @@ export class Scheduler {
         this.caches.update(executor, report.cacheId, report.status);
         return this.#wake();
       case 'segmentUpdated':
-        return this.segments.get(report.folder)?.update(report.name, report.isStored);
+        return this.segments.get(report.folder)?.update(report.name, report.isStored, report.packedKeys);
       case 'observed':
         for (const observation of report.observations) this.#observer.observe(observation, executor.executorId);
         return;

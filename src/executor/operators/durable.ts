@@ -1,20 +1,18 @@
-import { decodeBatch, encodeBatch } from '../../codec/index.ts';
+import { encodeBatch } from '../../codec/index.ts';
 import { DurableFolder } from '../../durable/folder.ts';
-import { openSegment, parseSegment } from '../../durable/segments.ts';
 import { batchesOf, type Flow } from '../../pipeline/flow.ts';
 import type { Step } from '../../pipeline/loop.ts';
-import { type DurableUnit, splitBytesOf } from '../../plan/layout.ts';
+import type { DurableUnit } from '../../plan/layout.ts';
 import { FatalError } from '../../protocol/errors.ts';
 import type { NodeSpec } from '../../protocol/plan.ts';
-import { UnitWriter } from './durable-writer.ts';
+import { DurableReader } from './durable-reader.ts';
+import { DurableWriter } from './durable-writer.ts';
 import type { OperatorInput } from './input.ts';
 import { type Batches, type Marked, type OnMark, Slicer, throughAsync, throughSteps } from './marks.ts';
 import { isStep, stepOf } from './steps.ts';
 
 /** How quickly an asynchronous operator takes records says little of how long they will take, so it gets few at once. */
 const MAX_ASYNC_SLICE = 32;
-/** Units whose last segment may be on its way while later units are computed. */
-const MAX_CLOSING_UNITS = 8;
 
 type Input = OperatorInput<readonly DurableUnit[]>;
 /** Runs any operator that is not a step. */
@@ -24,8 +22,9 @@ type FlowOf = (input: OperatorInput) => Flow;
 export async function* durable(input: Input, flowOf: FlowOf, onUnitEnd: OnMark = () => {}): AsyncGenerator<unknown[]> {
   const { attempt, split: units } = input;
   const folder = new DurableFolder(attempt.services.ports, input.spec.durable!.folder);
+  const reader = new DurableReader(attempt, folder);
   for (let next = 0; next < units.length;) {
-    const from = yield* read(input, folder, units[next]!);
+    const from = yield* reader.read(units[next]!);
     let end = next + 1;
     if (from === Infinity) onUnitEnd(from);
     else if (units[next]!.isIrreplaceable) {
@@ -35,42 +34,12 @@ export async function* durable(input: Input, flowOf: FlowOf, onUnitEnd: OnMark =
       );
     } else {
       // Neighbours are computed in one flow, or mapAsync() over small files would make one call at a time.
-      while (units[end]?.segments.length === 0) end++;
+      while (end < units.length && reader.hasNothingOf(units[end]!)) end++;
       const run = units.slice(next, end);
       yield* store(input, folder, run, from, computed({ ...input, split: run }, from, flowOf), onUnitEnd);
     }
     next = end;
   }
-}
-
-/** Gives a unit's stored records up to any damage, and returns how many input records those account for. */
-async function* read({ attempt }: Input, folder: DurableFolder, unit: DurableUnit): AsyncGenerator<unknown[], number> {
-  const { metrics, services } = attempt;
-  let [position, count] = [0, 0];
-  for (const name of unit.segments) {
-    const segment = parseSegment(name)!;
-    const frames = await openSegment(folder, segment);
-    if (!frames) {
-      // A folder that may only be read keeps the damaged file, which costs no more than finding it again.
-      await folder.remove(name).catch(() => {});
-      services.send({ type: 'segmentUpdated', folder: folder.path, name, isStored: false });
-      if (!unit.isIrreplaceable)
-        services.ports.warn(`Stored work in ${folder.path} is damaged or gone, so it is computed again.`);
-      break;
-    }
-    for await (const frame of frames) {
-      const records = await decodeBatch(frame);
-      metrics.inputBytes += frame.length;
-      metrics.inputRecords += records.length;
-      count += records.length;
-      yield records;
-    }
-    position = segment.to;
-  }
-  // The input of an unfinished unit is about to be read from its start, and must not count twice.
-  if (position < Infinity) metrics.inputRecords -= count;
-  else attempt.position.givenSize += splitBytesOf(unit);
-  return position;
 }
 
 /** The input of some units, with a mark at the end of each. */
@@ -116,39 +85,27 @@ async function* store(
   output: Marked,
   onUnitEnd: OnMark,
 ): Batches {
-  /** Oldest first. Only the last may still be collecting. */
-  const writers = [new UnitWriter(attempt, folder, units[0]!.key, from)];
-  let finished = 0;
+  const writer = new DurableWriter(
+    attempt,
+    folder,
+    units.map(({ key }) => key),
+    from,
+  );
   const onMark: OnMark = (count) => {
-    if (count < Infinity) return writers.at(-1)!.settle(count);
-    writers.at(-1)!.finish();
-    finished++;
-    if (finished < units.length) writers.push(new UnitWriter(attempt, folder, units[finished]!.key, 0));
-    onUnitEnd(count);
+    writer.settle(count);
+    if (count === Infinity) onUnitEnd(count);
   };
-  async function awaitAllBut(count: number): Promise<void> {
-    while (writers.length > count) {
-      await writers[0]!.ended;
-      writers.shift()?.check();
-    }
-  }
-  async function stop(): Promise<void> {
-    const stopping = writers.splice(0);
-    for (const writer of stopping) writer.stop();
-    await Promise.all(stopping.map(({ ended }) => ended));
-  }
   // The finally block does not run if the user's code abandons an iterator.
-  attempt.context.onCompletion(stop);
+  attempt.context.onCompletion(() => writer.stop());
   try {
     for await (const batch of output(onMark)) {
       // It is encoded before later steps can change it.
-      await writers.at(-1)!.add(encodeBatch(batch));
-      await awaitAllBut(MAX_CLOSING_UNITS);
+      await writer.add(encodeBatch(batch));
       yield batch;
     }
-    if (finished < units.length) throw new FatalError('An operator above durable() did not report its progress.');
-    await awaitAllBut(0);
   } finally {
-    await stop();
+    await writer.stop();
   }
+  writer.check();
+  if (!writer.isStored) throw new FatalError('An operator above durable() did not report its progress.');
 }
