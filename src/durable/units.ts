@@ -12,7 +12,7 @@ export interface FileUnit {
   readonly split: SizedSplit;
 }
 
-type Cut = readonly Omit<SizedSplit, 'path'>[];
+type Cut = readonly Omit<SizedSplit, 'path' | 'version'>[];
 
 const keyOf = (fileKey: string, { offset, length }: Cut[number]): string => `${fileKey}-${offset}-${length}`;
 
@@ -53,7 +53,7 @@ export async function fileUnitsOf(
     const { path, version, isReplaced } = reading[0]!.split;
     const fileKey = fileKeyOf(reading[0]!.split);
     const stored = known.get(fileKey) ?? [];
-    const planned = reading.map(({ split: { path: _, ...rest } }) => rest);
+    const planned = reading.map(({ split: { path: _, version: __, ...rest } }) => rest);
     const cut = mostAdvanced([planned, ...stored], fileKey, index);
     const isKnown = (other: Cut): boolean =>
       other.length === cut.length && other.every(({ offset }, at) => offset === cut[at]!.offset);

@@ -1,10 +1,11 @@
 import { relative } from 'node:path';
 import { ClosureFingerprints, type Ingredient, mentions } from '../closure/index.ts';
 import { versionOf } from '../durable/runs.ts';
+import { folderColumnsOf, type HiveReadOptions } from '../io/index.ts';
 import type { SizedSplit } from '../io/splits.ts';
 import { fingerprintOf, operatorDigest, standInOf } from '../plan/fingerprint.ts';
 import { type PlanNode, propertiesOf, reachableFrom } from '../plan/index.ts';
-import { withoutPlanning } from '../plan/operators/index.ts';
+import { type Operator, withoutPlanning } from '../plan/operators/index.ts';
 import { Packed, packedIn } from '../plan/packed.ts';
 import { contentVersionOf } from '../ports/file-version.ts';
 import { isS3 } from '../ports/paths.ts';
@@ -60,10 +61,12 @@ export class DurableKeys {
     const { settings, ports } = this.#scheduler;
     const reading = operatorDigest(plan.operator, () => '');
     const isMovable = !this.#dependsOnPaths && !isS3(settings.checkpointDir!);
+    const { hivePartitioning } = (plan.operator as Operator<'files'>).reading.options as HiveReadOptions;
     return ({ path, fileSize, version }) => {
       const place = isMovable && !isS3(path) ? relative(settings.checkpointDir!, path) : path;
       const content = version === undefined ? ports.chance.id() : isS3(path) ? version : contentVersionOf(version);
-      return digestOf([reading, place, fileSize, content]);
+      // Folders above `checkpointDir` give columns too, and are no part of `place`.
+      return digestOf([reading, place, fileSize, content, ...(hivePartitioning ? folderColumnsOf(path) : [])]);
     };
   }
 

@@ -77,10 +77,12 @@ test('D11: the command lists what is stored, and prunes what the latest run did 
     /^words v1-\w{8}: latest, \d+ bytes \(\d+ bytes unused\), last used 2\S+Z\nwords v1-\w{8}: superseded, \d+ bytes, last used 2\S+Z\n$/,
   );
   expect((await cli('prune', state, '--dry-run')).stdout).toMatch(/^Would remove the unused .*\nWould remove all .*\n$/);
-  expect(stored('.segment')).toHaveLength(4);
+  expect(stored('.pack')).toHaveLength(2);
   await cli('prune', state, 'words');
-  expect([stored('.segment').length, stored('.run').length]).toEqual([1, 1]);
+  expect([stored('.pack').length, stored('.run').length]).toEqual([1, 1]);
+  expect((await cli('prune', state)).stdout).toBe('There is nothing to prune.\n');
   expect(await run(program('?', 'in/a.txt'))).toMatchObject({ result: ['a?'], event: { reused: 1 } });
+  expect(await run(program('?', 'in'))).toMatchObject({ result: ['a?', 'b?'], event: { reused: 1, total: 2 } });
   expect(await cli('list', state, 'wrods')).toMatchObject({ code: 1, stderr: expect.stringContaining("Nothing is stored as 'wrods'") });
   await cli('prune', state, '--all');
   expect([(await cli('list', state)).stdout, existsSync(at('state/other/keep'))]).toEqual([`No durable work is stored in ${state}.\n`, true]);

@@ -108,6 +108,31 @@ describe('input files', () => {
     expect([result, events.map(({ reused }) => reused)]).toEqual([[['a'], [at('new/in/a.txt')]], [1, 0]]);
   });
 
+  test('D2: input that moves with the stored work gets the columns of its new folders', async () => {
+    const { run, at } = workplace({ 'day=1/in/a.jsonl': lines([{ n: 1 }]) });
+    const program = (home) => run((sc) => sc.jsonLines(at(`${home}/in`), { hivePartitioning: true }).durable('days').collect(), { checkpointDir: at(`${home}/state`) });
+    await program('day=1');
+    renameSync(at('day=1'), at('day=2'));
+    expect((await program('day=2')).result).toEqual([{ n: 1, day: '2' }]);
+  });
+
+  test('D2, D8: small files are stored together, and reused one by one', async () => {
+    const { run, note, at, stored } = workplace(Object.fromEntries(upTo(600).map((n) => [`in/${n + 1000}.jsonl`, lines([n])])));
+    const program = (sc) => sc.jsonLines(at('in'), 1).filter((n) => n % 100 === 0).map(note).durable('small').collect();
+    const hundreds = upTo(6).map((n) => 100 * n);
+    await run(program);
+    expect(stored('.pack').length + stored('.segment').length).toBeLessThan(30);
+    rmSync(at('in/1100.jsonl'));
+    writeFileSync(at('in/1200.jsonl'), lines([-200]));
+    const expected = [0, -200, ...hundreds.slice(3)];
+    expect(await run(program)).toMatchObject({ result: expected, calls: [-200], event: { reused: 598, total: 599 } });
+    for (const position of [-1, 30]) {
+      for (const pack of stored('.pack')) flipByte(pack, position);
+      expect((await run(program)).result).toEqual(expected);
+    }
+    expect(await run(program)).toMatchObject({ result: expected, calls: [], event: { reused: 599 } });
+  });
+
   test('D2: mapAsync keeps its concurrency across files of one record', async () => {
     const { run, at } = workplace(Object.fromEntries(upTo(30).map((n) => [`in/${n + 10}.txt`, `${n}`])));
     const program = (sc) => {

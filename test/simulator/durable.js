@@ -9,6 +9,9 @@ const isStored = (path) => path.includes('/state/');
 const ascending = (numbers) => numbers.toSorted((a, b) => a - b);
 const sumsByKey = (xs) => [...xs.reduce((sums, x) => sums.set(x % 5, (sums.get(x % 5) ?? 0) + x), new Map()).values()];
 
+const OUTAGES = 3;
+const refuse = () => Promise.reject(new Error('429'));
+
 /** Each step on an RDD of numbers, and on an array. `rate` is a captured value, and `meter` counts the calls. */
 const STEPS = {
   map: [(rdd, { rate, meter }) => rdd.map((x) => (meter.calls++, x + rate)), (xs, rate) => xs.map((x) => x + rate)],
@@ -18,6 +21,19 @@ const STEPS = {
     (xs) => xs.flatMap((x) => [x, x + 1].slice(x % 3)),
   ],
   mapAsync: [(rdd, { meter }) => rdd.mapAsync(async (x) => (meter.calls++, 2 * x), { concurrency: 3 }), (xs) => xs.map((x) => 2 * x)],
+  // The service fails no more often in a run than one record may be retried.
+  retried: [
+    (rdd, { meter }) => rdd.mapAsync(async (x) => (meter.calls++, x % 2 && meter.outages-- > 0 ? refuse() : x + 1), { concurrency: 3, retries: OUTAGES, retryDelayMs: 5 }),
+    (xs) => xs.map((x) => x + 1),
+  ],
+  skipped: [
+    (rdd, { meter }) => rdd.mapAsync(async (x) => (meter.calls++, x % 4 ? x : refuse()), { concurrency: 3, retries: 1, retryDelayMs: 5, onError: 'skip' }),
+    (xs) => xs.filter((x) => x % 4),
+  ],
+  substituted: [
+    (rdd, { rate, meter }) => rdd.mapAsync(async (x) => (meter.calls++, x % 3 ? x : refuse()), { concurrency: 2, onError: async (_, x) => x + 100 * rate }),
+    (xs, rate) => xs.map((x) => (x % 3 ? x : x + 100 * rate)),
+  ],
   mapPartitions: [(rdd) => rdd.mapPartitions((records) => records), (xs) => xs],
   union: [(rdd) => rdd.union(rdd), (xs) => [...xs, ...xs]],
   cache: [(rdd) => rdd.cache(), (xs) => xs],
@@ -33,8 +49,10 @@ const STEPS = {
     (xs) => xs,
   ],
 };
-const NARROW = ['map', 'map', 'filter', 'flatMap', 'mapAsync', 'mapAsync', 'durable', 'cache'];
+const NARROW = ['map', 'map', 'filter', 'flatMap', 'mapAsync', 'retried', 'skipped', 'substituted', 'durable', 'cache'];
 const SHUFFLES = ['reduceByKey', 'rank', 'scramble'];
+const hasIndeterminateShuffle = (steps) =>
+  steps.some((step, at) => step === 'scramble' || (['skipped', 'substituted'].includes(step) && steps.slice(at).some((later) => SHUFFLES.includes(later))));
 
 const small = (max) => fc.noBias(fc.nat(max));
 const listOf = (item, maxLength, minLength = 0) => fc.array(item, { minLength, maxLength, size: 'max' });
@@ -52,8 +70,8 @@ const runs = fc.record({
   ),
   kills: listOf(fc.record({ ...moment, kind: fc.constant('killDriver') }), 2),
   diskFaults: fc.oneof({ weight: 3, arbitrary: fc.constant([]) }, { weight: 1, arbitrary: listOf(diskFault, 1, 1) }),
-  // A file that gets no records is removed.
-  edits: listOf(fc.record({ file: small(4), records: small(40), first: small(9) }), 2),
+  // A file that gets no records is removed. Tiny ones are stored together.
+  edits: listOf(fc.record({ file: small(6), records: fc.oneof(small(2), small(40)), first: small(9) }), 4),
   damages: listOf(fc.record({ index: small(99), position: small(999), how: fc.constantFrom('delete', 'truncate', 'corrupt') }), 2),
   rate: fc.constantFrom(1, 1, 1, 2),
   action: fc.constantFrom('collect', 'collect', 'save', 'twice', 'take'),
@@ -87,10 +105,11 @@ function isExcused(error, steps, { diskFaults, schedule, action }) {
 /** Throws unless every run gives what a fresh one would, and a calm run after a successful one computes nothing. */
 export async function checkDurable({ source, checkpointDir, steps, runs }, options) {
   const inputs = new Map([[2, Array.from({ length: 30 }, (_, n) => n)]]);
-  const meter = shared({ calls: 0, turns: 0 });
+  const meter = shared({ calls: 0, turns: 0, outages: 0 });
   let files = new Map();
   for (const run of runs) {
     const { schedule, kills, diskFaults, edits, damages, rate, action } = run;
+    meter.outages = OUTAGES;
     for (const { file, records, first } of edits) {
       if (records > 0) inputs.set(file, Array.from({ length: records }, (_, n) => first + n));
       else if (inputs.size > 1) inputs.delete(file);
@@ -125,7 +144,7 @@ export async function checkDurable({ source, checkpointDir, steps, runs }, optio
     assert.deepEqual(inOrder(result), expected);
 
     // Damage may lie unnoticed behind a cache or a later durable RDD, and a rollback outdates what was stored before it.
-    if (run !== runs.at(-1) || diskFaults.length > 0 || runs.some(({ damages }) => damages.length > 0) || steps.includes('scramble')) continue;
+    if (run !== runs.at(-1) || diskFaults.length > 0 || runs.some(({ damages }) => damages.length > 0) || hasIndeterminateShuffle(steps)) continue;
     meter.calls = 0;
     const rerun = await simulate({ ...schedule, faults: [] }, (sc) => build(sc).collect(), { ...common, files });
     assert.deepEqual([inOrder(rerun.result), meter.calls], [expected, 0]);

@@ -23,19 +23,26 @@ const stall = fc.record({
   ms: fc.constantFrom(40, 200, 4000),
 });
 
+const rivals = (isPartitioned, save) =>
+  fc.record({
+    isPartitioned: fc.constant(isPartitioned),
+    oldPartitions: fc.option(partitions, { freq: 3 }),
+    first: fc.record(save),
+    second: fc.option(fc.record({ ...save, startAt: moment(fc.boolean()) }), { freq: 5 }),
+    readsAt: fc.array(moment(fc.boolean()), { maxLength: 3 }),
+  });
+const partitionedSave = { ...save, mode: fc.constantFrom('overwritePartitions', 'overwritePartitions', 'append', 'append', 'overwrite', 'error') };
+
 export const rivalCases = fc
   .tuple(
     schedules({ faults: true, s3: true, tightMemory: false, speculation: false }),
-    fc.record({
-      oldPartitions: fc.option(partitions, { freq: 3 }),
-      first: fc.record(save),
-      second: fc.option(fc.record({ ...save, startAt: moment(fc.boolean()) }), { freq: 5 }),
-      readsAt: fc.array(moment(fc.boolean()), { maxLength: 3 }),
-    }),
+    fc.oneof({ weight: 2, arbitrary: rivals(false, save) }, { weight: 1, arbitrary: rivals(true, partitionedSave) }),
     fc.option(stall, { freq: 4 }),
   )
   .map(([schedule, rivals, stall]) => {
-    const more = stall ? [{ kind: 'badS3Request', attempt: rivals.oldPartitions ?? 0, after: 0, ...stall }] : [];
+    // A partitioned save has a shuffle, and so twice the attempts.
+    const attempt = (rivals.oldPartitions ?? 0) * (rivals.isPartitioned ? 2 : 1);
+    const more = stall ? [{ kind: 'badS3Request', attempt, after: 0, ...stall }] : [];
     return { schedule: { ...schedule, faults: [...schedule.faults, ...more] }, rivals };
   });
 
@@ -46,21 +53,33 @@ export const tellsOfMarker = (message) => /_COMMITTING-[\w.]+ (and new parts )?m
 
 const linesOf = (name, count) => Array.from({ length: count ?? 0 }, (_, index) => `${name} ${index}`);
 const textOf = (lines) => lines.toSorted().join();
+/** In a partitioned output. Two saves may have all, some or none of their folders in common. */
+const folderOf = (line) => (line.length + Number(line.at(-1))) % 3;
+const lineIn = (text) => (text.startsWith('{') ? JSON.parse(text).line : text);
+
+/** The earlier lines that a save leaves in place. */
+function keptBy({ mode, lines: own }, lines) {
+  if (mode === 'overwritePartitions') return lines.filter((line) => !own.map(folderOf).includes(folderOf(line)));
+  return mode === 'append' ? lines : [];
+}
 
 /** What these saves leave, in each order in which all of them can succeed. */
 function outcomesOf(lines, saves) {
   if (saves.length === 0) return [textOf(lines)];
   return saves.flatMap((next) => {
     if (next.mode === 'error' && lines.length > 0) return [];
-    return outcomesOf(next.mode === 'append' ? [...lines, ...next.lines] : next.lines, saves.filter((other) => other !== next));
+    return outcomesOf([...keptBy(next, lines), ...next.lines], saves.filter((other) => other !== next));
   });
 }
 
 const subsetsOf = (items) => items.reduce((subsets, item) => subsets.flatMap((subset) => [subset, [...subset, item]]), [[]]);
 
 /** Runs the saves and the readers, and notes each save's error in it. Gives the reads, or nothing if the old output failed. */
-async function race(sc, old, saves, readsAt) {
-  const write = (lines, options) => sc.parallelize(lines, lines.length).saveAsTextFile(FOLDER, options);
+async function race(sc, old, saves, { readsAt, isPartitioned }) {
+  const write = (lines, options) =>
+    isPartitioned
+      ? sc.parallelize(lines.map((line) => ({ line, folder: folderOf(line) })), lines.length).saveAsJsonLines(FOLDER, { ...options, partitionBy: ['folder'] })
+      : sc.parallelize(lines, lines.length).saveAsTextFile(FOLDER, options);
   try {
     if (old.length > 0) await write(old);
   } catch (error) {
@@ -81,15 +100,16 @@ async function race(sc, old, saves, readsAt) {
     committing.open();
     await cancelling;
   };
-  const read = (at) => reach(at).then(() => sc.textFile(FOLDER).collect().then((lines) => ({ lines }), (error) => ({ error })));
+  const read = (at) => reach(at).then(() => sc.textFile(FOLDER).collect().then((lines) => ({ lines: lines.map(lineIn) }), (error) => ({ error })));
   return (await Promise.all([Promise.all(readsAt.map(read)), ...saves.map(runSave)]))[0];
 }
 
 /** Runs a case, and throws unless every reader and the folder's last state are right. */
-export async function checkRivals({ schedule, rivals: { oldPartitions, first, second, readsAt } }, options) {
+export async function checkRivals({ schedule, rivals }, options) {
+  const { oldPartitions, first, second } = rivals;
   const old = linesOf('old', oldPartitions);
   const saves = Object.entries({ first, second }).flatMap(([name, each]) => (each ? [{ name, ...each, lines: linesOf(name, each.partitions) }] : []));
-  const simulation = await simulate(schedule, (sc) => race(sc, old, saves, readsAt), { patience: 0, maxSteps: 100_000, ...options });
+  const simulation = await simulate(schedule, (sc) => race(sc, old, saves, rivals), { patience: 0, maxSteps: 100_000, ...options });
   const { result: reads, warnings } = simulation;
   if (!reads) return simulation;
 
@@ -113,11 +133,11 @@ export async function checkRivals({ schedule, rivals: { oldPartitions, first, se
 
   const files = [...simulation.files].filter(([path]) => path.startsWith(`${FOLDER}/`));
   const has = (name) => files.some(([path]) => path.startsWith(`${FOLDER}/${name}`));
-  const lines = files.flatMap(([, bytes]) => bytes.toString().split('\n').filter(Boolean));
+  const lines = files.flatMap(([, bytes]) => bytes.toString().split('\n').filter(Boolean).map(lineIn));
   if (has('_COMMITTING')) {
     assert.ok([...warnings, ...failed.map(({ error }) => error.message)].some(tellsOfMarker), 'A marker stays, and nobody was told.');
-    const outputs = [old, ...saves.filter(({ mode }) => mode === 'overwrite').map((each) => each.lines)];
-    assert.ok(outputs.some((output) => output.every((line) => lines.includes(line))), 'A commit that was cut short has left no output whole.');
+    const outputs = subsetsOf(saves.filter(({ mode }) => mode.startsWith('overwrite'))).flatMap((some) => outcomesOf(old, some));
+    assert.ok(outputs.some((output) => output.split(',').every((line) => !line || lines.includes(line))), 'A commit that was cut short has left no output whole.');
     return simulation;
   }
   const winners = saves.filter(({ error }) => !error);
