@@ -4,8 +4,12 @@ import { Gates, type GateActor } from '../glue/gates.ts';
 import { SystemLocks, type BlockActor } from '../glue/system-locks.ts';
 import type { Actors } from './actors.ts';
 
+/** A lock's actor looks through all its readers at each request, so a block with more has several, and is striped. */
+const MAX_READERS_OF_LOCK = 64;
+
 interface Block {
-  readonly actor: BlockActor;
+  /** A reader needs one of these locks, and an eviction all of them. */
+  readonly locks: BlockActor[];
   readonly value: unknown;
 }
 
@@ -43,8 +47,8 @@ export class Blocks {
     const earlier = this.#removals.get(blockId);
     if (!block) return earlier ?? Promise.resolve();
     this.#stored.delete(blockId);
-    const removed = this.#systemLocks.lock(block.actor, 'eviction', 'remove').then((lock) => lock?.remove());
-    const removal = Promise.all([removed, earlier]).then(() => {
+    const removed = block.locks.map(async (actor) => (await this.#systemLocks.lock(actor, 'eviction', 'remove'))?.remove());
+    const removal = Promise.all([...removed, earlier]).then(() => {
       if (this.#removals.get(blockId) === removal) this.#removals.delete(blockId);
     });
     this.#removals.set(blockId, removal);
@@ -54,7 +58,7 @@ export class Blocks {
   async #lookUp(attempt: Claimant, blockId: string): Promise<Pick<Block, 'value'> | 'missing'> {
     const block = this.#stored.get(blockId);
     if (!block) return 'missing';
-    const lock = await attempt.lock(blockId, () => block.actor, 'read');
+    const lock = await attempt.lock(blockId, () => this.#lockWithRoom(blockId, block), 'read');
     return typeof lock === 'string' ? 'missing' : block;
   }
 
@@ -64,18 +68,32 @@ export class Blocks {
     this.#outdated.delete(gate);
     const value = await compute();
     let actor!: BlockActor;
-    const start = (): BlockActor =>
-      (actor = this.#actors.start(blockInfoMachine, this.#uniqueName(blockId), { blockId, level: 'MEMORY_ONLY' }));
+    const start = (): BlockActor => (actor = this.#startLock(blockId));
     // This throws if the attempt was killed, whose value may be incomplete. Nobody else has the actor, so it is not denied.
     const lock = (await attempt.lock(blockId, start, 'create')) as Lock;
     // An attempt that ended just now has lost the lock.
     attempt.check();
     if (this.#outdated.has(gate)) lock.release();
     else {
-      this.#stored.set(blockId, { actor, value });
+      this.#stored.set(blockId, { locks: [actor], value });
       lock.downgrade(0);
     }
     return { value };
+  }
+
+  #lockWithRoom(blockId: string, { locks }: Block): BlockActor {
+    const known = locks.findLast((actor) => actor.getSnapshot().context.readers.length < MAX_READERS_OF_LOCK);
+    if (known) return known;
+    const actor = this.#startLock(blockId);
+    const creation = this.#systemLocks.tryLock(actor, 'stripe', 'create')!;
+    creation.downgrade(0);
+    creation.release();
+    locks.push(actor);
+    return actor;
+  }
+
+  #startLock(blockId: string): BlockActor {
+    return this.#actors.start(blockInfoMachine, this.#uniqueName(blockId), { blockId, level: 'MEMORY_ONLY' });
   }
 
   #uniqueName(blockId: string): string {
