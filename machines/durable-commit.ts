@@ -23,8 +23,9 @@ export type DurableCommitInstruction = { type: 'writeSegment'; from: number; to:
 export type DurableCommitOutput = { outcome: 'stored' | 'stopped' | 'failed' };
 
 /**
- * Stores one attempt's work on one unit of a durable RDD, as a row of segments, while the attempt goes on computing.
+ * Stores one attempt's work on a run of units of a durable RDD, as a row of segments, while the attempt goes on computing.
  * One segment is written at a time, so none is stored before those that precede it, and the last one comes last.
+ * The engine counts input records through the whole run, and the end of a unit as one more.
  */
 export const durableCommitMachine = setup({
   types: {} as {
@@ -51,7 +52,7 @@ export const durableCommitMachine = setup({
   },
 }).createMachine({
   id: 'durableCommit',
-  description: "The storing of one attempt's work on one unit of a durable RDD.",
+  description: "The storing of one attempt's work on a run of units of a durable RDD.",
   context: ({ input }) => ({ covered: input.from, settled: input.from }),
   initial: 'collecting',
   output: ({ event }) => event.output as DurableCommitOutput,
@@ -63,7 +64,7 @@ export const durableCommitMachine = setup({
       on: {
         due: { actions: 'noteSettled', description: 'Enough time has passed, or enough output has gathered.' },
         finish: { target: 'writingLast', description: 'All that is left becomes the last segment.' },
-        stop: { target: 'salvaging', actions: 'noteSettled', description: 'The attempt gives up on the unit.' },
+        stop: { target: 'salvaging', actions: 'noteSettled', description: 'The attempt gives up on the run.' },
       },
     },
     writing: {
@@ -87,7 +88,7 @@ export const durableCommitMachine = setup({
       },
     },
     writingLast: {
-      description: 'The segment that completes the unit is being written.',
+      description: 'The segment that completes the run is being written.',
       entry: 'writeRest',
       on: {
         written: { target: 'stored', description: 'The last segment is stored.' },
@@ -113,7 +114,7 @@ export const durableCommitMachine = setup({
       description: 'The attempt has given up, and waits for a segment that is being written.',
       on: { written: { target: 'salvaging', description: 'The segment is stored.' } },
     },
-    stored: { type: 'final', description: 'The whole unit is stored.', output: { outcome: 'stored' } },
+    stored: { type: 'final', description: 'The whole run is stored.', output: { outcome: 'stored' } },
     stopped: { type: 'final', description: 'All that was settled is stored.', output: { outcome: 'stopped' } },
     failed: {
       type: 'final',

@@ -47,7 +47,9 @@ export class Blocks {
     const earlier = this.#removals.get(blockId);
     if (!block) return earlier ?? Promise.resolve();
     this.#stored.delete(blockId);
-    const removed = block.locks.map(async (actor) => (await this.#systemLocks.lock(actor, 'eviction', 'remove'))?.remove());
+    const removed = block.locks.map(async (actor) =>
+      (await this.#systemLocks.lock(actor, 'eviction', 'remove'))?.remove(),
+    );
     const removal = Promise.all([...removed, earlier]).then(() => {
       if (this.#removals.get(blockId) === removal) this.#removals.delete(blockId);
     });

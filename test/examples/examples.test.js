@@ -1,9 +1,9 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { gzipSync } from 'node:zlib';
-import { DuckDBInstance } from '@duckdb/node-api';
 import { globSync } from 'tinyglobby';
 import { expect, test } from 'vitest';
+import { addDays } from '../spark/nightly.mjs';
+import { duckdb } from '../support/duckdb.js';
 import { folder, launch, ROOT } from '../support/index.js';
 
 /** The lines that an example prints, when run in a folder with these files. */
@@ -50,23 +50,20 @@ test('enrich', async () => {
   expect(failed.map((line) => JSON.parse(line))).toEqual([99, 199, 299].map((id) => ({ id, problem: 'The service answered 503.' })));
 });
 
-test('nightly parses only the new day, and saves what DuckDB works out from all the input', async () => {
-  const nameOf = (day) => `visits/${day}.jsonl.gz`;
-  const visitsOn = (day) => gzipSync(Array.from({ length: 10 + day }, (_, n) => JSON.stringify({
-    time: new Date(Date.UTC(2025, 0, day, 0, n)), customer: (n * day) % 4, url: `https://example.com/${n % 3 ? 'docs' : 'checkout'}`,
-  })).join('\n'));
-  const days = Array.from({ length: 30 }, (_, at) => [nameOf(at + 1), visitsOn(at + 1)]);
-  const root = folder({ 'customers.csv': 'id,country\n0,Peru\n1,Kenya\n2,Peru\n', ...Object.fromEntries(days) });
+test('nightly parses only the new day, and DuckDB and Spark read from it what all the input gives', async () => {
+  const root = folder();
+  addDays(root, 1, 30);
   expect(await run('nightly', [root])).toEqual(['765 visits parsed']);
-  writeFileSync(join(root, nameOf(31)), visitsOn(31));
+  addDays(root, 31, 31);
   expect(await run('nightly', [root])).toEqual(['41 visits parsed']);
 
-  const duckdb = await (await DuckDBInstance.create(':memory:', { autoinstall_known_extensions: 'false' })).connect();
-  const rowsOf = async (sql) => (await duckdb.runAndReadAll(`${sql} order by all`)).getRows();
+  const rowsOf = async (sql) => (await duckdb(`${sql} order by all`)).map(Object.values);
   const expected = await rowsOf(`
     select left(time, 10), coalesce(country, 'unknown'), count(*)::double, count_if(url like '%checkout')::double
     from read_json('${root}/visits/*', columns = { time: 'text', customer: 'int', url: 'text' })
     left join '${root}/customers.csv' on id = customer group by all`);
   expect(new Set(expected.map(([day]) => day)).size).toBe(31);
   expect(await rowsOf(`select day::text, country, visits, purchases from '${root}/totals/*/*.parquet'`)).toEqual(expected);
+  // What Spark read from this output, as record-outputs.py noted it.
+  expect(JSON.parse(readFileSync(join(ROOT, 'test/spark/outputs.json'), 'utf8')).nightly).toEqual(expected);
 });

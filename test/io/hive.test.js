@@ -1,11 +1,11 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { DuckDBInstance } from '@duckdb/node-api';
 import { TaskContext } from 'stagelet';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { makeFolders } from '../../src/output/disk-folder.ts';
 import { nodeDisk } from '../../src/ports/node-disk.ts';
 import { DECIMALS, ODD_VALUES, writeSamples } from '../spark/outputs.mjs';
+import { duckdb } from '../support/duckdb.js';
 import { folder, launch, project, start } from '../support/index.js';
 
 const inline = (options) => start({ backend: 'inline', maxFailures: 1, ...options }).sc;
@@ -17,15 +17,6 @@ const FORMATS = [
   ['saveAsCsv', 'csvFile', 'read_csv', ', all_varchar = true, header = true'],
   ['saveAsJsonLines', 'jsonLines', 'read_json', ''],
 ];
-
-async function duckdb(query) {
-  const instance = await DuckDBInstance.create(':memory:', { threads: '1', autoinstall_known_extensions: 'false' });
-  const connection = await instance.connect();
-  const rows = (await connection.runAndReadAll(query)).getRowObjectsJS();
-  connection.closeSync();
-  instance.closeSync();
-  return rows;
-}
 
 function warnings() {
   const spy = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});

@@ -1,4 +1,5 @@
 // The commit that works file by file, on a store in memory, with a kill, a stall or a failure at every one of its requests.
+import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { InPlaceCommit } from '../../src/output/in-place.ts';
 
@@ -120,6 +121,41 @@ describe.each(MODES)('%s', (mode) => {
     }
     expect(outcomes.size).toBe(2);
   });
+});
+
+test('O7: two commits at once take turns, in whatever order their requests arrive', async () => {
+  const PREPARING_REQUESTS = 2;
+  const seen = { bothMarked: 0, bothSaved: 0 };
+  const mode = fc.constantFrom(...MODES);
+  const race = fc.asyncProperty(mode, mode, fc.array(fc.nat(1), { minLength: 40, maxLength: 40 }), async (firstMode, secondMode, turns) => {
+    const saves = [['one', firstMode], ['two', secondMode]];
+    const old = firstMode === 'error' || secondMode === 'error' ? [] : OLD;
+    const out = world(old);
+    const requests = [[], []];
+    const errors = [];
+    let running = saves.length;
+    for (const [side, [id, mode]] of saves.entries()) {
+      const queued = (at, make) => (at < PREPARING_REQUESTS ? make() : new Promise((resolve) => requests[side].push(() => resolve(make()))));
+      void out.save(id, mode, queued).catch((error) => (errors[side] = error)).finally(() => running--);
+    }
+    const resultOf = (order) => String(order.reduce((files, [id, mode]) => after(files, id, mode), old));
+    const visible = [[], [saves[0]], [saves[1]], saves, saves.toReversed()].map(resultOf);
+    while (running > 0) {
+      await new Promise(setImmediate);
+      const side = turns.pop() ?? 0;
+      (requests[side].shift() ?? requests[1 - side].shift())?.();
+      if (!out.isMarked()) expect(visible).toContain(String(out.data()));
+      if (saves.every(([id]) => out.files.has(`_COMMITTING-${id}.adding`))) seen.bothMarked++;
+    }
+    const winners = saves.filter((_, side) => !errors[side]);
+    const orders = [winners, winners.toReversed()].filter((order) => order[1]?.[1] !== 'error');
+    expect(orders.map(resultOf)).toContain(String(out.data()));
+    expect([winners.length > 0, out.isMarked(), out.files.has('_SUCCESS')]).toEqual([true, false, true]);
+    errors.forEach((error, side) => expect(error.message).toMatch(saves[side][1] === 'error' ? /Another save|exists already/ : /Another save/));
+    if (winners.length === 2) seen.bothSaved++;
+  });
+  await fc.assert(race, { seed: 1, numRuns: 300, unbiased: true });
+  expect(Math.min(seen.bothMarked, seen.bothSaved)).toBeGreaterThan(100);
 });
 
 test('a marker that does not tell which parts are new keeps an append away, and gives way to an overwrite', async () => {

@@ -108,6 +108,24 @@ describe('eviction', () => {
     expect(await get(runner, 'a', () => 'new').result).toBe('new');
   });
 
+  test('N7: it waits for any one of a great many readers, whose locks have few each', async () => {
+    let most = 0;
+    const runner = runnerOf({ inspect: ({ snapshot }) => (most = Math.max(most, snapshot?.context?.readers?.length ?? 0)) });
+    for (const last of [0, 100, 149]) {
+      const holds = Array.from({ length: 150 }, deferred);
+      const tasks = holds.map(({ promise }) => runner.run((attempt) => attempt.getOrCompute('a', () => last).then((value) => promise.then(() => value))));
+      await pass();
+      const eviction = watch(runner.evict('a'));
+      for (const { resolve } of holds.toSpliced(last, 1)) resolve();
+      await pass();
+      expect(eviction.status).toBe('pending');
+      holds[last].resolve();
+      await pass();
+      expect([eviction.status, new Set(await resultsOf(tasks))]).toEqual(['resolved', new Set([last])]);
+    }
+    expect(most).toBe(64);
+  });
+
   test('N7: it resolves if there is no such block', async () => {
     expect(await runnerOf().evict('unknown')).toBeUndefined();
   });

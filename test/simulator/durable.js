@@ -151,7 +151,7 @@ export async function checkDurable({ source, checkpointDir, steps, runs }, optio
   }
 }
 
-/** Random cases seldom stop an attempt just while the last segment of an earlier file is being written. These do. */
+/** Random cases seldom stop an attempt just while a segment is being written, or make that write fail. These do. */
 export async function checkEarlyStops(options) {
   const contents = [[1], [2, 3, 4, 5, 6, 7, 8], [9], [10], [11], [12], [13]];
   const input = [...contents.map((numbers, file) => [`${INPUT}/${file}.jsonl`, numbers.join('\n')]), [`${INPUT}/_SUCCESS`, '']];
@@ -163,4 +163,7 @@ export async function checkEarlyStops(options) {
     const second = await simulate(schedule, (sc) => build(sc).collect(), { patience: 0, ...options, files: first.files });
     assert.deepEqual([first.result, second.result], [contents.flat().slice(0, count), contents.flat()]);
   }
+  const faults = [{ kind: 'failWrite', file: 'checkpoint', attempt: 0, after: 0 }];
+  const { result } = await simulate({ ...schedule, faults }, (sc) => sc.range(0, 3, 1, 1).durable('retried').collect(), { patience: 0, ...options });
+  assert.deepEqual(result, [0, 1, 2]);
 }

@@ -1,4 +1,4 @@
-"""Records in outputs.json what Spark reads from the outputs of outputs.mjs.
+"""Records in outputs.json what Spark reads from the outputs of outputs.mjs and nightly.mjs.
 
 Run it with: bench/peers/run python test/spark/record-outputs.py
 """
@@ -20,6 +20,9 @@ with TemporaryDirectory() as root:
         rows = spark.read.load(f"{root}/{kind}", format=kind, header=True).collect()
         answers[kind] = [row.key for row in sorted(rows, key=lambda row: int(row.id))]
     answers["decimals"] = [f"{value:f}" for value in spark.read.parquet(f"{root}/decimals").first()]
+    subprocess.run(["node", here / "nightly.mjs", f"{root}/nightly"], check=True)
+    totals = spark.read.parquet(f"{root}/nightly/totals").collect()
+    answers["nightly"] = sorted([row.day, row.country, row.visits, row.purchases] for row in totals)
 
 lines = [f"  {json.dumps(name)}: {json.dumps(answer, ensure_ascii=False)}" for name, answer in answers.items()]
 (here / "outputs.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
