@@ -2,6 +2,7 @@
 // winners. A whole folder on a disk takes its place by a rename, in `local.ts`. Any other commit changes a folder file by
 // file under a marker, in `in-place.ts`, which `s3.ts` and `local.ts` both use. Start with `PrepareOutput` below, then `local.ts`.
 
+import type { SinkName } from '../io/index.ts';
 import type { Receipt, Staging } from '../protocol/plan.ts';
 import type { ActionRun, JobSpec } from '../scheduler/jobs/action-run.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
@@ -12,6 +13,7 @@ export type SaveMode = (typeof SAVE_MODES)[number];
 export interface Destination {
   readonly path: string;
   readonly mode: SaveMode;
+  readonly format: SinkName;
   /** Empty for an output that is not partitioned. */
   readonly partitionBy: readonly string[];
 }

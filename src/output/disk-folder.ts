@@ -1,21 +1,30 @@
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import type { Disk } from '../ports/index.ts';
 import type { Store } from './in-place.ts';
 
 /** A disk, for a commit that is written for a store of objects. */
 export function storeOnDisk(disk: Disk): Store {
-  /** The paths of the files and the empty folders under a path, or the path itself if it is one. */
-  async function leavesAt(path: string): Promise<string[]> {
-    const names = await disk.namesIn(path).catch((error: NodeJS.ErrnoException) => {
-      if (error.code === 'ENOTDIR' || error.code === 'ENOENT') return [];
-      throw error;
-    });
+  const isLink = async (path: string): Promise<boolean> =>
+    (await disk.realPath(path)) !== join(await disk.realPath(dirname(path)), basename(path));
+
+  /**
+   * The paths of the files, links and empty folders under a path, or the path itself if it is one. A link is followed
+   * only if it stands for a partition, since removing what any other leads to would reach outside the output.
+   */
+  async function leavesAt(path: string, isRoot = false): Promise<string[]> {
+    let names: string[] = [];
+    try {
+      const found = await disk.namesIn(path);
+      if (isRoot || basename(path).includes('=') || !(await isLink(path))) names = found;
+    } catch (error) {
+      if (!['ENOTDIR', 'ENOENT'].includes((error as NodeJS.ErrnoException).code!)) throw error;
+    }
     const leaves: string[][] = [];
     for (const name of names.sort()) leaves.push(await leavesAt(`${path}/${name}`));
     return names.length === 0 ? [path] : leaves.flat();
   }
   return {
-    contentsOf: async (path) => (await leavesAt(path)).filter((leaf) => leaf !== path),
+    contentsOf: async (path) => (await leavesAt(path, true)).filter((leaf) => leaf !== path),
     async putEmpty(path) {
       await disk.makeFolder(dirname(path));
       if (!(await disk.exists(path))) (await disk.create(path)).close();

@@ -1,10 +1,10 @@
-import { folderColumnsOf } from '../io/index.ts';
 import { isHidden } from '../ports/globs.ts';
 import type { ObjectStore, Ports } from '../ports/index.ts';
 import { SUCCESS_MARKER } from '../ports/store.ts';
 import { messageOf } from '../protocol/errors.ts';
 import { partFileName, type Receipt } from '../protocol/plan.ts';
 import type { ActionRun } from '../scheduler/jobs/action-run.ts';
+import { checkAddable } from './addable.ts';
 import { type Destination, refuseExisting } from './contract.ts';
 import { type Marker, markerName, markersAmong, outdatedBy, partsOf, type Scope } from './markers.ts';
 import { inParallel } from './uploads.ts';
@@ -13,7 +13,7 @@ import { inParallel } from './uploads.ts';
 const FIRST_PAUSE_MS = 100;
 const MAX_TURNS = 10;
 /** A commit that changes nothing for this long is taken for dead. If it was only slow, it notices that and fails. */
-const DEAD_AFTER_MS = 3000;
+export const DEAD_AFTER_MS = 3000;
 
 export type Store = Pick<ObjectStore, 'contentsOf' | 'putEmpty' | 'remove'>;
 
@@ -108,22 +108,13 @@ export class InPlaceCommit {
   }
 
   #checkAddable(names: readonly string[]): void {
-    const { path, partitionBy } = this.#destination;
+    const { path } = this.#destination;
     const unmended = markersAmong(names).find(({ id }) => this.#dead.has(id));
     if (unmended) {
       const reason = `${markerName(unmended)} was left there by a save whose parts cannot be told from the others`;
       throw new Error(`Cannot add to ${path}: ${reason}. Remove them and it, or save with 'overwrite'.`);
     }
-    for (const name of names.filter((name) => !name.endsWith('/') && !name.split('/').some(isHidden))) {
-      const columns = folderColumnsOf(name).map(([column]) => column);
-      const isData = columns.length > 0 || name.startsWith('part-');
-      // An empty folder on a disk is listed like a file.
-      if (!isData || /=[^/]*$/.test(name) || columns.join('/') === partitionBy.join('/')) continue;
-      const [found, given] = [columns, partitionBy].map((list) => list.join(', ') || 'nothing');
-      throw new Error(
-        `Cannot add to ${path}: it is partitioned by ${found}, and this save by ${given}. Make them agree.`,
-      );
-    }
+    checkAddable(this.#destination, names);
   }
 
   /** Finishes each dead commit that had all its parts in place and had begun to replace, and undoes the others. */

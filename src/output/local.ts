@@ -1,13 +1,15 @@
 import { basename, dirname, join, resolve } from 'node:path';
 import { crc32 } from 'node:zlib';
-import type { Disk } from '../ports/index.ts';
+import type { Disk, Ports } from '../ports/index.ts';
 import { isWithin } from '../ports/paths.ts';
 import { SUCCESS_MARKER } from '../ports/store.ts';
 import { explainingDisk, messageOf } from '../protocol/errors.ts';
 import { partFileName, type Receipt } from '../protocol/plan.ts';
+import type { ActionRun } from '../scheduler/jobs/action-run.ts';
 import { type PrepareOutput, refuseExisting } from './contract.ts';
 import { makeFolders, storeOnDisk } from './disk-folder.ts';
-import { InPlaceCommit } from './in-place.ts';
+import { DEAD_AFTER_MS, InPlaceCommit } from './in-place.ts';
+import { markersAmong } from './markers.ts';
 
 /** With the rest of a hidden name, this many UTF-16 units fit the usual limit of 255 bytes. */
 const MAX_STEM_LENGTH = 64;
@@ -50,6 +52,17 @@ async function addableFolder(disk: Disk, path: string): Promise<string> {
   return disk.realPath(path);
 }
 
+/** Waits while a commit is changing a folder, since it would go on to remove files from one that took its place. */
+async function awaitCommitsIn({ disk, clock }: Ports, run: ActionRun, path: string): Promise<void> {
+  let before: string | undefined;
+  while (markersAmong(await disk.namesIn(path).catch(() => [])).length > 0) {
+    const contents = (await storeOnDisk(disk).contentsOf(path)).join();
+    if (contents === before) return;
+    before = contents;
+    await run.unlessCancelled(new Promise<void>((resolve) => clock.after(DEAD_AFTER_MS, resolve)));
+  }
+}
+
 /**
  * Attempts write in a hidden folder beside the output, from which the driver takes the winners' files. For a new output
  * they gather there and take its place by one rename, so that it is always whole: absent, old or new. To add to an
@@ -88,8 +101,12 @@ export const prepareLocalOutput: PrepareOutput = async (scheduler, run, destinat
   async function replace(parts: string, old: string): Promise<void> {
     const forget = backend.removeOnExit(old, path);
     try {
-      await writing(() => disk.publish(path, old));
-      await publish(parts);
+      await writing(async () => {
+        await disk.publish(path, old);
+        // Another save may make the folder anew just now. It may only be adding, so it must not displace the old output.
+        for (let turn = 0; !(await disk.publish(parts, path)); turn++)
+          await disk.publish(path, `${parts}-rival-${turn}`);
+      });
     } catch (error) {
       // If putting it back fails too, it stays watched, and that is tried again when the driver ends.
       const isDisplaced = (await disk.exists(old)) && !(await disk.publish(old, path));
@@ -125,6 +142,7 @@ export const prepareLocalOutput: PrepareOutput = async (scheduler, run, destinat
           await place(receipt, join(parts, receipt.folder, partFileName(receipt.partition, extension)));
         (await disk.create(join(parts, SUCCESS_MARKER))).close();
       });
+      if (overwrite) await scheduler.holding(() => awaitCommitsIn(ports, run, path));
       run.check();
       await (overwrite && (await disk.exists(path)) ? replace(parts, staging + OLD) : publish(parts));
       for (const old of stranded) await clearAway(old);

@@ -41,10 +41,14 @@ export function markersAmong(names: readonly string[]): Marker[] {
 export const partsOf = (id: string, names: readonly string[]): string[] =>
   names.filter((name) => /(?:^|\/)part-\d+-([^/.]+)[^/]*$/.exec(name)?.[1] === id);
 
+/** The columns of the folders that a path from an output starts with. So `backup/day=1/` is not the output's `day=1/`. */
+export const partitionOf = (name: string): ReturnType<typeof folderColumnsOf> =>
+  folderColumnsOf(/^(?:[^/=]+=[^/]*\/)*/.exec(name)![0]);
+
 /** The files that some new parts replace. The markers of a commit are not among them. */
 export function outdatedBy(parts: readonly string[], scope: Scope, names: readonly string[]): string[] {
   // Other programs escape other characters, so folders are compared by their values.
-  const valuesOf = (name: string): string => JSON.stringify(folderColumnsOf(name));
+  const valuesOf = (name: string): string => JSON.stringify(partitionOf(name));
   const written = new Set(parts.map(valuesOf));
   // On a disk, or a store that keeps real folders, removing what stands for a folder would take the new parts with it.
   const folders = parts.flatMap((part) => [...part.matchAll(/\//g)].map(({ index }) => part.slice(0, index)));

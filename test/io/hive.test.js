@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { TaskContext } from 'stagelet';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -179,6 +179,43 @@ describe('mode', () => {
     await expect(saver(sc, flat)('append', 'a1')).rejects.toThrow('partitioned by nothing, and this save by day');
     await expect(saver(sc, parted)('overwritePartitions', 'a1')).rejects.toThrow('partitioned by month, and this save by day');
     await expect(sc.range(0, 1).saveAsJsonLines(parted, { mode: 'append' })).rejects.toThrow('and this save by nothing');
+  });
+
+  test('an output is not added to if it has data in another format or outside its partitions', async () => {
+    const sc = inline();
+    const add = (files) => saver(sc, folder(files))('overwritePartitions', 'a1');
+    await expect(add({ 'day=a/part-0.snappy.parquet': 'x' })).rejects.toThrow('is Parquet, and this save writes JSON Lines');
+    await expect(add({ 'data.jsonl.gz': 'x' })).rejects.toThrow('partitioned by nothing');
+    await expect(add({ 'backup/day=a/x.jsonl': '{}' })).rejects.toThrow('backup/day=a/x.jsonl is in another output inside it');
+    await add({ 'notes.csv': 'x', 'day=b/part-0.json': '{}' });
+  });
+
+  test('O4: replacing a folder spares a hidden copy of it, and what a link in it leads to', async () => {
+    const spared = ['out/_backup/day=a/x.jsonl', 'elsewhere/x.jsonl'];
+    const [sc, root] = [inline(), folder(Object.fromEntries([...spared, 'out/day=a/x.jsonl', 'moved/x.jsonl'].map((name) => [name, '{"id":9}'])))];
+    symlinkSync(`${root}/elsewhere`, `${root}/out/day=a/link`);
+    symlinkSync(`${root}/moved`, `${root}/out/day=b`);
+    await saver(sc, `${root}/out`)('overwritePartitions', 'a1', 'b2');
+    expect(await textsIn(sc, `${root}/out`)).toEqual(['a1', 'b2']);
+    expect(spared.filter((name) => existsSync(`${root}/${name}`))).toEqual(spared);
+  });
+
+  test('O7: an overwrite waits for a commit in the old folder, and outlasts one that starts between its renames', async () => {
+    const [sc, root] = [inline(), folder({ 'out/day=a/x.jsonl': '{"id":9}', 'out/_COMMITTING-other.adding': '' })];
+    const out = `${root}/out`;
+    const saving = saver(sc, out)('overwrite', 'b2');
+    await vi.waitFor(() => expect(readdirSync(root, { recursive: true }).join()).toContain('_SUCCESS'), { timeout: 30_000 });
+    expect(readdirSync(out)).toContain('day=a');
+    rmSync(`${out}/_COMMITTING-other.adding`);
+    const { disk } = sc.constructor.schedulerOf(sc).ports;
+    const { publish } = disk;
+    const spy = vi.spyOn(disk, 'publish').mockImplementation(async (from, to) => {
+      const isDone = await publish(from, to);
+      if (to.endsWith('.old')) mkdirSync(`${out}/day=c`, { recursive: true });
+      return isDone;
+    });
+    await saving.finally(() => spy.mockRestore());
+    expect([await textsIn(sc, out), readdirSync(root), readdirSync(out)]).toEqual([['b2'], ['out'], ['_SUCCESS', 'day=b']]);
   });
 
   test('a folder is replaced however it was escaped, even if it is empty or is the input', async () => {
