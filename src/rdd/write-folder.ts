@@ -1,4 +1,4 @@
-import { absentFields, loadSink, type SinkName } from '../io/index.ts';
+import { absentFields, loadSink } from '../io/index.ts';
 import type { Destination } from '../output/contract.ts';
 import { prepareLocalOutput } from '../output/local.ts';
 import { prepareS3Output } from '../output/s3.ts';
@@ -10,7 +10,6 @@ import { move } from './shuffles.ts';
 import { half } from './transformations.ts';
 
 export interface Output extends Destination {
-  readonly format: SinkName;
   readonly options: object;
   /** Set if the records are pairs of a folder and a `FilePiece` of its part file, which is in the format already. */
   readonly isEncoded?: boolean;
