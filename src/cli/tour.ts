@@ -110,12 +110,12 @@ const RACES: readonly Race[] = [
     program: (sc) => sc.range(0, 8, 1, 2).saveAsJsonLines('/numbers'),
     cues: [
       ['0.0.1', 'askCommit', 'Attempt 0.0.1 #0 has written its file under a temporary name, and asks to publish it.'],
+      ['commitRight', 'claim', 'It is the first to ask, so it gets the commit right of its partition.'],
       [
-        'commitRight',
-        'claim',
-        'It is the first to ask, so it gets the commit right of its partition.',
+        '0.0.1 #0',
+        'cleanedUp',
+        'It publishes the file and succeeds. But the network stalls, and the driver does not hear of that.',
       ],
-      ['0.0.1 #0', 'cleanedUp', 'It publishes the file and succeeds. But the network stalls, and the driver does not hear of that.'],
       [
         '0.0.1',
         'speculate',
@@ -130,7 +130,8 @@ const RACES: readonly Race[] = [
       ],
       ['0.0.1 #1', 'cleanedUp', 'The copy ends as commitDenied, and its file is never published.'],
       ['0.0.1', 'attemptEnded', 'A denial is not a failure. The task goes on waiting for its first attempt.'],
-      ['commitRight', 'attemptEnded', "The first attempt's report gets through at last, and the right is used up. The output has its records exactly once."],
+      ['0.0.1', 'attemptEnded', "The first attempt's report gets through at last, and the task succeeds."],
+      ['commitRight', 'attemptEnded', 'The right is used up for good. The output has its records exactly once.'],
     ],
   },
 ];

@@ -50,16 +50,29 @@ function wrap(heading: string, words: readonly Label[], length: number): Label[]
   return lines;
 }
 
-/** The transitions that stay inside a state, by event. One that enters the state anew is an arrow instead. */
-function handledIn({ path, transitions }: ChartState): Label[] {
+/** Transitions that would read the same share a label. */
+function merged(labels: readonly Label[]): Label[] {
   const byText = new Map<string, ChartTransition[]>();
-  for (const transition of transitions) {
-    const { event, guard, target } = transition;
-    if (target !== undefined && (target === path || !isWithin(target, path))) continue;
-    const text = `${event ?? `[${guard}]`}${target === undefined ? '' : ` → ${keyOf(target)}`}`;
-    byText.set(text, [...(byText.get(text) ?? []), transition]);
-  }
-  return [...byText].map(([text, alike]) => ({ text, transitions: alike }));
+  for (const { text, transitions } of labels) byText.set(text, [...(byText.get(text) ?? []), ...transitions]);
+  return [...byText].map(([text, transitions]) => ({ text, transitions }));
+}
+
+/** The transitions that stay inside a state. One that enters the state anew is an arrow instead. */
+function handledIn({ path, transitions }: ChartState): Label[] {
+  const staysInside = ({ target }: ChartTransition): boolean =>
+    target === undefined || (target !== path && isWithin(target, path));
+  const textOf = ({ event, guard, target }: ChartTransition): string =>
+    `${event ?? `[${guard}]`}${target === undefined ? '' : ` → ${keyOf(target)}`}`;
+  return merged(transitions.filter(staysInside).map((each) => ({ text: textOf(each), transitions: [each] })));
+}
+
+/** An arrow's labels, with commas between them. Breaking a long one keeps it from pushing its neighbours apart. */
+function linesOf(labels: readonly Label[]): Label[] {
+  return merged(labels).flatMap(({ text, transitions }, place, all) => {
+    const whole = place < all.length - 1 ? `${text},` : text;
+    const parts = text.length > MAX_LABEL_LENGTH ? whole.split(/ (?=[[→])|(?<=:) /) : [whole];
+    return parts.map((part) => ({ text: part, transitions }));
+  });
 }
 
 /** A transition is drawn between the two siblings that hold its source and its target, and names those if they differ. */
@@ -75,19 +88,15 @@ function arrowsAmong(siblings: readonly ChartState[]): Arrow[] {
         const text = [...words, target !== to && `→ ${keyOf(target!)}`].filter(Boolean).join(' ');
         const group = groups.get(`${from} ${to}`) ?? { from, to, labels: [] };
         groups.set(`${from} ${to}`, group);
-        const last = group.labels.pop();
-        if (last) group.labels.push({ ...last, text: `${last.text},` });
-        // Two lines keep a long label from pushing its neighbours apart.
-        for (const part of text.length > MAX_LABEL_LENGTH ? text.split(/ (?=[[→])|(?<=:) /) : [text])
-          group.labels.push({ text: part, transitions: [transition] });
+        group.labels.push({ text, transitions: [transition] });
       }
     }
   }
-  return [...groups.values()].map((group) => ({
-    ...group,
-    width: widthOf(group.labels.map((label) => [label])) + (group.from === group.to ? 2 * LOOP : 4),
-    height: group.labels.length * LINE + 2,
-  }));
+  return [...groups.values()].map(({ from, to, labels }) => {
+    const lines = linesOf(labels);
+    const width = widthOf(lines.map((line) => [line])) + (from === to ? 2 * LOOP : 4);
+    return { from, to, labels: lines, width, height: lines.length * LINE + 2 };
+  });
 }
 
 const layouts = new WeakMap<ChartState, Box>();

@@ -51,7 +51,10 @@ export function stepAt(actor: Actor | undefined, index: number): Step | undefine
   return actor?.steps.findLast((step) => step.index <= index && step.state !== undefined);
 }
 
-export const isBusy = ({ done, latest }: Actor): boolean => !done && latest?.state !== 'free';
+export const hasEndedWith = (step: Step): boolean => step.actor.done && step === step.actor.latest;
+
+/** A lock lives as long as its block, but is at work only while somebody has it. */
+export const isBusyAfter = (step: Step): boolean => !hasEndedWith(step) && step.state !== 'free';
 
 export function isDuring({ steps, done }: Actor, index: number): boolean {
   return index >= (steps[0]?.index ?? 0) && (!done || index <= steps.at(-1)!.index);
@@ -151,7 +154,9 @@ export class Actors {
 
   /** No `executorLost` follows for the driver's own executor, or once the context is stopping, but work may go with those too. */
   #endExecutor(executorId: string, time: number, { reason = 'ended' }: { reason?: string }): void {
-    const hadWork = [...this.all.values()].some((actor) => actor.executorId === executorId && isBusy(actor));
+    const hadWork = [...this.all.values()].some(
+      ({ executorId: id, latest }) => id === executorId && latest && isBusyAfter(latest),
+    );
     if (hadWork) this.loseExecutor({ executorId, time, reason });
   }
 

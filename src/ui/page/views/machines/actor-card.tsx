@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import type { ChartState } from '../../../log.ts';
 import { Statechart } from '../../drawings/statechart.tsx';
 import { actorName, nameOfAttempt } from '../../format.ts';
-import { type Actor, type Note, type Step, stepAt } from '../../model/actors.ts';
+import { type Actor, hasEndedWith, type Note, type Step, stepAt } from '../../model/actors.ts';
 import { type Route, routesBetween, routesOf, stateIn } from '../../model/charts.ts';
 import type { Model } from '../../model/model.ts';
 import { stateAfter } from '../../model/steps.ts';
@@ -28,13 +28,12 @@ export function ActorCard({ model, actor, index, at, step: current }: Props): VN
   const before = step && stepAt(actor, step.index - 1);
   const state = step?.isLoss ? before?.state : step?.state;
   const name = stateAfter(model, step);
-  const hasEnded = actor.done && step === actor.latest;
   // Every executor ends as `lost`, even when its context just stops.
   const endTone = actor.machineId === 'executor' ? 'idle' : toneOf(name);
   const aside = (
     <span>
       on {actor.executorId === undefined ? 'the driver' : `executor ${actor.executorId}`}{' '}
-      <span class={`badge code ${hasEnded || !step ? endTone : 'busy'}`} aria-label="State">
+      <span class={`badge code ${!step || hasEndedWith(step) ? endTone : 'busy'}`} aria-label="State">
         {name}
       </span>
     </span>

@@ -1,7 +1,7 @@
 // What a chart cannot show of an actor: who holds a gate or a lock, what an attempt waits for, and why one failed.
 import type { ComponentChildren, VNode } from 'preact';
 import { count, nameOfAttempt, withAttemptNames } from '../../format.ts';
-import type { Step } from '../../model/actors.ts';
+import { hasEndedWith, type Step } from '../../model/actors.ts';
 import { keyOf } from '../../model/charts.ts';
 import type { Model } from '../../model/model.ts';
 import { linkToActor } from '../../model/steps.ts';
@@ -104,9 +104,8 @@ function attemptsOf(moment: Moment): VNode[] {
 /** Of an attempt, once it has thrown or ended. Of a task, that of its attempt which ended last. */
 function errorOf({ model, step }: Moment): VNode[] {
   const { last, errors = [] } = contextOf(step);
-  const { subject, done, latest } = step.actor;
-  const isKnown = last ?? (errors.length > 0 || (done && step === latest));
-  const attempt = isKnown ? model.attempts.get(last?.attemptId ?? subject) : undefined;
+  const isKnown = last ?? (errors.length > 0 || hasEndedWith(step));
+  const attempt = isKnown ? model.attempts.get(last?.attemptId ?? step.actor.subject) : undefined;
   if (!attempt?.end?.error) return [];
   const label = last ? `${nameOfAttempt(model, last.attemptId)} ended with` : 'It ends with';
   return [fact(label, <ErrorLink model={model} attempt={attempt} />)];

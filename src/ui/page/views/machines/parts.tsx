@@ -26,7 +26,15 @@ export function ErrorLink({ model, attempt: { start, end } }: { model: Model; at
 }
 
 function Actions({ heading, names = [] }: { heading: string; names?: readonly string[] }): VNode | null {
-  return names.length > 0 ? <small> {`${heading}\u00a0${names.join(', ')}.`}</small> : null;
+  return names.length > 0 ? (
+    <small>
+      {' '}
+      <span>
+        {heading} {names[0]}
+      </span>
+      {names.slice(1).map((name) => `, ${name}`)}.
+    </small>
+  ) : null;
 }
 
 export function StateMeaning({ state: { path, description, entry, exit } }: { state: ChartState }): VNode {
@@ -64,6 +72,7 @@ export function ChartPane({ place, state, children }: PaneProps): VNode {
   useLayoutEffect(() => {
     const view = scroller.current!;
     const chart = view.querySelector('.statechart');
+    if (!chart?.querySelector('.active, .lost')) view.scrollTo((view.scrollWidth - view.clientWidth) / 2, 0);
     // The last has the final say, if they do not all fit.
     for (const part of ['.trigger.lit', '.arrow.lit', '.atomic:is(.active, .lost)'])
       for (const element of chart?.querySelectorAll(part) ?? []) reveal(view, element);

@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { useEffect, useRef, useState } from 'preact/hooks';
 import { parameter, setParameters } from '../../address.ts';
 import { actorName, count, KINDS, withAttemptNames } from '../../format.ts';
-import { type Actor, isBusy, type Note, type Step, stepAt } from '../../model/actors.ts';
+import { type Actor, isBusyAfter, type Note, type Step, stepAt } from '../../model/actors.ts';
 import { keyOf } from '../../model/charts.ts';
 import type { Model } from '../../model/model.ts';
 import { linkToActor, linkToNote, stateAfter, timeOf } from '../../model/steps.ts';
@@ -28,6 +28,17 @@ function search<Item>(items: readonly Item[], query: string, textOf: (item: Item
     (ranks[words.filter((word) => !text.includes(` ${word} `)).length] ??= []).push(item);
   }
   return ranks.flat();
+}
+
+/** First those at work at some place in the log, then those that are idle or over, newest first, then those to come. */
+function inOrderAt(actors: readonly Actor[], index: number): Actor[] {
+  const [busy, over, coming]: [Actor[], Actor[], Actor[]] = [[], [], []];
+  for (const actor of actors) {
+    const step = stepAt(actor, index);
+    if (!step) coming.push(actor);
+    else (isBusyAfter(step) ? busy : over).push(actor);
+  }
+  return [...busy, ...over.reverse(), ...coming];
 }
 
 /** A search box, which opens a list of the actors and faults that match. */
@@ -81,13 +92,13 @@ export function Picker(props: Props): VNode {
 
 function Matches({ model, centre, moment, query, onFollow }: Props & { query: string; onFollow: () => void }): VNode {
   const kind = parameter('kind') ?? '';
-  const stateOf = (actor: Actor): string => stateAfter(model, stepAt(actor, moment?.index ?? Infinity));
+  const index = moment?.index ?? Infinity;
+  const stateOf = (actor: Actor): string => stateAfter(model, stepAt(actor, index));
   const textOf = ({ text }: Note): string => withAttemptNames(model, text);
   const labelOf = ({ failedCheck }: Note): string => (failedCheck ? 'Failed check' : 'Fault');
 
   const all = [...model.actors.all.values()].filter(({ latest, machineId }) => latest && (!kind || machineId === kind));
-  const busyFirst = [...all.filter(isBusy), ...all.filter((actor) => !isBusy(actor)).reverse()];
-  const actors = search(busyFirst, query, (actor) =>
+  const actors = search(inOrderAt(all, index), query, (actor) =>
     [...actorName(model, actor.actorId), actor.actorId, stateOf(actor)].join(' '),
   );
   const notes = !kind || kind === 'fault' ? model.actors.notes : [];

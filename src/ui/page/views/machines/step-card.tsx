@@ -21,7 +21,9 @@ export function StepCard({ model, step, at }: Props<Step | Note | undefined>): V
     <Card title="This step" aside={step && `at ${timeOf(model, step)}`}>
       <div class="scroller telling">
         {!step ? (
-          <p class="muted">At this moment, none of these actors has started.</p>
+          <p class="muted">
+            None of these actors has started yet. Forward, or the right arrow key, goes to the first step.
+          </p>
         ) : isStep(step) ? (
           <Telling model={model} step={step} at={at} />
         ) : (
@@ -42,6 +44,8 @@ function Telling({ model, step, at }: Props<Step>): VNode {
   const chart = model.header!.machines[actor.machineId];
   const { attemptId = actor.subject, error } = event as { attemptId?: string; error?: string };
   const failed = error !== undefined || event.type === 'attemptEnded' ? model.attempts.get(attemptId) : undefined;
+  const about = `taskAttempt:${attemptId}`;
+  const isAboutAnother = attemptId !== actor.subject && about !== sourceId;
   return (
     <>
       {event.type === 'xstate.init' ? (
@@ -49,7 +53,8 @@ function Telling({ model, step, at }: Props<Step>): VNode {
       ) : (
         <p>
           {sourceId ? <ActorLink model={model} actorId={sourceId} at={at} /> : 'The engine'} sends{' '}
-          <b class="code">{event.type}</b> to {receiver}.
+          <b class="code">{event.type}</b> to {receiver}
+          {isAboutAnother && [', about ', <ActorLink model={model} actorId={about} at={at} />]}.
         </p>
       )}
       {failed?.end?.error && (

@@ -25,7 +25,7 @@ interface Props {
 }
 
 /** Steps through the messages around one actor or, without one, through them all. */
-export function Stepper({ model, centre, moment: asked }: Props): VNode {
+export function Stepper({ model, centre, moment }: Props): VNode {
   const { actors } = model;
   const { tour } = model.header!;
   const [related, steps] = useMemo(() => {
@@ -34,8 +34,8 @@ export function Stepper({ model, centre, moment: asked }: Props): VNode {
   }, [centre, actors, actors.revision]);
 
   const opensAtStart = tour !== undefined && !centre;
-  const moment = asked ?? (opensAtStart ? steps[0] : undefined);
-  const index = moment?.index ?? Infinity;
+  const index = moment?.index ?? (opensAtStart ? -1 : Infinity);
+  const isFollowing = index === Infinity;
   const at = useMemo(() => moment && addressOf(model, moment), [moment]);
   // It is -1 at a moment before the first step of these actors.
   const position = steps.findLastIndex((step) => step.index <= index);
@@ -43,15 +43,18 @@ export function Stepper({ model, centre, moment: asked }: Props): VNode {
     const step = steps[Math.max(0, Math.min(to, steps.length - 1))];
     if (step) setParameters({ at: addressOf(model, step) });
   };
+  const goToLatest = (): void => (opensAtStart ? go(steps.length - 1) : setParameters({ at: undefined }));
 
   const isCharted = (step: Step | Note): step is Step => isStep(step) && step.actor.latest !== undefined;
+  // A tour opens on the chart that its story begins with.
   const latestCharted = (): Step | undefined =>
-    steps.findLast((step): step is Step => step.index <= index && isCharted(step)) ?? steps.find(isCharted);
+    steps.findLast((step): step is Step => step.index <= index && isCharted(step)) ??
+    steps.find((step): step is Step => isCharted(step) && (!tour || step.caption !== undefined));
   const actor = centre ?? latestCharted()?.actor;
   // Around one actor the chart is always the same, so its pane can be as wide as it needs.
   const chart = centre && model.header!.machines[centre.machineId];
   const pageSize = related ? RELATED_PAGE : WHOLE_PAGE;
-  const from = Math.max(0, moment ? position - (position % pageSize) : steps.length - pageSize);
+  const from = Math.max(0, isFollowing ? steps.length - pageSize : position - (position % pageSize));
   return (
     <>
       <Controls
@@ -60,9 +63,9 @@ export function Stepper({ model, centre, moment: asked }: Props): VNode {
         position={position}
         index={index}
         go={go}
-        onLatest={moment && (() => (opensAtStart ? go(steps.length - 1) : setParameters({ at: undefined })))}
+        onLatest={isFollowing ? undefined : goToLatest}
       />
-      {parameter('at') && !asked && (
+      {parameter('at') && !moment && (
         <p class="notice" role="status">
           The page does not have the step that this address names.
         </p>
