@@ -45,7 +45,7 @@ export function ActorCard({ model, actor, index, at, step: current }: Props): VN
   return (
     <Card title={actorName(model, actor.actorId).join(' ')} aside={aside}>
       <div class="strip">{facts.length > 0 ? facts : <p class="muted">{chart?.description}</p>}</div>
-      <ChartPane place={step} state={chart && stateIn(chart, state ?? '')}>
+      <ChartPane place={step} state={chart && stateIn(chart, state)}>
         {(onPoint) => (
           <>
             {chart && (

@@ -86,6 +86,7 @@ export function ChartPane({ place, state, children }: PaneProps): VNode {
       </div>
       <div class="explainer">
         <div aria-label="Meaning">
+          {!part && <p class="muted">Point at a state or an event to see what it means.</p>}
           {part && 'path' in part && <StateMeaning state={part} />}
           {part && !('path' in part) && part.map((transition) => <TransitionMeaning transition={transition} />)}
         </div>
