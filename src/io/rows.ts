@@ -44,9 +44,15 @@ export function recordCode(names: readonly string[], valueCode: (index: number) 
   return `{ ${names.map((name, index) => `${key(name)}: ${valueCode(index)}`).join(', ')} }`;
 }
 
-/** Makes a record from values in column order. */
-export function recordMaker(names: readonly string[]): (values: readonly unknown[]) => Row {
-  const code = `return ${recordCode(names, (index) => `values[${index}]`)};`;
+/** Makes a record from values in column order. It has the columns at the indexes `wanted`, and by default all. */
+export function recordMaker(
+  names: readonly string[],
+  wanted: readonly number[] = [...names.keys()],
+): (values: readonly unknown[]) => Row {
+  const code = `return ${recordCode(
+    wanted.map((index) => names[index]!),
+    (at) => `values[${wanted[at]}]`,
+  )};`;
   return new Function('values', code) as (values: readonly unknown[]) => Row;
 }
 

@@ -33,13 +33,21 @@ export async function countLines(file: FileReader, start: number, end: number, e
   let count = 0;
   let previous: number | undefined;
   for await (const chunk of readRange(file, start, end)) {
-    for (let at = chunk.indexOf(CR); at >= 0; at = chunk.indexOf(CR, at + 1)) count++;
-    for (let at = chunk.indexOf(LF); at >= 0; at = chunk.indexOf(LF, at + 1)) {
-      if ((at === 0 ? previous : chunk[at - 1]) !== CR) count++;
-    }
+    count += countBreaks(chunk, previous === CR);
     if (count >= enough) break;
     previous = chunk.at(-1);
   }
+  return count;
+}
+
+/** How many line breaks start in some bytes. An LF after a CR is the second half of one. */
+export function countBreaks(bytes: Buffer, isAfterCr = false): number {
+  // A string is searched without a call into Node for each match.
+  const text = bytes.toString('latin1');
+  let count = 0;
+  for (let at = text.indexOf('\r'); at >= 0; at = text.indexOf('\r', at + 1)) count++;
+  for (let at = text.indexOf('\n'); at >= 0; at = text.indexOf('\n', at + 1))
+    if (!(at === 0 ? isAfterCr : bytes[at - 1] === CR)) count++;
   return count;
 }
 
@@ -48,6 +56,13 @@ function firstBreak(bytes: Buffer, from: number): number {
   const end = feed < 0 ? bytes.length : feed;
   const carriage = bytes.subarray(from, end).indexOf(CR);
   return carriage < 0 ? end : from + carriage;
+}
+
+/** The position after the next line break, or past the end. */
+export function afterBreak(bytes: Buffer, from: number): number {
+  let at = from;
+  while (at < bytes.length && bytes[at] !== LF && bytes[at] !== CR) at++;
+  return at + (bytes[at] === CR && bytes[at + 1] === LF ? 2 : 1);
 }
 
 /** Regroups chunks into buffers of whole lines. Gives `undefined`, and stops, on reaching a line past the limit. */

@@ -3,7 +3,16 @@ import { readRange } from '../bytes.ts';
 import type { Place, PlanEnvironment, ReadEnvironment } from '../contract.ts';
 import { decodeUtf8, MARK_BYTES, readMark } from './encoding.ts';
 import { type DataError, excerpt, unreadableLine } from '../errors.ts';
-import { countLines, invalidLines, isSplittable, nextLineStart, readUtf8, splitLines, wholeLines } from './breaks.ts';
+import {
+  afterBreak,
+  countLines,
+  invalidLines,
+  isSplittable,
+  nextLineStart,
+  readUtf8,
+  splitLines,
+  wholeLines,
+} from './breaks.ts';
 import type { TextFileOptions } from './options.ts';
 import { openSplit, planSplits, type SizedSplit } from '../splits.ts';
 
@@ -103,16 +112,40 @@ export class LineReader {
 
   /** The split's lines, less any that are among the first `headLines` of the file. */
   async *chunks(headLines = 0): AsyncGenerator<LineChunk> {
+    for await (const bytes of this.blocks(headLines)) yield this.decode(bytes);
+  }
+
+  /** The same as bytes, which may not be valid UTF-8. The caller gives all of them, in order, to `decode` or `pass`. */
+  async *blocks(headLines = 0): AsyncGenerator<Buffer> {
     if (this.#start === this.#limit) return;
     // Every split checks the byte order mark, or it would hand out garbled lines while the first split is failing.
     if (this.#start > 0) readMark(await this.#file.read(0, MARK_BYTES), this.#path, this.#encoding);
     const skipped = headLines === 0 ? 0 : headLines - (await countLines(this.#file, 0, this.#start, headLines));
-    yield* this.#read(this.#ownBytes(), this.#start === 0, skipped);
+    for await (const bytes of this.#read(this.#ownBytes(), this.#start === 0)) {
+      let start = 0;
+      for (; this.#linesRead < skipped && start < bytes.length; this.#linesRead++) start = afterBreak(bytes, start);
+      if (start < bytes.length) yield bytes.subarray(start);
+    }
   }
 
-  /** The rest of the file, once `chunks` has ended. */
-  chunksBeyond(): AsyncGenerator<LineChunk> {
-    return this.#read(readRange(this.#file, this.#position, this.#file.size), false, 0);
+  /** The rest of the file, once `chunks` or `blocks` has ended. */
+  async *chunksBeyond(): AsyncGenerator<LineChunk> {
+    for await (const bytes of this.#read(readRange(this.#file, this.#position, this.#file.size), false))
+      yield this.decode(bytes);
+  }
+
+  /** Passes the next lines, which are given as bytes. */
+  decode(bytes: Buffer): LineChunk {
+    const valid = decodeUtf8(bytes);
+    const text = valid ?? bytes.toString();
+    const lines = splitLines(text);
+    return { text, lines, first: this.pass(lines.length), invalid: valid ? [] : invalidLines(bytes) };
+  }
+
+  /** Passes a number of lines, and gives the index of the first. */
+  pass(count: number): number {
+    this.#linesRead += count;
+    return this.#linesRead - count;
   }
 
   /** Reports a bad record, which throws unless the user asked to carry on. */
@@ -145,7 +178,7 @@ export class LineReader {
     }
   }
 
-  async *#read(buffers: AsyncIterable<Buffer>, atStart: boolean, skipped: number): AsyncGenerator<LineChunk> {
+  async *#read(buffers: AsyncIterable<Buffer>, atStart: boolean): AsyncGenerator<Buffer> {
     const { warn, onProgress } = this.#environment;
     const file = { path: this.#path, label: this.#encoding, warn, onProgress };
     for await (const bytes of wholeLines(readUtf8(buffers, file, atStart), this.maxLineBytes)) {
@@ -153,17 +186,7 @@ export class LineReader {
         const message = `it is longer than ${this.maxLineBytes} bytes. If that is right, raise maxLineBytes.`;
         throw await this.failure(this.#linesRead, message);
       }
-      const valid = decodeUtf8(bytes);
-      const text = valid ?? bytes.toString();
-      const chunk = {
-        text,
-        lines: splitLines(text),
-        first: this.#linesRead,
-        invalid: valid ? [] : invalidLines(bytes),
-      };
-      this.#linesRead += chunk.lines.length;
-      if (skipped <= chunk.first) yield chunk;
-      else if (skipped < this.#linesRead) yield dropLines(chunk, skipped - chunk.first);
+      yield bytes;
     }
   }
 }
@@ -183,13 +206,4 @@ export async function placeOfLine(
 export function afterLine(text: string, start: number, length: number): number {
   const end = start + length;
   return end + (text.charCodeAt(end) === 13 && text.charCodeAt(end + 1) === 10 ? 2 : 1);
-}
-
-function dropLines({ text, lines, first, invalid }: LineChunk, count: number): LineChunk {
-  return {
-    text: text.slice(lines.slice(0, count).reduce((start, line) => afterLine(text, start, line.length), 0)),
-    lines: lines.slice(count),
-    first: first + count,
-    invalid: invalid.filter((index) => index >= count).map((index) => index - count),
-  };
 }

@@ -1,5 +1,6 @@
 // CSV and its dialects. `source.ts` plans and reads: `head.ts` learns the dialect and the columns from the top of a file,
-// `quotes.ts` finds the line breaks that end a row, and `rows.ts` cuts each row into fields.
+// `quotes.ts` finds the line breaks that end a row, `plain-rows.ts` reads the usual rows from their bytes, and
+// `rows.ts` cuts any other into fields, or says what is wrong with it.
 
 import { type Check, isBoolean, oneOf } from '../../../check/index.ts';
 import type { Format } from '../../contract.ts';

@@ -29,6 +29,11 @@ export class RowParser {
     this.#isForeign = inQuotes;
   }
 
+  /** Whether the next line starts a row. */
+  get isBetweenRows(): boolean {
+    return !this.#scanner.inQuotes;
+  }
+
   /** Whether a row of this split is waiting for more lines. */
   get isOpen(): boolean {
     return this.#scanner.inQuotes && !this.#isForeign;
@@ -135,7 +140,7 @@ function splitRow(row: string, { delimiter, quote, escape, isPadded }: Dialect):
   }
 }
 
-function unescaped(content: string, escape: Dialect['escape']): string {
+export function unescaped(content: string, escape: Dialect['escape']): string {
   if (escape === '\\') return content.replace(/\\(["\\])|"(")/g, '$1$2');
   return content.includes('"') ? content.replaceAll('""', '"') : content;
 }

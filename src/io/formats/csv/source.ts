@@ -1,6 +1,5 @@
-import type { SourceFormat } from '../../contract.ts';
+import type { ReadEnvironment, SourceFormat } from '../../contract.ts';
 import {
-  type LineChunk,
   carriesOn,
   LineReader,
   type LineSplit,
@@ -8,16 +7,22 @@ import {
   planLines,
   withFindings,
 } from '../../lines/line-reader.ts';
+import { countBreaks, LF } from '../../lines/breaks.ts';
 import type { CsvFileOptions } from './options.ts';
 import { Positions } from '../../positions.ts';
 import { recordMaker, type Row } from '../../rows.ts';
 import { TITLE_ADVICE } from './dialect.ts';
 import { type Head, readHead } from './head.ts';
+import { PlainRows } from './plain-rows.ts';
 import { QuoteScanner } from './quotes.ts';
 import { RowParser } from './rows.ts';
 
 /** The driver scans fewer bytes than this by itself, which is quicker than starting a job. */
 const SMALL_BYTES = 2 << 20;
+/** So much of the end of a split is scanned first. */
+const TAIL_BYTES = 128 << 10;
+/** With fewer plain rows than this between the others, it does not pay to tell them apart. */
+const MIN_PLAIN_RUN = 4;
 
 interface CsvSplit extends LineSplit {
   /** Whether the split's first line continues a quoted field. */
@@ -30,7 +35,8 @@ interface CsvSplit extends LineSplit {
  */
 interface Finding {
   readonly endsInQuotes: { readonly fromOutside: boolean; readonly fromInside: boolean };
-  readonly lines: number;
+  /** Given where the job goes on after a bad record. Otherwise lines are counted only to explain a failure. */
+  readonly lines: number | undefined;
 }
 
 type CsvFormat = Required<SourceFormat<CsvFileOptions, CsvSplit, CsvSplit, Finding>>;
@@ -46,27 +52,19 @@ export const csvSource: CsvFormat = {
     const found = findings.length === leading.length ? findings : await environment.probe(leading);
     return withFindings<CsvSplit, Finding>(plan, leading, found, (previous, { endsInQuotes, lines }) => ({
       inQuotes: previous.inQuotes ? endsInQuotes.fromInside : endsInQuotes.fromOutside,
-      linesBefore: (previous.linesBefore ?? 0) + lines,
+      linesBefore: lines === undefined ? undefined : (previous.linesBefore ?? 0) + lines,
     }));
   },
 
   async probe(split, options, environment) {
     const head = await readHead(split, options, environment);
-    const reader = await LineReader.open(split, options, environment);
-    try {
-      const outside = new QuoteScanner(head.dialect, false);
-      let inside = new QuoteScanner(head.dialect, true);
-      for await (const { text } of reader.chunks(head.lines)) {
-        if (head.dialect.quote === false) continue;
-        outside.scan(text);
-        if (inside !== outside) inside.scan(text);
-        // Once the two scans are in the same state they stay so, and one is enough.
-        if (inside.inQuotes === outside.inQuotes) inside = outside;
-      }
-      return { endsInQuotes: { fromOutside: outside.inQuotes, fromInside: inside.inQuotes }, lines: reader.linesRead };
-    } finally {
-      reader.close();
+    // A few quoted fields make both cases end alike, and then what comes before them does not matter.
+    if (!carriesOn(options) && split.length > 2 * TAIL_BYTES) {
+      const tail = { ...split, offset: split.offset + split.length - TAIL_BYTES, length: TAIL_BYTES };
+      const finding = await scan(tail, head, options, environment);
+      if (finding.endsInQuotes.fromInside === finding.endsInQuotes.fromOutside) return finding;
     }
+    return scan(split, head, options, environment);
   },
 
   placeOf: placeOfLine,
@@ -74,7 +72,13 @@ export const csvSource: CsvFormat = {
   async *read(split, options, environment) {
     const head = await readHead(split, options, environment);
     const reader = await LineReader.open(split, options, environment);
-    const toRecord = recordsOf(head);
+    const { fields } = environment.pruning ?? {};
+    const wanted = [...head.names.keys()].filter((index) => fields?.includes(head.names[index]!) ?? true);
+    const plainRows = new PlainRows(
+      head,
+      wanted.filter((index) => index < head.named),
+    );
+    const toRecord = recordsOf(head, wanted);
     let records: unknown[] = [];
     let positions = new Positions();
     const bad: { message: string; text: string; index: number }[] = [];
@@ -96,10 +100,24 @@ export const csvSource: CsvFormat = {
     const reportBad = async (): Promise<void> => {
       for (const { index, text, message } of bad.splice(0)) await reader.reject(index, text, message);
     };
-    const parse = async (chunk: LineChunk, isEnough?: () => boolean): Promise<unknown[]> => {
+    /** Plain rows are read as they come. At any other, the parser takes over for at least a line. */
+    function parse(bytes: Buffer): void {
+      plainRows.open(bytes);
+      for (let start = 0, stretch = 0; start < bytes.length;) {
+        const before = records.length;
+        if (parser.isBetweenRows) start = plainRows.read(start, records);
+        positions.mark(before, reader.pass(records.length - before));
+        // Where plain rows are rare the parser takes more and more at once, since each change costs time.
+        stretch = records.length - before >= MIN_PLAIN_RUN ? 0 : 2 * stretch + 1;
+        const end = bytes.indexOf(LF, start + stretch) + 1 || bytes.length;
+        if (end > start) parser.push(reader.decode(bytes.subarray(start, end)));
+        start = end;
+      }
+    }
+    const batchOf = async (fill: () => void): Promise<unknown[]> => {
       records = [];
       positions = new Positions();
-      parser.push(chunk, isEnough);
+      fill();
       await reportBad();
       await parser.checkLength(reader);
       environment.onPositions?.(positions);
@@ -107,10 +125,10 @@ export const csvSource: CsvFormat = {
     };
 
     try {
-      for await (const chunk of reader.chunks(head.lines)) yield parse(chunk);
+      for await (const bytes of reader.blocks(head.lines)) yield batchOf(() => parse(bytes));
       if (!parser.isOpen) return;
       for await (const chunk of reader.chunksBeyond()) {
-        yield parse(chunk, () => true);
+        yield batchOf(() => parser.push(chunk, () => true));
         if (!parser.isOpen) return;
       }
       await parser.finish(reader);
@@ -121,10 +139,43 @@ export const csvSource: CsvFormat = {
   },
 };
 
+async function scan(
+  split: CsvSplit,
+  head: Head,
+  options: CsvFileOptions,
+  environment: ReadEnvironment,
+): Promise<Finding> {
+  const reader = await LineReader.open(split, options, environment);
+  try {
+    const outside = new QuoteScanner(head.dialect, false);
+    let inside = new QuoteScanner(head.dialect, true);
+    for await (const bytes of reader.blocks(head.lines)) {
+      reader.pass(countBreaks(bytes));
+      if (head.dialect.quote === false || !bytes.includes('"')) continue;
+      // All that the scan looks for is ASCII.
+      const text = bytes.toString('latin1');
+      outside.scan(text);
+      if (inside !== outside) inside.scan(text);
+      // Once the two scans are in the same state they stay so, and one is enough.
+      if (inside.inQuotes === outside.inQuotes) inside = outside;
+    }
+    const endsInQuotes = { fromOutside: outside.inQuotes, fromInside: inside.inQuotes };
+    return { endsInQuotes, lines: carriesOn(options) ? reader.linesRead : undefined };
+  } finally {
+    reader.close();
+  }
+}
+
 /** Gives undefined for a row that does not fit the header. */
-function recordsOf({ names, width, named }: Head): (fields: readonly string[]) => Row | undefined {
-  const toRecord = recordMaker(names.slice(0, named));
-  const toLongRecord = width === names.length ? recordMaker(names) : () => undefined;
+function recordsOf(
+  { names, width, named }: Head,
+  wanted: readonly number[],
+): (fields: readonly string[]) => Row | undefined {
+  const toRecord = recordMaker(
+    names,
+    wanted.filter((index) => index < named),
+  );
+  const toLongRecord = width === names.length ? recordMaker(names, wanted) : () => undefined;
   return (fields) => {
     if (fields.length !== width) return undefined;
     for (let index = named; index < width; index++) if (fields[index] !== '') return toLongRecord(fields);
