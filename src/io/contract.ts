@@ -16,6 +16,8 @@ export interface Pruning {
   readonly fields?: readonly string[];
   /** A row that fails it is dropped before anything else sees it. */
   readonly condition?: Condition;
+  /** Only the keys of the records and the types of their values matter, so one may stand for all that are like it. */
+  readonly isSurvey?: boolean;
 }
 
 /** How much of a `Pruning` a reader makes use of. */

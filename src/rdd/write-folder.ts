@@ -15,6 +15,14 @@ export interface Output extends Destination {
   readonly isEncoded?: boolean;
 }
 
+/** The top of a CSV file tells its columns. Where bad records are passed over, a second reading would count some twice. */
+const isQuickToSurvey = ({
+  node: {
+    plan: { operator },
+  },
+}: Dataset): boolean =>
+  operator.kind === 'files' && operator.reading.format === 'csv' && !operator.reading.skipBadRecords;
+
 /** Writes `_SUCCESS`, and one part file for each partition, or for each folder of `partitionBy`. */
 export async function writeFolder(
   dataset: Dataset,
@@ -72,17 +80,22 @@ export async function writeFolder(
     : dataset;
   if (!survey?.isNeeded(output.options)) return writeParts(arranged, output.options);
 
+  async function writeSurveyed(source: Dataset): Promise<void> {
+    const shapes = await run.runOnly((hasFolders ? half(source, 'values') : source).node, {
+      action: { kind: 'survey', format, options: output.options },
+    });
+    const settled = survey!.settle(shapes.flat(), output.options) as object | undefined;
+    await (settled ? writeParts(source, settled) : writeNoParts());
+  }
+  if (isQuickToSurvey(arranged)) return writeSurveyed(arranged);
+
   // Both passes read one copy on disk. Computing the records twice would repeat the user's requests and side effects,
   // and might give keys that the survey had not seen.
   const copy = chain(arranged, 'gather', { kind: 'coalesce', planning: { maxPartitions: Infinity } });
   const cache = caches.open(copy.node, copy.node.rddId, 'DISK_ONLY', false);
   copy.node.cache = cache;
   try {
-    const shapes = await run.runOnly((hasFolders ? half(copy, 'values') : copy).node, {
-      action: { kind: 'survey', format, options: output.options },
-    });
-    const settled = survey.settle(shapes.flat(), output.options) as object | undefined;
-    await (settled ? writeParts(copy, settled) : writeNoParts());
+    await writeSurveyed(copy);
   } finally {
     // An executor that is stuck in the user's code must not hold up the action's failure or cancellation.
     void caches.close(cache);

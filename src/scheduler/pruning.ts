@@ -18,6 +18,7 @@ interface Need {
   readonly ofValue?: Fields;
   /** The filters that a record meets before anything else sees it, in order. */
   readonly filters?: readonly Packed[];
+  readonly isSurvey?: boolean;
 }
 
 const WHOLE: Need = {};
@@ -69,6 +70,8 @@ function needOf(operator: TaskOperator | TaskBinary['body'], after: Need): Need 
       return operator.zero ? { ofRow: readBy(operator.fn, 1) } : WHOLE;
     case 'count':
       return { ofRow: NO_FIELDS, ofValue: NO_FIELDS };
+    case 'survey':
+      return { isSurvey: true };
     default:
       return WHOLE;
   }
@@ -117,7 +120,7 @@ export function pruned(
     const skipsRows = pruningOf(operator.reading.format) === 'fieldsAndRows';
     const condition = skipsRows ? conditionOfAll(need.filters ?? [], sharesObjects) : undefined;
     const fields = need.ofRow && [...need.ofRow];
-    return { ...spec, operator: { ...operator, tuning: { pruning: { fields, condition } } } };
+    return { ...spec, operator: { ...operator, tuning: { pruning: { fields, condition, isSurvey: need.isSurvey } } } };
   }
   return specs.toReversed().map(visit).reverse();
 }

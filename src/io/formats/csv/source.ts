@@ -72,7 +72,7 @@ export const csvSource: CsvFormat = {
   async *read(split, options, environment) {
     const head = await readHead(split, options, environment);
     const reader = await LineReader.open(split, options, environment);
-    const { fields } = environment.pruning ?? {};
+    const { fields, isSurvey } = environment.pruning ?? {};
     const wanted = [...head.names.keys()].filter((index) => fields?.includes(head.names[index]!) ?? true);
     const plainRows = new PlainRows(
       head,
@@ -125,7 +125,11 @@ export const csvSource: CsvFormat = {
     };
 
     try {
-      for await (const bytes of reader.blocks(head.lines)) yield batchOf(() => parse(bytes));
+      for await (const bytes of reader.blocks(head.lines)) {
+        yield batchOf(() => parse(bytes));
+        // Records differ in their keys only if a column has no name.
+        if (isSurvey && records.length > 0 && head.named === head.names.length) return;
+      }
       if (!parser.isOpen) return;
       for await (const chunk of reader.chunksBeyond()) {
         yield batchOf(() => parser.push(chunk, () => true));
