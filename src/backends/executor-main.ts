@@ -1,5 +1,6 @@
 import { parentPort, workerData } from 'node:worker_threads';
 import { adoptVitestRoot } from '../closure/executor-side.ts';
+import { CodeStore } from '../executor/code-store.ts';
 import { Executor } from '../executor/executor.ts';
 import type { Ports } from '../ports/index.ts';
 import { nodePorts, sharedProcessPorts } from '../ports/node.ts';
@@ -26,9 +27,9 @@ function serve(source: Source, ports: Ports, post: (message: object) => void | P
     if ('cwd' in body) return adoptSurroundings(body);
     if (!('setup' in body)) return executor!.receive(body);
     adoptVitestRoot(body.vitestRoot);
-    executor = new Executor(body.setup, { ...ports, profiler: threadProfiler, prepareToExit }, (messages) =>
-      post(wrap(messages)),
-    );
+    const allPorts = { ...ports, profiler: threadProfiler, prepareToExit };
+    const code = new CodeStore({}, { ownsBlobs: true });
+    executor = new Executor(body.setup, allPorts, (messages) => post(wrap(messages)), code);
   });
   markAsStarted();
   void post(wrap('listening'));

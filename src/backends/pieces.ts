@@ -3,10 +3,10 @@ import { BINARY_TYPES } from '../codec/index.ts';
 
 // Node puts a message's length before it in four bytes, and reads them back as a signed number
 // (lib/internal/child_process/serialization.js), so a message of 2 GiB or more breaks the channel to a child process.
-// Only byte arrays make a message that large: results, broadcasts and parallelized records. So a large message
-// travels as its byte arrays, piece by piece, and then as a skeleton that refers to them.
+// Each end also copies a message twice. Only byte arrays make a message large: results, broadcasts and parallelized
+// records. So a large message travels as its byte arrays, piece by piece, and then as a skeleton that refers to them.
 
-const PIECE_BYTES = 256 * 1024 * 1024;
+const PIECE_BYTES = 2 * 1024 * 1024;
 /** The deepest bytes, those of an accumulator's update, lie eight levels down. */
 const MAX_DEPTH = 9;
 
@@ -44,6 +44,29 @@ export function piecesOf(message: object, pieceBytes = PIECE_BYTES): object[] {
   serializer.writeValue(message);
   pieces.push({ kind: 'skeleton', bytes: serializer.releaseBuffer() });
   return pieces.map((stageletPiece) => ({ stageletPiece }));
+}
+
+/**
+ * Gives a function that sends messages in order. A piece goes only when the one before it has left, since `send` copies
+ * what it is given. `send` must call back whether or not it succeeds.
+ */
+export function sendingPieces(send: (message: object, onSent: () => void) => void): (message: object) => void {
+  const waiting: object[] = [];
+  let next = 0;
+  let isBusy = false;
+  const sendOn = (): void => {
+    isBusy = false;
+    while (!isBusy && next < waiting.length) {
+      const message = waiting[next++]!;
+      if (next === waiting.length) next = waiting.length = 0;
+      isBusy = 'stageletPiece' in message;
+      send(message, isBusy ? sendOn : () => {});
+    }
+  };
+  return (message) => {
+    for (const piece of piecesOf(message)) waiting.push(piece);
+    if (!isBusy) sendOn();
+  };
 }
 
 /** A listener that puts pieces together, and passes on every whole message. */

@@ -10,7 +10,7 @@ import { inheritedFlags, START_FOLDER } from './flags.ts';
 import { frozenProbe } from './frozen.ts';
 import type { Janitor } from './janitor.ts';
 import { canShareStdout, OutputRelay, STREAM_NAMES } from './output.ts';
-import { joiningPieces, piecesOf } from './pieces.ts';
+import { joiningPieces, sendingPieces } from './pieces.ts';
 import { watchSurroundings } from './surroundings.ts';
 
 const STDERR_TAIL_CHARACTERS = 8192;
@@ -48,10 +48,8 @@ export function startProcess(setup: ExecutorSetup, listener: ExecutorListener, j
   let ended = false;
   const channel = new Channel(
     setup,
-    (message) => {
-      // A send fails only when the executor has gone, and then its exit is reported.
-      for (const piece of piecesOf(message)) if (child.connected) child.send(piece, () => {});
-    },
+    // A send fails only when the executor has gone, and then its exit is reported.
+    sendingPieces((message, onSent) => (child.connected ? child.send(message, onSent) : setImmediate(onSent))),
     (messages) => {
       if (!ended) listener.onMessages(messages);
     },

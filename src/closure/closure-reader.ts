@@ -1,5 +1,6 @@
 import { type Code, GLOBAL, INTRINSIC, Op, type Step, type Tokens } from '../serializer/format.ts';
 import { GraphReader } from '../serializer/graph-reader.ts';
+import { type Bulk, type PartSource, readBulk } from './bulk.ts';
 import type { Bind, Factory } from './compile.ts';
 import { describer } from './describer.ts';
 import { brand } from './identity.ts';
@@ -11,6 +12,7 @@ import type { CommonObjects, Revive, Versions } from './serialized-closure.ts';
 /** A message with its modules imported and its code compiled. */
 export interface Program {
   readonly tokens: Tokens;
+  readonly part: PartSource;
   readonly types: readonly WeakKey[];
   readonly modules: readonly { readonly id: string; readonly exports: unknown }[];
   readonly functions: readonly { readonly factory: Factory; readonly cells: Code['cells'] }[];
@@ -89,6 +91,8 @@ export class ClosureReader extends GraphReader {
         return supply(this.earlier(), this.earlier());
       case Op.weak:
         return this.add(this.next<string>() === 'WeakMap' ? new WeakMap() : new WeakSet());
+      case Op.bulk:
+        return this.add(readBulk(this.next<Bulk>(), this.#program.part));
       default:
         return super.otherOperation(op);
     }

@@ -3,6 +3,7 @@
 export { capture, type CaptureOptions, captureSetup, warmUp } from './capture/capture.ts';
 export { conditionOf } from './capture/condition.ts';
 export { fieldsRead } from './capture/fields-read.ts';
+export { isPure } from './capture/purity.ts';
 export { SettingsWatch } from './capture/settings.ts';
 export { ClosureFingerprints, type Ingredient, mentions } from './fingerprint.ts';
 export { type Condition, leavesOf } from './outline.ts';

@@ -1,3 +1,4 @@
+import { type PartSource, readPart } from './bulk.ts';
 import { ClosureReader, type Program } from './closure-reader.ts';
 import { compile } from './compile.ts';
 import { describer, knownTypes, loadDescriber } from './describer.ts';
@@ -7,8 +8,6 @@ import { hasExposedPrivates } from '../serializer/privates.ts';
 import { isSandboxed } from './realm.ts';
 import { LruCache } from './lru-cache.ts';
 import { fromBytes, type Message, type Tokens, type TypeDescription } from '../serializer/format.ts';
-
-type PartSource = (id: string) => Uint8Array;
 
 const NO_PARTS: PartSource = (id) => {
   throw new Error(`Cannot read the data: it is damaged, and refers to a part ${id}.`);
@@ -43,7 +42,7 @@ export async function loadProgram(
 ): Promise<Program> {
   const message = fromBytes<Message>(bytes);
   const runs = message.pieces.map((piece) =>
-    Array.isArray(piece) ? piece : fromBytes<Tokens>(typeof piece === 'string' ? part(piece) : piece),
+    Array.isArray(piece) ? piece : typeof piece === 'string' ? readPart(part, piece) : fromBytes<Tokens>(piece),
   );
   if (message.makesTypes && !describer) await loadDescriber();
   const modules = [];
@@ -54,7 +53,7 @@ export async function loadProgram(
   const factories = new Map([...new Set(message.functions)].map((code) => [code, compile(code)]));
   const functions = (message.functions ?? []).map((code) => ({ factory: factories.get(code)!, cells: code.cells }));
   // V8 deserialises into Node's own context, and arrays cut from the token stream would belong there too.
-  return { tokens: isSandboxed ? Array.from(join(runs)) : join(runs), modules, types, functions };
+  return { tokens: isSandboxed ? Array.from(join(runs)) : join(runs), part, modules, types, functions };
 }
 
 /** `flat` is many times slower than `concat`, which takes only so many arguments. */

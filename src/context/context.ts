@@ -218,7 +218,7 @@ export class Context extends EventEmitter<ContextEvents> implements AsyncDisposa
   /** Sends a value to each executor once, where attempts share it instead of each building a copy. */
   broadcast<T>(value: T): Broadcast<T> {
     const scheduler = this.#scheduler;
-    const { closure } = packValue(scheduler, value, 'the value passed to broadcast()');
+    const { closure } = packValue(scheduler, value, 'the value passed to broadcast()', { isBuiltOnce: true });
     const recall = (blobId: string): void => scheduler.shipper.recall(blobId);
     return new BroadcastHandle(scheduler.ports.chance.id(), value, closure, recall);
   }

@@ -31,7 +31,15 @@ class TaskBroadcast {
 
   get value(): unknown {
     if (this.#build) {
-      [this.#value, this.#build] = [this.#build(), undefined];
+      try {
+        [this.#value, this.#build] = [this.#build(), undefined];
+      } catch (error) {
+        // Its parts are used up, so a second try would hide the cause.
+        this.#build = () => {
+          throw error;
+        };
+        throw error;
+      }
       this.#sample = new ContentSample(SAMPLE_OPTIONS).add(this.#value);
     }
     return this.#value;
@@ -62,11 +70,14 @@ export class CodeStore {
   readonly #blobs = new Map<string, Uint8Array>();
   readonly #stages = new Map<string, Promise<StageCode>>();
   readonly #broadcasts = new Map<string, TaskBroadcast>();
+  readonly #broadcastLoads = new Map<string, Promise<void>>();
   readonly #handleKinds: Readonly<Record<string, (data: unknown) => unknown>>;
+  readonly #ownsBlobs: boolean;
 
-  /** `handleKinds` revives any further kinds of handle. */
-  constructor(handleKinds: Readonly<Record<string, (data: unknown) => unknown>> = {}) {
+  /** `handleKinds` revives any further kinds of handle. `ownsBlobs` says that blobs are copies of the driver's. */
+  constructor(handleKinds: Readonly<Record<string, (data: unknown) => unknown>> = {}, { ownsBlobs = false } = {}) {
     this.#handleKinds = handleKinds;
+    this.#ownsBlobs = ownsBlobs;
   }
 
   put(blobId: string, bytes: Uint8Array): void {
@@ -77,6 +88,7 @@ export class CodeStore {
     this.#blobs.delete(blobId);
     this.#stages.delete(blobId);
     this.#broadcasts.delete(blobId);
+    this.#broadcastLoads.delete(blobId);
   }
 
   binary(binaryId: string): TaskBinary {
@@ -120,15 +132,27 @@ export class CodeStore {
   async #load(binaryId: string): Promise<StageCode> {
     const binary = this.binary(binaryId);
     for (const id of binary.broadcastIds) {
-      if (this.#broadcasts.has(id)) continue;
-      const instantiate = await prepare(this.#blob(id), this.#blob);
-      const broadcast = new TaskBroadcast(id, () => instantiate(this.reviverFor(undefined)));
-      if (this.#blobs.has(id) && !this.#broadcasts.has(id)) this.#broadcasts.set(id, broadcast);
+      if (!this.#broadcastLoads.has(id)) this.#broadcastLoads.set(id, this.#loadBroadcast(id, this.#blob(id)));
+      await this.#broadcastLoads.get(id);
     }
     const closures = new Map<Packed, Instantiate>();
     for (const [packed, shared] of binary.closures)
       closures.set(packed, await prepare(packed.bytes, this.#blob, shared));
     return { binary, closures, nodes: new Map(binary.nodes.map((spec) => [spec.rddId, spec])) };
+  }
+
+  async #loadBroadcast(id: string, bytes: Uint8Array): Promise<void> {
+    const part = (partId: string): Uint8Array => this.#take(`${id}/${partId}`);
+    const instantiate = await prepare(bytes, Object.assign(part, { givesAway: true }));
+    const broadcast = new TaskBroadcast(id, () => instantiate(this.reviverFor(undefined)));
+    if (this.#blobs.has(id)) this.#broadcasts.set(id, broadcast);
+  }
+
+  /** Gives a blob away, in a buffer that holds nothing else and that the caller may keep. */
+  #take(blobId: string): Uint8Array {
+    const bytes = this.#blob(blobId);
+    this.#blobs.delete(blobId);
+    return this.#ownsBlobs && bytes.length === bytes.buffer.byteLength ? bytes : new Uint8Array(bytes);
   }
 
   readonly #blob = (blobId: string): Uint8Array => this.#blobs.get(blobId) ?? destroyed();

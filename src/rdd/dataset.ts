@@ -50,8 +50,19 @@ export const chain = (parent: Dataset, method: string, operator: Operator): Data
   derive(parent.scheduler, method, operator, [parent]);
 
 /** Packs a value as it is now, so that a partition that is computed again later sees the same. */
-export function packValue<T>({ ports, preparation, backend }: Scheduler, value: T, name: string): Packed<T> {
-  const options = { name, warn: ports.warn, settings: preparation?.settingsWatch, isInline: backend.isInline };
+export function packValue<T>(
+  { ports, preparation, backend }: Scheduler,
+  value: T,
+  name: string,
+  { isBuiltOnce = false } = {},
+): Packed<T> {
+  const options = {
+    name,
+    warn: ports.warn,
+    settings: preparation?.settingsWatch,
+    isInline: backend.isInline,
+    isBuiltOnce,
+  };
   return new Packed(capture(value, options));
 }
 

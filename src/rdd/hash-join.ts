@@ -1,5 +1,4 @@
-import { isPure } from '../closure/capture/purity.ts';
-import type { Handle } from '../closure/index.ts';
+import { type Handle, isPure } from '../closure/index.ts';
 import { propertiesOf, reachableFrom } from '../plan/index.ts';
 import type { Operator } from '../plan/operators/index.ts';
 import type { Action } from '../protocol/plan.ts';

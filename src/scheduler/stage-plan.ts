@@ -248,13 +248,12 @@ export class StagePlan {
     return this.#hidden;
   }
 
-  #include({ parts, handles }: SerializedClosure): void {
+  #include({ parts, handles }: Pick<SerializedClosure, 'parts' | 'handles'>): void {
     for (const part of parts) this.blobs.add(part);
     for (const handle of handles) {
       if (handle instanceof AccumulatorHandle) this.#accumulators.set(handle.id, handle);
       if (handle instanceof BroadcastHandle && !this.#broadcastIds.has(handle.id)) {
-        this.#include(handle.contents.closure);
-        this.blobs.add(handle.contents.blob);
+        this.#include({ parts: handle.contents.blobs, handles: handle.contents.closure.handles });
         this.#broadcastIds.add(handle.id);
       }
     }

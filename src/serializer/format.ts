@@ -57,6 +57,8 @@ export const Op = {
   entry: 20,
   /** 'WeakMap' | 'WeakSet' */
   weak: 21,
+  /** a `Bulk`, which names the parts that hold a large collection; only in closures */
+  bulk: 22,
 } as const;
 
 /** In place of the distance to a prototype: the one that is usual for the kind of object, and `null`. */

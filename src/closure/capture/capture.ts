@@ -6,6 +6,7 @@ import { LruCache } from '../lru-cache.ts';
 import { toBytes } from '../../serializer/format.ts';
 import { HEAVY } from '../../serializer/graph-writer.ts';
 import { analyse } from './analyse.ts';
+import { Bulks } from './bulk-writer.ts';
 import { classDescriber } from './describe.ts';
 import { identitiesIn } from './identities.ts';
 import { asOneInspection } from './inspector.ts';
@@ -25,13 +26,22 @@ export interface CaptureOptions {
   readonly settings?: SettingsWatch;
   /** Whether tasks run in this very thread, and so can use the mocks of a test. */
   readonly isInline?: boolean;
+  /** Whether each executor builds it only once. No two of its parts are then the same, so each can be freed when read. */
+  readonly isBuiltOnce?: boolean;
 }
 
 const parts = new Map<string, WeakRef<Part>>();
 const collected = new FinalizationRegistry<string>((id) => parts.get(id)?.deref() ?? parts.delete(id));
 
-function partFor(bytes: Uint8Array): Part {
-  const id = createHash('sha256').update(bytes).digest('hex').slice(0, 32);
+const hashOf = (bytes: Uint8Array): string => createHash('sha256').update(bytes).digest('hex').slice(0, 32);
+
+function numberedParts(): (bytes: Uint8Array) => Part {
+  let count = 0;
+  return (bytes) => ({ id: `${hashOf(bytes)}.${count++}`, bytes });
+}
+
+function sharedPart(bytes: Uint8Array): Part {
+  const id = hashOf(bytes);
   let part = parts.get(id)?.deref();
   if (!part) {
     part = { id, bytes };
@@ -71,14 +81,16 @@ function captureValue(value: unknown, options: CaptureOptions): SerializedClosur
   return { ...entry.closure! };
 }
 
-function captureAfresh(value: unknown, { name, warn, settings, isInline }: CaptureOptions): SerializedClosure {
+function captureAfresh(value: unknown, options: CaptureOptions): SerializedClosure {
+  const { name, warn, settings, isInline, isBuiltOnce = false } = options;
+  const partFor = isBuiltOnce ? numberedParts() : sharedPart;
   return asOneInspection(() => {
-    const packer = pack(value, { subject: name, warn });
+    const packer = pack(value, { subject: name, warn, bulks: new Bulks(isBuiltOnce, partFor) });
     if (!isInline) refuseMocks(packer, name, warn);
     if (warn) settings?.check(packer, name, warn);
     const identities = typeof value === 'function' ? identitiesIn(packer, value, name) : undefined;
     const outline = typeof value === 'function' ? outlineOf(value, packer) : undefined;
-    return { ...closureOf(packer), identities, outline, subject: name, variables: packer.variableSpans };
+    return { ...closureOf(packer, partFor), identities, outline, subject: name, variables: packer.variableSpans };
   });
 }
 
@@ -89,10 +101,10 @@ export function captureSetup(setup: () => unknown, settings: SettingsWatch): Ser
   return { ...closureOf(packer), subject: "the function given as 'setup'", variables: packer.variableSpans };
 }
 
-function closureOf(packer: Packer): SerializedClosure {
+function closureOf(packer: Packer, partFor = sharedPart): SerializedClosure {
   const { runs, handles } = packer;
-  if (runs.length === 1) return { bytes: toBytes(packer.message()), parts: [], handles };
-  const held = new Set<Part>();
+  const held = new Set([...packer.inBulk.values()].flatMap(({ parts }) => parts));
+  if (runs.length === 1) return { bytes: toBytes(packer.message()), parts: [...held], handles };
   const pieces = runs.map(toBytes).map((bytes) => {
     if (bytes.length < HEAVY / 4) return bytes;
     const part = partFor(bytes);

@@ -5,15 +5,16 @@ import { TRAVEL } from '../serialized-closure.ts';
 import { revived } from '../closure-reader.ts';
 import { madeFrom } from '../recipes.ts';
 import { Op, USUAL } from '../../serializer/format.ts';
+import { type Bulks, onlyLooksUp, type WrittenBulk } from './bulk-writer.ts';
 import { importedExport } from './imported-exports.ts';
-import { type Member, Narrowed, type Narrowing, propertiesOf, StandIn } from './narrowing.ts';
+import { MAX_REMEMBERED_VALUES, type Member, Narrowed, type Narrowing, propertiesOf, StandIn } from './narrowing.ts';
 import { referenceTo } from './origin.ts';
 import { isModuleLike } from './references.ts';
 import type { Use } from './uses.ts';
 import { ValuePacker } from './value-packer.ts';
 import { Unsendable, Pointer, recipe } from './variables.ts';
 
-/** Writes stand-ins for the objects of which only some members are read. */
+/** Writes stand-ins for the objects of which only some members are read, and large collections in bulk. */
 export abstract class NarrowingPacker extends ValuePacker {
   /** By the object that each stands for. */
   readonly standIns = new Map<unknown, StandIn>();
@@ -21,23 +22,42 @@ export abstract class NarrowingPacker extends ValuePacker {
   hasWidened = false;
   /** The innermost object around a refused value whose getters the driver could run instead. */
   readable: object | undefined;
+  /** The collections that were written in bulk. */
+  readonly inBulk = new Map<unknown, WrittenBulk>();
   readonly #narrowing: Narrowing;
+  readonly #bulks: Bulks | undefined;
 
-  constructor(subject: string, isLenient: boolean, narrowing: Narrowing) {
+  constructor(subject: string, isLenient: boolean, narrowing: Narrowing, bulks?: Bulks) {
     super(subject, isLenient);
     this.#narrowing = narrowing;
+    this.#bulks = bulks;
+  }
+
+  override writeAll(value: unknown): void {
+    super.writeAll(value);
+    // An object in a collection must stay the same object as it is anywhere else.
+    const others = [this.written, this.standIns, ...[...this.inBulk.values()].map(({ objects }) => objects)];
+    for (const [collection, { objects }] of this.inBulk) {
+      if (others.some((other) => other !== objects && overlap(objects, other))) this.#unbulk(collection as object);
+    }
   }
 
   protected override visit(given: unknown): void {
+    if (given instanceof Narrowed && this.#lookup(given)) return;
     const value = given instanceof Narrowed ? this.#narrow(given) : given;
     const standIn = this.standIns.size > 0 ? this.standIns.get(value) : undefined;
     if (standIn && !standIn.isWhole) this.#widen(standIn.original);
+    if (this.inBulk.size > 0 && this.inBulk.get(value)?.bulk.isLookup) this.#unbulk(value as object);
     super.visit(standIn ?? value);
   }
 
   protected override special(value: object | symbol): boolean {
     if (value instanceof StandIn) return this.emit(value, Op.object, this.shape([]), USUAL);
-    if (!isNamespace(value) || referenceTo(value)) return super.special(value);
+    if (!isNamespace(value) || referenceTo(value)) {
+      if (super.special(value)) return true;
+      const written = this.#bulks?.takesAll ? this.#bulks.of(value as object) : undefined;
+      return written !== undefined && this.#emitBulk(value as object, written);
+    }
     // Its exports are getters in all but name, so even the whole of it is written as a stand-in.
     const standIn = new StandIn(value, true);
     this.standIns.set(value, standIn);
@@ -56,6 +76,26 @@ export abstract class NarrowingPacker extends ValuePacker {
   protected standInFor(value: unknown, use: Use): StandIn | undefined {
     const found = Object(value) === value ? this.#narrow(new Narrowed(value as object, use, 'any')) : undefined;
     return found instanceof StandIn ? found : undefined;
+  }
+
+  /** Writes a large Map or Set in which keys are only looked up, and says whether it did. */
+  #lookup({ value, use, mode }: Narrowed): boolean {
+    if (!this.#bulks || this.#bulks.takesAll || mode !== 'any' || !onlyLooksUp(value, use)) return false;
+    if (this.has(value)) return this.repeat(value);
+    const written = isCopied(value, true) ? this.#bulks.of(value) : undefined;
+    // The functions of an attempt share the objects in a smaller one, which each stand-in would build for itself.
+    if (!written || (written.objects.size > 0 && written.cellCount <= MAX_REMEMBERED_VALUES)) return false;
+    return this.#emitBulk(value, written);
+  }
+
+  #emitBulk(collection: object, written: WrittenBulk): true {
+    this.inBulk.set(collection, written);
+    return this.emit(collection, Op.bulk, written.bulk);
+  }
+
+  #unbulk(collection: object): void {
+    this.#bulks!.refuse(collection);
+    this.hasWidened = true;
   }
 
   #widen(object: object): void {
@@ -94,6 +134,14 @@ export abstract class NarrowingPacker extends ValuePacker {
   }
 }
 
+type Keyed = ReadonlySet<unknown> | ReadonlyMap<unknown, unknown>;
+
+function overlap(a: Keyed, b: Keyed): boolean {
+  if (a.size > b.size) return overlap(b, a);
+  for (const key of a.keys()) if (b.has(key)) return true;
+  return false;
+}
+
 /** Whether it is a module's exports, in a form whose members cannot be copied as they are. */
 function isNamespace(value: object | symbol): value is object {
   if (typeof value !== 'object') return false;
@@ -102,12 +150,12 @@ function isNamespace(value: object | symbol): value is object {
 }
 
 /** Whether an object would be copied if it were not narrowed. */
-function isCopied(value: object): boolean {
+function isCopied(value: object, isCollection = false): boolean {
   if (value instanceof Unsendable || value instanceof Pointer) return false;
   if (intrinsicPath(value) || madeFrom.has(value) || revived.has(value) || importedExport(value)) return false;
   // A package's namespace has many exports, and a task is to load no more of the package than it uses.
   if (types.isModuleNamespaceObject(value) || types.isProxy(value)) return true;
   // Where stagelet is linked or bundled, the methods of its own classes look like the program's, and would be followed.
-  if (intrinsicPath(Object.getPrototypeOf(value))) return false;
+  if (!isCollection && intrinsicPath(Object.getPrototypeOf(value))) return false;
   return !(STAYS in value) && !(TRAVEL in value) && !referenceTo(value);
 }

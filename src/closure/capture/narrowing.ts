@@ -1,6 +1,7 @@
 import { types } from 'node:util';
 import { chainOf, isNativeCode, kindOfPrototype, sourceOf } from '../../serializer/natives.ts';
 import type { Property } from '../../serializer/graph-writer.ts';
+import { Lookup } from '../bulk.ts';
 import { analyse, type Analysis } from './analyse.ts';
 import { internalsOf } from './inspector.ts';
 import { isUsers } from './origin.ts';
@@ -9,6 +10,9 @@ import { LATE_EXPORT } from './variables.ts';
 
 // A function that only names some members of an object gets a plain object with just those. The methods among them are
 // followed, for what they name of `this`. If anything at all takes the object itself, it travels whole for everyone.
+
+/** The most values of one function's captures that are remembered. Functions do not share a larger object. */
+export const MAX_REMEMBERED_VALUES = 100_000;
 
 /** Stands where a captured object would, until its turn comes to be written. */
 export class Narrowed {
@@ -24,7 +28,8 @@ export class Narrowed {
   }
 }
 
-export function narrowed(value: unknown, use: Use, mode: Narrowed['mode'] = 'any'): unknown {
+export function narrowed(given: unknown, use: Use, mode: Narrowed['mode'] = 'any'): unknown {
+  const value = !types.isProxy(given) && given instanceof Lookup ? Lookup.wholeOf(given) : given;
   return Object(value) !== value || (use.whole && mode !== 'privates')
     ? value
     : new Narrowed(value as object, use, mode);

@@ -12,6 +12,7 @@ import {
 import { INTO, type Steps } from '../../serializer/path.ts';
 import type { VariableSpan } from '../serialized-closure.ts';
 import { type Analysis, analyse } from './analyse.ts';
+import type { Bulks } from './bulk-writer.ts';
 import { bundledPackage } from './bundles.ts';
 import { applyEdits, codeFor, type Site } from './code.ts';
 import { importedExport, indexImportedModules } from './imported-exports.ts';
@@ -43,6 +44,8 @@ export interface PackOptions {
   /** The class being described, and whether to give up if it is not constant. */
   readonly type?: object;
   readonly onlyConstant?: boolean;
+  /** Absent where the result cannot have parts. */
+  readonly bulks?: Bulks;
 }
 
 const lastingCopies = new WeakMap<object, Constant | undefined>();
@@ -63,7 +66,7 @@ export class Packer extends NarrowingPacker {
   readonly #receivers: unknown[] = [];
 
   constructor(options: PackOptions, narrowing: Narrowing) {
-    super(options.subject, options.lenient ?? false, narrowing);
+    super(options.subject, options.lenient ?? false, narrowing, options.bulks);
     this.#options = options;
   }
 

@@ -2,13 +2,10 @@ import { types } from 'node:util';
 import { chainOf, kindOfPrototype, NATIVES } from '../../serializer/natives.ts';
 import { TRAVEL } from '../serialized-closure.ts';
 import { isSimpleArray } from '../../serializer/graph-writer.ts';
-import { Detached, StandIn } from './narrowing.ts';
+import { Detached, MAX_REMEMBERED_VALUES, StandIn } from './narrowing.ts';
 import type { Packer } from './packer.ts';
 
 // An object keeps its version from one capture to the next for as long as nothing in it, at any depth, has changed.
-
-/** The most values of one function's captures that are remembered. A larger object has no version. */
-export const MAX_REMEMBERED_VALUES = 100_000;
 
 /** Stands for an object without keeping it alive. */
 class Version {
@@ -44,7 +41,8 @@ export class CopiedGraph {
     // Breadth first, so that a large table leaves room for the small objects beside it.
     const queue = new Set([root]);
     for (const node of queue) {
-      const contents = TRAVEL in node || sizeOf(node) > room ? undefined : this.#contentsOf(node);
+      const isOpaque = TRAVEL in node || packer.inBulk.has(node) || sizeOf(node) > room;
+      const contents = isOpaque ? undefined : this.#contentsOf(node);
       if (!contents || contents.length > room) continue;
       room -= contents.length;
       this.contents.set(node, contents);

@@ -12,14 +12,22 @@ export interface Broadcast<T> {
   destroy(): void;
 }
 
+interface Contents<T> {
+  readonly value: T;
+  readonly closure: SerializedClosure;
+  /** The closure's bytes and its parts. Executors use those up, so they go under ids that nothing else has. */
+  readonly blobs: readonly Blob[];
+}
+
 export class BroadcastHandle<T> implements Broadcast<T> {
   readonly id: string;
-  #held: { value: T; closure: SerializedClosure; blob: Blob } | undefined;
+  #held: Contents<T> | undefined;
   readonly #recall: (blobId: string) => void;
 
   constructor(id: string, value: T, closure: SerializedClosure, recall: (blobId: string) => void) {
     this.id = id;
-    this.#held = { value, closure, blob: { id, bytes: closure.bytes } };
+    const parts = closure.parts.map((part) => ({ id: `${id}/${part.id}`, bytes: part.bytes }));
+    this.#held = { value, closure, blobs: [...parts, { id, bytes: closure.bytes }] };
     this.#recall = recall;
   }
 
@@ -27,15 +35,15 @@ export class BroadcastHandle<T> implements Broadcast<T> {
     return this.contents.value;
   }
 
-  get contents(): { value: T; closure: SerializedClosure; blob: Blob } {
+  get contents(): Contents<T> {
     if (!this.#held)
       throw new Error(`Broadcast ${this.id} has been destroyed. Destroy it only after the last job that uses it.`);
     return this.#held;
   }
 
   destroy(): void {
+    for (const { id } of this.#held?.blobs ?? []) this.#recall(id);
     this.#held = undefined;
-    this.#recall(this.id);
   }
 
   [TRAVEL](): { kind: string; data: string } {
