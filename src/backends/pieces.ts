@@ -7,6 +7,8 @@ import { BINARY_TYPES } from '../codec/index.ts';
 // records. So a large message travels as its byte arrays, piece by piece, and then as a skeleton that refers to them.
 
 const PIECE_BYTES = 2 * 1024 * 1024;
+/** Arrays so small that this many fit in a piece stay in the skeleton, until that is as large as so many pieces. */
+const [SMALL_PER_PIECE, MAX_SKELETON_PIECES] = [32, 64];
 /** The deepest bytes, those of an accumulator's update, lie eight levels down. */
 const MAX_DEPTH = 9;
 
@@ -32,10 +34,17 @@ function bytesIn(value: unknown, depth: number): number {
 export function piecesOf(message: object, pieceBytes = PIECE_BYTES): object[] {
   if (bytesIn(message, 0) <= pieceBytes) return [message];
   const pieces: Piece[] = [];
+  let roomInside = MAX_SKELETON_PIECES * pieceBytes;
   const serializer = Object.assign(new DefaultSerializer(), {
     _writeHostObject(view: ArrayBufferView): void {
       const bytes = new Uint8Array(view.buffer, view.byteOffset, view.byteLength);
       serializer.writeUint32(BINARY_TYPES.findIndex((type) => view.constructor.name === type.name));
+      const staysInside = bytes.length > 0 && bytes.length < pieceBytes / SMALL_PER_PIECE && roomInside > 0;
+      serializer.writeUint32(staysInside ? bytes.length : 0);
+      if (staysInside) {
+        roomInside -= bytes.length;
+        return serializer.writeRawBytes(bytes);
+      }
       for (let offset = 0; offset === 0 || offset < bytes.length; offset += pieceBytes)
         pieces.push({ kind: 'bytes', offset, total: bytes.length, bytes: bytes.subarray(offset, offset + pieceBytes) });
     },
@@ -85,8 +94,9 @@ function fill(skeleton: Uint8Array, arrays: readonly Uint8Array[]): unknown {
   const unused = arrays.values();
   const deserializer = Object.assign(new Deserializer(skeleton), {
     _readHostObject(): unknown {
-      const { buffer } = unused.next().value!;
       const type = BINARY_TYPES[deserializer.readUint32()]!;
+      const length = deserializer.readUint32();
+      const { buffer } = length > 0 ? new Uint8Array(deserializer.readRawBytes(length)) : unused.next().value!;
       return type === Buffer ? Buffer.from(buffer) : new (type as new (buffer: ArrayBufferLike) => unknown)(buffer);
     },
   });

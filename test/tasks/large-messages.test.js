@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { joiningPieces, piecesOf } from '../../src/backends/pieces.ts';
+import { joiningPieces, piecesOf, sendingPieces } from '../../src/backends/pieces.ts';
 
 const bytesOf = (length) => Uint8Array.from({ length }, (_, index) => index);
 
@@ -28,4 +28,17 @@ it.each([
   ['a block', { response: { frames: [bytesOf(101)] } }],
 ])('finds the bytes of %s', (_name, message) => {
   expect(piecesOf({ stagelet: [message] }, 100).length).toBeGreaterThan(1);
+});
+
+test('a piece is sent only when the one before has left, small arrays take none, and later messages keep their place', () => {
+  const messages = [{ large: Buffer.alloc(5 << 20, 7), small: Array.from({ length: 100 }, (_, n) => Uint32Array.of(n)) }, { later: 1 }];
+  const [received, unsent] = [[], []];
+  const listener = joiningPieces((message) => received.push(message));
+  messages.forEach(sendingPieces((piece, onSent) => (listener(piece), unsent.push(onSent))));
+  for (let piece = 0; piece < 4; piece++) {
+    expect(unsent).toHaveLength(1);
+    unsent.pop()();
+  }
+  expect(received[0].large.equals(messages[0].large)).toBe(true);
+  expect([received[0].small, received[1]]).toEqual([messages[0].small, messages[1]]);
 });
