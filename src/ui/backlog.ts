@@ -43,6 +43,8 @@ function topicOf(line: LogLine): Topic {
     case 'stageStart':
     case 'stageEnd':
       return ['jobs', `stage ${line.stageId}.${line.stageAttemptId}`, line.type === 'stageStart' ? 'begins' : 'ends'];
+    case 'durable':
+      return ['jobs'];
     case 'progress':
       return ['actors', `stage ${line.stageId}.${line.stageAttemptId}`, 'changes'];
     case 'profile':

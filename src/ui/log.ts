@@ -116,7 +116,7 @@ interface Lines {
   jobStart: { jobId: number; name: string; group?: string; stages: readonly LoggedStage[] };
   jobEnd: { jobId: number; outcome: Ending; error?: LoggedError };
   stageStart: { jobId: number; stageId: number; stageAttemptId: number; name: string; taskCount: number };
-  /** At most one a second for a running stage, and only if it has moved on. */
+  /** At most one a second for a running stage, and only if its count or its rate has changed. */
   progress: {
     stageId: number;
     stageAttemptId: number;
@@ -124,6 +124,8 @@ interface Lines {
     recordsPerSecond: number;
     fraction?: number;
     remainingMs?: number;
+    /** By attempt id, the records that each running attempt has read. */
+    running?: Readonly<Record<string, number>>;
   };
   /** What was sampled since the stage's last such line, which may come after its end. For `sharedMs` of that, the thread also ran another stage. */
   profile: { stageId: number; root: LoggedCall; sharedMs: number };
@@ -140,6 +142,8 @@ interface Lines {
   attemptEnd: {
     attemptId: string;
     outcome: string;
+    /** Whether it counts towards `maxFailures`. Absent on success. */
+    charged?: boolean;
     error?: LoggedError;
     /** Those that are not 0. */
     metrics: Readonly<Record<string, number>>;

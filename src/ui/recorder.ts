@@ -119,8 +119,14 @@ function writersFor(settings: Settings, scheduler: () => Scheduler): Writers {
     progress({ stageId, stageAttemptId, recordsRead, tasksDone, taskCount, ...estimates }, time) {
       const last = lastProgress.get(stageId);
       const isDue = !last || time - last.time >= PROGRESS_INTERVAL_MS;
-      if (!isDue || recordsRead === (last?.recordsRead ?? 0) || tasksDone === taskCount) return undefined;
       const { recordsPerSecond, fraction, remainingMs } = estimates;
+      // A stage that stalls goes on being logged until its rate is 0, or its last estimate would stand for ever.
+      const isSame = recordsRead === (last?.recordsRead ?? 0) && !last?.recordsPerSecond;
+      if (!isDue || isSame || tasksDone === taskCount) return undefined;
+      const running: Record<string, number> = {};
+      for (const { attemptId, event, progress } of scheduler().attempts.running.values()) {
+        if (progress && event!.stageId === stageId) running[attemptId] = progress.records;
+      }
       const line = {
         type: 'progress',
         time,
@@ -130,6 +136,7 @@ function writersFor(settings: Settings, scheduler: () => Scheduler): Writers {
         recordsPerSecond: round(recordsPerSecond),
         fraction: fraction && round(fraction),
         remainingMs: remainingMs && Math.round(remainingMs),
+        running,
       } as const;
       lastProgress.set(stageId, line);
       return line;
@@ -142,12 +149,13 @@ function writersFor(settings: Settings, scheduler: () => Scheduler): Writers {
       const task = { stageId, stageAttemptId, partitionId };
       return { type: 'attemptStart', time, attemptId, ...task, attemptNumber, executorId, speculative };
     },
-    attemptEnd({ attemptId, outcome, error, metrics: { updatedBlocks, ...numbers } }, time) {
+    attemptEnd({ attemptId, outcome, charged, error, metrics: { updatedBlocks, ...numbers } }, time) {
       const metrics: Record<string, number> = {};
       for (const [name, value] of Object.entries(numbers)) if (value !== 0) metrics[name] = round(value);
       const outside = updatedBlocks.filter(({ memoryBytes, offHeapBytes }) => memoryBytes + offHeapBytes === 0);
       const displaced = outside.length > 0 ? outside.map(({ blockId }) => blockId) : undefined;
-      return { type: 'attemptEnd', time, attemptId, outcome, error: error && loggedError(error), metrics, displaced };
+      const trouble = error && { charged, error: loggedError(error) };
+      return { type: 'attemptEnd', time, attemptId, outcome, ...trouble, metrics, displaced };
     },
     durable: (event, time) => ({ type: 'durable', time, ...event }),
     blockUpdated(event, time) {

@@ -70,5 +70,5 @@ test('the page counts a block that an attempt pushed out as evicted, but not one
   for (const blockId of ['moved', 'tooLarge']) update(blockId, 0, 9);
   for (const blockId of ['dropped', 'unpersisted']) update(blockId, 0, 0);
   model.apply({ type: 'attemptEnd', attemptId: 'a', metrics: {}, displaced: ['moved', 'dropped', 'tooLarge'] });
-  expect([...model.blocks.values()].filter(({ evictions }) => evictions).map(({ blockId }) => blockId)).toEqual(['moved', 'dropped']);
+  expect([...model.storage.blocks.values()].filter(({ evictions }) => evictions).map(({ blockId }) => blockId)).toEqual(['moved', 'dropped']);
 });

@@ -6,26 +6,17 @@ import { TaskContext } from 'stagelet';
 import { schedules, simulate } from 'stagelet/testing';
 import { expect, test } from 'vitest';
 import { folder, launch, project, rejection, ROOT, start } from '../support/index.js';
-import { addressFrom, describeInBrowser, GOLDEN, linesOf, PATIENT, stagelet, textOf } from './support.js';
+import { addressFrom, card, click, describeInBrowser, go, GOLDEN, linesOf, PATIENT, rows, shows, textOf } from './support.js';
 
 const MARKUP = '<img src="x" onerror="throw 1">';
 
-const card = (page, name) => page.getByRole('region', { name, exact: true });
-const click = (scope, name, role = 'link') => scope.getByRole(role, { name, exact: true }).first().click();
-const rows = (scope) => scope.locator('tbody tr');
 const lit = (page) => page.locator('.statechart [aria-current]').getAttribute('aria-label');
-const go = (page, route) => page.evaluate((hash) => (globalThis.location.hash = hash), `#/${route}`);
-
-/** The text of all that a locator finds, with single spaces, once it matches. */
-function shows(locator) {
-  return expect.poll(async () => (await locator.allInnerTexts()).join(' ').replace(/\s+/g, ' ').trim(), PATIENT);
-}
 
 /** What the page tells of the run in the first test, whether it watched it or replays it. */
 async function checkTheRun(page) {
   await click(page, 'Jobs');
   await shows(rows(card(page, 'Jobs'))).toMatch(
-    /^4 .*cancelled.* 3 .*succeeded.* 2 .*succeeded.* 1 .*\(1 skipped\).* 0 count at page.test.js:\d+ <img.* 4 \/ 4 \(1 failed\)/,
+    /^4 .*cancelled.* 3 .*succeeded.* 2 .*succeeded.* 1 .*\(1 skipped\).* 0 count at page.test.js:\d+ <img.* 4 \/ 4 tasks, 1 failed attempt/,
   );
   await go(page, 'job/1');
   await shows(page.locator('.stage.skipped')).toMatch(/^Stage 0 skipped range page.test.js:\d+ map .* reduceByKey/);
@@ -33,7 +24,7 @@ async function checkTheRun(page) {
   await shows(card(page, 'Errors')).toMatch(/In 1 attempt: 0.0.1 #0 .* at .*page.test.js:\d+/);
   await shows(card(page, 'Errors').locator('summary')).toBe(`RangeError: ${MARKUP}`);
   await shows(rows(card(page, 'Attempts'))).toMatch(/0.0.1 #0 failed .*0.0.1 #1 succeeded retry/);
-  await shows(card(page, 'Metrics')).toMatch(/Over 2 successful attempts .* Shuffle write/);
+  await shows(card(page, 'Metrics')).toMatch(/Over 2 finished tasks .* Shuffle write/);
   expect(await page.locator('img').count()).toBe(0);
 
   await go(page, 'job/2');
@@ -46,7 +37,7 @@ async function checkTheRun(page) {
   await click(page, 'Lock');
   expect(await lit(page)).toBe('free');
   await click(page, 'Executors');
-  await shows(rows(card(page, 'Executors'))).toMatch(/stopped 0 \/ 2 11 1 /);
+  await shows(rows(card(page, 'Executors'))).toMatch(/stopped \d+ 0 \/ 2 11 1 /);
 
   await click(page, 'Machines');
   await page.getByRole('searchbox').fill('attempt 4.0.0');
@@ -62,14 +53,7 @@ async function checkTheRun(page) {
   expect(await lit(page)).toBe('live.running.waiting');
 }
 
-describeInBrowser('the page', (open) => {
-  async function replay(text) {
-    const path = join(folder({ 'log.jsonl': text }), 'log.jsonl');
-    const page = await open(await addressFrom(stagelet('ui', path)));
-    await shows(page.locator('header .badge')).toBe('replay');
-    return page;
-  }
-
+describeInBrowser('the page', (open, replay) => {
   test('follows a retry, a meeting at a gate, a kill and a cancel, live and then replayed', async () => {
     const dir = folder();
     const [eventLog, loading, release] = ['run.jsonl', 'loading', 'release'].map((name) => join(dir, name));
@@ -143,11 +127,11 @@ describeInBrowser('the page', (open) => {
     const page = await open(await sc.uiUrl());
     const release = join(folder(), 'release');
     const job = sc.range(0, 2000, 1, 1).forEach(() => existsSync(release) || sleep(50));
-    await shows(rows(card(page, 'Jobs'))).toMatch(/running 0 \/ 1 \d+ records, [\d.]+ a second, [\d.]+ (s|min) left/);
+    await shows(rows(card(page, 'Jobs'))).toMatch(/running 0 \/ 1 task \d+ records, [\d.]+ a second, [\d.]+ (s|min) left/);
     writeFileSync(release, '');
     await job;
     await go(page, 'job/0');
-    await shows(rows(card(page, 'Stages'))).toMatch(/1 \/ 1 2,000 records \d/);
+    await shows(rows(card(page, 'Stages'))).toMatch(/1 \/ 1 task 2,000 records \d/);
   });
 
   test('replays a stored log of version 1, with a BOM, CRLF and lines of a kind that it does not know', async () => {
@@ -232,7 +216,7 @@ describeInBrowser('the page', (open) => {
     const timeline = page.locator('.pointer');
     const { width, height } = await timeline.boundingBox();
     await timeline.click({ position: { x: width - 60, y: height - 42 } });
-    await shows(card(page, 'Attempt 0.0.31337 #0')).toMatch(/Id a31337 Executor slow/);
+    await shows(card(page, 'Attempt 0.0.31337 #0')).toMatch(/Executor slow Duration 20 s/);
   });
 
   test("the manual's bridge gives every actor to a viewer that opens after the job", async () => {

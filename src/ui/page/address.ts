@@ -37,6 +37,12 @@ function write(): void {
   }, WRITE_INTERVAL_MS);
 }
 
+/** A link is about to be followed, and Back must return to the place as it is now. */
+function saveForBack(): void {
+  write();
+  history.replaceState({ scrollY }, '');
+}
+
 /** Calls `listener` after each navigation, and after each change of a parameter. */
 export function watchAddress(listener: () => void): void {
   onChange = listener;
@@ -44,8 +50,7 @@ export function watchAddress(listener: () => void): void {
     hash = written = location.hash;
     listener();
   });
-  // A link is about to be followed, and Back must return to the place as it is now.
-  addEventListener('click', ({ target }) => (target as Element).closest('a') && write(), { capture: true });
+  addEventListener('click', ({ target }) => (target as Element).closest('a') && saveForBack(), { capture: true });
 }
 
 /** Such as `['stage', '3']`. */
@@ -78,8 +83,18 @@ export function withParameters(link: string, changes: AddressParameters): string
   return query.size > 0 ? `${path}?${query.toString()}` : path!;
 }
 
+/** A link to a detail of a view. If that view is the one that is open, the link keeps its parameters. */
+export function linkWithin(view: string, detail: string): string {
+  const { path, query } = parse();
+  const isOpen = `#${path}/`.startsWith(`${view}/`);
+  return withParameters(view + detail, isOpen ? Object.fromEntries(query) : {});
+}
+
+/** How far down the page was when the user left this entry of the history. It is 0 for a new entry. */
+export const savedScroll = (): number => (history.state as { scrollY?: number } | null)?.scrollY ?? 0;
+
 /** Goes where a link would. */
 export function navigate(link: string): void {
-  write();
+  saveForBack();
   location.hash = link;
 }

@@ -1,5 +1,6 @@
-import type { VNode } from 'preact';
-import { useEffect } from 'preact/hooks';
+import type { ComponentChildren, VNode } from 'preact';
+import { useEffect, useErrorBoundary, useLayoutEffect } from 'preact/hooks';
+import { savedScroll } from './address.ts';
 import { count, counted, linkTo, withAttemptNames } from './format.ts';
 import { MAX_STEPS } from './model/actors.ts';
 import type { Feed } from './model/feed.ts';
@@ -47,8 +48,10 @@ export function App({ feed, route }: Props): VNode {
             {notice}
           </p>
         ))}
-        {feed.model.header && (
+        {feed.model.header ? (
           <View key={route.slice(0, route[0] === 'machines' ? 1 : 2).join()} feed={feed} route={route} />
+        ) : (
+          <Empty>Nothing has been read yet.</Empty>
         )}
       </main>
     </>
@@ -57,18 +60,39 @@ export function App({ feed, route }: Props): VNode {
 
 function View({ feed, route: [view, id, detail] }: Props): VNode {
   const { model } = feed;
+  const [error] = useErrorBoundary((thrown) => reportError(thrown)) as [unknown, unknown];
+  useLayoutEffect(() => void scrollTo(0, savedScroll()), []);
+  if (error) return <Nowhere>This view cannot be drawn, perhaps because the log is damaged.</Nowhere>;
+  if (!view || view === 'jobs') return <JobsView feed={feed} />;
   if (view === 'storage') return <StorageView model={model} />;
   if (view === 'executors') return <ExecutorsView model={model} />;
   if (view === 'machines') return <MachinesView model={model} actorId={id} />;
-  if (view === 'job') {
-    const job = model.jobs.get(Number(id));
-    return job ? <JobView feed={feed} job={job} /> : <Empty>The log has no job {id}.</Empty>;
-  }
-  if (view === 'stage') {
-    const stage = model.stages.get(Number(id));
-    return stage ? <StageView feed={feed} stage={stage} attemptId={detail} /> : <Empty>Stage {id} has not run.</Empty>;
-  }
-  return <JobsView feed={feed} />;
+  const number = /^\d+$/.test(id ?? '') ? Number(id) : NaN;
+  const job = view === 'job' && model.jobs.get(number);
+  if (job) return <JobView feed={feed} job={job} />;
+  const stage = view === 'stage' && model.stages.get(number);
+  if (stage) return <StageView feed={feed} stage={stage} attemptId={detail} />;
+  if (view !== 'job' && view !== 'stage') return <Nowhere>There is no view named “{view}”.</Nowhere>;
+  if (Number.isNaN(number))
+    return (
+      <Nowhere>
+        “{id}” is not the number of a {view}.
+      </Nowhere>
+    );
+  if (feed.status === 'loading') return <Empty>The log is still being read.</Empty>;
+  return (
+    <Nowhere>
+      The log has no {view} {id}.
+    </Nowhere>
+  );
+}
+
+function Nowhere({ children }: { children: ComponentChildren }): VNode {
+  return (
+    <Empty>
+      {children} <a href={linkTo('jobs')}>See all jobs</a>
+    </Empty>
+  );
 }
 
 function noticesOf({ model, status, refusal, unreadable }: Feed): string[] {

@@ -1,4 +1,5 @@
-import type { Attempt, Model } from './model/model.ts';
+import { attemptName } from './model/attempt-name.ts';
+import type { Model } from './model/model.ts';
 
 const whole = new Intl.NumberFormat('en', { maximumFractionDigits: 0 });
 const brief = (value: number): string => (value >= 100 ? whole.format(value) : String(Number(value.toPrecision(3))));
@@ -13,14 +14,12 @@ export function duration(ms: number): string {
   return ms < 6_000_000 ? `${brief(ms / 60_000)} min` : `${brief(ms / 3_600_000)} h`;
 }
 
+export const timeOfDay = (time: number): string => new Date(time).toLocaleTimeString('en', { hourCycle: 'h23' });
+
 export function bytes(value: number): string {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(1, value)) / 10));
   return `${brief(value / 1024 ** power)} ${['B', 'KB', 'MB', 'GB', 'TB'][power]}`;
 }
-
-export const taskIdOf = ({ start }: Attempt): string => `${start.stageId}.${start.stageAttemptId}.${start.partitionId}`;
-
-export const attemptName = (attempt: Attempt): string => `${taskIdOf(attempt)} #${attempt.start.attemptNumber}`;
 
 export const KINDS: Readonly<Record<string, string>> = {
   task: 'Task',

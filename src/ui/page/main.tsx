@@ -1,6 +1,8 @@
 import { render } from 'preact';
 import { currentRoute, watchAddress } from './address.ts';
 import { App } from './app.tsx';
+import { notingMovedButtons } from './command.tsx';
+import { keepingFocus } from './focus.ts';
 import { Feed } from './model/feed.ts';
 
 const MIN_PAUSE_MS = 100;
@@ -13,7 +15,7 @@ function draw(): void {
   const start = performance.now();
   // The server is on this machine, so the two clocks agree, and running attempts grow between lines.
   if (feed.status === 'live') feed.model.now = Math.max(feed.model.now, Date.now());
-  render(<App feed={feed} route={currentRoute()} />, document.body);
+  keepingFocus(() => render(<App feed={feed} route={currentRoute()} />, document.body));
   // However much there is to draw, most of the time is left for reading the log and for the user.
   pauseMs = Math.max(MIN_PAUSE_MS, 5 * (performance.now() - start));
 }
@@ -23,7 +25,7 @@ function drawSoon(): void {
   isDue = true;
   setTimeout(() => {
     isDue = false;
-    draw();
+    notingMovedButtons(draw);
   }, pauseMs);
 }
 

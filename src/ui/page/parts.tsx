@@ -1,10 +1,10 @@
 import type { ComponentChildren, VNode } from 'preact';
-import { useState } from 'preact/hooks';
 import type { LoggedError } from '../log.ts';
-import { attemptName, count, counted, duration, linkTo } from './format.ts';
-import type { Feed } from './model/feed.ts';
-import type { Attempt, Model, StageRun } from './model/model.ts';
-import { type Progress, sum } from './model/progress.ts';
+import { linkWithin } from './address.ts';
+import { count, counted, duration, linkTo, nameOfAttempt } from './format.ts';
+import { attemptName } from './model/attempt-name.ts';
+import type { Attempt, Model } from './model/model.ts';
+import { type Progress, recordsReadIn, type StageProgress, sum } from './model/progress.ts';
 import { waitsOf } from './model/waits.ts';
 
 type Children = { readonly children?: ComponentChildren };
@@ -17,9 +17,12 @@ const TONES: Readonly<Record<string, string>> = {
   loading: 'busy',
   replay: 'busy',
   waiting: 'wait',
+  recovering: 'wait',
+  evicted: 'wait',
   disconnected: 'wait',
   failed: 'bad',
   lost: 'bad',
+  'timed out': 'bad',
   fetchFailed: 'bad',
   retry: 'retry',
   memory: 'good',
@@ -30,6 +33,7 @@ const TONES: Readonly<Record<string, string>> = {
   speculative: 'speculative',
 };
 const MAX_HOLDERS = 5;
+const MAX_LINKS = 8;
 
 /** The name of a status's colour, as a class and as a CSS variable. */
 export const toneOf = (status: string): string => TONES[status] ?? 'idle';
@@ -102,24 +106,24 @@ export function ProgressBar({ total, done, running, failed, reached }: Progress)
       : { good: Math.min(done, reached), busy: Math.max(0, reached - done) };
   return (
     <Meter parts={parts} total={total}>
-      {count(done)} / {count(total)}
-      {failed > 0 && <b class="bad"> ({count(failed)} failed)</b>}
+      {count(done)} / {counted(total, 'task')}
+      {failed > 0 && <b class="bad">, {counted(failed, 'failed attempt')}</b>}
     </Meter>
   );
 }
 
-/** The records that some stage attempts have read. While one runs, also its rate and the time that it has left. */
-export function RecordsRead({ runs }: { runs: readonly StageRun[] }): VNode | null {
-  const readBy = ({ end, progress, recordsRead }: StageRun): number =>
-    end?.outcome === 'succeeded' ? recordsRead : Math.max(recordsRead, progress?.recordsRead ?? 0);
-  const read = sum(runs, readBy);
+/** The records that some stages have read. While they run, also their rate and the time that they have left. */
+export function RecordsRead({ stages }: { stages: readonly StageProgress[] }): VNode | null {
+  const read = sum(stages, ({ runs }) => recordsReadIn(runs));
   if (read === 0) return null;
-  const { recordsPerSecond: rate, remainingMs } = runs.findLast(({ end }) => !end)?.progress ?? {};
+  const reports = stages.flatMap(({ runs }) => runs).flatMap(({ end, progress }) => (end ? [] : [progress]));
+  const rate = sum(reports, (report) => report?.recordsPerSecond ?? 0);
+  const remainingMs = Math.max(...reports.map((report) => report?.remainingMs ?? Infinity));
   return (
     <span class="records">
       {counted(read, 'record')}
-      {Boolean(rate) && `, ${rate! < 10 ? rate!.toPrecision(2) : count(rate!)} a second`}
-      {remainingMs !== undefined && `, ${duration(1000 * Math.ceil(remainingMs / 1000))} left`}
+      {rate > 0 && `, ${rate < 10 ? rate.toPrecision(2) : count(rate)} a second`}
+      {Number.isFinite(remainingMs) && `, ${duration(1000 * Math.ceil(remainingMs / 1000))} left`}
     </span>
   );
 }
@@ -134,34 +138,24 @@ export function ErrorReport({ error, open, children }: { error: LoggedError; ope
   );
 }
 
+export function linkToAttempt({ start }: Attempt): string {
+  return linkWithin(linkTo('stage', start.stageId), `/${encodeURIComponent(start.attemptId)}`);
+}
+
 export function AttemptLink({ attempt }: { attempt: Attempt }): VNode {
-  const { stageId, attemptId } = attempt.start;
   return (
-    <a class="code" href={linkTo('stage', stageId, attemptId)}>
+    <a class="code attempt" href={linkToAttempt(attempt)}>
       {attemptName(attempt)}
     </a>
   );
 }
 
-/** Cancels a job or kills an attempt. Only a live page has it. */
-export function Command({
-  feed,
-  name,
-  id,
-}: {
-  feed: Feed;
-  name: 'cancel' | 'kill';
-  id: string | number;
-}): VNode | null {
-  const [refusal, setRefusal] = useState<string>();
-  if (feed.status !== 'live') return null;
+export function AttemptLinks({ attempts }: { attempts: readonly Attempt[] }): VNode {
   return (
-    <span class="command">
-      {refusal && <span role="alert">{refusal}</span>}
-      <button class="danger" onClick={() => void feed.command(name, id).then(setRefusal)}>
-        {name === 'cancel' ? 'Cancel' : 'Kill'}
-      </button>
-    </span>
+    <>
+      {attempts.slice(0, MAX_LINKS).map((attempt, place) => [place > 0 && ', ', <AttemptLink attempt={attempt} />])}
+      {attempts.length > MAX_LINKS && ` and ${count(attempts.length - MAX_LINKS)} more`}
+    </>
   );
 }
 
@@ -169,7 +163,7 @@ export function Command({
 export function Waits({ model, attemptId, index }: { model: Model; attemptId: string; index?: number }): VNode {
   const holder = (id: string): ComponentChildren => {
     const attempt = model.attempts.get(id);
-    return attempt ? ['attempt ', <AttemptLink attempt={attempt} />] : id;
+    return attempt ? ['attempt ', <AttemptLink attempt={attempt} />] : nameOfAttempt(model, id);
   };
   return (
     <>

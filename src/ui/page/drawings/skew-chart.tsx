@@ -37,7 +37,7 @@ export function SkewChart({ model, attempts, medianMs, limitMs }: Props): VNode 
       pen.fillText(duration(mark), LEFT - 8, yOf(mark));
     }
     pen.textAlign = 'center';
-    for (const mark of ticks(0, partitions - 0.5, 10).filter(Number.isInteger)) {
+    for (const mark of ticks(0, partitions - 0.5, Math.min(10, room / 50)).filter(Number.isInteger)) {
       pen.fillText(String(mark), LEFT + ((mark + 0.5) / partitions) * room, HEIGHT - 10);
     }
     bars.forEach((ms, bar) => {

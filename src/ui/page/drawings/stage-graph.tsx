@@ -1,18 +1,21 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useMemo, useRef } from 'preact/hooks';
 import type { LoggedRdd } from '../../log.ts';
-import { linkTo } from '../format.ts';
+import { count, linkTo } from '../format.ts';
 import type { Job, Model } from '../model/model.ts';
 import { progressOfStage } from '../model/progress.ts';
 import { Badge, ProgressBar, toneOf } from '../parts.tsx';
 import { Arrowheads, layOut } from './graph.tsx';
 
-const WIDTH = 290;
+const WIDTH = 320;
+/** In a window narrower than this, stages go from top to bottom. */
+const NARROW = 700;
 /** The heights that the style sheet gives a stage's head and foot together, and each row between them. */
 const [FRAME, ROW] = [78, 28];
 
 export function StageGraph({ model, job }: { model: Model; job: Job }): VNode {
   const ids = new Set(job.stages.map(({ stageId }) => stageId));
+  const rankdir = innerWidth < NARROW ? 'TB' : 'LR';
   const { nodes, edges, width, height } = useMemo(
     () =>
       layOut(
@@ -25,9 +28,9 @@ export function StageGraph({ model, job }: { model: Model; job: Job }): VNode {
             .filter((id) => ids.has(id))
             .map((id) => ({ from: `s${id}`, to: `s${stageId}`, width: 0, height: 0 })),
         ),
-        { rankdir: 'LR', ranksep: 48, nodesep: 16, marginx: 16, marginy: 16 },
+        { rankdir, ranksep: 40, nodesep: 16, marginx: 16, marginy: 16 },
       ),
-    [job, job.stages.length],
+    [job, job.stages.length, rankdir],
   );
   // A long lineage starts with what earlier jobs did, so the view opens at its end.
   const scroller = useRef<HTMLDivElement>(null);
@@ -57,10 +60,10 @@ export function StageGraph({ model, job }: { model: Model; job: Job }): VNode {
               </div>
               {omittedRdds > 0 && <div class="rdd ending">{omittedRdds} earlier operations</div>}
               {rdds.map((rdd) => (
-                <Rdd rdd={rdd} />
+                <Rdd rdd={rdd} cachedCount={model.cachedCountFor(job, rdd)} />
               ))}
-              <div class="rdd ending">
-                <span>→ {ending}</span> <small>{site}</small>
+              <div class="rdd ending" title={name}>
+                <span>→ {ending}</span> <CallSite site={site ?? ''} />
               </div>
               <div class="foot">{isSkipped ? 'It did not have to run' : <ProgressBar {...progress} />}</div>
             </a>
@@ -74,23 +77,30 @@ export function StageGraph({ model, job }: { model: Model; job: Job }): VNode {
   );
 }
 
-function Rdd({
-  rdd: { rddId, method, name, callSite, level, cachedCount, partitionCount, skipped },
-}: {
-  rdd: LoggedRdd;
-}): VNode {
-  const cache = level
-    ? `, ${level}: ${cachedCount} of ${partitionCount} partitions were cached when the job began`
-    : '';
+function Rdd({ rdd, cachedCount }: { rdd: LoggedRdd; cachedCount: number }): VNode {
+  const { rddId, method, name, callSite, level, partitionCount, skipped } = rdd;
+  const share = `${count(cachedCount)} of ${count(partitionCount)}`;
+  const isPartial = level !== undefined && cachedCount < partitionCount;
   return (
     <div
-      class={`rdd ${level ? 'cached' : ''} ${skipped ? 'skipped' : ''}`}
-      title={`RDD ${rddId}, ${method} at ${callSite}${cache}`}
+      class={`rdd ${isPartial ? 'partial' : level ? 'cached' : ''} ${skipped ? 'skipped' : ''}`}
+      title={`RDD ${rddId}, ${name ? `${name}, ` : ''}${method} at ${callSite}${level ? `: ${share} partitions cached as ${level}` : ''}`}
     >
       <span>
         {method} {name && <b>{name}</b>}
       </span>{' '}
-      <small>{callSite}</small>
+      {isPartial && <em>{share} cached</em>} <CallSite site={callSite} />
     </div>
+  );
+}
+
+/** Where room is short, the file's name gives way and its line number stays. */
+function CallSite({ site }: { site: string }): VNode {
+  const [file, line = ''] = site.split(/(:\d+)$/);
+  return (
+    <small class="site" style={{ '--line-length': line.length }}>
+      <span>{file}</span>
+      {line}
+    </small>
   );
 }

@@ -1,9 +1,11 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import { attemptName, duration, linkTo } from '../format.ts';
+import { navigate, parameter, setParameters } from '../address.ts';
+import { duration } from '../format.ts';
+import { attemptName } from '../model/attempt-name.ts';
 import type { Attempt, Model } from '../model/model.ts';
 import { statusOf } from '../model/progress.ts';
-import { Card, Legend, toneOf } from '../parts.tsx';
+import { Card, Legend, linkToAttempt, toneOf } from '../parts.tsx';
 import { type Brush, ticks, useCanvas } from './canvas.ts';
 
 const LEFT = 112;
@@ -79,7 +81,7 @@ function paintFrame({ pen, width, colour }: Brush, plot: Plot, from: number, to:
     pen.fillText(executorId, 14, (top + end) / 2, LEFT - 20);
   }
   pen.textAlign = 'center';
-  const marks = ticks(from - plot.start, to - plot.start, width / 110);
+  const marks = ticks(from - plot.start, to - plot.start, (width - LEFT - RIGHT) / 80);
   for (const mark of marks) {
     const x = Math.round(LEFT + ((mark + plot.start - from) / (to - from)) * (width - LEFT - RIGHT));
     pen.fillStyle = colour('line');
@@ -112,7 +114,7 @@ function paintAttempts({ pen, width, colour }: Brush, plot: Plot, from: number, 
       const left = isOrdinary ? Math.max(x, painted) : x;
       const length = Math.max(isOrdinary ? 1 : 2, right - left - (right - left > 4 ? 1 : 0));
       painted = left + length;
-      fill(toneOf(end?.outcome ?? 'running'), left, top, length, height);
+      fill(toneOf(end ? statusOf(attempt) : 'running'), left, top, length, height);
       for (const wait of waits) {
         const waitX = Math.max(left, xOf(wait.from));
         fill('wait', waitX, top, Math.max(0, Math.min(painted, xOf(wait.to ?? until)) - waitX), height);
@@ -135,9 +137,16 @@ export function Timeline(props: Props): VNode | null {
   return props.attempts.length > 0 ? <Chart {...props} /> : null;
 }
 
+/** The address has it as `FROM_TO`, in milliseconds since the log began. */
+function zoomInAddress(origin: number): readonly [number, number] | undefined {
+  const [from = NaN, to = NaN] = (parameter('zoom') ?? '').split('_').map((text) => origin + Number(text));
+  return Number.isFinite(to - from) && to - from >= MIN_SPAN_MS ? [from, to] : undefined;
+}
+
 function Chart(props: Props): VNode {
   const { title, model, attempts } = props;
-  const [zoom, setZoom] = useState<readonly [number, number]>();
+  const origin = model.header!.time;
+  const zoom = zoomInAddress(origin);
   const plot = plotOf(attempts, model.now);
   const [from, to] = zoom ?? [plot.start, plot.end];
   const ref = useCanvas(plot.height, (brush) => {
@@ -152,12 +161,13 @@ function Chart(props: Props): VNode {
   };
   const zoomTo = (a: number, b: number): void => {
     const left = Math.max(plot.start, timeAt(Math.min(a, b)));
-    setZoom([left, Math.max(left + MIN_SPAN_MS, timeAt(Math.max(a, b)))]);
+    const right = Math.max(left + 2 * MIN_SPAN_MS, timeAt(Math.max(a, b)));
+    setParameters({ zoom: [left, right].map((time) => (time - origin).toFixed(3)).join('_') });
   };
   const aside = (
-    <span class="command">
+    <span class="command wrapping">
       <Legend items={LEGEND} />
-      {zoom ? <button onClick={() => setZoom(undefined)}>Zoom out</button> : <i>Drag to zoom</i>}
+      {zoom ? <button onClick={() => setParameters({ zoom: undefined })}>Zoom out</button> : <i>Drag to zoom</i>}
     </span>
   );
   return (
@@ -184,8 +194,8 @@ function Pointer({ model, attemptAt, zoomTo }: PointerProps): VNode {
   const release = ({ offsetX, offsetY }: PointerEvent): void => {
     setAnchor(undefined);
     if (anchor !== undefined && Math.abs(offsetX - anchor) >= MIN_DRAG) return zoomTo(anchor, offsetX);
-    const { start } = attemptAt(offsetX, offsetY) ?? {};
-    if (start) location.hash = linkTo('stage', start.stageId, start.attemptId);
+    const attempt = attemptAt(offsetX, offsetY);
+    if (attempt) navigate(linkToAttempt(attempt));
   };
   return (
     <div
@@ -199,6 +209,7 @@ function Pointer({ model, attemptAt, zoomTo }: PointerProps): VNode {
         setAt({ x, y, flip: x > currentTarget.clientWidth / 2 })
       }
       onPointerUp={release}
+      onPointerCancel={() => setAnchor(undefined)}
       onPointerLeave={() => setAt(undefined)}
     >
       {at && anchor !== undefined && (

@@ -16,6 +16,7 @@ export class Feed {
   /** The numbers of the lines that could not be read, apart from a last one that was cut short. */
   unreadable: number[] = [];
   readonly #token = new URLSearchParams(location.search).get('token');
+  readonly #sent = new Set<string>();
   readonly #onChange: () => void;
 
   constructor(onChange: () => void) {
@@ -32,11 +33,19 @@ export class Feed {
     }
   }
 
-  /** Gives the reason if it was not done. */
-  async command(name: 'cancel' | 'kill', id: string | number): Promise<string | undefined> {
+  /** Sends a command such as `cancel/3`. Gives the reason if it was not done. */
+  async send(command: string): Promise<string | undefined> {
+    this.#sent.add(command);
     const request = { method: 'POST', headers: { authorization: `Bearer ${this.#token}` } };
-    const response = await fetch(`${name}/${id}`, request).catch(() => undefined);
-    return response?.ok ? undefined : ((await response?.text()) ?? 'The program cannot be reached.');
+    const response = await fetch(command, request).catch(() => undefined);
+    if (response?.ok) return undefined;
+    this.#sent.delete(command);
+    return (await response?.text()) ?? 'The program cannot be reached.';
+  }
+
+  /** Whether a command is on its way, or has been accepted. */
+  hasSent(command: string): boolean {
+    return this.#sent.has(command);
   }
 
   async #read(): Promise<boolean> {

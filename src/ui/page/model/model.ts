@@ -1,13 +1,17 @@
 import { LOG_TYPE } from '../../log.ts';
-import type { LineOf, LoggedRdd, LoggedStage, LoggedWorker, LogHeader, LogLine } from '../../log.ts';
+import type { LineOf, LoggedError, LoggedRdd, LoggedStage, LoggedWorker, LogHeader, LogLine } from '../../log.ts';
+import { attemptName } from './attempt-name.ts';
 import { Actors } from './actors.ts';
 import { addToProfile, type StageProfile } from './profile.ts';
+import { Storage } from './storage.ts';
 
 export interface Job {
   readonly start: LineOf<'jobStart'>;
   end?: LineOf<'jobEnd'>;
   /** Those of its graph, and any others that were run for it. */
   readonly stages: LoggedStage[];
+  /** By the id of each persisted RDD in its graph, how many partitions were cached when the job ended. */
+  cachedCounts?: ReadonlyMap<number, number>;
 }
 
 export interface Stage {
@@ -23,11 +27,10 @@ export interface StageRun {
   readonly start: LineOf<'stageStart'>;
   end?: LineOf<'stageEnd'>;
   progress?: LineOf<'progress'>;
-  /** By the tasks that are done. */
-  recordsRead: number;
-  /** The partitions that have had an attempt, and those that have had a successful one. */
+  /** The partitions that have had an attempt. */
   readonly begun: Set<number>;
-  readonly done: Set<number>;
+  /** By partition, the attempt that succeeded. */
+  readonly done: Map<number, Attempt>;
   running: number;
   failed: number;
 }
@@ -38,14 +41,19 @@ export interface Attempt {
   readonly run: StageRun | undefined;
   /** A retry or a speculative copy. */
   readonly isRepeat: boolean;
+  /** It was killed by `taskTimeout`, which counts as a failure. */
+  hasTimedOut: boolean;
   readonly waits: { readonly from: number; to?: number }[];
+  /** The blocks that it set out to compute. */
+  loads?: string[];
 }
 
 export interface Executor {
   readonly executorId: string;
   pid?: number;
   worker?: LoggedWorker;
-  lost?: string;
+  /** `attempts` are those that it was running. */
+  lost?: { readonly time: number; readonly reason: string; readonly attempts: readonly Attempt[] };
   running: number;
   ended: number;
   failed: number;
@@ -57,27 +65,25 @@ export interface Executor {
   evictions: number;
 }
 
-export interface TrackedBlock {
-  readonly blockId: string;
-  readonly executorId: string;
-  status?: LineOf<'blockUpdated'>;
-  hits: number;
-  evictions: number;
-  /** It has left memory, and no attempt has yet reported evicting it. It may have been unpersisted instead. */
-  hasLeftMemory: boolean;
+export interface DurableResult {
+  readonly found: LineOf<'durable'>;
+  /** The first job after it that has its RDD. */
+  jobId?: number;
 }
 
 const MAX_JOBS = 10_000;
 const MAX_ATTEMPTS = 250_000;
-/** Beyond this, blocks that have gone are no longer listed. */
-const MAX_BLOCKS = 50_000;
+const MAX_DURABLE_RESULTS = 1000;
 
-export const hasFailed = ({ end }: Attempt): boolean => ['failed', 'lost', 'fetchFailed'].includes(end?.outcome ?? '');
+export const hasFailed = ({ end, hasTimedOut }: Attempt): boolean =>
+  hasTimedOut || ['failed', 'lost', 'fetchFailed'].includes(end?.outcome ?? '');
 
-export function recordsReadBy({ end }: Attempt): number {
-  const { inputRecords = 0, suppliedRecords = 0, shuffleReadRecords = 0 } = end?.metrics ?? {};
-  return inputRecords + suppliedRecords + shuffleReadRecords;
-}
+/** Only a timeout is charged among kills. Older logs do not say what was charged, but the reason names the option. */
+const isTimeout = ({ outcome, charged, error }: LineOf<'attemptEnd'>): boolean =>
+  outcome === 'killed' && (charged ?? error?.message.includes("'taskTimeout'") ?? false);
+
+const persistedIn = (stages: readonly LoggedStage[]): LoggedRdd[] =>
+  stages.flatMap(({ rdds }) => rdds.filter(({ level }) => level));
 
 /** All that the page knows: what the log's lines add up to. */
 export class Model {
@@ -87,8 +93,8 @@ export class Model {
   readonly attempts = new Map<string, Attempt>();
   readonly running = new Set<Attempt>();
   readonly executors = new Map<string, Executor>();
-  readonly blocks = new Map<string, TrackedBlock>();
-  readonly cachedRdds = new Map<number, LoggedRdd>();
+  readonly storage = new Storage();
+  readonly durableResults: DurableResult[] = [];
   readonly actors = new Actors();
   /** The latest time in the log. On a live page, the present. */
   now = 0;
@@ -103,12 +109,11 @@ export class Model {
       case 'executorAdded':
         return void Object.assign(this.#executorOf(line.executorId), { pid: line.pid, worker: line.worker });
       case 'executorLost':
-        this.#executorOf(line.executorId).lost = line.reason;
-        return this.actors.loseExecutor(line);
+        return this.#loseExecutor(line);
       case 'jobStart':
         return this.#startJob(line);
       case 'jobEnd':
-        return void Object.assign(this.jobs.get(line.jobId) ?? {}, { end: line });
+        return this.#endJob(line);
       case 'stageStart':
         return this.#startStage(line);
       case 'progress':
@@ -125,7 +130,10 @@ export class Model {
       case 'attemptEnd':
         return this.#endAttempt(line);
       case 'blockUpdated':
-        return this.#updateBlock(line);
+        return this.storage.update(line, this.executors.get(line.executorId)?.lost !== undefined);
+      case 'durable':
+        if (this.durableResults.push({ found: line }) > MAX_DURABLE_RESULTS) this.durableResults.shift();
+        return;
       case 'actor':
         return this.actors.create(line);
       case 'message':
@@ -145,9 +153,51 @@ export class Model {
     return (end?.time ?? this.now) - start.time;
   }
 
+  get slotCount(): number {
+    const alive = [...this.executors.values()].filter(({ pid, lost }) => pid !== undefined && !lost);
+    return this.header!.slots * alive.length;
+  }
+
+  /** How many partitions of a persisted RDD a job found cached or left cached, whichever is more. */
+  cachedCountFor({ cachedCounts }: Job, { rddId, cachedCount = 0 }: LoggedRdd): number {
+    return Math.max(cachedCount, cachedCounts?.get(rddId) ?? this.storage.cachedCountOf(rddId));
+  }
+
+  /** The engine's messages call an attempt by its id, where the page has a name for it. */
+  #withNames(text: string): string {
+    return text.replace(/(?<=\battempt )\w+/g, (id) => {
+      const attempt = this.attempts.get(id);
+      return attempt ? attemptName(attempt) : id;
+    });
+  }
+
+  #withNamedError<Line extends { readonly error?: LoggedError }>(line: Line): Line {
+    const { error } = line;
+    if (!error) return line;
+    return { ...line, error: { message: this.#withNames(error.message), stack: this.#withNames(error.stack) } };
+  }
+
+  #loseExecutor(line: LineOf<'executorLost'>): void {
+    const { executorId, time, reason } = line;
+    const attempts = [...this.running].filter(({ start }) => start.executorId === executorId);
+    this.#executorOf(executorId).lost = { time, reason: this.#withNames(reason), attempts };
+    this.actors.loseExecutor(line);
+  }
+
+  #endJob(end: LineOf<'jobEnd'>): void {
+    const job = this.jobs.get(end.jobId);
+    if (!job) return;
+    job.end = this.#withNamedError(end);
+    job.cachedCounts = new Map(persistedIn(job.stages).map(({ rddId }) => [rddId, this.storage.cachedCountOf(rddId)]));
+  }
+
   #startJob(start: LineOf<'jobStart'>): void {
     this.jobs.set(start.jobId, { start, stages: [...start.stages] });
-    for (const { rdds } of start.stages) for (const rdd of rdds) if (rdd.level) this.cachedRdds.set(rdd.rddId, rdd);
+    for (const rdd of persistedIn(start.stages)) this.storage.rdds.set(rdd.rddId, rdd);
+    for (const result of this.durableResults.filter(({ jobId }) => jobId === undefined)) {
+      const isUsed = start.stages.some(({ rdds }) => rdds.some(({ rddId }) => rddId === result.found.rddId));
+      if (isUsed) result.jobId = start.jobId;
+    }
     for (const [jobId, { end, stages }] of this.jobs) {
       if (this.jobs.size <= MAX_JOBS && this.attempts.size <= MAX_ATTEMPTS) break;
       if (!end) continue;
@@ -166,7 +216,7 @@ export class Model {
     const { jobId, stageId, name, taskCount } = start;
     const stage = this.stages.get(stageId) ?? { stageId, name, runs: [], attempts: [] };
     this.stages.set(stageId, stage);
-    stage.runs.push({ start, begun: new Set(), done: new Set(), recordsRead: 0, running: 0, failed: 0 });
+    stage.runs.push({ start, begun: new Set(), done: new Map(), running: 0, failed: 0 });
     const stages = this.jobs.get(jobId)?.stages;
     if (stages?.every((planned) => planned.stageId !== stageId)) {
       stages.push({ stageId, name, taskCount, parentStageIds: [], rdds: [], omittedRdds: 0 });
@@ -178,7 +228,8 @@ export class Model {
     // Number 0 may have gone to an attempt that was sent ahead and never began.
     const isFirst = !this.hasGap && run?.begun.has(start.partitionId) === false;
     run?.begun.add(start.partitionId);
-    const attempt = { start, end: undefined, run, isRepeat: start.attemptNumber > (isFirst ? 1 : 0), waits: [] };
+    const isRepeat = start.attemptNumber > (isFirst ? 1 : 0);
+    const attempt = { start, end: undefined, run, isRepeat, hasTimedOut: false, waits: [] };
     this.attempts.set(start.attemptId, attempt);
     this.running.add(attempt);
     this.stages.get(start.stageId)?.attempts.push(attempt);
@@ -189,47 +240,40 @@ export class Model {
   #endAttempt(end: LineOf<'attemptEnd'>): void {
     const attempt = this.attempts.get(end.attemptId);
     if (!attempt || !this.running.delete(attempt)) return;
-    attempt.end = end;
+    attempt.end = this.#withNamedError(end);
+    attempt.hasTimedOut = isTimeout(end);
     const { run, start } = attempt;
     const executor = this.#executorOf(start.executorId);
     for (const counts of run ? [run, executor] : [executor]) {
       counts.running--;
       if (hasFailed(attempt)) counts.failed++;
     }
-    if (end.outcome === 'succeeded' && run && !run.done.has(start.partitionId)) {
-      run.done.add(start.partitionId);
-      run.recordsRead += recordsReadBy(attempt);
+    if (end.outcome === 'succeeded') {
+      if (run && !run.done.has(start.partitionId)) run.done.set(start.partitionId, attempt);
+      for (const blockId of attempt.loads ?? []) this.storage.noteComputed(blockId);
     }
     executor.ended++;
     executor.peakMemoryBytes = Math.max(executor.peakMemoryBytes, end.metrics.peakMemoryBytes ?? 0);
     for (const name in end.metrics) executor.totals[name] = (executor.totals[name] ?? 0) + end.metrics[name]!;
-    for (const blockId of end.displaced ?? []) {
-      const block = this.blocks.get(`${blockId}@${start.executorId}`);
-      if (!block?.hasLeftMemory) continue;
-      block.hasLeftMemory = false;
-      block.evictions++;
-      executor.evictions++;
-    }
+    for (const blockId of end.displaced ?? [])
+      if (this.storage.displace(blockId, start.executorId)) executor.evictions++;
   }
 
-  #updateBlock(status: LineOf<'blockUpdated'>): void {
-    const block = this.#blockOf(status.blockId, status.executorId);
-    const isInMemory = (at: TrackedBlock['status']): boolean =>
-      at !== undefined && at.memoryBytes + at.offHeapBytes > 0;
-    if (isInMemory(block.status) && !isInMemory(status)) block.hasLeftMemory = true;
-    block.status = status;
-    if (!status.stored && this.blocks.size > MAX_BLOCKS) this.blocks.delete(`${status.blockId}@${status.executorId}`);
-  }
-
+  /** Hits and misses are told by what locks and gates send to attempts. */
   #send(line: LineOf<'message'>): void {
-    const { actor } = this.actors.send(line);
+    const { executorId, subject } = this.actors.send(line).actor;
     const { type, access } = line.event as { type: string; access?: string };
-    if (actor.executorId === undefined) return;
-    if (type === 'load') this.#executorOf(actor.executorId).misses++;
-    const lock = type === 'lockGranted' && access === 'read' ? this.actors.all.get(line.sourceId!) : undefined;
-    if (!lock) return;
-    this.#executorOf(actor.executorId).hits++;
-    this.#blockOf(lock.subject, actor.executorId).hits++;
+    const blockId = this.actors.all.get(line.sourceId!)?.subject;
+    if (executorId === undefined || blockId === undefined) return;
+    if (type === 'load') {
+      this.#executorOf(executorId).misses++;
+      this.storage.miss(blockId);
+      const attempt = this.attempts.get(subject);
+      if (attempt) (attempt.loads ??= []).push(blockId);
+    } else if (type === 'lockGranted' && access === 'read') {
+      this.#executorOf(executorId).hits++;
+      this.storage.hit(blockId, executorId);
+    }
   }
 
   #move(line: LineOf<'transition'>): void {
@@ -253,12 +297,5 @@ export class Model {
       this.executors.set(executorId, (executor = { executorId, totals: {}, ...counts }));
     }
     return executor;
-  }
-
-  #blockOf(blockId: string, executorId: string): TrackedBlock {
-    const key = `${blockId}@${executorId}`;
-    const block = this.blocks.get(key) ?? { blockId, executorId, hits: 0, evictions: 0, hasLeftMemory: false };
-    this.blocks.set(key, block);
-    return block;
   }
 }

@@ -1,11 +1,17 @@
 import type { VNode } from 'preact';
-import { useEffect, useRef, useState } from 'preact/hooks';
-import { attemptName, bytes, count, duration, linkTo, shorten, taskIdOf } from '../format.ts';
+import { useEffect, useRef } from 'preact/hooks';
+import { Command } from '../command.tsx';
+import { filtered } from '../filter.tsx';
+import { focusOn } from '../focus.ts';
+import { bytes, count, duration, linkTo, shorten } from '../format.ts';
+import { attemptName, taskIdOf } from '../model/attempt-name.ts';
 import type { Feed } from '../model/feed.ts';
 import type { Attempt } from '../model/model.ts';
-import { statusOf } from '../model/progress.ts';
-import { AttemptLink, Badge, Card, Command, ErrorReport, Waits } from '../parts.tsx';
+import { recordsReadBy, statusOf } from '../model/progress.ts';
+import { AttemptLink, Badge, Card, ErrorReport, Waits } from '../parts.tsx';
 import { amounts, type Column, Table } from '../table.tsx';
+
+const RUNNING_PER_PAGE = 5;
 
 interface Props {
   readonly feed: Feed;
@@ -32,16 +38,18 @@ function Status({ attempt }: { attempt: Attempt }): VNode {
 function columnsFor(feed: Feed, metrics: readonly string[]): Column<Attempt>[] {
   const { model } = feed;
   return [
-    { title: 'Attempt', cell: (attempt) => <AttemptLink attempt={attempt} /> },
-    { title: 'Status', cell: (attempt) => <Status attempt={attempt} /> },
+    { title: 'Attempt', role: 'main', cell: (attempt) => <AttemptLink attempt={attempt} /> },
+    { title: 'Status', role: 'main', cell: (attempt) => <Status attempt={attempt} /> },
     { title: 'Executor', cell: ({ start }) => <span class="code">{start.executorId}</span> },
     amounts('Duration', (attempt) => model.durationOf(attempt), duration),
+    amounts('Records read', recordsReadBy),
     ...metrics.map((name) => {
       const { title, format } = describeMetric(name);
       return amounts<Attempt>(title, ({ end }) => end?.metrics[name] ?? 0, format);
     }),
     {
       title: 'Why',
+      role: 'main',
       cell: ({ start, end }) => (
         <div class="prose">
           {end ? shorten(end.error?.message ?? '', 120) : <Waits model={model} attemptId={start.attemptId} />}
@@ -50,6 +58,7 @@ function columnsFor(feed: Feed, metrics: readonly string[]): Column<Attempt>[] {
     },
     {
       title: '',
+      role: 'actions',
       cell: ({ start: { attemptId }, end }) => (
         <span class="command">
           <a href={linkTo('machines', `taskAttempt:${attemptId}`)}>Machine</a>
@@ -62,29 +71,47 @@ function columnsFor(feed: Feed, metrics: readonly string[]): Column<Attempt>[] {
 
 const keyOf = ({ start }: Attempt): string => start.attemptId;
 
-export function RunningAttempts({ feed, attempts }: Props): VNode | null {
-  if (attempts.length === 0) return null;
+/** While `isOngoing` it keeps room for a row in each slot, so that the page does not jump as attempts come and go. */
+export function RunningAttempts({ feed, attempts, isOngoing }: Props & { isOngoing: boolean }): VNode | null {
+  const isLive = feed.status === 'live';
+  if (attempts.length === 0 && !(isLive && isOngoing)) return null;
+  const rowCount = isLive ? Math.min(feed.model.slotCount, RUNNING_PER_PAGE + 1) : 0;
   return (
-    <Card title={feed.status === 'live' ? 'Running now' : 'Running at the last line'}>
-      <Table rows={attempts} pageSize={10} keyOf={keyOf} columns={columnsFor(feed, [])} />
+    <Card title={isLive ? 'Running now' : 'Running at the last line'}>
+      <div class="reserved" style={{ '--rows': rowCount }}>
+        <Table
+          name="running"
+          rows={attempts}
+          pageSize={RUNNING_PER_PAGE}
+          keyOf={keyOf}
+          empty="No attempt has a slot at this moment."
+          columns={columnsFor(feed, [])}
+        />
+      </div>
     </Card>
   );
 }
 
 export function AttemptTable({ feed, attempts, metrics }: Props & { metrics: readonly string[] }): VNode {
-  const [wanted, setWanted] = useState('all');
-  const statuses = new Set(['all', wanted, ...attempts.map(statusOf)]);
-  const filter = (
-    <select aria-label="Status" value={wanted} onChange={(event) => setWanted(event.currentTarget.value)}>
-      {[...statuses].map((status) => (
-        <option key={status}>{status}</option>
-      ))}
-    </select>
-  );
-  const rows = wanted === 'all' ? attempts : attempts.filter((attempt) => statusOf(attempt) === wanted);
+  const { controls, rows } = filtered(attempts, {
+    name: 'attempts',
+    hint: 'Attempt, executor or error',
+    // The id is there for those who have it from an event or a TaskContext.
+    textOf: (attempt) => {
+      const { start, end } = attempt;
+      return `${attemptName(attempt)} ${start.partitionId} ${start.executorId} ${start.attemptId} ${end?.error?.message ?? ''}`;
+    },
+    statusOf,
+  });
   return (
-    <Card title="Attempts" aside={filter}>
-      <Table rows={rows} keyOf={keyOf} columns={columnsFor(feed, metrics)} />
+    <Card title="Attempts" aside={controls}>
+      <Table
+        name="attempts"
+        rows={rows}
+        keyOf={keyOf}
+        empty={attempts.length > 0 ? 'No attempt matches.' : 'No attempt has begun.'}
+        columns={columnsFor(feed, metrics)}
+      />
     </Card>
   );
 }
@@ -92,7 +119,11 @@ export function AttemptTable({ feed, attempts, metrics }: Props & { metrics: rea
 export function AttemptDetail({ feed, attempt }: { feed: Feed; attempt: Attempt }): VNode {
   const { start, end } = attempt;
   const facts = useRef<HTMLDListElement>(null);
-  useEffect(() => void facts.current!.parentElement!.scrollIntoView({ block: 'nearest' }), [start.attemptId]);
+  useEffect(() => {
+    const card = facts.current!.parentElement!;
+    card.scrollIntoView({ block: 'nearest' });
+    focusOn(card);
+  }, []);
   const metrics = Object.entries(end?.metrics ?? {}).map(([name, value]) => {
     const { title, format } = describeMetric(name);
     return [title, format(value)];
@@ -105,8 +136,7 @@ export function AttemptDetail({ feed, attempt }: { feed: Feed; attempt: Attempt 
       {!end && <Command feed={feed} name="kill" id={start.attemptId} />}
     </span>
   );
-  const ids = [
-    ['Id', start.attemptId],
+  const basics = [
     ['Executor', start.executorId],
     ['Duration', duration(feed.model.durationOf(attempt))],
   ];
@@ -114,7 +144,7 @@ export function AttemptDetail({ feed, attempt }: { feed: Feed; attempt: Attempt 
     <Card title={`Attempt ${attemptName(attempt)}`} aside={aside}>
       {!end && <Waits model={feed.model} attemptId={start.attemptId} />}
       <dl class="facts" ref={facts}>
-        {[...ids, ...metrics].map(([name, value]) => (
+        {[...basics, ...metrics].map(([name, value]) => (
           <div>
             <dt>{name}</dt>
             <dd>{value}</dd>

@@ -1,88 +1,116 @@
 import type { VNode } from 'preact';
+import { Command } from '../command.tsx';
+import { Timeline } from '../drawings/timeline.tsx';
+import { filtered } from '../filter.tsx';
 import { count, duration, linkTo } from '../format.ts';
 import type { Feed } from '../model/feed.ts';
-import type { Job } from '../model/model.ts';
-import { progressOfJob, sum } from '../model/progress.ts';
-import { Badge, Card, Command, Empty, Figures, ProgressBar, RecordsRead } from '../parts.tsx';
-import { Timeline } from '../drawings/timeline.tsx';
+import type { Job, Model } from '../model/model.ts';
+import { progressOfJob, type StageProgress, sum } from '../model/progress.ts';
+import { Badge, Card, Figures, ProgressBar, RecordsRead } from '../parts.tsx';
 import { Table } from '../table.tsx';
 import { RunningAttempts } from './attempts.tsx';
+import { DurableResults } from './durable.tsx';
 
 const RECENT_ATTEMPTS = 2000;
+/** Few enough that the running attempts below them are in view on a laptop. */
+const JOBS_PER_PAGE = 8;
+
+const statusOf = ({ end }: Job): string => end?.outcome ?? 'running';
 
 export function JobsView({ feed }: { feed: Feed }): VNode {
   const { model } = feed;
-  const { time: since, slots } = model.header!;
-  const jobs = [...model.jobs.values()].reverse().sort((a, b) => Number(!b.end) - Number(!a.end));
-  const executors = [...model.executors.values()];
-  const ended = (outcome: string | undefined): string =>
-    count(jobs.filter(({ end }) => end?.outcome === outcome).length);
-  const tasksOf = (job: Job): VNode => {
-    const progress = progressOfJob(model, job);
-    const running = progress.stages.flatMap(({ runs }) => runs).filter(({ end }) => !end);
-    return (
-      <>
-        <ProgressBar {...progress} />
-        {!job.end && <RecordsRead runs={running} />}
-      </>
-    );
-  };
-  const stagesOf = (job: Job): string => {
-    const { stages } = progressOfJob(model, job);
-    const having = (wanted: string): number => stages.filter(({ status }) => status === wanted).length;
-    const skipped = having('skipped');
-    return `${having('succeeded')} / ${stages.length - skipped}${skipped > 0 ? ` (${skipped} skipped)` : ''}`;
-  };
+  const jobs = [...model.jobs.values()];
+  const having = (status: string): string => count(jobs.filter((job) => statusOf(job) === status).length);
   return (
     <>
       <Figures
         items={{
-          'Jobs running': ended(undefined),
-          Succeeded: ended('succeeded'),
-          Failed: ended('failed'),
-          'Slots in use': `${model.running.size} / ${slots * executors.filter(({ pid, lost }) => pid !== undefined && !lost).length}`,
-          Attempts: count(sum(executors, ({ running, ended }) => running + ended)),
-          Uptime: duration(model.now - since),
+          'Jobs running': having('running'),
+          Succeeded: having('succeeded'),
+          Failed: having('failed'),
+          'Slots in use': `${model.running.size} / ${model.slotCount}`,
+          Attempts: count(sum(model.executors.values(), ({ running, ended }) => running + ended)),
+          Uptime: duration(model.now - model.header!.time),
         }}
       />
-      <Card title="Jobs">
-        {jobs.length === 0 ? (
-          <Empty>No action has been called yet.</Empty>
-        ) : (
-          <Table
-            rows={jobs}
-            pageSize={15}
-            keyOf={({ start }) => start.jobId}
-            columns={[
-              { title: 'Job', cell: ({ start }) => start.jobId },
-              {
-                title: 'Action',
-                cell: ({ start }) => (
-                  <div class="prose">
-                    <a href={linkTo('job', start.jobId)}>{start.name}</a> <span class="muted">{start.group}</span>
-                  </div>
-                ),
-              },
-              { title: 'Status', cell: ({ end }) => <Badge status={end?.outcome ?? 'running'} /> },
-              { title: 'Tasks', cell: tasksOf },
-              { title: 'Stages', cell: stagesOf },
-              {
-                title: 'Started after',
-                value: ({ start }) => start.time,
-                cell: (job) => duration(job.start.time - since),
-              },
-              {
-                title: 'Duration',
-                value: (job) => model.durationOf(job),
-                cell: (job) => duration(model.durationOf(job)),
-              },
-              { title: '', cell: ({ start, end }) => !end && <Command feed={feed} name="cancel" id={start.jobId} /> },
-            ]}
-          />
-        )}
-      </Card>
-      <RunningAttempts feed={feed} attempts={[...model.running]} />
+      <JobTable feed={feed} jobs={jobs} />
+      <RunningAttempts feed={feed} attempts={[...model.running]} isOngoing={jobs.some(({ end }) => !end)} />
+      <DurableResults results={model.durableResults} />
       <Timeline title="Latest attempts" model={model} attempts={[...model.attempts.values()].slice(-RECENT_ATTEMPTS)} />
     </>
   );
+}
+
+function JobTable({ feed, jobs }: { feed: Feed; jobs: readonly Job[] }): VNode {
+  const { model } = feed;
+  // Running jobs come first, from the oldest, so that a new one does not move their buttons.
+  const ordered = [...jobs.filter(({ end }) => !end), ...jobs.filter(({ end }) => end).reverse()];
+  const { controls, rows } = filtered(ordered, {
+    name: 'jobs',
+    hint: 'Number, action, file or group',
+    textOf: ({ start }) => `${start.jobId} ${start.name} ${start.group ?? ''}`,
+    statusOf,
+  });
+  return (
+    <Card title="Jobs" aside={jobs.length > 0 && controls}>
+      <Table<Job>
+        name="jobs"
+        rows={rows}
+        pageSize={JOBS_PER_PAGE}
+        keyOf={({ start }) => start.jobId}
+        empty={jobs.length > 0 ? 'No job matches.' : 'No action has been called yet.'}
+        columns={[
+          { title: 'Job', cell: ({ start }) => start.jobId },
+          {
+            title: 'Action',
+            role: 'main',
+            cell: ({ start }) => (
+              <div class="prose">
+                <a href={linkTo('job', start.jobId)}>{start.name}</a> <span class="muted">{start.group}</span>
+              </div>
+            ),
+          },
+          { title: 'Status', role: 'main', cell: (job) => <Badge status={statusOf(job)} /> },
+          { title: 'Progress', role: 'main', cell: (job) => <JobProgress model={model} job={job} /> },
+          { title: 'Stages', cell: (job) => stagesOf(model, job) },
+          {
+            title: 'Started after',
+            value: ({ start }) => start.time,
+            cell: ({ start }) => duration(start.time - model.header!.time),
+          },
+          { title: 'Duration', value: (job) => model.durationOf(job), cell: (job) => duration(model.durationOf(job)) },
+          {
+            title: '',
+            role: 'actions',
+            cell: ({ start, end }) => !end && <Command feed={feed} name="cancel" id={start.jobId} />,
+          },
+        ]}
+      />
+    </Card>
+  );
+}
+
+function JobProgress({ model, job }: { model: Model; job: Job }): VNode {
+  const progress = progressOfJob(model, job);
+  const running = progress.stages.filter(({ status }) => status === 'running');
+  const idOf = ({ runs }: StageProgress): number => runs[0]!.start.stageId;
+  return (
+    <>
+      <ProgressBar {...progress} />
+      {!job.end && (
+        <div class="ongoing">
+          {/* The figures are those of the running stages, and would mislead if they seemed to be the job's. */}
+          {progress.stages.length > 1 && running.length > 0 && `Stage ${running.map(idOf).join(', ')} `}
+          <RecordsRead stages={running} />
+        </div>
+      )}
+    </>
+  );
+}
+
+function stagesOf(model: Model, job: Job): string {
+  const { stages } = progressOfJob(model, job);
+  const having = (wanted: string): number => stages.filter(({ status }) => status === wanted).length;
+  const skipped = having('skipped');
+  return `${having('succeeded')} / ${stages.length - skipped}${skipped > 0 ? ` (${skipped} skipped)` : ''}`;
 }

@@ -61,12 +61,13 @@ export function ProfileCard({ stageId, profile }: { stageId: number; profile: St
   );
   return (
     <Card title="Where the time went" aside={aside}>
-      <Table
+      <Table<Cost>
+        name="profile"
         rows={costs}
         keyOf={({ key }) => key}
         pageSize={12}
         columns={[
-          { title: 'What', cell: (cost) => <Subject {...cost} /> },
+          { title: 'What', role: 'main', cell: (cost) => <Subject {...cost} /> },
           { title: 'Share', cell: share },
           amounts<Cost>('Own time', ({ ownMs }) => ownMs, duration),
           amounts<Cost>('With its calls', ({ call, totalMs }) => (call ? totalMs : 0), duration),

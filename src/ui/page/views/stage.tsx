@@ -1,27 +1,27 @@
 import type { VNode } from 'preact';
-import { SkewChart } from '../drawings/skew-chart.tsx';
 import { Timeline } from '../drawings/timeline.tsx';
 import { count, counted, duration, linkTo } from '../format.ts';
 import type { Feed } from '../model/feed.ts';
-import { type Attempt, hasFailed, type Model, recordsReadBy, type Stage } from '../model/model.ts';
-import { progressOfRuns, sum } from '../model/progress.ts';
-import { AttemptLink, Badge, Card, ErrorReport, ProgressBar, RecordsRead } from '../parts.tsx';
+import { type Attempt, hasFailed, type Stage } from '../model/model.ts';
+import { progressOfRuns, recordsReadBy, sum, winnersOf } from '../model/progress.ts';
+import { quantile, sortedValues } from '../model/quantiles.ts';
+import { AttemptLinks, Badge, Card, ErrorReport, ProgressBar, RecordsRead } from '../parts.tsx';
 import { Table } from '../table.tsx';
 import { AttemptDetail, AttemptTable, describeMetric } from './attempts.tsx';
 import { ProfileCard } from './profile.tsx';
+import { Skew } from './skew.tsx';
 
 const SUMMARISED = [
   'runTimeMs',
   'cpuTimeMs',
   'waitTimeMs',
+  'recordsRead',
   'inputBytes',
-  'inputRecords',
   'badRecords',
   'retriedCalls',
   'skippedRecords',
   'substitutedRecords',
   'shuffleReadBytes',
-  'shuffleReadRecords',
   'shuffleWriteBytes',
   'spilledDiskBytes',
   'peakMemoryBytes',
@@ -29,24 +29,18 @@ const SUMMARISED = [
 ];
 const LISTED = ['waitTimeMs', 'inputBytes', 'shuffleReadBytes', 'shuffleWriteBytes', 'spilledDiskBytes'];
 const QUANTILES = { Min: 0, '25%': 0.25, Median: 0.5, '75%': 0.75, Max: 1 };
-/** An attempt stands out when it takes this many times the median, and longer than mere noise would explain. */
-const SKEW_RATIO = 2;
-const NOISE_MS = 100;
 const MAX_ERRORS = 20;
-const MAX_LINKS = 8;
 
-const metricOf = (name: string) => (attempt: Attempt) => attempt.end?.metrics[name] ?? 0;
-const quantile = (sorted: Float64Array, share: number): number => sorted[Math.floor((sorted.length - 1) * share)]!;
-const sortedValues = (attempts: readonly Attempt[], valueOf: (attempt: Attempt) => number): Float64Array =>
-  new Float64Array(attempts.map(valueOf)).sort();
+const metricOf = (name: string): ((attempt: Attempt) => number) =>
+  name === 'recordsRead' ? recordsReadBy : ({ end }) => end?.metrics[name] ?? 0;
 
 export function StageView({ feed, stage, attemptId }: { feed: Feed; stage: Stage; attemptId?: string }): VNode {
   const { model } = feed;
   const { stageId, name, runs, attempts } = stage;
   const { jobId } = runs.at(-1)!.start;
-  const progress = progressOfRuns(runs);
-  const chosen = model.attempts.get(attemptId ?? '');
-  const succeeded = attempts.filter(({ end }) => end?.outcome === 'succeeded');
+  const progress = progressOfRuns(runs, model.jobs.get(jobId));
+  const chosen = attempts.find(({ start }) => start.attemptId === attemptId);
+  const winners = winnersOf(runs);
   const used = SUMMARISED.filter((metric) => attempts.some(metricOf(metric)));
   return (
     <>
@@ -60,16 +54,21 @@ export function StageView({ feed, stage, attemptId }: { feed: Feed; stage: Stage
           {runs.length > 1 && ` in ${runs.length} stage attempts`}
         </span>
         <ProgressBar {...progress} />
-        <RecordsRead runs={runs} />
+        <RecordsRead stages={[progress]} />
       </div>
+      {attemptId && !chosen && (
+        <p class="notice" role="status">
+          The address names an attempt that this stage does not have.
+        </p>
+      )}
       <Timeline title="Timeline" model={model} attempts={attempts} chosen={chosen} />
       {chosen && <AttemptDetail key={attemptId} feed={feed} attempt={chosen} />}
       <Errors attempts={attempts} />
       {stage.profile && <ProfileCard stageId={stageId} profile={stage.profile} />}
-      {succeeded.length > 0 && (
+      {winners.length > 0 && (
         <div class="pair">
-          <Skew model={model} attempts={succeeded} />
-          <Metrics attempts={succeeded} metrics={used} />
+          <Skew model={model} winners={winners} running={attempts.filter(({ end }) => !end)} />
+          <Metrics attempts={winners} metrics={used} />
         </div>
       )}
       <AttemptTable feed={feed} attempts={attempts} metrics={LISTED.filter((metric) => used.includes(metric))} />
@@ -91,31 +90,9 @@ function Errors({ attempts }: { attempts: readonly Attempt[] }): VNode | null {
     <Card title="Errors" aside={aside}>
       {[...groups].slice(0, MAX_ERRORS).map(([key, group], place) => (
         <ErrorReport key={key} error={group[0]!.end!.error!} open={place === 0}>
-          In {counted(group.length, 'attempt')}:{' '}
-          {group.slice(0, MAX_LINKS).map((attempt, link) => [link > 0 && ', ', <AttemptLink attempt={attempt} />])}
-          {group.length > MAX_LINKS && ', …'}
+          In {counted(group.length, 'attempt')}: <AttemptLinks attempts={group} />
         </ErrorReport>
       ))}
-    </Card>
-  );
-}
-
-function Skew({ model, attempts }: { model: Model; attempts: readonly Attempt[] }): VNode {
-  const timeOf = (attempt: Attempt): number => model.durationOf(attempt);
-  const slowest = attempts.reduce((a, b) => (timeOf(b) > timeOf(a) ? b : a));
-  const medianMs = quantile(sortedValues(attempts, timeOf), 0.5);
-  const medianRecords = quantile(sortedValues(attempts, recordsReadBy), 0.5);
-  const limitMs = Math.max(SKEW_RATIO * medianMs, medianMs + NOISE_MS);
-  const isSkewed = timeOf(slowest) > limitMs;
-  return (
-    <Card title="Skew" aside="Duration by partition">
-      <SkewChart model={model} attempts={attempts} medianMs={medianMs} limitMs={limitMs} />
-      <p class="caption">
-        {isSkewed ? 'Uneven' : 'Even'}: the slowest, <AttemptLink attempt={slowest} />, took {duration(timeOf(slowest))}{' '}
-        against a median of {duration(medianMs)}.
-        {recordsReadBy(slowest) > 0 &&
-          ` It read ${counted(recordsReadBy(slowest), 'record')} against ${count(medianRecords)}.`}
-      </p>
     </Card>
   );
 }
@@ -124,10 +101,12 @@ function Metrics({ attempts, metrics }: { attempts: readonly Attempt[]; metrics:
   const rows = metrics.map((name) => ({ ...describeMetric(name), values: sortedValues(attempts, metricOf(name)) }));
   type Row = (typeof rows)[number];
   return (
-    <Card title="Metrics" aside={`Over ${counted(attempts.length, 'successful attempt')}`}>
+    <Card title="Metrics" aside={`Over ${counted(attempts.length, 'finished task')}`}>
       <div class="compact">
         <Table
+          name="metrics"
           rows={rows}
+          empty="These tasks measured nothing."
           keyOf={({ title }) => title}
           columns={[
             { title: '', cell: ({ title }) => title },

@@ -1,9 +1,12 @@
 import type { VNode } from 'preact';
+import { filtered } from '../filter.tsx';
 import { bytes, count, linkTo } from '../format.ts';
-import type { TrackedBlock, Model } from '../model/model.ts';
+import type { Model } from '../model/model.ts';
 import { sum } from '../model/progress.ts';
-import { Badge, Card, Empty, Figures, Meter } from '../parts.tsx';
+import { absencesOf, type Cache, type Storage, type TrackedBlock } from '../model/storage.ts';
+import { Badge, Card, Figures, Meter } from '../parts.tsx';
 import { amounts, type Column, Table } from '../table.tsx';
+import { DurableResults } from './durable.tsx';
 
 const TIERS = { Memory: 'memoryBytes', 'Off-heap': 'offHeapBytes', Disk: 'diskBytes' } as const;
 
@@ -11,28 +14,21 @@ export function bytesIn(blocks: Iterable<TrackedBlock>, tier: (typeof TIERS)[key
   return sum(blocks, ({ status }) => status?.[tier] ?? 0);
 }
 
-function usage<Row>(blocksOf: (row: Row) => readonly TrackedBlock[]): Column<Row>[] {
-  return [
-    ...Object.entries(TIERS).map(([title, tier]) => amounts<Row>(title, (row) => bytesIn(blocksOf(row), tier), bytes)),
-    amounts('Hits', (row) => sum(blocksOf(row), ({ hits }) => hits)),
-    amounts('Evictions', (row) => sum(blocksOf(row), ({ evictions }) => evictions)),
-  ];
+function sizes<Row>(blocksOf: (row: Row) => Iterable<TrackedBlock>): Column<Row>[] {
+  return Object.entries(TIERS).map(([title, tier]) => amounts(title, (row) => bytesIn(blocksOf(row), tier), bytes));
 }
 
-function tierOf({ status }: TrackedBlock): string {
-  const tiers = Object.entries(TIERS).flatMap(([title, tier]) => (status![tier] > 0 ? title.toLowerCase() : []));
-  return status!.stored ? tiers.join(' and ') || 'empty' : 'gone';
-}
+/** Its partitions are computed again at every use, unless the program or its memory changes. */
+const lacksRoom = (cache: Cache): boolean => ['did not fit', 'evicted'].some((fate) => absencesOf(cache).has(fate));
 
 export function StorageView({ model }: { model: Model }): VNode {
-  const blocks = [...model.blocks.values()]
-    .filter(({ status }) => status)
-    .sort((a, b) => b.status!.rddId - a.status!.rddId || a.status!.partitionId - b.status!.partitionId);
-  const byRdd = new Map<number, TrackedBlock[]>();
-  for (const block of blocks) if (!byRdd.get(block.status!.rddId)?.push(block)) byRdd.set(block.status!.rddId, [block]);
+  const { storage } = model;
+  const blocks = [...storage.blocks.values()].filter(({ status }) => status);
+  const caches = [...storage.caches.values()].reverse();
+  const held = caches.filter(({ copies }) => copies.size > 0);
+  const absent = caches.filter((cache) => cache.copies.size === 0 && absencesOf(cache).size > 0);
   const executors = [...model.executors.values()];
-  const lockOf = ({ blockId, executorId }: TrackedBlock): string =>
-    linkTo('machines', `blockInfo:${blockId}@${executorId}`);
+  const advice = caches.length === 0 ? 'An RDD appears here after cache() or persist(), and an action.' : '';
   return (
     <>
       <Figures
@@ -45,67 +41,121 @@ export function StorageView({ model }: { model: Model }): VNode {
         }}
       />
       <Card title="Cached RDDs">
-        {blocks.length === 0 ? (
-          <Empty>Nothing is cached. An RDD appears here after cache() or persist(), and an action.</Empty>
-        ) : (
-          <Table
-            rows={[...byRdd]}
-            pageSize={10}
-            keyOf={([rddId]) => rddId}
-            columns={[
-              { title: 'RDD', cell: ([rddId]) => rddId },
-              {
-                title: 'Made by',
-                cell: ([rddId]) => {
-                  const rdd = model.cachedRdds.get(rddId);
-                  return (
-                    <div class="prose">
-                      <b>{rdd?.name}</b> {rdd && `${rdd.method} at ${rdd.callSite}`}
-                    </div>
-                  );
-                },
-              },
-              { title: 'Level', cell: ([, own]) => <span class="code">{own[0]!.status!.level}</span> },
-              {
-                title: 'Partitions cached',
-                cell: ([rddId, own]) => {
-                  const { size } = new Set(own.flatMap(({ status }) => (status!.stored ? status!.partitionId : [])));
-                  const total = model.cachedRdds.get(rddId)?.partitionCount;
-                  if (total === undefined) return count(size);
-                  return (
-                    <Meter parts={{ good: size }} total={total}>
-                      {count(size)} / {count(total)}
-                    </Meter>
-                  );
-                },
-              },
-              ...usage<[number, TrackedBlock[]]>(([, own]) => own),
-            ]}
-          />
-        )}
+        <Table
+          name="cached"
+          rows={held}
+          pageSize={10}
+          keyOf={({ cacheId }) => cacheId}
+          empty={`Nothing is cached${caches.length > 0 ? ' now' : ''}. ${advice}`}
+          columns={[...described(storage), ...sizes<Cache>(({ blocks }) => blocks), ...USES]}
+        />
+        {held.some(lacksRoom) && <RoomAdvice />}
       </Card>
-      {blocks.length > 0 && (
-        <Card title="Blocks">
+      {absent.length > 0 && (
+        <Card title="Not in the cache" aside="An RDD is removed by unpersist(), or when the program lets go of it">
           <Table
-            rows={blocks}
-            keyOf={lockOf}
-            columns={[
-              { title: 'Block', cell: ({ blockId }) => <span class="code">{blockId}</span> },
-              { title: 'Executor', cell: ({ executorId }) => <span class="code">{executorId}</span> },
-              { title: 'Tier', cell: (block) => <Badge status={tierOf(block)} /> },
-              ...usage<TrackedBlock>((block) => [block]),
-              {
-                title: '',
-                cell: (block) => (
-                  <span class="command">
-                    <a href={lockOf(block)}>Lock</a>
-                  </span>
-                ),
-              },
-            ]}
+            name="absent"
+            rows={absent.toSorted((a, b) => Number(lacksRoom(b)) - Number(lacksRoom(a)))}
+            pageSize={5}
+            keyOf={({ cacheId }) => cacheId}
+            columns={[...described(storage), ...USES]}
           />
+          {absent.some(lacksRoom) && <RoomAdvice />}
         </Card>
       )}
+      <DurableResults results={model.durableResults} />
+      {blocks.length > 0 && <Blocks blocks={blocks} />}
     </>
+  );
+}
+
+function RoomAdvice(): VNode {
+  return (
+    <p class="caption advice">
+      A partition that did not fit, or was evicted, is computed again at its next use. Persist its RDD as{' '}
+      <code>MEMORY_AND_DISK</code>, or give the executors more memory.
+    </p>
+  );
+}
+
+const USES: Column<Cache>[] = [
+  amounts('Hits', ({ blocks }) => sum(blocks, ({ hits }) => hits)),
+  amounts('Misses', ({ misses }) => misses),
+  amounts('Evictions', ({ blocks }) => sum(blocks, ({ evictions }) => evictions)),
+];
+
+function described({ rdds }: Storage): Column<Cache>[] {
+  return [
+    { title: 'RDD', cell: ({ rddId }) => rddId },
+    {
+      title: 'Made by',
+      role: 'main',
+      cell({ rddId }) {
+        const rdd = rdds.get(rddId);
+        return (
+          <div class="prose">
+            <b>{rdd?.name}</b> {rdd && `${rdd.method} at ${rdd.callSite}`}
+          </div>
+        );
+      },
+    },
+    { title: 'Level', cell: ({ level }) => <span class="code">{level}</span> },
+    {
+      title: 'Partitions',
+      cell: (cache) => <Partitions cache={cache} total={rdds.get(cache.rddId)?.partitionCount} />,
+    },
+  ];
+}
+
+function Partitions({ cache, total }: { cache: Cache; total: number | undefined }): VNode {
+  const { size } = cache.copies;
+  const absences = [...absencesOf(cache)].map(([fate, amount]) => `${count(amount)} ${fate}`).join(', ');
+  if (size === 0) return <span class={lacksRoom(cache) ? 'warning' : undefined}>{absences}</span>;
+  return (
+    <Meter parts={{ good: size }} total={total ?? size}>
+      {count(size)}
+      {total !== undefined && ` / ${count(total)}`}
+      {absences && <span class="warning">, {absences}</span>}
+    </Meter>
+  );
+}
+
+function placeOf({ status, fate }: TrackedBlock): string {
+  const tiers = Object.entries(TIERS).flatMap(([title, tier]) => (status![tier] > 0 ? title.toLowerCase() : []));
+  return fate ?? (tiers.join(' and ') || 'empty');
+}
+
+function Blocks({ blocks }: { blocks: readonly TrackedBlock[] }): VNode {
+  const lockOf = ({ blockId, executorId }: TrackedBlock): string =>
+    linkTo('machines', `blockInfo:${blockId}@${executorId}`);
+  const ordered = blocks.toSorted(
+    ({ status: a }, { status: b }) =>
+      Number(b!.stored) - Number(a!.stored) || b!.rddId - a!.rddId || a!.partitionId - b!.partitionId,
+  );
+  const { controls, rows } = filtered(ordered, {
+    name: 'blocks',
+    hint: 'Block or executor',
+    textOf: ({ blockId, executorId }) => `${blockId} ${executorId}`,
+    statusOf: placeOf,
+  });
+  return (
+    <Card title="Blocks" aside={controls}>
+      <Table<TrackedBlock>
+        name="blocks"
+        rows={rows}
+        pageSize={15}
+        keyOf={lockOf}
+        empty="No block matches."
+        columns={[
+          { title: 'Block', role: 'main', cell: ({ blockId }) => <span class="code">{blockId}</span> },
+          { title: 'Executor', role: 'main', cell: ({ executorId }) => <span class="code">{executorId}</span> },
+          { title: 'Status', role: 'main', cell: (block) => <Badge status={placeOf(block)} /> },
+          ...sizes<TrackedBlock>((block) => [block]),
+          amounts('Hits', ({ hits }) => hits),
+          amounts('Evictions', ({ evictions }) => evictions),
+          { title: '', role: 'actions', cell: (block) => <a href={lockOf(block)}>Lock</a> },
+        ]}
+      />
+    </Card>
   );
 }
