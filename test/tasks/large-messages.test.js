@@ -30,7 +30,7 @@ it.each([
   expect(piecesOf({ stagelet: [message] }, 100).length).toBeGreaterThan(1);
 });
 
-test('a piece is sent only when the one before has left, small arrays take none, and later messages keep their place', () => {
+it('a piece is sent only when the one before has left, small arrays take none, and later messages keep their place', () => {
   const messages = [{ large: Buffer.alloc(5 << 20, 7), small: Array.from({ length: 100 }, (_, n) => Uint32Array.of(n)) }, { later: 1 }];
   const [received, unsent] = [[], []];
   const listener = joiningPieces((message) => received.push(message));
