@@ -126,14 +126,17 @@ test('V1: events come a few times a second, and the log takes only news', async 
   const board = newBoard();
   await eventsDuring(sc, 'progress', async (events) => {
     const job = sc.range(0, 10, 1, 1).forEach((x) => x === 4 && board.until('go'));
-    await expect.poll(() => events.length, PATIENTLY).toBeGreaterThan(8);
+    await expect.poll(() => events.length, PATIENTLY).toBeGreaterThan(12);
     board.raise('go');
     await job;
     const { length } = events;
     await sleep(300);
     expect(events).toHaveLength(length);
   });
-  expect(linesOf(eventLog).filter(({ type }) => type === 'progress')).toMatchObject([{ stageId: 0, recordsRead: 5, fraction: 0.5 }]);
+  expect(linesOf(eventLog).filter(({ type }) => type === 'progress')).toMatchObject([
+    { stageId: 0, recordsRead: 5, fraction: 0.5, remainingMs: expect.any(Number) },
+    { stageId: 0, recordsRead: 5, fraction: 0.5, recordsPerSecond: 0 },
+  ]);
 });
 
 test('the bar shows records, their rate and the time left', async () => {
