@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { useEffect, useMemo } from 'preact/hooks';
+import { useLayoutEffect, useMemo } from 'preact/hooks';
 import { navigate, parameter, setParameters } from '../../address.ts';
 import { layoutOf } from '../../drawings/chart-layout.ts';
 import { Sequence } from '../../drawings/sequence.tsx';
@@ -103,7 +103,7 @@ interface ControlsProps {
 }
 
 function Controls({ model, steps, position, index, go, onLatest }: ControlsProps): VNode {
-  useEffect(() => {
+  useLayoutEffect(() => {
     const onKey = (event: KeyboardEvent): void => {
       const { key, target, altKey, metaKey } = event;
       if (target instanceof HTMLInputElement || target instanceof HTMLSelectElement || altKey || metaKey) return;
