@@ -1,7 +1,9 @@
 import { readFileSync } from 'node:fs';
+import * as fc from 'fast-check';
 import { parquetMetadata } from 'hyparquet';
 import { expect, test } from 'vitest';
 import { loadSink } from '../../src/io/index.ts';
+import { duckdb } from '../support/duckdb.js';
 import { fileOf, plan, read, readPlan, write } from './helpers.js';
 
 const roundTrip = async (records, options) => read('parquet', await write('parquet', [records], options));
@@ -83,4 +85,44 @@ test('a missing column and a broken file are named', async () => {
 test('0 and -0 stay apart', async () => {
   const records = [-0, 0, 0, -0, 0, 0].map((zero) => ({ zero, nested: [{ zero, flag: true, text: 'a' }] }));
   expect(await roundTrip(records)).toEqual(records);
+});
+
+const footerOf = (path) => parquetMetadata(new Uint8Array(readFileSync(path)).buffer);
+const FLAT = { schema: { text: 'string', number: 'double' } };
+
+test('columns of strings and doubles come back exactly, with their true bounds', async () => {
+  const unit = fc.constantFrom('', '\0', 'a', '\x7f', '\x80', 'é', '\uffff', '😀', 'x'.repeat(23));
+  const texts = fc.array(unit, { maxLength: 4 }).map((units) => units.join(''));
+  const numbers = fc.oneof(fc.double(), fc.constantFrom(0, -0, NaN, 1));
+  const pools = fc.array(fc.record({ text: fc.option(texts), number: fc.option(numbers) }, { noNullPrototype: true }), { minLength: 1 });
+  await fc.assert(fc.asyncProperty(pools, fc.array(fc.nat(), { minLength: 1, maxLength: 150, size: 'max' }), async (pool, picks) => {
+    const records = picks.map((pick) => pool[pick % pool.length]);
+    const path = await write('parquet', [records], FLAT);
+    expect(await read('parquet', path)).toEqual(records);
+
+    const [text, number] = footerOf(path).row_groups[0].columns.map((column) => column.meta_data.statistics);
+    const sorted = records.flatMap((record) => record.text ?? []).sort((a, b) => Buffer.compare(Buffer.from(a), Buffer.from(b)));
+    expect(text.null_count).toBe(BigInt(records.length - sorted.length));
+    if (text.is_min_value_exact !== false) expect(text.min_value).toBe(sorted[0]);
+    if (text.is_max_value_exact !== false) expect(text.max_value).toBe(sorted.at(-1));
+    const ordered = records.flatMap((record) => record.number ?? []).filter((value) => !Number.isNaN(value));
+    const bounds = ordered.length === 0 ? [undefined, undefined] : [Math.min(...ordered) || -0, Math.max(...ordered) || 0];
+    expect([number.min_value, number.max_value]).toEqual(bounds);
+  }), { seed: 3, numRuns: 60 });
+});
+
+test('DuckDB reads columns of several pages, with a dictionary, without, and after one was given up', async () => {
+  const records = Array.from({ length: 70_000 }, (_, at) => ({
+    few: at % 11 === 0 ? null : `é${at % 300}`,
+    unique: at % 7 === 0 ? null : String(at % 9 === 0 ? 1 : at).padStart(24),
+    number: at % 5 === 0 ? null : at % 50_000,
+  }));
+  const path = await write('parquet', [records]);
+  const columns = footerOf(path).row_groups[0].columns.map((column) => column.meta_data.encoding_stats.at(-1));
+  expect(columns.map(({ encoding, count }) => [encoding, count])).toEqual([['RLE_DICTIONARY', 1], ['PLAIN', 2], ['PLAIN', 1]]);
+  const [{ text }] = await duckdb(
+    `select string_agg(concat(few, '|', "unique", '|', number::int), ';' order by file_row_number) as text
+    from read_parquet('${path}', file_row_number = true)`,
+  );
+  expect(text === records.map((record) => Object.values(record).join('|')).join(';')).toBe(true);
 });

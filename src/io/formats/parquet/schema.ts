@@ -85,8 +85,12 @@ export function merge(shape: Shape, other: Shape, path = ''): Shape {
 
 /** Widens the shape of records to take in one more. The `ignored` columns count as null. Changes the shape. */
 export function observeRow(shape: Map<string, Shape>, row: Row, ignored: readonly string[]): void {
-  for (const name of Object.keys(row))
-    shape.set(name, ignored.includes(name) ? null : observe(shape.get(name) ?? null, row[name], name, 1));
+  for (const name of Object.keys(row)) {
+    const known = shape.get(name);
+    const value = row[name];
+    if (known === (typeof value === 'string' ? 'string' : typeof value === 'number' && 'double')) continue;
+    shape.set(name, ignored.includes(name) ? null : observe(known ?? null, value, name, 1));
+  }
 }
 
 function observe(shape: Shape, value: unknown, path: string, depth: number): Shape {
@@ -140,17 +144,20 @@ export function schemaElements(schema: Columns): SchemaElement[] {
 }
 
 /** Watches the values of a row group as they are gathered. */
-interface Meter {
+export interface Meter {
   bytes: number;
-  onText?(text: string): void;
+  readonly onText?: (text: string) => void;
 }
+
+/** What a meter counts for a value, beyond its text or bytes. */
+export const VALUE_BYTES = 16;
 
 /** Gives a function that copies a value as the writer wants it. A record may change before its row group is written. */
 export function conformer(type: ColumnType, path: string, meter: Meter): (value: unknown) => unknown {
   const fit = fitter(type, path, meter);
   return (value) => {
     if (typeof value === 'string') meter.onText?.(value);
-    meter.bytes += typeof value === 'string' || value instanceof Uint8Array ? 16 + value.length : 16;
+    meter.bytes += VALUE_BYTES + (typeof value === 'string' || value instanceof Uint8Array ? value.length : 0);
     if (value === null || value === undefined) return null;
     const fitted = fit(value);
     if (fitted !== undefined) return fitted;

@@ -1,24 +1,10 @@
-import { gzipSync } from 'node:zlib';
-import { ByteWriter, type ColumnSource, ParquetWriter } from 'hyparquet-writer';
 import type { SinkFormat } from '../../contract.ts';
 import { DataError } from '../../errors.ts';
 import { columnsInFiles } from '../../hive.ts';
+import { ParquetFileWriter } from './file-writer.ts';
 import type { SaveParquetOptions } from './options.ts';
-import { isStruct, toRow, valuesOf } from '../../rows.ts';
-import { type Columns, conformer, fieldsIn, merge, observeRow, schemaElements, type Shape, typeOf } from './schema.ts';
-
-/** Roughly what the values of a row group may take in memory before it is written. */
-const GROUP_BYTES = 16 << 20;
-
-function hasNegativeZero(value: unknown): boolean {
-  if (typeof value !== 'object') return Object.is(value, -0);
-  if (Array.isArray(value)) return value.some(hasNegativeZero);
-  return isStruct(value) && Object.values(value).some(hasNegativeZero);
-}
-
-/** hyparquet-writer's dictionaries take 0 and -0 for one value, so a column with -0 in it is written without one. */
-const withEncoding = (column: ColumnSource): ColumnSource =>
-  hasNegativeZero(column.data) ? { ...column, encoding: 'PLAIN' } : column;
+import { toRow } from '../../rows.ts';
+import { type Columns, fieldsIn, merge, observeRow, type Shape, typeOf } from './schema.ts';
 
 export interface Survey {
   readonly shape: Shape;
@@ -36,37 +22,10 @@ export const parquetSink: SinkFormat<SinkOptions, Survey> = {
     const { schema, gzip } = options;
     if (!schema) throw new Error('The schema of a Parquet file must be settled before it is written.');
     const names = columnsInFiles(Object.keys(schema), options);
-    const bytes = new ByteWriter();
-    const writer = new ParquetWriter({
-      writer: bytes,
-      schema: schemaElements(Object.fromEntries(names.map((name) => [name, schema[name]!]))),
-      codec: gzip ? 'GZIP' : 'SNAPPY',
-      compressors: { GZIP: (page) => gzipSync(page) },
-    });
-    const drain = async (): Promise<void> => {
-      await file.write(bytes.getBytes());
-      bytes.index = 0;
-    };
-    const columnData = names.map((name) => ({ name, data: [] as unknown[] }));
-    const meter = { bytes: 0, onText: file.onText };
-    const conformers = names.map((name) => conformer(schema[name]!, name, meter));
-    const writeGroup = async (): Promise<void> => {
-      await writer.write({ columnData: columnData.map(withEncoding), rowGroupSize: Infinity });
-      for (const column of columnData) column.data = [];
-      meter.bytes = 0;
-      await drain();
-    };
-
-    for await (const batch of batches) {
-      for (const record of batch) {
-        const values = valuesOf(record, names);
-        columnData.forEach(({ data }, index) => data.push(conformers[index]!(values[index])));
-        if (meter.bytes >= GROUP_BYTES) await writeGroup();
-      }
-    }
-    await writeGroup();
+    const columns = Object.fromEntries(names.map((name) => [name, schema[name]!]));
+    const writer = new ParquetFileWriter(file, columns, gzip === true);
+    for await (const batch of batches) await writer.write(batch);
     await writer.finish();
-    await drain();
   },
 
   survey: {
@@ -75,8 +34,10 @@ export const parquetSink: SinkFormat<SinkOptions, Survey> = {
       const found = { shape: new Map<string, Shape>(), hasObjects: false, hasOthers: false };
       for await (const batch of batches) {
         for (const record of batch) {
-          found[isStruct(record) ? 'hasObjects' : 'hasOthers'] = true;
-          observeRow(found.shape, toRow(record), partitionBy);
+          const row = toRow(record);
+          if (row === record) found.hasObjects = true;
+          else found.hasOthers = true;
+          observeRow(found.shape, row, partitionBy);
         }
       }
       return found.hasObjects || found.hasOthers ? found : { ...found, shape: null };
