@@ -1,7 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import * as fc from 'fast-check';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
+import { PlainRows } from '../../src/io/formats/csv/plain-rows.ts';
 import { fileOf, plan, read, readPlan, write } from './helpers.js';
 
 const parse = (content, options) => read('csv', fileOf(content), options);
@@ -44,6 +45,39 @@ describe('splits', () => {
       expect(await outcome(count)).toEqual(await outcome(1));
     });
     await fc.assert(property, { seed: 4, numRuns: 400 });
+  });
+
+  test('F6: rows that are read from their bytes give the records and bad records that the parser gives', async () => {
+    const text = fc.array(fc.constantFrom('a', 'bcdefgh', 'é', '\u00a0', ' ', '\t', '\0', '\\', '"', '""', ',', '\r'), { maxLength: 3 });
+    const field = fc.oneof(fc.constantFrom('1', 'word', '', ' 2'), text.map((parts) => parts.join('')), text.map((parts) => `"${parts.join('')}"`));
+    const line = fc.tuple(fc.oneof(fc.tuple(field, field, field), fc.tuple(field, field, fc.constant('')), fc.array(field, { maxLength: 4 })), fc.constantFrom('\n', '\n', '\r\n'));
+    const options = fc.record({
+      delimiter: fc.constantFrom(',', ',', '\t', ' '),
+      escape: fc.constantFrom('"', '\\'),
+      quote: fc.constantFrom('"', '"', false),
+      keepEmptyRows: fc.boolean(),
+      pruning: fc.constantFrom(undefined, { fields: ['y', '_c2'] }, { fields: [] }),
+    });
+    const lines = fc.array(line, { maxLength: 12, size: 'max' });
+    const property = fc.asyncProperty(fc.constantFrom('x,y,z', 'x, y, z', 'x,y,'), lines, options, async (header, lines, options) => {
+      const top = `${header}\n${'1,2,\n'.repeat(30)}`.replaceAll(',', options.delimiter);
+      const path = fileOf(top + lines.map(([fields, end]) => fields.join(options.delimiter) + end).join(''));
+      const outcome = async () => {
+        const bad = [];
+        return [await read('csv', path, { ...options, onBadRecord: (record) => bad.push(record) }).catch((error) => error.message), bad];
+      };
+      const quick = await outcome();
+      const none = vi.spyOn(PlainRows.prototype, 'read').mockImplementation((start) => start);
+      expect(quick).toEqual(await outcome().finally(() => none.mockRestore()));
+    });
+    await fc.assert(property, { seed: 5, numRuns: 300 });
+  });
+
+  test('the end of a large split settles its quotes, and a bad line after it still has its number', async () => {
+    const rows = Array.from({ length: 40_000 }, (_, id) => ({ id: String(id), note: id % 2 ? 'a,\nb' : 'plain text' }));
+    const text = `id,note\n${rows.map(({ id, note }) => `${id},${note.includes(',') ? `"${note}"` : note}\n`).join('')}`;
+    for (const partitions of [2, 3]) expect(await read('csv', fileOf(text + text.slice(8)), { partitions })).toEqual([...rows, ...rows]);
+    await expect(read('csv', fileOf(`${text}1,2,3\n`), { partitions: 2 })).rejects.toThrow('line 60002: it has 3 fields');
   });
 
   test('a large file with a field that spans whole splits is scanned by probes', async () => {

@@ -28,7 +28,7 @@ export async function plan(name, path, options = {}) {
 
 export async function readPlan(name, partitions, options = {}) {
   const format = await loadSource(name);
-  const environment = { input: nodeInput, onBadRecord: options.onBadRecord, warn: options.warn };
+  const environment = { input: nodeInput, onBadRecord: options.onBadRecord, warn: options.warn, pruning: options.pruning };
   const batches = [];
   for (const split of partitions.flat()) {
     for await (const batch of format.read(structuredClone(split), options, environment)) batches.push(batch);

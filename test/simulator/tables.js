@@ -26,7 +26,7 @@ const NAMES = Object.keys(COLUMNS);
 const names = pick(...NAMES, ...NAMES, 'missing');
 
 const values = (name) => fc.oneof({ weight: 6, arbitrary: pick(...COLUMNS[name][1]) }, fc.constant(null));
-const rows = fc.array(fc.record(Object.fromEntries(NAMES.map((name) => [name, values(name)]))), { minLength: 1, maxLength: 10, size: 'max' });
+export const rows = fc.array(fc.record(Object.fromEntries(NAMES.map((name) => [name, values(name)]))), { minLength: 1, maxLength: 10, size: 'max' });
 const tables = fc.oneof(
   { weight: 3, arbitrary: fc.record({ format: fc.constant('parquet'), rows, groupSize: pick(1, 2, 3), columns: pick(undefined, undefined, ['int', 'text']) }) },
   fc.record({ format: fc.constant('csv'), rows, badLine: pick('', '', '1,2\n', '1,2,3,4,5,"a"b\n', '1,2,3,4,"5\n5",6\n'), skipsBad: fc.boolean() }),
@@ -42,7 +42,7 @@ const comparisons = names.chain((name) =>
     )
     .map(([field, operator, constant, isMirrored]) => (isMirrored ? `${constant} ${operator} ${field}` : `${field} ${operator} ${constant}`)),
 );
-const { condition: conditions } = fc.letrec((tie) => ({
+export const { condition: conditions } = fc.letrec((tie) => ({
   condition: fc.oneof(
     { maxDepth: 2 },
     { weight: 8, arbitrary: comparisons },
@@ -105,6 +105,11 @@ export const tableCases = fc.record({
   code: fc.tuple(fc.oneof({ weight: 3, arbitrary: filters }, fc.constant('')), fc.array(middles, { maxLength: 2 }), ends).map((parts) => parts.flat().join('')),
 });
 
+export function parquetOf(rows, groupSize) {
+  const columnData = NAMES.map((name) => ({ name, type: COLUMNS[name][0], data: rows.map((row) => row[name]) }));
+  return Buffer.from(parquetWriteBuffer({ columnData, rowGroupSize: groupSize }));
+}
+
 /** Writes a table, and gives a function that reads it. */
 function sourceOf(sc, { format, rows, groupSize, columns, badLine, skipsBad }, folder) {
   const path = join(folder, `table.${format}`);
@@ -113,12 +118,11 @@ function sourceOf(sc, { format, rows, groupSize, columns, badLine, skipsBad }, f
     writeFileSync(path, `${NAMES.join()}\n${lines.join('')}${badLine}${lines[0]}`);
     return () => sc.csvFile(path, { partitions: 1, onBadRecord: skipsBad ? 'skip' : 'fail' });
   }
-  const columnData = NAMES.map((name) => ({ name, type: COLUMNS[name][0], data: rows.map((row) => row[name]) }));
-  writeFileSync(path, Buffer.from(parquetWriteBuffer({ columnData, rowGroupSize: groupSize })));
+  writeFileSync(path, parquetOf(rows, groupSize));
   return () => sc.parquetFile(path, { partitions: 1, columns });
 }
 
-const CAPTURED = `const two = 2, notNumber = NaN, word = 'a', day = new Date(864e5), column = 'real';
+export const CAPTURED = `const two = 2, notNumber = NaN, word = 'a', day = new Date(864e5), column = 'real';
   const textOf = (_, { text }) => text, keysOf = (row) => Object.keys(row);`;
 
 async function outcomeOf(sc, source, code) {
