@@ -18,9 +18,14 @@ export function show(value: unknown): string {
   return Object(value) === value ? Object.prototype.toString.call(value) : String(value);
 }
 
+/** It never throws, since it is called inside a transition. */
 export function messageOf(thrown: unknown): string {
-  const message = (thrown as Partial<Error> | null | undefined)?.message ?? thrown;
-  return typeof message === 'string' ? message : show(thrown);
+  try {
+    const message = (thrown as Partial<Error> | null | undefined)?.message ?? thrown;
+    return typeof message === 'string' ? message : show(thrown);
+  } catch {
+    return 'a value whose message cannot be read';
+  }
 }
 
 const checkers: Checkers = createCheckers(show);

@@ -4,7 +4,7 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { launch, project, ROOT } from '../support/index.js';
-import { writtenByFormat1 } from './fixtures/format-1.js';
+import { packedByFormat1, writtenByFormat1 } from './fixtures/format-1.js';
 import { lines, upTo, workplace } from './support.js';
 
 const node = (cwd, ...args) => launch(process.execPath, args, { cwd });
@@ -89,9 +89,11 @@ test('D11: the command lists what is stored, and prunes what the latest run did 
 });
 
 test('D12: work that was stored in format 1 is still reused', async () => {
-  const { run, state } = workplace();
+  const { run, state, at } = workplace();
+  const refuse = () => Promise.reject(new Error('It was computed again.'));
   cpSync(join(ROOT, 'test/durable/fixtures/format-1'), state, { recursive: true });
-  const { result, events } = await run((sc) => writtenByFormat1(sc, () => Promise.reject(new Error('It was computed again.'))));
+  const { result, events } = await run((sc) => writtenByFormat1(sc, refuse));
   expect(result).toEqual([upTo(4).map((n) => ({ n, day: new Date(n), big: BigInt(n) })), [3, 2, 1, 0]]);
   expect(events.map(({ reason }) => reason)).toEqual([undefined, undefined]);
+  expect((await run((sc) => packedByFormat1(sc, refuse, at('in')))).result).toEqual(['a', 'b', 'c']);
 });

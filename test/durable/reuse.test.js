@@ -2,7 +2,7 @@ import { existsSync, renameSync, rmSync, truncateSync, utimesSync, writeFileSync
 import { basename } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { perExecutor } from 'stagelet';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { BACKENDS, rejection, start } from '../support/index.js';
 import { flipByte, lines, sorted, upTo, workplace } from './support.js';
 
@@ -258,6 +258,15 @@ describe('progress inside a partition', () => {
     const { result, calls } = await run((sc) => build(sc, 1).collect());
     expect(result).toEqual(upTo(75).map((n) => 4 * n));
     expect(Math.min(...calls)).toBeGreaterThan(100);
+  });
+
+  test('D5: all that a burst of calls gave is stored while the rate limit holds up the rest', async () => {
+    const { run, stored } = workplace();
+    await run(async (sc) => {
+      const rdd = sc.range(0, 100, 1, 1).mapAsync((x) => x, { rateLimit: { limit: 20, intervalMs: 3_600_000 } }).durable('burst');
+      rdd.count().catch(() => {});
+      await vi.waitFor(() => expect(stored('.segment').join()).toMatch(/\.20\.\w+\.segment/), { timeout: 20_000 });
+    });
   });
 
   test('D5: input that turns out shorter than what was done is an error', async () => {

@@ -4,6 +4,7 @@ import { actorIdOf } from '../../actors/observation.ts';
 import { type Contents, type DurableFolder, isAbsent } from '../../durable/folder.ts';
 import { bytesIn, framesOfPack, MAX_UNITS_IN_PACK, packName } from '../../durable/packs.ts';
 import { overflowName, segmentName } from '../../durable/segments.ts';
+import type { Cancel } from '../../ports/index.ts';
 import type { Attempt } from '../attempt.ts';
 import { notShared } from '../shared-files.ts';
 
@@ -62,6 +63,8 @@ export class DurableWriter {
   #due: Mark;
   #covered: Mark;
   #dueAt: number;
+  /** Set while something is settled and not yet due, since the next mark may be long in coming. */
+  #cancelTimer: Cancel | undefined;
   /** The files that have gone ahead of the segment that starts at `#covered`. */
   #overflow: { readonly writerId: string; count: number } | undefined;
   #writing: Promise<void> | undefined;
@@ -120,8 +123,10 @@ export class DurableWriter {
       this.#ends.push(frames);
       this.#settled = { unit: unit + 1, count: 0, frames, position: position + 1 };
     }
-    if (this.#settled.unit === this.#unitKeys.length) this.#actor.send({ type: 'finish' });
-    else if (this.#attempt.now() - this.#dueAt >= segmentMs || this.#heldBytes >= segmentBytes) this.#tell('due');
+    const waitMs = this.#dueAt + segmentMs - this.#attempt.now();
+    if (this.#settled.unit === this.#unitKeys.length) this.#tell('finish');
+    else if (waitMs <= 0 || this.#heldBytes >= segmentBytes) this.#tell('due');
+    else this.#cancelTimer ??= this.#attempt.services.ports.clock.after(Math.ceil(waitMs), () => this.#tell('due'));
   }
 
   /** Stores what is settled, and resolves when nothing more will be written. */
@@ -130,11 +135,13 @@ export class DurableWriter {
     await this.#ended;
   }
 
-  #tell(type: 'due' | 'stop'): void {
+  #tell(type: 'due' | 'finish' | 'stop'): void {
+    this.#cancelTimer?.();
+    this.#cancelTimer = undefined;
     if (this.#actor.getSnapshot().status !== 'active') return;
     this.#due = this.#settled;
     this.#dueAt = this.#attempt.now();
-    this.#actor.send({ type, settled: this.#due.position });
+    this.#actor.send(type === 'finish' ? { type } : { type, settled: this.#due.position });
   }
 
   #takeUpTo(end: number): Uint8Array[] {

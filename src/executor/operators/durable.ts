@@ -58,13 +58,20 @@ function sourceOf(input: Input, flowOf: FlowOf): Marked {
   };
 }
 
+/** A rate limit may let calls through in a burst and then hold the rest of a slice for long, so its mean rate counts. */
+function maxSliceFor({ operator }: NodeSpec, segmentMs: number): number {
+  if (isStep(operator)) return Infinity;
+  const { limit = Infinity, intervalMs = 1 } = (operator.kind === 'mapAsync' && operator.tuning.rateLimit) || {};
+  return Math.min(MAX_ASYNC_SLICE, Math.ceil((limit * segmentMs) / intervalMs));
+}
+
 /** The output of some units, less that for the first `from` input records of the first. */
 function computed(input: Input, from: number, flowOf: FlowOf): Marked {
   const { attempt } = input;
   const { chain, isResumable } = input.spec.durable!;
   let marked = sourceOf(input, flowOf);
   if (isResumable) {
-    const maxLength = chain.every(({ operator }) => isStep(operator)) ? Infinity : MAX_ASYNC_SLICE;
+    const maxLength = Math.min(...chain.map((spec) => maxSliceFor(spec, attempt.settings.segmentMs)));
     marked = new Slicer(attempt, maxLength).slice(marked, from);
   }
   let steps: Step[] = [];
