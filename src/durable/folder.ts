@@ -13,6 +13,7 @@ export const FORMAT_VERSION = 1;
 const MAGIC = Buffer.from([...Buffer.from('STAGEDUR'), FORMAT_VERSION]);
 const CHECKED_FROM = MAGIC.length + 4;
 const HEADER_BYTES = CHECKED_FROM + 4;
+const READS_AT_ONCE = 16;
 
 export interface Contents {
   readonly frames: readonly Uint8Array[];
@@ -45,6 +46,17 @@ function decode(name: string, bytes: Buffer): Contents | undefined {
   for (let at = HEADER_BYTES; at < bytes.length; at += 4 + frames.at(-1)!.length)
     frames.push(bytes.subarray(at + 4, at + 4 + bytes.readUInt32LE(at)));
   return { frames, overflowCount: bytes.readUInt32LE(CHECKED_FROM) };
+}
+
+/** Reads several files at a time, since on S3 each takes a round trip. The results keep the order of the names. */
+export async function readEach<T>(
+  names: readonly string[],
+  read: (name: string) => Promise<T>,
+): Promise<Map<string, T>> {
+  const results: T[] = [];
+  for (let at = 0; at < names.length; at += READS_AT_ONCE)
+    results.push(...(await Promise.all(names.slice(at, at + READS_AT_ONCE).map(read))));
+  return new Map(names.map((name, at) => [name, results[at]!]));
 }
 
 /** A folder of small files, on a disk or on S3. A file appears whole, has a name that is new, and never changes. */

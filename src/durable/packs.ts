@@ -2,12 +2,11 @@
  * A file costs more than the work on a small unit, so units that are finished in one go share a file, named ID.pack.
  * Its first frame is a table in ASCII, with a line `KEY FRAMES BYTES` for each unit. The units' frames follow in that order.
  */
-import type { DurableFolder } from './folder.ts';
+import { type DurableFolder, readEach } from './folder.ts';
 
 /** So many lines always fit in the part of a pack that is read for its table. */
 export const MAX_UNITS_IN_PACK = 500;
 const MAX_TABLE_BYTES = 64 << 10;
-const READS_AT_ONCE = 16;
 
 /** All the frames of each unit, by its key. */
 export type Pack = ReadonlyMap<string, readonly Uint8Array[]>;
@@ -19,7 +18,7 @@ export interface PackEntry {
 }
 
 export const packName = (writerId: string): string => `${writerId}.pack`;
-export const isPack = (name: string): boolean => name.endsWith('.pack');
+const isPack = (name: string): boolean => name.endsWith('.pack');
 export const bytesIn = (frames: readonly Uint8Array[]): number => frames.reduce((sum, { length }) => sum + length, 0);
 
 export function framesOfPack(pack: Pack): Uint8Array[] {
@@ -53,13 +52,6 @@ export async function readPack(folder: DurableFolder, name: string): Promise<Pac
  * The tables of the packs among some files. They are read without the rest, and so without a checksum. A damaged table
  * can hide a unit or promise one, which `readPack` then does not give.
  */
-export async function tablesOf(folder: DurableFolder, names: readonly string[]): Promise<Map<string, PackEntry[]>> {
-  const packs = names.filter(isPack);
-  const tables = new Map<string, PackEntry[]>();
-  for (let at = 0; at < packs.length; at += READS_AT_ONCE) {
-    const some = packs.slice(at, at + READS_AT_ONCE);
-    const read = await Promise.all(some.map((name) => folder.peek(name, MAX_TABLE_BYTES)));
-    for (const [index, name] of some.entries()) tables.set(name, entriesIn(read[index]));
-  }
-  return tables;
+export function tablesOf(folder: DurableFolder, names: readonly string[]): Promise<Map<string, PackEntry[]>> {
+  return readEach(names.filter(isPack), async (name) => entriesIn(await folder.peek(name, MAX_TABLE_BYTES)));
 }

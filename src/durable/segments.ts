@@ -51,6 +51,8 @@ export async function openSegment(folder: DurableFolder, { name, unitKey }: Segm
 
 /** The segments of one folder that the driver knows of: those that it listed, and those that attempts have reported. */
 export class SegmentIndex {
+  /** Rises whenever a unit may have ceased to be finished. */
+  losses = 0;
   readonly #units = new Map<string, Map<string, Segment>>();
   /** The keys of the units in each pack. */
   readonly #packs = new Map<string, readonly string[]>();
@@ -59,6 +61,7 @@ export class SegmentIndex {
   async refresh(folder: DurableFolder): Promise<string[]> {
     const names = await folder.names();
     const tables = await tablesOf(folder, names);
+    this.losses++;
     this.#units.clear();
     this.#packs.clear();
     for (const name of names)
@@ -72,6 +75,7 @@ export class SegmentIndex {
 
   /** A pack that is stored comes with the keys of its units. Other files than packs and segments are ignored. */
   update(name: string, isStored: boolean, packedKeys = this.#packs.get(name)): void {
+    if (!isStored) this.losses++;
     if (packedKeys) this.#packs.set(name, packedKeys);
     const packed = packedKeys?.map((unitKey) => ({ name, unitKey, from: 0, to: Infinity }));
     for (const segment of packed ?? [parseSegment(name) ?? []].flat()) {

@@ -1,5 +1,5 @@
 import type { SizedSplit } from '../io/splits.ts';
-import type { DurableFolder } from './folder.ts';
+import { type DurableFolder, readEach } from './folder.ts';
 import { readValues, writeValues } from './runs.ts';
 import type { SegmentIndex } from './segments.ts';
 
@@ -43,9 +43,9 @@ export async function fileUnitsOf(
   newId: string,
 ): Promise<FileUnit[][]> {
   const known = new Map<string, Cut[]>();
-  for (const name of names.filter((each) => each.endsWith('.cuts'))) {
-    for (const [fileKey, cut] of (await readValues<[string, Cut]>(folder, name)) ?? [])
-      known.set(fileKey, [...(known.get(fileKey) ?? []), cut]);
+  const lists = names.filter((name) => name.endsWith('.cuts'));
+  for (const list of (await readEach(lists, (name) => readValues<[string, Cut]>(folder, name))).values()) {
+    for (const [fileKey, cut] of list ?? []) known.set(fileKey, [...(known.get(fileKey) ?? []), cut]);
   }
   const units = partitions.map((): FileUnit[] => []);
   const added: [string, Cut][] = [];

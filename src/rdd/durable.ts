@@ -90,7 +90,13 @@ export async function layOutDurable(dataset: Dataset, run: ActionRun): Promise<L
   );
   const isStored = (partition: number): boolean =>
     units[partition]!.every(({ key }) => index.isFinished(generation.keyOf(key)));
-  const isComplete = (): boolean => units.every((_, partition) => isStored(partition));
+  // Each job asks, and an iteration has a job for each partition, so those found stored are not looked at again.
+  let found = { losses: index.losses, count: 0 };
+  const isComplete = (): boolean => {
+    if (found.losses !== index.losses || generation.isAllOrNothing) found = { losses: index.losses, count: 0 };
+    while (found.count < units.length && isStored(found.count)) found.count++;
+    return found.count === units.length;
+  };
   const describe = ({ key, input }: Unit): DurableUnit => ({
     key: generation.keyOf(key),
     segments: index.rowOf(generation.keyOf(key)).map(({ name }) => name),

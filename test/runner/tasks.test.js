@@ -32,7 +32,7 @@ describe('retries', () => {
     expect([thrown.length, task.actor.getSnapshot().value]).toEqual([count, 'failed']);
   });
 
-  test.for([['text', 'text'], [undefined, 'undefined'], [null, 'null'], [Symbol('s'), 'Symbol(s)'], [Object.create(null), '[object Object]']])(
+  test.for([['text', 'text'], [undefined, 'undefined'], [null, 'null'], [Symbol('s'), 'Symbol(s)'], [Object.create(null), '[object Object]'], [new (class { get message() { throw this; } })(), 'a value whose message cannot be read']])(
     'N1: anything may be thrown (%$)',
     async ([thrown, words]) => {
       const error = await rejection(runnerOf({ maxFailures: 1 }).run(() => Promise.reject(thrown)).result);
