@@ -125,7 +125,7 @@ describe('row groups', () => {
   test('F5: none is skipped above a step that would notice', async () => {
     const seen = sc.accumulator(0);
     const isLast = (row) => row.id === 99;
-    expect(await counted(() => table().filter((row) => (seen.add(1), true)).filter(isLast).count())).toEqual([1, 100]);
+    expect(await counted(() => table().filter(() => (seen.add(1), true)).filter(isLast).count())).toEqual([1, 100]);
     expect(seen.value).toBe(100);
     expect(await counted(() => table().sample(false, 1, 1).filter(isLast).count())).toEqual([1, 100]);
     const whole = table();
