@@ -46,10 +46,11 @@ export function readPart(part: PartSource, id: string): Tokens {
   return tokens;
 }
 
-class CellReader {
+export class CellReader {
   cells: Tokens = [];
   position = 0;
   readonly #builders: ((reader: CellReader) => object)[];
+  readonly #shapes: Bulk['shapes'];
   readonly #isRepeated: boolean;
 
   /** `isRepeated` says that a value may be built again, so that none can be given the cells' own buffers. */
@@ -59,6 +60,7 @@ class CellReader {
       const keys = names.map((name) => (name === '__proto__' ? '["__proto__"]' : JSON.stringify(name)));
       return new Function('reader', `return {${keys.map((key) => `${key}:reader.read()`).join()}};`) as () => object;
     });
+    this.#shapes = shapes;
     this.#isRepeated = isRepeated;
   }
 
@@ -68,11 +70,11 @@ class CellReader {
   }
 
   /** Moves past a value without building it. */
-  skip({ shapes }: Bulk): void {
+  skip(): void {
     for (let left = 1; left > 0; left--) {
       if (this.cells[this.position++] !== null) continue;
       const code = this.#next();
-      if (code < 0) left += shapes[~code]!.length;
+      if (code < 0) left += this.#shapes[~code]!.length;
       else if (code === Cell.array) left += this.#next();
       else if (code !== Cell.null) left += code === Cell.view ? 2 : 1;
     }
@@ -111,10 +113,13 @@ class CellReader {
   }
 }
 
+const ORDINARY = { writable: true, enumerable: true, configurable: true };
+
 const newMap = ({ prototype }: Bulk): Map<unknown, unknown> =>
   prototype ? (Object.setPrototypeOf(new Map(), intrinsicAt(prototype) as object) as never) : new Map();
 
-function fromParts(bulk: Bulk, part: PartSource): object {
+/** Builds a whole collection. An ArrayBuffer is that of its part, which the source must give away. */
+export function readBulk(bulk: Bulk, part: PartSource): object {
   const { kind, partIds } = bulk;
   if (kind === 'ArrayBuffer') return part(partIds[0]!).buffer;
   const reader = new CellReader(bulk, false);
@@ -130,93 +135,4 @@ function fromParts(bulk: Bulk, part: PartSource): object {
     }
   }
   return { Map: map, Set: set, Object: object, Array: kind === 'Array' ? lists.shift()!.concat(...lists) : [] }[kind];
-}
-
-const ORDINARY = { writable: true, enumerable: true, configurable: true };
-
-/** What all the attempts on an executor share of a collection that is only looked into. */
-interface Index {
-  readonly reader: CellReader;
-  /** Each key's value if no value is an object, and otherwise the key's number. */
-  readonly entries: Map<unknown, unknown>;
-  /** Where each key's value starts, if any is an object. */
-  readonly starts: number[] | undefined;
-}
-
-/** By a part's bytes, so that an index lasts from stage to stage, and goes when the driver takes the part back. */
-const indexes = new WeakMap<Uint8Array, Index>();
-
-function indexOf(bulk: Bulk, bytes: Uint8Array): Index {
-  const reader = new CellReader(bulk, true);
-  const cells = fromBytes<Tokens>(bytes);
-  reader.cells = cells;
-  const entries = new Map<unknown, unknown>();
-  const starts = cells.some((cell, at) => cell === null && cells[at + 1] !== Cell.null) ? ([] as number[]) : undefined;
-  while (reader.position < cells.length) {
-    const key = reader.read();
-    if (!starts) entries.set(key, bulk.kind === 'Map' ? reader.read() : key);
-    else {
-      entries.set(key, starts.push(reader.position) - 1);
-      reader.skip(bulk);
-    }
-  }
-  if (!starts) reader.cells = [];
-  return { reader, entries, starts };
-}
-
-const PAGE_BITS = 8;
-
-/**
- * One attempt's stand-in for a Map or Set of which its code uses only `get`, `has` and `size`. It builds a value when
- * that is first asked for, so the attempt has copies of its own, and pays for no more than it reads.
- */
-export class Lookup {
-  readonly #bulk: Bulk;
-  readonly #index: Index;
-  /** The values built so far, in pages by their keys' numbers. */
-  readonly #pages: (unknown[] | undefined)[];
-  #whole: object | undefined;
-
-  constructor(bulk: Bulk, index: Index) {
-    this.#bulk = bulk;
-    this.#index = index;
-    this.#pages = new Array<undefined>(index.starts ? (index.starts.length >> PAGE_BITS) + 1 : 0);
-  }
-
-  get size(): number {
-    return this.#index.entries.size;
-  }
-
-  has(key: unknown): boolean {
-    return this.#index.entries.has(key);
-  }
-
-  get(key: unknown): unknown {
-    const { entries, starts, reader } = this.#index;
-    const found = entries.get(key) as number | undefined;
-    if (!starts || found === undefined) return found;
-    const page = (this.#pages[found >> PAGE_BITS] ??= new Array<unknown>(1 << PAGE_BITS));
-    const place = found & ((1 << PAGE_BITS) - 1);
-    if (page[place] === undefined) {
-      reader.position = starts[found]!;
-      page[place] = reader.read();
-    }
-    return page[place];
-  }
-
-  /** The collection that it stands for, for a task that sends on a class whose methods use it. */
-  static wholeOf(lookup: Lookup): object {
-    const keys = lookup.#index.entries.keys();
-    lookup.#whole ??=
-      lookup.#bulk.kind === 'Set' ? new Set(keys) : new Map(Array.from(keys, (key) => [key, lookup.get(key)]));
-    return lookup.#whole;
-  }
-}
-
-/** Builds a collection or its stand-in. An ArrayBuffer is that of its part, which the source must give away. */
-export function readBulk(bulk: Bulk, part: PartSource): object {
-  if (!bulk.isLookup) return fromParts(bulk, part);
-  const bytes = part(bulk.partIds[0]!);
-  if (!indexes.has(bytes)) indexes.set(bytes, indexOf(bulk, bytes));
-  return new Lookup(bulk, indexes.get(bytes)!);
 }

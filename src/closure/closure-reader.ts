@@ -5,6 +5,7 @@ import type { Bind, Factory } from './compile.ts';
 import { describer } from './describer.ts';
 import { brand } from './identity.ts';
 import { isImportedId } from './imported-modules.ts';
+import { Lookup } from './lookup.ts';
 import { packageNameOf } from './modules.ts';
 import { madeFrom, missing, RECIPES, type RecipeName } from './recipes.ts';
 import type { CommonObjects, Revive, Versions } from './serialized-closure.ts';
@@ -91,8 +92,10 @@ export class ClosureReader extends GraphReader {
         return supply(this.earlier(), this.earlier());
       case Op.weak:
         return this.add(this.next<string>() === 'WeakMap' ? new WeakMap() : new WeakSet());
-      case Op.bulk:
-        return this.add(readBulk(this.next<Bulk>(), this.#program.part));
+      case Op.bulk: {
+        const [bulk, { part }] = [this.next<Bulk>(), this.#program];
+        return this.add(bulk.isLookup ? new Lookup(bulk, part(bulk.partIds[0]!)) : readBulk(bulk, part));
+      }
       default:
         return super.otherOperation(op);
     }

@@ -1,7 +1,7 @@
 import { types } from 'node:util';
 import { chainOf, isNativeCode, kindOfPrototype, sourceOf } from '../../serializer/natives.ts';
 import type { Property } from '../../serializer/graph-writer.ts';
-import { Lookup } from '../bulk.ts';
+import { Lookup } from '../lookup.ts';
 import { analyse, type Analysis } from './analyse.ts';
 import { internalsOf } from './inspector.ts';
 import { isUsers } from './origin.ts';
