@@ -68,3 +68,9 @@ test('a long integer is found after a string with millions of escapes', async ()
   const [{ text, id }] = await read('jsonLines', fileOf(`{"text":"${'\\"'.repeat(8e6)}","id":9007199254740993}`));
   expect([text.length, id]).toEqual([8e6, 9007199254740993n]);
 });
+
+test('objects that are whole only together with their neighbours are bad lines', async () => {
+  for (const text of ['{"a":[{}\n{}]}\n{},{}', '{"a":"\n{"}\n{},{}', '{"a":1\n{"b":2}}\n{},{}', '{"a":1}\n{},{}'])
+    await expect(read('jsonLines', fileOf(`${text}\n`), { partitions: 1 }), text).rejects.toThrow('it is not one whole JSON value');
+  expect(await read('jsonLines', fileOf('{"a":1}\n{"id":9007199254740993}\n'), { partitions: 1 })).toEqual([{ a: 1 }, { id: 9007199254740993n }]);
+});

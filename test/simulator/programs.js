@@ -67,6 +67,21 @@ const underLongKey = ([k, v]) => [`${k} ${v}`.padEnd(150), [v]];
 const zipViews = (keyed) =>
   keyed.keys().cache().zip(keyed.values()).flatMap(([key, values]) => values.flat().map((v) => [parseInt(key), v]));
 
+const FEW = [[0, 1], [3, 2], [3, 3], [5, 4], [50, 5]];
+const addHalves = ([a, b]) => (a ?? 100) + (b ?? 200);
+/** Puts most pairs under one key, with values so long that it cannot fit in tight memory. */
+const underHotKey = ([k, v]) => [k < 5 ? 3 : k, `${v}`.padEnd(150)];
+const addParsed = ([a, b]) => parseInt(a ?? 100) + parseInt(b ?? 200);
+
+/** The pairs of a join. `keeps` says for each side whether its values need no match. */
+function joinOf(left, right, keeps = []) {
+  const valuesOf = (side, key) => side.filter(([k]) => k === key).map(([, v]) => v);
+  return [...new Set([...left, ...right].map(([k]) => k))].flatMap((key) => {
+    const [lefts, rights] = [left, right].map((side, at) => (valuesOf(side, key).length === 0 && keeps[1 - at] ? [undefined] : valuesOf(side, key)));
+    return lefts.flatMap((a) => rights.map((b) => [key, addParsed([a, b])]));
+  });
+}
+
 /** Each has how to apply it to an RDD, and to an array. */
 const OPERATORS = {
   map: [(rdd) => rdd.map(rekey), (pairs) => pairs.map(rekey)],
@@ -88,6 +103,21 @@ const OPERATORS = {
   join: [
     (rdd, { other, partitions }) => rdd.join(other.reduceByKey(add, partitions), partitions).mapValues(([a, b]) => a + b),
     (pairs, other) => pairs.flatMap(([k, v]) => sumByKey(other).flatMap(([key, sum]) => (key === k ? [[k, v + sum]] : []))),
+  ],
+  // Before a count or a sum, these leave the larger side unshuffled, unless the other proves too large.
+  joinFew: [(rdd, { sc, partitions }) => rdd.leftOuterJoin(sc.parallelize(FEW, 2), partitions).mapValues(addHalves), (pairs) => joinOf(pairs, FEW, [true])],
+  fewJoin: [(rdd, { sc, partitions }) => sc.parallelize(FEW, 1).join(rdd, partitions).mapValues(addHalves), (pairs) => joinOf(FEW, pairs)],
+  joinOther: [
+    (rdd, { other, partitions }) => rdd.join(other.filter(([, v]) => v % 9 === 0), partitions).mapValues(addHalves),
+    (pairs, other) => joinOf(pairs, other.filter(([, v]) => v % 9 === 0)),
+  ],
+  hotLeft: [
+    (rdd, { sc, partitions }) => rdd.map(underHotKey).fullOuterJoin(sc.parallelize(FEW, 1), partitions).mapValues(addParsed),
+    (pairs) => joinOf(pairs.map(underHotKey), FEW, [true, true]),
+  ],
+  hotRight: [
+    (rdd, { sc, partitions }) => sc.parallelize(FEW, 1).leftOuterJoin(rdd.map(underHotKey), partitions).mapValues(addParsed),
+    (pairs) => joinOf(FEW, pairs.map(underHotKey), [true]),
   ],
   distinct: [(rdd, { partitions }) => rdd.distinct(partitions), (pairs) => [...new Map(pairs.map((pair) => [`${pair}`, pair])).values()]],
   subtractByKey: [
@@ -122,6 +152,10 @@ const ACTIONS = {
   },
   async count({ rdd, pairs }, options) {
     assert.equal(await rdd.count(options), pairs.length);
+    return 'whole';
+  },
+  async sum({ rdd, pairs }, options) {
+    assert.equal(await rdd.map(([k, v]) => 1000 * k + v).sum(options), pairs.reduce((sum, [k, v]) => sum + 1000 * k + v, 0));
     return 'whole';
   },
   async treeAggregate({ rdd, pairs }, options) {
@@ -166,7 +200,7 @@ const LEVELS = ['MEMORY_ONLY', 'MEMORY_AND_DISK', 'DISK_ONLY', 'MEMORY_ONLY_SER'
 const ANY_LEVEL = [...LEVELS, 'MEMORY_ONLY_2', 'MEMORY_AND_DISK_2', 'DISK_ONLY_2'];
 const isRepartition = ({ op }) => op === 'repartition' || op === 'reorderAndRepartition';
 const isOrderSensitive = (node) => isRepartition(node) || node.op.startsWith('zip');
-const SHUFFLES = ['reduceByKey', 'groupByKey', 'zipReduced', 'zipGrouped', 'join', 'distinct', 'subtractByKey', 'sortByKey', 'repartition', 'reorderAndRepartition', 'barrier'];
+const SHUFFLES = ['reduceByKey', 'groupByKey', 'zipReduced', 'zipGrouped', 'join', 'joinFew', 'fewJoin', 'joinOther', 'hotLeft', 'hotRight', 'distinct', 'subtractByKey', 'sortByKey', 'repartition', 'reorderAndRepartition', 'barrier'];
 const rarely = (oneIn, arbitrary) => fc.oneof({ withCrossShrink: true }, { weight: oneIn - 1, arbitrary: fc.constant(null) }, arbitrary);
 
 /** A program sticks to one theme, since a race needs several things of one kind at once. */
@@ -219,6 +253,14 @@ const THEMES = {
     shape: { tightMemory: true },
     most: 2,
   },
+  joins: {
+    operators: ['joinFew', 'fewJoin', 'joinOther', 'hotLeft', 'hotRight', 'subtractByKey', 'map', 'counted', 'repartition'],
+    actions: ['sum', 'sum', 'count', 'collect'],
+    level: rarely(5, fc.constant('MEMORY_ONLY')),
+    mark: rarely(8, fc.constant('checkpoint')),
+    least: 2,
+    mostNodes: 2,
+  },
   // Enough tasks for some to be sent ahead.
   queues: {
     operators: ['map', 'counted', 'callbacks', 'reduceByKey'],
@@ -235,7 +277,7 @@ const THEMES = {
 const REMOTE_THEMES = {
   // Map output is read from other workers.
   farShuffles: {
-    operators: ['reduceByKey', 'groupByKey', 'repartition', 'counted', 'barrier'],
+    operators: ['reduceByKey', 'groupByKey', 'repartition', 'counted', 'barrier', 'joinFew'],
     actions: ['collect', 'count', 'save'],
     level: fc.constant(null),
     mark: fc.constant(null),
@@ -318,7 +360,7 @@ function build(sc, { source, nodes, isAsync, store = '' }, capacity, service) {
     const [parent, other] = [built.at(-1), built.at(-1 - node.otherBack) ?? built[0]];
     const [onRdd, onArray] = OPERATORS[node.op] ?? CALL_OPERATORS[node.op];
     const total = node.op === 'counted' ? sc.accumulator(0) : undefined;
-    const rdd = onRdd(parent.rdd, { other: other.rdd, partitions: node.partitions, capacity, total, service });
+    const rdd = onRdd(parent.rdd, { sc, other: other.rdd, partitions: node.partitions, capacity, total, service });
     const isWide = parent.isWide || SHUFFLES.includes(node.op);
     built.push({ sc, outputs, isAsync, ...node, rdd, total, isWide, pairs: onArray(parent.pairs, other.pairs), lineage: [...parent.lineage, parent] });
   }
@@ -345,7 +387,7 @@ function isExcused(error, { schedule, program, isUnlimited }, { action, cancelAt
   if (isS3Failure(error) && !/after \d+ attempts/.test(error.message)) return true;
   if (error.name !== 'JobFailedError' || schedule.faults.length === 0) return false;
   const { nodes, options } = program;
-  const delivers = !['collect', 'count'].includes(action) || nodes.some(({ mark }) => mark) || options.mapIdIsPartitionId;
+  const delivers = !['collect', 'count', 'sum'].includes(action) || nodes.some(({ mark }) => mark) || options.mapIdIsPartitionId;
   if (/indeterminate stage/.test(error.message)) return delivers && nodes.some((node) => isOrderSensitive(node) || hasOnError(node));
   // A program may wrap what the engine throws.
   const messagesOf = (thrown) => (thrown ? `${thrown.message}\n${messagesOf(thrown.cause)}` : '');
