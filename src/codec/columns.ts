@@ -133,7 +133,10 @@ class Splitter {
     const shapes: Shape[] = [];
     const kind = kindOf(values.at(0), shapes);
     let same = 1;
-    while (same < count && kindOf(values.at(same), shapes) === kind) same++;
+    // Most columns are of strings or numbers, which are worth loops that call nothing.
+    if (kind === format.STRING) while (same < count && typeof values[same] === 'string') same++;
+    else if (kind === format.FLOAT) while (same < count && typeof values.at(same) === 'number') same++;
+    else while (same < count && kindOf(values.at(same), shapes) === kind) same++;
     if (same === count) return this.uniform(kind, values, shapes, depth);
 
     const kinds: number[] = [];

@@ -1,14 +1,15 @@
 import { detached } from './detach.ts';
 import { hashInt, hashKey, hashString } from './hash.ts';
-import { spell, words } from './key-words.ts';
+import { spellCompound, spellString } from './key-words.ts';
 import { keysEqual } from './order.ts';
 import { estimateSize } from './size.ts';
+import { slotWidthFor, SpelledKeys } from './spelled-keys.ts';
 
 /*
  * A slot is four words: three that describe a key, then its index. Integers and short Latin-1 strings fit in the three
  * whole, so finding one touches a single cache line and never the stored key. For other keys the first is their hash.
- * The third word is a marker below, or has a short string's length plus one in its top byte. Or it is negative, and says
- * where the key is spelled out in an array of words, which is quicker to reach than the parts of a string or an array.
+ * The third word is a marker below, or has a short string's length plus one in its top byte. Longer strings and small compound
+ * keys are spelled out in the wider slots of `SpelledKeys`.
  */
 const EMPTY = 0;
 const INT = 1;
@@ -28,6 +29,10 @@ const directLimit = (keyCount: number): number => 8 * keyCount + Math.min(32 * k
 const mix = (low: number, middle: number, high: number): number =>
   hashInt(Math.imul(low, 0x2c1b3c6d) ^ hashInt(Math.imul(middle, 0x297a2d39) + high));
 
+/** Near enough, and much cheaper than `estimateSize`. An object's spelling holds its names too, which cover its fields. */
+const sizeOfSpelled = (key: unknown, count: number): number =>
+  4 * count + (typeof key === 'string' ? 20 : Array.isArray(key) ? 48 + 24 * key.length : 48 + 4 * count);
+
 /**
  * A set of keys, equal by value, that numbers them in order of arrival. A compound key is kept as given, not copied,
  * so it must not change afterwards.
@@ -40,8 +45,8 @@ export class KeyTable {
   private usedSlots = 0;
   /** One more than the index of each integer below its length, or 0. Those integers are never in a slot. */
   private direct = NO_WORDS;
-  private spellings = NO_WORDS;
-  private spelledWords = 0;
+  /** By a quarter of the width of their slots. */
+  private readonly spelled: (SpelledKeys | undefined)[] = [];
   private keyBytes = 0;
 
   get size(): number {
@@ -54,7 +59,7 @@ export class KeyTable {
       500 +
       this.slots.byteLength +
       this.direct.byteLength +
-      this.spellings.byteLength +
+      this.spelled.reduce((sum, table) => sum + table!.byteSize, 0) +
       10 * this.keys.length +
       this.keyBytes
     );
@@ -81,7 +86,7 @@ export class KeyTable {
   private findString(key: string, adding: boolean): number {
     const { length } = key;
     if (length > MAX_SHORT_LENGTH) {
-      const count = spell(key);
+      const count = spellString(key);
       return count > 0 ? this.findSpelled(key, count, adding) : this.findText(key, adding);
     }
     let low = 0;
@@ -125,7 +130,7 @@ export class KeyTable {
   }
 
   private findOther(key: unknown, adding: boolean): number {
-    const count = Array.isArray(key) ? spell(key) : -1;
+    const count = typeof key === 'object' && key !== null ? spellCompound(key) : -1;
     if (count > 0) return this.findSpelled(key, count, adding);
     const hash = hashKey(key);
     const { slots } = this;
@@ -137,38 +142,14 @@ export class KeyTable {
   }
 
   private findSpelled(key: unknown, count: number, adding: boolean): number {
-    let hash = 0;
-    for (let i = 0; i < count; i++) {
-      hash = Math.imul(hash ^ words[i]!, 0x9e3779b1);
-      hash ^= hash >>> 15;
+    const width = slotWidthFor(count);
+    const table = (this.spelled[width >> 2] ??= new SpelledKeys(width));
+    const index = table.find(count, adding ? this.keys.length : -1);
+    if (index === this.keys.length) {
+      this.keys.push(detached(key));
+      this.keyBytes += sizeOfSpelled(key, count);
     }
-    const { slots, spellings } = this;
-    for (let at = (mix(hash, count, 0) >>> this.shift) << 2; ; at = (at + 4) & (slots.length - 1)) {
-      const marker = slots[at + 2]!;
-      if (slots[at] === hash && slots[at + 1] === count && marker < 0) {
-        let same = 0;
-        while (same < count && spellings[~marker + same] === words[same]) same++;
-        if (same === count) return slots[at + 3]!;
-      }
-      if (marker !== EMPTY) continue;
-      if (!adding) return -1;
-      const spelledAt = this.keepSpelling(count);
-      // This size is near enough, and much cheaper than `estimateSize`.
-      const bytes = 4 * count + (typeof key === 'string' ? 16 : 48 + 16 * (key as unknown[]).length);
-      return this.insert(detached(key), bytes, at, hash, count, ~spelledAt);
-    }
-  }
-
-  private keepSpelling(count: number): number {
-    const from = this.spelledWords;
-    this.spelledWords += count;
-    if (this.spelledWords > this.spellings.length) {
-      const larger = new Int32Array(2 * this.spelledWords);
-      larger.set(this.spellings);
-      this.spellings = larger;
-    }
-    for (let i = 0; i < count; i++) this.spellings[from + i] = words[i]!;
-    return from;
+    return index;
   }
 
   private insert(key: unknown, bytes: number, at: number, low: number, middle: number, marker: number): number {
@@ -194,7 +175,7 @@ export class KeyTable {
     for (let from = 0; from < old.length; from += 4) {
       const marker = old[from + 2]!;
       if (marker === EMPTY) continue;
-      let at = (mix(old[from]!, old[from + 1]!, Math.max(marker, 0)) >>> shift) << 2;
+      let at = (mix(old[from]!, old[from + 1]!, marker) >>> shift) << 2;
       while (slots[at + 2] !== EMPTY) at = (at + 4) & (slots.length - 1);
       slots[at] = old[from]!;
       slots[at + 1] = old[from + 1]!;

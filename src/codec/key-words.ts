@@ -1,44 +1,79 @@
-const MAX_WORDS = 24;
-const STRING = 0;
-const INT = 1;
-const ARRAY = 2;
+// Spells a key out as bytes, four to a word, so that two keys are equal exactly when their words are. A string is its length
+// and its text. Any other value begins with a byte that no length can be, and that says how much follows.
+import * as kinds from './key-kind.ts';
+import { sortedNamesOf } from './order.ts';
+import type { Fields } from './plain.ts';
 
-/** The words of the key that was encoded last. */
-export const words = new Int32Array(MAX_WORDS);
+const MAX_WORDS = 26;
+const MAX_BYTES = 4 * MAX_WORDS;
+const INT = 0x7f;
+const ARRAY = 0x80;
+const OBJECT = 0xc0;
+const MAX_PARTS = 0x3f;
 
-/**
- * Encodes as 32-bit words a Latin-1 string, or an array of those and of 32-bit integers, so that keys are equal exactly when their words
- * are. Gives the number of words, or -1 for a key that is too long or of another kind.
- */
-export function spell(key: string | readonly unknown[]): number {
-  if (typeof key === 'string') return spellString(key, 0);
-  words[0] = (key.length << 2) | ARRAY;
-  let count = 1;
-  for (let i = 0; i < key.length && count > 0; i++) {
-    const element = key.at(i);
-    if (typeof element === 'string') count = spellString(element, count);
-    else if (typeof element !== 'number' || (element | 0) !== element || count + 2 > MAX_WORDS) return -1;
-    else {
-      words[count++] = INT;
-      words[count++] = element;
-    }
-  }
-  return count;
+/** The words of the key that was spelled last. */
+export const words = new Int32Array(MAX_WORDS + 1);
+
+/** Gives the number of words, or -1 unless the key is a short Latin-1 string. */
+export function spellString(key: string): number {
+  words[0] = 0;
+  return wordsIn(addString(key, 0));
 }
 
-function spellString(text: string, from: number): number {
+/** Gives the number of words, or -1 unless the key is a small array or plain object of such strings and 32-bit integers. */
+export function spellCompound(key: object): number {
+  let bytes = 1;
+  if (Array.isArray(key)) {
+    if (key.length > MAX_PARTS) return -1;
+    words[0] = ARRAY | key.length;
+    for (let i = 0; i < key.length && bytes > 0; i++) bytes = addPart(key.at(i), bytes);
+    return wordsIn(bytes);
+  }
+  if (kinds.kindOf(key, 0) !== kinds.OBJECT) return -1;
+  const names = sortedNamesOf(key);
+  if (names.length > MAX_PARTS) return -1;
+  words[0] = OBJECT | names.length;
+  for (let i = 0; i < names.length && bytes > 0; i++) {
+    bytes = addString(names[i]!, bytes);
+    if (bytes > 0) bytes = addPart((key as Fields)[names[i]!], bytes);
+  }
+  return wordsIn(bytes);
+}
+
+const wordsIn = (bytes: number): number => (bytes < 0 ? -1 : (bytes + 3) >> 2);
+
+// Each of these appends to a spelling of `from` bytes, and gives its new length or -1. The word that the next byte goes
+// into is always written, with zeros in the places that are still free.
+
+function addPart(part: unknown, from: number): number {
+  if (typeof part === 'string') return addString(part, from);
+  if (typeof part !== 'number' || (part | 0) !== part) return -1;
+  // The integer takes the next whole word.
+  const at = (from >> 2) + 1;
+  if (at >= MAX_WORDS) return -1;
+  words[at - 1]! |= INT << (from << 3);
+  words[at] = part;
+  words[at + 1] = 0;
+  return 4 * (at + 1);
+}
+
+function addString(text: string, from: number): number {
   const { length } = text;
-  if (from + 2 + (length >> 2) > MAX_WORDS) return -1;
-  let count = from;
-  words[count++] = (length << 2) | STRING;
-  let word = 0;
+  if (from + 1 + length > MAX_BYTES) return -1;
+  let at = from;
+  // A shift counts modulo 32, so `at << 3` is the byte's place in its word.
+  let word = words[at >> 2]! | (length << (at << 3));
   let seen = 0;
-  for (let i = 0; i < length; i++) {
+  for (let i = 0; ; i++) {
+    if ((++at & 3) === 0) {
+      words[(at >> 2) - 1] = word;
+      word = 0;
+    }
+    if (i === length) break;
     const unit = text.charCodeAt(i);
     seen |= unit;
-    word = (word << 8) | unit;
-    if ((i & 3) === 3) words[count++] = word;
+    word |= unit << (at << 3);
   }
-  if ((length & 3) !== 0) words[count++] = word;
-  return seen > 255 ? -1 : count;
+  words[at >> 2] = word;
+  return seen > 255 ? -1 : at;
 }

@@ -214,7 +214,7 @@ describe('KeyTable', () => {
 
   it('tells apart long keys and arrays that differ in one unit, in length or in where an element ends', () => {
     const keys = [[], [''], ['', ''], [0], [1], [0, 0], [1, 0], ['\0\0\0\x01'], ['ab', 'c'], ['a', 'bc'], ['abc']];
-    for (const length of [12, 13, 14, 15, 16, 83, 84, 87, 88, 91, 92, 93]) {
+    for (const length of [12, 13, 14, 15, 16, 83, 84, 23, 24, 95, 96, 102, 103, 104]) {
       for (let at = 0; at < length; at++) {
         for (const unit of '\x01\u0100') {
           const text = unit.padStart(at + 1, '\0').padEnd(length, '\0');
@@ -225,6 +225,21 @@ describe('KeyTable', () => {
     const table = new KeyTable();
     expect([...keys, ...structuredClone(keys)].map((key) => table.add(key))).toEqual([...keys.keys(), ...keys.keys()]);
     expect(table.indexOf([-0])).toBe(3);
+  });
+
+  it('tells apart flat arrays and objects whose bytes could be taken for each other', () => {
+    const parts = fc.constantFrom('', '\0', '\x01a', 'a', '\x7f', '\x7f\0\0\0', '\x81', '\xc1', 'x'.repeat(47), 0, 1, 0x7f, 0x6101, -1, 0.5);
+    const names = fc.constantFrom('', 'a', '\x7f', '€', 'n'.repeat(47));
+    const key = fc.oneof(
+      fc.array(parts, { maxLength: 4 }),
+      fc.array(fc.tuple(names, parts), { maxLength: 3 }).map(Object.fromEntries),
+      fc.array(fc.constantFrom('', 0), { minLength: 12, maxLength: 70, size: 'max' }),
+    );
+    const keys = fc.sample(key, { seed: 7, numRuns: 3000 });
+    const turned = keys.map((one) => (Array.isArray(one) ? [...one] : Object.assign(Object.create(null), Object.fromEntries(Object.entries(one).reverse()))));
+    const table = new KeyTable();
+    const numbers = new Map([...new Set(keys.map(identity))].map((name, index) => [name, index]));
+    expect([...keys, ...turned].map((one) => table.add(one))).toEqual([...keys, ...keys].map((one) => numbers.get(identity(one))));
   });
 
   it('counts its keys in its size', () => {
