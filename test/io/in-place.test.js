@@ -140,9 +140,9 @@ test('O7: two commits at once take turns, in whatever order their requests arriv
     }
     const resultOf = (order) => String(order.reduce((files, [id, mode]) => after(files, id, mode), old));
     const visible = [[], [saves[0]], [saves[1]], saves, saves.toReversed()].map(resultOf);
-    while (running > 0) {
+    for (let turn = 0; running > 0; turn++) {
       await new Promise(setImmediate);
-      const side = turns.pop() ?? 0;
+      const side = turns[turn] ?? 0;
       (requests[side].shift() ?? requests[1 - side].shift())?.();
       if (!out.isMarked()) expect(visible).toContain(String(out.data()));
       if (saves.every(([id]) => out.files.has(`_COMMITTING-${id}.adding`))) seen.bothMarked++;
