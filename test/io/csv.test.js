@@ -48,7 +48,7 @@ describe('splits', () => {
   });
 
   test('F6: rows that are read from their bytes give the records and bad records that the parser gives', async () => {
-    const text = fc.array(fc.constantFrom('a', 'bcdefgh', 'é', '\u00a0', ' ', '\t', '\0', '\\', '"', '""', ',', '\r'), { maxLength: 3 });
+    const text = fc.array(fc.constantFrom('a', 'bcdefgh', 'é', '\u00a0', ' ', '\t', '\0', '\\', '"', '""', ',', '\r', '\n', '\r\n'), { maxLength: 3 });
     const field = fc.oneof(fc.constantFrom('1', 'word', '', ' 2'), text.map((parts) => parts.join('')), text.map((parts) => `"${parts.join('')}"`));
     const line = fc.tuple(fc.oneof(fc.tuple(field, field, field), fc.tuple(field, field, fc.constant('')), fc.array(field, { maxLength: 4 })), fc.constantFrom('\n', '\n', '\r\n'));
     const options = fc.record({
@@ -71,6 +71,13 @@ describe('splits', () => {
       expect(quick).toEqual(await outcome().finally(() => none.mockRestore()));
     });
     await fc.assert(property, { seed: 5, numRuns: 300 });
+  });
+
+  test('text beyond ASCII is cut at the right places, however much of it there is', async () => {
+    const rows = Array.from({ length: 3000 }, (_, id) => ({ id: String(id), city: `東京 😀${'é'.repeat(id % 5)}`, name: `\ufeffИван ${id}` }));
+    const path = fileOf(`id,city,name\n${rows.map(({ id, city, name }) => `${id},"${city}",${name}\n`).join('')}`);
+    expect(await read('csv', path)).toEqual(rows);
+    expect(await read('csv', path, { pruning: { fields: ['name'] } })).toEqual(rows.map(({ name }) => ({ name })));
   });
 
   test('the end of a large split settles its quotes, and a bad line after it still has its number', async () => {

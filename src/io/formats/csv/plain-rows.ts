@@ -1,6 +1,7 @@
-import { isAscii, isUtf8 } from 'node:buffer';
+import { isUtf8 } from 'node:buffer';
 import { CR, LF } from '../../lines/breaks.ts';
 import { recordCode, type Row } from '../../rows.ts';
+import { BlockText } from './block-text.ts';
 import type { Head } from './head.ts';
 import { QUOTE } from './quotes.ts';
 import { unescaped } from './rows.ts';
@@ -8,15 +9,17 @@ import { unescaped } from './rows.ts';
 const SPACE = 32;
 const BACKSLASH = 92;
 const WORD_BYTES = 4;
+/** Multiplying a byte by this puts it in each byte of a word. */
+const EACH_BYTE = 0x01010101;
 
 /**
- * The position of the next byte that is the delimiter, or no greater than a CR. `delimiters` has the delimiter in each of
- * its four bytes. Subtracting from a word sets the top bit of the first byte that is less than what is taken from it.
+ * The position of the next byte that is the one sought, or is no greater than a CR. `sought` has that byte four times.
+ * Subtracting from a word sets the top bit of its first byte that is less than what is taken from it.
  */
-function nextMark(view: DataView, at: number, delimiters: number): number {
+function nextMark(view: DataView, at: number, sought: number): number {
   for (; ; at += WORD_BYTES) {
     const word = view.getInt32(at, true);
-    const unlike = word ^ delimiters;
+    const unlike = word ^ sought;
     const marks = (((unlike - 0x01010101) & ~unlike) | ((word - 0x0e0e0e0e) & ~word)) & 0x80808080;
     if (marks !== 0) return at + ((31 - Math.clz32(marks & -marks)) >> 3);
   }
@@ -24,7 +27,7 @@ function nextMark(view: DataView, at: number, delimiters: number): number {
 
 /**
  * Reads the rows that need no care straight from their bytes, and makes strings only of the fields that are wanted. Such
- * a row is one line of UTF-8, well formed, as wide as the header and not empty. `RowParser` deals with every other.
+ * a row is UTF-8, well formed, as wide as the header and not empty. `RowParser` deals with every other.
  */
 export class PlainRows {
   readonly #head: Head;
@@ -35,9 +38,9 @@ export class PlainRows {
   readonly #hasEscapes: Uint8Array;
   #bytes: Buffer = Buffer.alloc(0);
   #view: DataView = new DataView(this.#bytes.buffer);
-  /** A character for each byte, which is the text wherever that is ASCII. */
-  #latin1 = '';
-  #isAscii = true;
+  #text = new BlockText(this.#bytes);
+  /** The line breaks inside the quoted fields of the present row. */
+  #breaks = 0;
   /** Rows are read up to here. An LF and the rest of a word come before the end, so no scan has to look out for that. */
   #limit = 0;
 
@@ -56,19 +59,22 @@ export class PlainRows {
   open(bytes: Buffer): void {
     this.#bytes = bytes;
     this.#view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-    this.#isAscii = isAscii(bytes);
-    this.#latin1 = bytes.toString('latin1');
-    const isValid = this.#isAscii || isUtf8(bytes);
-    this.#limit = isValid ? bytes.subarray(0, 1 - WORD_BYTES).lastIndexOf(LF) + 1 : 0;
+    this.#text = new BlockText(bytes);
+    this.#limit = isUtf8(bytes) ? bytes.subarray(0, 1 - WORD_BYTES).lastIndexOf(LF) + 1 : 0;
   }
 
-  /** Adds a record for each line from `start` on, and gives the position of the first line that is not a plain row. */
-  read(start: number, records: unknown[]): number {
+  /**
+   * Adds a record for each row from `start` on, and gives the position of the first that is not plain. `onLongRow` hears
+   * of the further lines that the last record took up.
+   */
+  read(start: number, records: unknown[], onLongRow: (lines: number) => void): number {
     const toRecord = this.#toRecord;
     while (start < this.#limit) {
+      this.#breaks = 0;
       const next = this.#scan(start);
       if (next < 0 || !this.#isRecord()) break;
       records.push(toRecord(this));
+      if (this.#breaks > 0) onLongRow(this.#breaks);
       start = next;
     }
     return start;
@@ -76,22 +82,15 @@ export class PlainRows {
 
   /** The text of a field of the present row. */
   field(index: number): string {
-    const text = this.#decode(this.#starts[index]!, this.#ends[index]!);
+    const text = this.#text.slice(this.#starts[index]!, this.#ends[index]!);
     return this.#hasEscapes[index] === 1 ? unescaped(text, this.#head.dialect.escape) : text;
   }
 
-  #decode(start: number, end: number): string {
-    const bytes = this.#bytes;
-    if (!this.#isAscii)
-      for (let at = start; at < end; at++) if (bytes[at]! >= 128) return bytes.toString('utf8', start, end);
-    return this.#latin1.slice(start, end);
-  }
-
-  /** Notes where the fields of a line are, and gives the start of the next line, or -1 if they do not make a row. */
+  /** Notes where the fields of a row are, and gives the start of the next, or -1 if they do not make a row. */
   #scan(at: number): number {
     const { width, dialect } = this.#head;
     const delimiter = dialect.delimiter.charCodeAt(0);
-    const delimiters = delimiter * 0x01010101;
+    const delimiters = delimiter * EACH_BYTE;
     const view = this.#view;
     const quote = dialect.quote ? QUOTE : -1;
     const bytes = this.#bytes;
@@ -125,14 +124,17 @@ export class PlainRows {
     return -1;
   }
 
-  /** The position of the quote that closes a field, or -1 if the line ends first. */
+  /** The position of the quote that closes a field, or -1 if the lines end first. */
   #closingQuote(at: number, index: number): number {
     const bytes = this.#bytes;
     const escape = this.#head.dialect.escape === '\\' ? BACKSLASH : -1;
     this.#hasEscapes[index] = 0;
-    for (let byte = bytes[at]!; byte !== LF && byte !== CR; byte = bytes[++at]!) {
-      if (byte !== QUOTE && byte !== escape) continue;
+    for (; at < this.#limit; at++) {
+      if (escape < 0) at = nextMark(this.#view, at, QUOTE * EACH_BYTE);
+      const byte = bytes[at];
       const next = bytes[at + 1];
+      if (byte === LF || (byte === CR && next !== LF)) this.#breaks++;
+      if (byte !== QUOTE && byte !== escape) continue;
       if (next === QUOTE || (byte === escape && next === escape)) {
         this.#hasEscapes[index] = 1;
         at++;

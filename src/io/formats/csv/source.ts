@@ -105,8 +105,14 @@ export const csvSource: CsvFormat = {
       plainRows.open(bytes);
       for (let start = 0, stretch = 0; start < bytes.length;) {
         const before = records.length;
-        if (parser.isBetweenRows) start = plainRows.read(start, records);
-        positions.mark(before, reader.pass(records.length - before));
+        let placed = before;
+        /** Notes the lines of the records that were just added. Only the last may have further lines. */
+        const place = (further: number): void => {
+          positions.mark(placed, reader.pass(records.length - placed + further));
+          placed = records.length;
+        };
+        if (parser.isBetweenRows) start = plainRows.read(start, records, place);
+        place(0);
         // Where plain rows are rare the parser takes more and more at once, since each change costs time.
         stretch = records.length - before >= MIN_PLAIN_RUN ? 0 : 2 * stretch + 1;
         const end = bytes.indexOf(LF, start + stretch) + 1 || bytes.length;
