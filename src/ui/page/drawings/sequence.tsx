@@ -9,6 +9,8 @@ import { reveal } from './reveal.ts';
 
 /** The width of a character of the monospaced type that the diagram is set in. */
 const CHARACTER = 6.65;
+/** About that of the wider type of the lanes' headings. */
+const HEADING_CHARACTER = 8;
 const [MIN_LANE, MAX_LANE] = [80, 180];
 /** Room on the left of the first lane, for its arrows from the engine. */
 const MARGIN = 18;
@@ -46,7 +48,9 @@ export function Sequence({ model, steps, from, to, position, among, at, onPick }
 
   const scroller = useRef<HTMLDivElement>(null);
   const [room, setRoom] = useState(0);
-  const lane = Math.max(MIN_LANE, Math.min(MAX_LANE, Math.floor((room - gutter - MARGIN) / lanes.length)));
+  const headings = lanes.flatMap((actorId) => actorName(model, actorId));
+  const needed = Math.max(MIN_LANE, ...headings.map(({ length }) => Math.ceil(HEADING_CHARACTER * length)));
+  const lane = Math.min(MAX_LANE, Math.max(needed, Math.floor((room - gutter - MARGIN) / lanes.length)));
   const xOf = (actorId: string): number => MARGIN + (lanes.indexOf(actorId) + 0.5) * lane;
   const width = gutter + MARGIN + lanes.length * lane;
   useLayoutEffect(() => setRoom(scroller.current!.clientWidth));
@@ -64,8 +68,9 @@ export function Sequence({ model, steps, from, to, position, among, at, onPick }
           </span>
           {lanes.map((actorId) => {
             const [kind, name] = actorName(model, actorId);
+            const isCharted = model.actors.all.get(actorId)?.latest !== undefined;
             return (
-              <a key={actorId} href={linkToActor(actorId, at)} title={`${kind} ${name}`}>
+              <a key={actorId} href={isCharted ? linkToActor(actorId, at) : undefined} title={`${kind} ${name}`}>
                 <span class={`kind ${machineOf(actorId)}`}>{kind}</span> {name}
               </a>
             );

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { useEffect, useRef, useState } from 'preact/hooks';
+import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { parameter, setParameters } from '../../address.ts';
 import { actorName, count, KINDS, withAttemptNames } from '../../format.ts';
 import { type Actor, isBusyAfter, type Note, type Step, stepAt } from '../../model/actors.ts';
@@ -46,7 +46,7 @@ export function Picker(props: Props): VNode {
   const query = parameter('find') ?? '';
   const [isOpen, setOpen] = useState(query !== '');
   const [frame, box] = [useRef<HTMLElement>(null), useRef<HTMLInputElement>(null)];
-  useEffect(() => {
+  useLayoutEffect(() => {
     const closeIfOutside = ({ target }: Event): unknown => frame.current!.contains(target as Node) || setOpen(false);
     const types = ['pointerdown', 'focusin'];
     for (const type of types) addEventListener(type, closeIfOutside);

@@ -12,9 +12,9 @@ import { ActorCard } from './actor-card.tsx';
 import { StepCard } from './step-card.tsx';
 import { TourGuide } from './tour-guide.tsx';
 
-/** The sequence diagram shows this many steps at a time. Among every message, each brings new lanes. */
-const RELATED_PAGE = 300;
-const WHOLE_PAGE = 15;
+/** The sequence diagram shows this many steps at a time. Among many actors it shows few, as they bring new lanes. */
+const [LONG_PAGE, SHORT_PAGE] = [300, 20];
+const MANY_ACTORS = 16;
 const MAX_MARKS = 200;
 
 interface Props {
@@ -53,7 +53,7 @@ export function Stepper({ model, centre, moment }: Props): VNode {
   const actor = centre ?? latestCharted()?.actor;
   // Around one actor the chart is always the same, so its pane can be as wide as it needs.
   const chart = centre && model.header!.machines[centre.machineId];
-  const pageSize = related ? RELATED_PAGE : WHOLE_PAGE;
+  const pageSize = related && related.length < MANY_ACTORS ? LONG_PAGE : SHORT_PAGE;
   const from = Math.max(0, isFollowing ? steps.length - pageSize : position - (position % pageSize));
   return (
     <>
