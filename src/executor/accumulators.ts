@@ -56,6 +56,7 @@ export class Scope {
   tally(recipe: AccumulatorRecipe): Tally {
     const tally = this.tallies.get(recipe.id) ?? { recipe, total: cloneRecord(recipe.zero) };
     this.tallies.set(recipe.id, tally);
+    this.accumulators.isUsed = true;
     return tally;
   }
 
@@ -75,6 +76,8 @@ export class AttemptAccumulators {
   readonly #entries: (Scope | readonly ScopeUpdates[])[] = [];
   readonly body = this.open(BODY_SCOPE);
   closed = false;
+  /** Until it has an update, packing need not go through its scopes, of which there may be thousands. */
+  isUsed = false;
 
   open(key: string): Scope {
     const scope = new Scope(this, key);
@@ -83,6 +86,7 @@ export class AttemptAccumulators {
   }
 
   replay(updates: readonly ScopeUpdates[]): void {
+    this.isUsed ||= updates.length > 0;
     this.#entries.push(updates.map((update) => ({ ...update, replayed: true })));
   }
 
@@ -107,6 +111,7 @@ export class AttemptAccumulators {
   }
 
   #pack(from: number, which: (recipe: AccumulatorRecipe) => boolean): ScopeUpdates[] {
+    if (!this.isUsed) return [];
     return this.#entries.slice(from).flatMap((entry) => (entry instanceof Scope ? entry.pack(which) : entry));
   }
 }

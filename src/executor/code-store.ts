@@ -23,6 +23,8 @@ class TaskBroadcast {
   #value: unknown;
   /** Some of the value as it was built. It is dropped once a change has been reported. */
   #sample: ContentSample | undefined;
+  /** Since the last look at the sample. A stage may have thousands of broadcasts, of which each task reads one. */
+  #wasRead = false;
 
   constructor(id: string, build: () => unknown) {
     this.#id = id;
@@ -42,12 +44,14 @@ class TaskBroadcast {
       }
       this.#sample = new ContentSample(SAMPLE_OPTIONS).add(this.#value);
     }
+    this.#wasRead = true;
     return this.#value;
   }
 
   /** Static, so that it is no method of the handle that tasks get. */
   static warnIfChanged(broadcast: TaskBroadcast, warn: (message: string) => void): void {
-    const change = broadcast.#sample?.findChange();
+    const change = broadcast.#wasRead ? broadcast.#sample?.findChange() : undefined;
+    broadcast.#wasRead = false;
     if (change === undefined) return;
     broadcast.#sample = undefined;
     warn(

@@ -63,7 +63,13 @@ export class Computation {
     const { binaryId, splits } = await attempt.wait('driver', `the lineage of RDD ${rddId}`, asked);
     const behind = new Computation(attempt, await code.stage(binaryId), splits);
     attempt.check();
-    yield* batchesOf(attempt, behind.#compute(rddId, partition));
+    // The RDD may have been persisted anew since then, and a local checkpoint leaves nothing but its new cache.
+    const isSameCache = behind.#cacheIdOf(rddId) === this.#cacheIdOf(rddId);
+    yield* batchesOf(attempt, isSameCache ? behind.#compute(rddId, partition) : behind.open(rddId, partition));
+  }
+
+  #cacheIdOf(rddId: number): string | undefined {
+    return this.#code.nodes.get(rddId)!.cache?.cacheId;
   }
 
   /** Walks down a chain of steps by a loop, since there may be thousands. */

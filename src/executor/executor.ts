@@ -38,7 +38,7 @@ import type { MemoryUse } from './task-context.ts';
 /** Observations ride along with other messages, and go by themselves after this long or when there are this many. */
 const OBSERVATION_DELAY_MS = 25;
 const MAX_HELD_OBSERVATIONS = 1000;
-/** A kill may arrive just after its attempt has ended. This many ended attempts are remembered, to ignore such kills. */
+/** A kill may arrive just after its attempt has ended. At least this many ended attempts are remembered, to ignore such kills. */
 const REMEMBERED_ENDINGS = 4096;
 /** The states in which an attempt's body may keep the thread. */
 const BODY_STATES = ['live.running.computing', 'live.unwinding.inBody'];
@@ -48,7 +48,8 @@ export class Executor {
   readonly services: ExecutorServices;
   /** Attempts that run or are held, and any that were killed ahead of their launch. */
   readonly attempts = new Map<string, AttemptActor>();
-  readonly #ended = new Set<string>();
+  /** The latest attempts to end, and those before them. V8 is slow to find the oldest of a set that keeps losing it. */
+  #ended = [new Set<string>(), new Set<string>()] as const;
   readonly #actors: ActorHost;
   readonly #rpc: Rpc<DriverService & WorkerService, ExecutorService>;
   readonly #held: HeldAttempts;
@@ -146,7 +147,7 @@ export class Executor {
     switch (message.type) {
       case 'kill': {
         const { attemptId, taskId, reason } = message;
-        if (this.#ended.has(attemptId)) return;
+        if (this.#ended.some((ended) => ended.has(attemptId))) return;
         return this.#actors.deliver(
           this.#actorOf(attemptId, taskId),
           { type: 'kill', reason },
@@ -207,8 +208,8 @@ export class Executor {
       complete: () => {
         this.attempts.delete(attemptId);
         if (actor.getSnapshot().value === 'returned') this.services.send({ type: 'returned', attemptId });
-        this.#ended.add(attemptId);
-        if (this.#ended.size > REMEMBERED_ENDINGS) this.#ended.delete(this.#ended.values().next().value!);
+        const [latest] = this.#ended;
+        if (latest.add(attemptId).size === REMEMBERED_ENDINGS) this.#ended = [new Set(), latest];
       },
     });
     return actor;

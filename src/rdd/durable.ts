@@ -51,6 +51,7 @@ export async function rememberedAbove(
   request: { readonly kind: 'count' | 'sampleKeys' },
   job: () => Promise<unknown[][]>,
 ): Promise<unknown[][]> {
+  if (scheduler.settings.checkpointDir === undefined) return job();
   const node = lineageOf(root).find(
     (each) => each.plan.operator.kind === 'durable' && lineageOf(each.inputs[0]!).includes(input),
   );

@@ -31,7 +31,7 @@ export interface StageStartEvent {
   readonly name: string;
   /** The partitions that this stage attempt runs. */
   readonly taskCount: number;
-  /** The stages whose output it reads, including those that did not have to run. */
+  /** The stages whose output it reads, including those that did not have to run, unless a cache hides very many RDDs. */
   readonly parentStageIds: readonly number[];
 }
 

@@ -69,6 +69,20 @@ describe('a loop of join and cache', () => {
     expect(ends.filter(({ outcome }) => !['succeeded', 'lost'].includes(outcome))).toEqual([]);
   });
 
+  test('a task whose cache has become a local checkpoint since its stage began reads the new blocks', async () => {
+    const { sc, hold, ends } = await cluster({ maxHiddenRdds: 0 });
+    const cached = sc.range(0, 4, 1, 1).map((x) => x + 1).persist('MEMORY_ONLY');
+    await cached.count();
+    const asked = hold({ type: 'launch', stageId: 1 });
+    const job = cached.collect();
+    await asked.reached();
+    cached.localCheckpoint();
+    await cached.count();
+    asked.release();
+    expect([cached.isCheckpointed(), await job]).toEqual([true, [1, 2, 3, 4]]);
+    expect(ends.filter(({ outcome }) => outcome !== 'succeeded')).toEqual([]);
+  });
+
   test('updates behind the cache count once, though the job that made them failed', async () => {
     const { sc } = rig({ maxFailures: 1, tuning: { maxHiddenRdds: 0 } });
     const calls = sc.accumulator(0);
