@@ -1,10 +1,11 @@
 import { type Handle, isPure } from '../closure/index.ts';
 import { propertiesOf, reachableFrom } from '../plan/index.ts';
-import type { Operator } from '../plan/operators/index.ts';
+import type { Operator, OperatorKind } from '../plan/operators/index.ts';
+import { STEPS } from '../plan/operators/steps.ts';
 import type { Action } from '../protocol/plan.ts';
 import { BroadcastHandle } from '../scheduler/data/shared-values.ts';
 import type { ActionRun } from '../scheduler/jobs/action-run.ts';
-import { RddState } from '../scheduler/rdd-state.ts';
+import { RddState, type Shuffle } from '../scheduler/rdd-state.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import type { Dataset } from './dataset.ts';
 import { defaultPartitions } from './sources.ts';
@@ -13,7 +14,9 @@ import { defaultPartitions } from './sources.ts';
 // where it is read. The records then come in other partitions and another order, so it serves only an action that is
 // blind to both, through functions that are pure. That action runs a copy of the plan, and the RDDs stay as they are.
 
-/** A table may be this many times the large side's input, counted over all executors, since each builds its own. */
+/** About how much larger a table is than the files that it comes from. */
+const TABLE_TO_INPUT = 4;
+/** The tables of all the executors together may be this many times the large side's input. More cost more than a shuffle. */
 const MAX_TABLES_TO_INPUT = 4;
 /** For a source whose size is a count of records. */
 const BYTES_PER_RECORD = 16;
@@ -57,52 +60,70 @@ async function rewritten(rewrite: Rewrite, root: RddState): Promise<RddState | u
   const steps: RddState[] = [];
   let group = root;
   for (; !isKept(group) && propertiesOf(group.plan.operator).isPerRecord; group = group.inputs[0]!) steps.push(group);
-  const tableSides = tableSidesFor(steps.at(-1)?.plan.operator);
-  if (tableSides.length === 0 || isKept(group) || considered.has(group)) return undefined;
+  const forms = formsOf(steps.at(-1)?.plan.operator);
+  if (forms.length === 0 || isKept(group) || considered.has(group)) return undefined;
   considered.add(group);
 
-  const { scheduler, run } = rewrite;
-  const { inputs, shuffles, layout } = group;
-  const bytes = inputs.map(inputBytesOf);
-  const tableSide = tableSides.find((side) => bytes[side]! <= bytes[1 - side]!);
-  if (tableSide === undefined) return undefined;
-  const [small, large, largeBytes] = [inputs[tableSide]!, inputs[1 - tableSide]!, bytes[1 - tableSide]!];
-  const unclaimed = [...shuffles];
-  const bySide = layout.dependencies!.map((dependency) => (dependency === 'shuffle' ? unclaimed.shift() : undefined));
-  const [kept, spared] = [bySide[tableSide], bySide[1 - tableSide]];
-  if (!spared || scheduler.stages.hasStarted(spared) || largeBytes < scheduler.settings.minHashJoinBytes)
-    return undefined;
-  const executors = defaultPartitions(scheduler) / scheduler.settings.slots;
-  const maxBytes = Math.max(
-    scheduler.settings.minSpillBytes,
-    (MAX_TABLES_TO_INPUT * largeBytes) / Math.max(2, executors),
-  );
-  // A side that is partitioned already needs a shuffle of its own, which is wasted if it then proves too large.
-  if (!kept && MAX_TABLES_TO_INPUT * bytes[tableSide]! > maxBytes) return undefined;
-  if (spared.write.routing.kind === 'custom' || !steps.every(isPureStep) || !isRepeatable(large)) return undefined;
-
-  // The small side's shuffle is the join's own, so nothing is computed twice if the join has to shuffle after all.
-  const { partitionCount, partitioning } = layout;
-  const table = over(scheduler, small, { kind: 'shuffled', planning: partitioning! }, group);
-  table.setLayout({ partitionCount, partitioning, dependencies: ['shuffle'] }, () => scheduler.nextId('shuffle'), kept);
-  const shares = over(scheduler, table, { kind: 'tableShare', maxBytes, partitionCount });
-  for (const [share] of await run.runOnly(shares, { action: { kind: 'collect' } }))
-    rewrite.freeShare -= share as number;
-  if (rewrite.freeShare < 0) return undefined;
+  const { inputs, layout } = group;
+  const form = forms.find(({ tableSide }) => inputBytesOf(inputs[tableSide]!) <= inputBytesOf(inputs[1 - tableSide]!));
+  if (!form) return undefined;
+  const large = inputs[1 - form.tableSide]!;
+  if (!isWorthSparing(rewrite.scheduler, group, 1 - form.tableSide)) return undefined;
+  if (!steps.every(isPureStep) || !isRepeatable(large)) return undefined;
+  const table = await tableOf(rewrite, group, form.tableSide);
+  if (!table) return undefined;
 
   const streamed = (await rewritten(rewrite, large)) ?? large;
   // Another action may have cut the lineage meanwhile.
   if ([group, ...steps].some(({ checkpointed }) => checkpointed)) return undefined;
-  const operator = { kind: 'hashGroup', tableSide, tablePartitionCount: partitionCount } as const;
-  const joined = copyOf(group, operator, tableSide === 0 ? [table, streamed] : [streamed, table]);
+  const operator = { kind: 'hashJoin', ...form, tablePartitionCount: layout.partitionCount } as const;
+  const joined = copyOf(steps.pop()!, operator, form.tableSide === 0 ? [table, streamed] : [streamed, table]);
   return steps.reduceRight((input, step) => copyOf(step, step.plan.operator, [input]), joined);
 }
 
-/** The sides that may be the table. One whose unmatched values are kept may not, as no task sees all its matches. */
-function tableSidesFor(matcher: Operator | undefined): number[] {
-  if (matcher?.kind === 'unmatched') return [1];
-  if (matcher?.kind !== 'joinGroups') return [];
-  return [...(matcher.keepRight ? [] : [1]), ...(matcher.keepLeft ? [] : [0])];
+type Form = Pick<Operator<'hashJoin'>, 'tableSide' | 'gives'>;
+
+/** The hash joins that do what a step does with groups. No task sees which of a table's values stay unmatched. */
+function formsOf(step: Operator | undefined): Form[] {
+  if (step?.kind === 'unmatched') return [{ tableSide: 1, gives: 'unmatched' }];
+  if (step?.kind !== 'joinGroups') return [];
+  const keeps = [step.keepLeft, step.keepRight];
+  const sides = [1, 0].filter((side) => !keeps[side]);
+  return sides.map((tableSide) => ({ tableSide, gives: keeps[1 - tableSide] ? 'all' : 'matched' }));
+}
+
+function shuffleOf({ layout: { dependencies }, shuffles }: RddState, side: number): Shuffle | undefined {
+  if (dependencies![side] !== 'shuffle') return undefined;
+  return side === 0 ? shuffles[0] : shuffles.at(-1);
+}
+
+/** Whether a side is large, and has a shuffle still to come. A user's partitioner could tell if it were not called. */
+function isWorthSparing({ stages, settings }: Scheduler, group: RddState, side: number): boolean {
+  const shuffle = shuffleOf(group, side);
+  if (!shuffle || stages.hasStarted(shuffle) || shuffle.write.routing.kind === 'custom') return false;
+  return inputBytesOf(shuffle.parent) >= settings.minHashJoinBytes;
+}
+
+/** Shuffles one side of a join and measures it. Gives an RDD of its pairs if there is room for them. */
+async function tableOf(rewrite: Rewrite, group: RddState, side: number): Promise<RddState | undefined> {
+  const { scheduler, run } = rewrite;
+  const { minSpillBytes, slots } = scheduler.settings;
+  const [small, large] = [group.inputs[side]!, group.inputs[1 - side]!];
+  const executors = Math.max(2, defaultPartitions(scheduler) / slots);
+  const maxBytes = Math.max(minSpillBytes, (MAX_TABLES_TO_INPUT * inputBytesOf(large)) / executors);
+  // With the join's own shuffle, nothing is computed twice if the side proves too large. A side that is partitioned
+  // already has none, so it must look small beforehand.
+  const shuffle = shuffleOf(group, side);
+  if (!shuffle && TABLE_TO_INPUT * inputBytesOf(small) > maxBytes) return undefined;
+
+  const { partitionCount, partitioning } = group.layout;
+  const table = over(scheduler, small, { kind: 'shuffled', planning: partitioning! }, group);
+  const layout = { partitionCount, partitioning, dependencies: ['shuffle'] } as const;
+  table.setLayout(layout, () => scheduler.nextId('shuffle'), shuffle);
+  const shares = over(scheduler, table, { kind: 'tableShare', maxBytes, partitionCount });
+  for (const [share] of await run.runOnly(shares, { action: { kind: 'collect' } }))
+    rewrite.freeShare -= share as number;
+  return rewrite.freeShare >= 0 ? table : undefined;
 }
 
 const copyOf = ({ plan }: RddState, operator: Operator, inputs: RddState[], rddId = plan.rddId): RddState =>
@@ -119,10 +140,14 @@ const isKept = ({ cache, durable, pendingCheckpoint }: RddState): boolean =>
 const isConstant = (handle: Handle): boolean =>
   handle instanceof BroadcastHandle && isPure(handle.contents.closure, isConstant);
 
-/** Calls that wait are calls to the world outside, whatever their text says. */
-const isPureStep = ({ plan: { operator }, closures, isBarrier }: RddState): boolean =>
-  !isBarrier &&
-  !['pipe', 'mapAsync', 'sql'].includes(operator.kind) &&
+/** Beside the steps, the operators that touch nothing outside the engine but through the user's functions. */
+const SELF_CONTAINED: readonly OperatorKind[] = [
+  ...(['files', 'range', 'parallelize', 'fromAsync', 'checkpoint'] as const),
+  ...(['union', 'coalesce', 'shuffled', 'combine', 'group', 'numbered'] as const),
+];
+
+const isPureStep = ({ plan: { operator }, closures }: RddState): boolean =>
+  (operator.kind in STEPS || SELF_CONTAINED.includes(operator.kind)) &&
   closures.every((closure) => isPure(closure, isConstant));
 
 /** Whether a later job could compute it again unnoticed, where it would otherwise have read the shuffle. */

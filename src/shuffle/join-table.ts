@@ -7,7 +7,6 @@ import type { RunningTask } from '../storage/running-task.ts';
 const BYTES_PER_PAIR = 64;
 /** This keeps a table's arrays far below the longest that V8 has. */
 const MAX_TABLE_BYTES = 2 ** 31;
-const NONE: readonly unknown[] = [];
 const INITIAL_BITS = 4;
 /** So many keys are looked up together. All that they touch stays in the processor's nearest caches. */
 const KEYS_PER_ROUND = 256;
@@ -20,8 +19,10 @@ export const tableBytesOf = ({ keys, values }: Columns): number =>
 export const roomForTablesOf = ({ memory, settings }: RunningTask): number =>
   Math.min(memory.budgetBytes / 2, heapBytesOf(settings) / 3, MAX_TABLE_BYTES) / settings.slots;
 
+export const NO_MATCH = Symbol('no match');
+
 /** The values of a key that has more than one. */
-class Several {
+export class Several {
   readonly values: unknown[];
 
   constructor(values: unknown[]) {
@@ -66,21 +67,18 @@ export class JoinTable {
     this.bytes += tableBytesOf(columns);
   }
 
-  /** Gives each pair as two groups: its own value, and the table's values for its key, which are on `tableSide`. */
-  match({ keys, values }: Columns, tableSide: number): Columns {
-    const groups = new Array<unknown>(keys.length);
+  /** For each key, what the table holds: its one value, its `Several` values, or `NO_MATCH`. */
+  findAll(keys: readonly unknown[]): unknown[] {
+    const found = new Array<unknown>(keys.length);
     for (let start = 0; start < keys.length; start += KEYS_PER_ROUND) {
       const count = this.#touchSlots(keys, start);
       this.#touchEntries(count);
       for (let at = 0; at < count; at++) {
         const place = this.#slots[this.#slotOf(keys.at(start + at), this.#hashes[at]!) + 1]!;
-        const held = this.#entries[place];
-        const found = place === 0 ? NONE : held instanceof Several ? held.values : [held];
-        const own = [values.at(start + at)];
-        groups[start + at] = tableSide === 0 ? [found, own] : [own, found];
+        found[start + at] = place === 0 ? NO_MATCH : this.#entries[place];
       }
     }
-    return { keys, values: groups };
+    return found;
   }
 
   /** The keys of one partition agree in the low bits of their hashes, so the hash is mixed again. */
@@ -93,7 +91,10 @@ export class JoinTable {
     const slots = this.#slots;
     for (let slot = this.#homeOf(hash); ; slot = (slot + 2) & (slots.length - 1)) {
       const place = slots[slot + 1]!;
-      if (place === 0 || (slots[slot] === hash && keysEqual(this.#entries[place - 1], key))) return slot;
+      if (place === 0) return slot;
+      if (slots[slot] !== hash) continue;
+      const stored = this.#entries[place - 1];
+      if (stored === key || keysEqual(stored, key)) return slot;
     }
   }
 

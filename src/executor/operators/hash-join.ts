@@ -1,12 +1,12 @@
 import { type Columns, columnsOf, pump } from '../../pipeline/flow.ts';
 import type { TaskOperator } from '../../plan/operators/index.ts';
-import { JoinTable, roomForTablesOf, tableBytesOf } from '../../shuffle/join-table.ts';
+import { JoinTable, NO_MATCH, roomForTablesOf, Several, tableBytesOf } from '../../shuffle/join-table.ts';
 import type { OperatorInput } from './input.ts';
 
 /** By the operator in a task binary, so an executor builds each table once and lets it go with the stage. */
 const tables = new WeakMap<object, JoinTable>();
 
-export async function* hashGroup(operator: TaskOperator<'hashGroup'>, input: OperatorInput): AsyncGenerator<Columns> {
+export async function* hashJoin(operator: TaskOperator<'hashJoin'>, input: OperatorInput): AsyncGenerator<Columns> {
   const { attempt, spec } = input;
   const { tableSide, tablePartitionCount } = operator;
   const account = attempt.memory.openAccount(() => 'cannot');
@@ -24,10 +24,35 @@ export async function* hashGroup(operator: TaskOperator<'hashGroup'>, input: Ope
     }
     await account.resize(table.bytes);
     for await (const columns of columnsOf(attempt, await input.parent(1 - tableSide), spec.method))
-      yield table.match(columns, tableSide);
+      yield* matched(operator, columns, table.findAll(columns.keys), attempt.settings.maxBatchRecords);
   } finally {
     account.close();
   }
+}
+
+/** Joins some pairs with what was found for them. Keys with many values make more than one batch. */
+function* matched(
+  { tableSide, gives }: TaskOperator<'hashJoin'>,
+  pairs: Columns,
+  found: readonly unknown[],
+  maxLength: number,
+): Generator<Columns> {
+  let [keys, values]: [unknown[], unknown[]] = [[], []];
+  for (let at = 0; at < found.length; at++) {
+    const held = found[at];
+    if (held === NO_MATCH ? gives === 'matched' : gives === 'unmatched') continue;
+    const own = pairs.values.at(at);
+    const several = held instanceof Several ? held.values : undefined;
+    for (let next = 0; next < (several?.length ?? 1); next++) {
+      const other = several ? several[next] : held === NO_MATCH ? undefined : held;
+      keys.push(pairs.keys.at(at));
+      values.push(gives === 'unmatched' ? own : tableSide === 0 ? [other, own] : [own, other]);
+      if (keys.length < maxLength) continue;
+      yield { keys, values };
+      [keys, values] = [[], []];
+    }
+  }
+  if (keys.length > 0) yield { keys, values };
 }
 
 export async function* tableShare(

@@ -3,7 +3,7 @@ import type { OperatorKind, SplitOf, StepKind, TaskOperator } from '../../plan/o
 import { cartesian, concat, zip } from './combinations.ts';
 import { durable } from './durable.ts';
 import { partial } from './folds.ts';
-import { hashGroup, tableShare, wholeSum } from './hash-join.ts';
+import { hashJoin, tableShare, wholeSum } from './hash-join.ts';
 import type { OperatorInput } from './input.ts';
 import { combine, groupInputs, shuffled } from './keyed.ts';
 import { mapAsync } from './map-async.ts';
@@ -44,7 +44,7 @@ const FLOWS: { [Kind in FlowKind]: (operator: TaskOperator<Kind>, input: Operato
   shuffled: (operator, input) => pairFlow(shuffled(operator, input)),
   combine: (operator, input) => pairFlow(combine(operator, input)),
   group: (operator, input) => pairFlow(groupInputs(operator, input)),
-  hashGroup: (operator, input) => pairFlow(hashGroup(operator, input)),
+  hashJoin: (operator, input) => pairFlow(hashJoin(operator, input)),
   tableShare: (operator, input) => recordFlow(tableShare(operator, input)),
   wholeSum: (_, input) => recordFlow(wholeSum(input)),
   sqlChunks: (operator, input) => pairFlow(sqlChunks(operator, input)),
