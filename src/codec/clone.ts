@@ -1,7 +1,7 @@
 import { types } from 'node:util';
-import { cloneData } from './records.ts';
+import { areOrdinaryInstances, cloneData, ownVersionOf } from './records.ts';
 import { withRecordInError } from './encode.ts';
-import { type Fields, hasOddKeys, isPlainArray, isPlainObject, setField } from './plain.ts';
+import { type Fields, hasNoNames, hasOddKeys, isPlainArray, isPlainObject, setField } from './plain.ts';
 
 /** Up to this many containers, searching a list for shared ones costs less than the general copier does. */
 const MAX_CONTAINERS = 128;
@@ -23,15 +23,18 @@ function copyTree(value: unknown, seen: unknown[]): unknown {
   seen.push(value);
   if (isPlainArray(value!)) return copyArray(value, seen);
   if (isPlainObject(value!)) return copyObject(value, seen);
-  const prototype: unknown = Object.getPrototypeOf(value);
+  const prototype = Object.getPrototypeOf(value) as object | null;
   if (prototype === Date.prototype) return new Date(value as Date);
   // An empty Set or Map is a common zero, and that is copied for every key.
   if (prototype === Set.prototype && types.isSet(value) && isEmpty(value)) return new Set();
-  return prototype === Map.prototype && types.isMap(value) && isEmpty(value) ? new Map() : IRREGULAR;
+  if (prototype === Map.prototype && types.isMap(value) && isEmpty(value)) return new Map();
+  return prototype !== null && seen.length === 1 ? copyFlatInstance(value as Fields, prototype) : IRREGULAR;
 }
 
+const hasNoSymbols = (object: object): boolean => Object.getOwnPropertySymbols(object).length === 0;
+
 const isEmpty = (collection: { size: number }): boolean =>
-  collection.size === 0 && Reflect.ownKeys(collection).length === 0;
+  collection.size === 0 && hasNoNames(collection) && hasNoSymbols(collection);
 
 function copyArray(array: unknown[], seen: unknown[]): unknown {
   if (hasOddKeys(array)) return IRREGULAR;
@@ -42,6 +45,21 @@ function copyArray(array: unknown[], seen: unknown[]): unknown {
     if (isSimple(element)) continue;
     copy[i] = copyTree(element, seen);
     if (copy[i] === IRREGULAR) return IRREGULAR;
+  }
+  return copy;
+}
+
+/** Copies a record that is an instance with nothing but primitives in ordinary fields. */
+function copyFlatInstance(instance: Fields, prototype: object): unknown {
+  if (!areOrdinaryInstances([instance], prototype) || !hasNoSymbols(instance)) return IRREGULAR;
+  const names = Object.keys(instance);
+  if (names.length !== Object.getOwnPropertyNames(instance).length) return IRREGULAR;
+  const copy = Object.create(ownVersionOf(prototype)) as Fields;
+  for (const name of names) {
+    const field = instance[name];
+    // Assigning an inherited name might run a setter.
+    if (!isSimple(field) || name in copy) return IRREGULAR;
+    copy[name] = field;
   }
   return copy;
 }

@@ -173,10 +173,13 @@ export async function unpackDataWithin(bytes: Uint8Array, spend: (heapBytes: num
   return new GraphReader(program).read();
 }
 
+/** The program's own class where it is at hand, in place of a copy of it. */
+export const ownVersionOf = <T extends WeakKey>(type: T): T => (originalOf(typeIdOf(type as object)) ?? type) as T;
+
 /** A deep copy, equal to what `packData` and `unpackData` would give, made without the bytes. */
 export function cloneData<T>(value: T): T {
   if (Object(value) !== value && typeof value !== 'symbol') return value;
   const { tokens, described } = new RecordWriter(value);
-  const types = described.map((type) => originalOf(typeIdOf(type as object)) ?? type);
+  const types = described.map(ownVersionOf);
   return new GraphReader({ tokens, types }).read() as T;
 }

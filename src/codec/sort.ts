@@ -145,13 +145,16 @@ class Sorter {
     if (!loadLeadingWords(keys, offset, leading)) return undefined;
     for (let i = 0; i < count; i++) words[i] = leading[2 * order[i]!]! ^ flip;
     this.sortWords(0, count);
+    // A loop without branches lets the CPU wait for many of these reads at once.
+    const seconds = new Int32Array(count);
+    for (let i = 0; i < count; i++) seconds[i] = leading[2 * order[i]! + 1]! ^ flip;
     const length = keys[0]?.length ?? 0;
     const areTiesEqual = length <= offset + 8 && keys.every((key) => key.length === length);
     const tied: number[] = [];
     for (let start = 0, end; start < count; start = end) {
       end = this.endOfTie(start, count);
       if (end - start === 1) continue;
-      for (let i = start; i < end; i++) words[i] = leading[2 * order[i]! + 1]! ^ flip;
+      for (let i = start; i < end; i++) words[i] = seconds[i]!;
       this.sortWords(start, end);
       for (let from = start, to; from < end && !areTiesEqual; from = to) {
         to = this.endOfTie(from, end);

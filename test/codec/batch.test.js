@@ -238,6 +238,20 @@ describe('cloneRecord', () => {
     }), settings);
   });
 
+  it('copies instances, Sets and Maps exactly', () => {
+    fc.assert(fc.property(richLists, (records) => {
+      for (const record of records.slice(0, 4)) {
+        const copy = cloneRecord(record);
+        expect(portrait(copy)).toBe(portrait(record));
+        const originals = new Set(containersOf(record));
+        expect(containersOf(copy).filter((part) => originals.has(part))).toEqual([]);
+      }
+    }), { ...settings, numRuns: 60 });
+    const key = Symbol.for('key');
+    expect(cloneRecord(Object.assign(new Item(), { [key]: 1 }))[key]).toBe(1);
+    expect(cloneRecord(Object.defineProperty(new Item(), 'hidden', { value: 1 })).hidden).toBe(1);
+  });
+
   it('keeps classes, holes, cycles and shared references', () => {
     const shared = [1];
     const value = { a: shared, b: shared };
