@@ -97,7 +97,7 @@ describeInBrowser('the views', (open, replay) => {
     const parts = [100, 100, 2000, 100].map((length) => sc.parallelize(Array.from({ length }, (_, at) => at), 1));
     sc.union(parts).forEach((at) => at === 1999 && untilKilled()).catch(() => {});
     await go(page, 'stage/0');
-    await shows(card(page, 'Skew')).toMatch(/Uneven: the slowest, 0.0.2 #0, is still running after .* It has read 2,000 records so far, against 100\./);
+    await shows(card(page, 'Skew')).toMatch(/Uneven: the slowest, 0.0.2 #0, is still running after .* It has read 2,000 records so far, against a median of 100\./);
     await shows(rows(card(page, 'Attempts'))).toMatch(/^0.0.0 #0 succeeded \w+ [\d.]+ m?s 100 .* 0.0.2 #0 running \w+ [\d.]+ m?s 2,000 /);
     await shows(card(page, 'Metrics')).toMatch(/Records read( 100){5} 300/);
     await shows(page.locator('.title .records')).toBe('2,300 records');

@@ -113,7 +113,7 @@ export function ProgressBar({ total, done, running, failed, reached }: Progress)
 }
 
 /** The records that some stages have read. While they run, also their rate and the time that they have left. */
-export function RecordsRead({ stages }: { stages: readonly StageProgress[] }): VNode | null {
+export function RecordsRead({ stages, label }: { stages: readonly StageProgress[]; label?: string }): VNode | null {
   const read = sum(stages, ({ runs }) => recordsReadIn(runs));
   if (read === 0) return null;
   const reports = stages.flatMap(({ runs }) => runs).flatMap(({ end, progress }) => (end ? [] : [progress]));
@@ -121,11 +121,20 @@ export function RecordsRead({ stages }: { stages: readonly StageProgress[] }): V
   const remainingMs = Math.max(...reports.map((report) => report?.remainingMs ?? Infinity));
   return (
     <span class="records">
+      {label}
       {counted(read, 'record')}
       {rate > 0 && `, ${rate < 10 ? rate.toPrecision(2) : count(rate)} a second`}
       {Number.isFinite(remainingMs) && `, ${duration(1000 * Math.ceil(remainingMs / 1000))} left`}
     </span>
   );
+}
+
+/** Of a job's stages, those that are running. They are named, or their estimate would seem to be the whole job's. */
+export function RecordsOfJob({ stages }: { stages: readonly StageProgress[] }): VNode {
+  const running = stages.filter(({ status }) => status === 'running');
+  const ids = running.map(({ runs }) => runs[0]!.start.stageId);
+  const label = stages.length > 1 ? `${ids.length > 1 ? 'Stages' : 'Stage'} ${ids.join(', ')}: ` : '';
+  return <RecordsRead stages={running} label={label} />;
 }
 
 export function ErrorReport({ error, open, children }: { error: LoggedError; open?: boolean } & Children): VNode {

@@ -71,11 +71,12 @@ function columnsFor(feed: Feed, metrics: readonly string[]): Column<Attempt>[] {
 
 const keyOf = ({ start }: Attempt): string => start.attemptId;
 
-/** While `isOngoing` it keeps room for a row in each slot, so that the page does not jump as attempts come and go. */
-export function RunningAttempts({ feed, attempts, isOngoing }: Props & { isOngoing: boolean }): VNode | null {
+/** Room is kept for `mostAtOnce` rows, if there are so many slots, so that the page does not jump as attempts come and go. */
+export function RunningAttempts({ feed, attempts, mostAtOnce }: Props & { mostAtOnce: number }): VNode | null {
   const isLive = feed.status === 'live';
-  if (attempts.length === 0 && !(isLive && isOngoing)) return null;
-  const rowCount = isLive ? Math.min(feed.model.slotCount, RUNNING_PER_PAGE + 1) : 0;
+  // The pager takes about one more row.
+  const rowCount = isLive ? Math.min(mostAtOnce, feed.model.slotCount, RUNNING_PER_PAGE + 1) : 0;
+  if (attempts.length === 0 && rowCount === 0) return null;
   return (
     <Card title={isLive ? 'Running now' : 'Running at the last line'}>
       <div class="reserved" style={{ '--rows': rowCount }}>

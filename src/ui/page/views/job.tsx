@@ -7,7 +7,7 @@ import { bytes, duration, linkTo } from '../format.ts';
 import type { Feed } from '../model/feed.ts';
 import type { Attempt, Job, Model } from '../model/model.ts';
 import { attemptsOfRuns, progressOfJob, type StageProgress, sum, winnersOf } from '../model/progress.ts';
-import { Badge, Card, ErrorReport, Legend, ProgressBar, RecordsRead } from '../parts.tsx';
+import { Badge, Card, ErrorReport, Legend, ProgressBar, RecordsOfJob, RecordsRead } from '../parts.tsx';
 import { amounts, amountsIfAny, type Column, Table } from '../table.tsx';
 import { RunningAttempts } from './attempts.tsx';
 import { DurableResults } from './durable.tsx';
@@ -36,6 +36,7 @@ export function JobView({ feed, job }: { feed: Feed; job: Job }): VNode {
         <Badge status={end?.outcome ?? 'running'} />
         <span class="muted">{duration(model.durationOf(job))}</span>
         <ProgressBar {...progress} />
+        {!end && <RecordsOfJob stages={progress.stages} />}
         {!end && <Command feed={feed} name="cancel" id={start.jobId} />}
       </div>
       {end?.error && (
@@ -52,7 +53,11 @@ export function JobView({ feed, job }: { feed: Feed; job: Job }): VNode {
           <ErrorReport error={end.error} open={end.outcome === 'failed'} />
         </Card>
       )}
-      <RunningAttempts feed={feed} attempts={attempts.filter((attempt) => !attempt.end)} isOngoing={!end} />
+      <RunningAttempts
+        feed={feed}
+        attempts={attempts.filter((attempt) => !attempt.end)}
+        mostAtOnce={end ? 0 : progress.total}
+      />
       <DurableResults results={model.durableResults.filter(({ jobId }) => jobId === start.jobId)} />
       <Card
         title="Stage graph"

@@ -5,8 +5,8 @@ import { filtered } from '../filter.tsx';
 import { count, duration, linkTo } from '../format.ts';
 import type { Feed } from '../model/feed.ts';
 import type { Job, Model } from '../model/model.ts';
-import { progressOfJob, type StageProgress, sum } from '../model/progress.ts';
-import { Badge, Card, Figures, ProgressBar, RecordsRead } from '../parts.tsx';
+import { progressOfJob, sum } from '../model/progress.ts';
+import { Badge, Card, Figures, ProgressBar, RecordsOfJob } from '../parts.tsx';
 import { Table } from '../table.tsx';
 import { RunningAttempts } from './attempts.tsx';
 import { DurableResults } from './durable.tsx';
@@ -34,7 +34,11 @@ export function JobsView({ feed }: { feed: Feed }): VNode {
         }}
       />
       <JobTable feed={feed} jobs={jobs} />
-      <RunningAttempts feed={feed} attempts={[...model.running]} isOngoing={jobs.some(({ end }) => !end)} />
+      <RunningAttempts
+        feed={feed}
+        attempts={[...model.running]}
+        mostAtOnce={jobs.some(({ end }) => !end) ? Infinity : 0}
+      />
       <DurableResults results={model.durableResults} />
       <Timeline title="Latest attempts" model={model} attempts={[...model.attempts.values()].slice(-RECENT_ATTEMPTS)} />
     </>
@@ -92,16 +96,12 @@ function JobTable({ feed, jobs }: { feed: Feed; jobs: readonly Job[] }): VNode {
 
 function JobProgress({ model, job }: { model: Model; job: Job }): VNode {
   const progress = progressOfJob(model, job);
-  const running = progress.stages.filter(({ status }) => status === 'running');
-  const idOf = ({ runs }: StageProgress): number => runs[0]!.start.stageId;
   return (
     <>
       <ProgressBar {...progress} />
       {!job.end && (
         <div class="ongoing">
-          {/* The figures are those of the running stages, and would mislead if they seemed to be the job's. */}
-          {progress.stages.length > 1 && running.length > 0 && `Stage ${running.map(idOf).join(', ')} `}
-          <RecordsRead stages={running} />
+          <RecordsOfJob stages={progress.stages} />
         </div>
       )}
     </>

@@ -46,7 +46,7 @@ export function Skew({ model, winners, running }: Props): VNode {
   const verdict = time.isUneven ? 'Uneven' : tasks.length > winners.length ? `${even} so far` : even;
   const read = (attempt: Attempt): string => {
     const amount = counted(recordsReadBy(attempt), 'record');
-    return `${attempt.end ? `read ${amount}` : `has read ${amount} so far,`} against ${count(records.median)}.`;
+    return `${attempt.end ? `read ${amount}` : `has read ${amount} so far,`} against a median of ${count(records.median)}.`;
   };
   return (
     <Card title="Skew" aside="Duration by partition">

@@ -98,7 +98,11 @@ function Errors({ attempts }: { attempts: readonly Attempt[] }): VNode | null {
 }
 
 function Metrics({ attempts, metrics }: { attempts: readonly Attempt[]; metrics: readonly string[] }): VNode {
-  const rows = metrics.map((name) => ({ ...describeMetric(name), values: sortedValues(attempts, metricOf(name)) }));
+  const rows = metrics.map((name) => ({
+    name,
+    ...describeMetric(name),
+    values: sortedValues(attempts, metricOf(name)),
+  }));
   type Row = (typeof rows)[number];
   return (
     <Card title="Metrics" aside={`Over ${counted(attempts.length, 'finished task')}`}>
@@ -114,7 +118,10 @@ function Metrics({ attempts, metrics }: { attempts: readonly Attempt[]; metrics:
               title,
               cell: ({ format, values }: Row) => format(quantile(values, share)),
             })),
-            { title: 'Total', cell: ({ format, values }) => format(sum(values, (value) => value)) },
+            {
+              title: 'Total',
+              cell: ({ name, format, values }) => (name.startsWith('peak') ? '' : format(sum(values, Number))),
+            },
           ]}
         />
       </div>
