@@ -105,6 +105,8 @@ interface Lines {
     /** Per executor, what caches and shuffles may use. */
     heapBytes: number;
     offHeapBytes: number;
+    /** Absent if the log's metrics leave out the records of `parallelize()` and `range()`. */
+    countsSuppliedRecords?: true;
     /** By machine id, so that an old log is drawn with the machines that wrote it. */
     machines: Readonly<Record<string, ChartState>>;
     tour?: Tour;

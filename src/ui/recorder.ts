@@ -58,6 +58,7 @@ export class Recorder {
       appName,
       slots,
       ...budgetsOf(settings, memoryBytes),
+      countsSuppliedRecords: true,
       machines: Object.fromEntries(Object.entries(MACHINES).map(([id, { root }]) => [id, chartOf(root)])),
     });
   }

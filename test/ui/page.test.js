@@ -138,6 +138,8 @@ describeInBrowser('the page', (open, replay) => {
     const page = await replay(`\uFEFF${textOf(linesOf(GOLDEN).toSpliced(5, 0, { type: 'novel' })).replaceAll('\n', '\r\n')}`);
     expect(await page.getByRole('status').count()).toBe(0);
     await checkTheRun(page);
+    await go(page, 'stage/0');
+    await shows(page.locator('.title')).toMatch(/1 failed attempt This log has no count of its records$/);
   });
 
   test('replays a log that was cut in the middle of a line, and names a damaged line', async () => {

@@ -176,7 +176,7 @@ describeInBrowser('the views', (open, replay) => {
       ...run(0, 1, 1, [attempt(0, 1, 1, 'succeeded', written)], 'succeeded'),
     ]));
     await click(page, 'Executors');
-    await shows(rows(card(page, 'Lost executors'))).toMatch(/^e1 \d\d:\d\d:\d\d, after 12 ms It was replaced, because attempt 1.0.1 #0 of .* 1.0.1 #0 of job 0$/);
+    await shows(rows(card(page, 'Lost executors'))).toMatch(/^e1 \d\d:\d\d:\d\d, after 12 ms The executor was replaced, because attempt 1.0.1 #0 of .* 1.0.1 #0 of job 0$/);
     await click(page, 'job 0');
     await shows(rows(card(page, 'Stages'))).toMatch(/succeeded 2 \/ 2 tasks 200 records \S+ ms 2 MB 2 KB 1 .* recovering 0 \/ 2 tasks, 2 failed attempts/);
     await go(page, 'stage/0');
@@ -231,6 +231,19 @@ describeInBrowser('the views', (open, replay) => {
     await shows(card(page, 'Jobs').locator('.empty')).toBe('No job matches.');
 
     await go(page, 'stage/0');
+    const timeline = page.locator('.pointer');
+    await timeline.dragTo(timeline, { sourcePosition: { x: 300, y: 10 }, targetPosition: { x: 400, y: 10 } });
+    await expect.poll(() => page.url(), PATIENT).toMatch(/#\/stage\/0\?zoom=[\d.]+_[\d.]+$/);
+    await click(page, 'Zoom out', 'button');
+    const scrolled = () => page.evaluate(() => globalThis.scrollY);
+    const lastLink = card(page, 'Attempts').getByRole('link', { name: 'Machine' }).last();
+    await lastLink.scrollIntoViewIfNeeded();
+    const depth = await scrolled();
+    await lastLink.click();
+    await expect.poll(scrolled, PATIENT).toBe(0);
+    await page.goBack();
+    await expect.poll(scrolled, PATIENT).toBe(depth);
+    expect(depth).toBeGreaterThan(500);
     await page.getByRole('searchbox').fill('0.0.7');
     await click(card(page, 'Attempts'), '0.0.7 #0');
     await focused(page).toBe('Attempt 0.0.7 #0');

@@ -32,9 +32,12 @@ export function StageGraph({ model, job }: { model: Model; job: Job }): VNode {
       ),
     [job, job.stages.length, rankdir],
   );
-  // A long lineage starts with what earlier jobs did, so the view opens at its end.
+  // A long lineage starts with what earlier jobs did, so the view opens at the last stage.
   const scroller = useRef<HTMLDivElement>(null);
-  useLayoutEffect(() => void (scroller.current!.scrollLeft = width), [width]);
+  useLayoutEffect(() => {
+    const view = scroller.current!;
+    view.scrollLeft = rankdir === 'LR' ? width : (nodes[0]?.x ?? 0) - (view.clientWidth - WIDTH) / 2;
+  }, [width]);
   return (
     <div class="scroller" ref={scroller}>
       <div class="stage-graph" style={{ width: `${width}px`, height: `${height}px` }}>

@@ -27,6 +27,8 @@ export interface StageRun {
   readonly start: LineOf<'stageStart'>;
   end?: LineOf<'stageEnd'>;
   progress?: LineOf<'progress'>;
+  /** The log leaves out some of the records that it reads, so any count of them would mislead. */
+  readonly isUncounted: boolean;
   /** The partitions that have had an attempt. */
   readonly begun: Set<number>;
   /** By partition, the attempt that succeeded. */
@@ -74,6 +76,7 @@ export interface DurableResult {
 const MAX_JOBS = 10_000;
 const MAX_ATTEMPTS = 250_000;
 const MAX_DURABLE_RESULTS = 1000;
+const SUPPLIERS = ['parallelize', 'range'];
 
 export const hasFailed = ({ end, hasTimedOut }: Attempt): boolean =>
   hasTimedOut || ['failed', 'lost', 'fetchFailed'].includes(end?.outcome ?? '');
@@ -216,9 +219,12 @@ export class Model {
     const { jobId, stageId, name, taskCount } = start;
     const stage = this.stages.get(stageId) ?? { stageId, name, runs: [], attempts: [] };
     this.stages.set(stageId, stage);
-    stage.runs.push({ start, begun: new Set(), done: new Map(), running: 0, failed: 0 });
     const stages = this.jobs.get(jobId)?.stages;
-    if (stages?.every((planned) => planned.stageId !== stageId)) {
+    const planned = stages?.find((each) => each.stageId === stageId);
+    const isSupplied = planned?.rdds.some(({ method, skipped }) => !skipped && SUPPLIERS.includes(method)) ?? false;
+    const isUncounted = isSupplied && !this.header?.countsSuppliedRecords;
+    stage.runs.push({ start, isUncounted, begun: new Set(), done: new Map(), running: 0, failed: 0 });
+    if (stages && !planned) {
       stages.push({ stageId, name, taskCount, parentStageIds: [], rdds: [], omittedRdds: 0 });
     }
   }

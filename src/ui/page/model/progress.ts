@@ -79,6 +79,7 @@ export const winnersOf = (runs: readonly StageRun[]): Attempt[] => [
 
 /** For a running attempt, those at its latest report. */
 export function recordsReadBy({ start, end, run }: Attempt): number {
+  if (run?.isUncounted) return 0;
   if (!end) return run?.progress?.running?.[start.attemptId] ?? 0;
   const { inputRecords = 0, suppliedRecords = 0, shuffleReadRecords = 0 } = end.metrics;
   return inputRecords + suppliedRecords + shuffleReadRecords;

@@ -93,7 +93,7 @@ function Losses({ model, executors }: Props): VNode {
         columns={[
           NAME,
           { title: 'When', cell: ({ lost }) => when(lost!.time) },
-          { title: 'Why', cell: ({ lost }) => <div class="prose">It {lost!.reason}.</div> },
+          { title: 'Why', cell: ({ lost }) => <div class="prose">The executor {lost!.reason}.</div> },
           { title: 'It was running', cell: ({ lost }) => <Interrupted attempts={lost!.attempts} /> },
         ]}
       />

@@ -35,9 +35,11 @@ export function JobView({ feed, job }: { feed: Feed; job: Job }): VNode {
         </h1>
         <Badge status={end?.outcome ?? 'running'} />
         <span class="muted">{duration(model.durationOf(job))}</span>
-        <ProgressBar {...progress} />
-        {!end && <RecordsOfJob stages={progress.stages} />}
-        {!end && <Command feed={feed} name="cancel" id={start.jobId} />}
+        <span class="command wrapping">
+          <ProgressBar {...progress} />
+          {!end && <RecordsOfJob stages={progress.stages} />}
+          {!end && <Command feed={feed} name="cancel" id={start.jobId} />}
+        </span>
       </div>
       {end?.error && (
         <Card

@@ -53,8 +53,13 @@ export function StageView({ feed, stage, attemptId }: { feed: Feed; stage: Stage
           {duration(sum(runs, (run) => model.durationOf(run)))}
           {runs.length > 1 && ` in ${runs.length} stage attempts`}
         </span>
-        <ProgressBar {...progress} />
-        <RecordsRead stages={[progress]} />
+        <span class="command wrapping">
+          <ProgressBar {...progress} />
+          <RecordsRead stages={[progress]} />
+          {runs.some(({ isUncounted }) => isUncounted) && (
+            <span class="muted">This log has no count of its records</span>
+          )}
+        </span>
       </div>
       {attemptId && !chosen && (
         <p class="notice" role="status">
