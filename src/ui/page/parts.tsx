@@ -169,14 +169,14 @@ export function AttemptLinks({ attempts }: { attempts: readonly Attempt[] }): VN
 }
 
 /** What an attempt waits for, and who holds it. */
-export function Waits({ model, attemptId, index }: { model: Model; attemptId: string; index?: number }): VNode {
+export function Waits({ model, attemptId }: { model: Model; attemptId: string }): VNode {
   const holder = (id: string): ComponentChildren => {
     const attempt = model.attempts.get(id);
     return attempt ? ['attempt ', <AttemptLink attempt={attempt} />] : nameOfAttempt(model, id);
   };
   return (
     <>
-      {waitsOf(model, attemptId, index).map(({ what, actorId, relation, holders }) => (
+      {waitsOf(model, attemptId).map(({ what, actorId, relation, holders }) => (
         <div class="waits">
           Waits for {actorId ? <a href={linkTo('machines', actorId)}>{what}</a> : what}
           {holders.slice(0, MAX_HOLDERS).map((id, place) => [place === 0 ? `, ${relation} ` : ', ', holder(id)])}

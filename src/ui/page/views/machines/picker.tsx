@@ -47,7 +47,7 @@ export function Picker(props: Props): VNode {
   const [isOpen, setOpen] = useState(query !== '');
   const [frame, box] = [useRef<HTMLElement>(null), useRef<HTMLInputElement>(null)];
   useLayoutEffect(() => {
-    const closeIfOutside = ({ target }: Event): unknown => frame.current!.contains(target as Node) || setOpen(false);
+    const closeIfOutside = ({ target }: Event): unknown => frame.current?.contains(target as Node) || setOpen(false);
     const types = ['pointerdown', 'focusin'];
     for (const type of types) addEventListener(type, closeIfOutside);
     return () => types.forEach((type) => removeEventListener(type, closeIfOutside));
