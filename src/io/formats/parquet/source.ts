@@ -135,14 +135,14 @@ async function* readGroups(
     );
     assembler.cursors.forEach((cursor, index) => cursor.open(chunks[index]!));
     for (let left = count; left > 0; left -= BATCH_ROWS) {
-      const length = Math.min(left, BATCH_ROWS);
+      const rows = Math.min(left, BATCH_ROWS);
       // The arrays are new each time, since storing young values in an old array costs the collector more.
       const columns = readers.map((read) => {
-        const values = new Array<unknown>(length).fill(null);
+        const values = new Array<unknown>(rows).fill(null);
         read(values);
         return values;
       });
-      const batch = toBatch(columns, length);
+      const batch = toBatch(columns, rows);
       onPositions?.(Positions.from(rowsToEnd - left));
       rowsGiven += batch.length;
       onProgress?.((length * rowsGiven) / ownRows);
