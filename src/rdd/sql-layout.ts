@@ -4,8 +4,9 @@ import type { Operator } from '../plan/operators/index.ts';
 import type { QuerySplit } from '../plan/operators/sql.ts';
 import { getOrInsert } from '../scheduler/get-or-insert.ts';
 import type { RddState } from '../scheduler/rdd-state.ts';
+import { loadDuckDb } from '../sql/bindings.ts';
 import type { Chunk } from '../sql/chunk.ts';
-import type { NamedQuery } from '../sql/statement.ts';
+import { mayPivot, type NamedQuery } from '../sql/statement.ts';
 import type { Dataset } from './dataset.ts';
 import { defaultPartitions } from './sources.ts';
 import { isKept, rowsOf } from './sql.ts';
@@ -17,8 +18,12 @@ const planningOf = ({ plan }: RddState): Operator<'sqlQuery'>['planning'] =>
  * Makes one statement of a query and the queries that it reads. One whose rows are kept, or are used by the same action
  * in another way, is read as a table instead, so that both uses see one run of it.
  */
-function compose(node: RddState, used: ReadonlySet<RddState>): Omit<QuerySplit, 'partitionCount' | 'files'> {
-  const queries: NamedQuery[] = [];
+function compose(
+  node: RddState,
+  used: ReadonlySet<RddState>,
+): Omit<QuerySplit, 'partitionCount' | 'files' | 'duckDbVersion'> {
+  const queries: Omit<NamedQuery, 'isShared'>[] = [];
+  const shared = new Set<string | undefined>();
   const parameters: Chunk[] = [];
   const inlined: number[] = [];
   const tables: QuerySplit['tables'][number][] = [];
@@ -28,7 +33,10 @@ function compose(node: RddState, used: ReadonlySet<RddState>): Omit<QuerySplit, 
     const input = node.inputs.indexOf(source);
     const rows = rowsOf.get(source);
     const query = source.inputs[0]!;
-    if (!rows || isKept(rows) || used.has(rows) || !query.inputs.every((each) => node.inputs.includes(each))) {
+    const fits = (): boolean =>
+      query.inputs.every((each) => node.inputs.includes(each)) &&
+      ![node, query].some((each) => planningOf(each).fragments.some(mayPivot));
+    if (!rows || isKept(rows) || used.has(rows) || !fits()) {
       const name = `stagelet_table_${tables.length + 1}`;
       tables.push({ name, input, partitionCount: source.layout.partitionCount });
       return name;
@@ -43,6 +51,7 @@ function compose(node: RddState, used: ReadonlySet<RddState>): Omit<QuerySplit, 
     const filled = slots.map((slot) => {
       if ('parameter' in slot) return `$${parameters.push(slot.parameter)}`;
       const source = query.inputs[slot.input]!;
+      shared.add(names.get(source));
       return getOrInsert(names, source, () => define(source));
     });
     // A space keeps a value apart from a word or a number that touches it.
@@ -55,7 +64,8 @@ function compose(node: RddState, used: ReadonlySet<RddState>): Omit<QuerySplit, 
   }
 
   add(node);
-  return { statement: { queries, parameters, folder: process.cwd() }, inlined, tables };
+  const marked = queries.map((query) => ({ ...query, isShared: shared.has(query.name) }));
+  return { statement: { queries: marked, parameters, folder: process.cwd() }, inlined, tables };
 }
 
 /** Lays out the RDD that runs a query, for the sake of `root`. */
@@ -64,11 +74,13 @@ export async function layOutQuery({ scheduler, node }: Dataset, root: RddState):
   const composed = compose(node, new Set(waiting));
   const isDurable = waiting.some(({ plan }) => plan.operator.kind === 'durable');
   const { statement } = composed;
+  const duckDbVersion = isDurable ? loadDuckDb().library_version() : undefined;
   const files = isDurable ? await (await import('../sql/index.ts')).filesReadBy(statement) : undefined;
   const split: QuerySplit = {
     ...composed,
     statement: files?.length === 0 ? { ...statement, folder: undefined } : statement,
     partitionCount: planningOf(node).partitionCount ?? defaultPartitions(scheduler),
+    duckDbVersion,
     files: files ?? scheduler.ports.chance.id(),
   };
   return queryLayout(split, node.inputs.length);

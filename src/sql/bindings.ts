@@ -25,6 +25,7 @@ export function locateDuckDb(): string {
   );
 }
 
+/** The version is checked here, not in package.json. DuckDB's are all pre-releases to npm, which no range would match for long. */
 export function loadDuckDb(): DuckDb {
   loaded ??= createRequire(locateDuckDb())('@duckdb/node-bindings') as DuckDb;
   const version = loaded.library_version();

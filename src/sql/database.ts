@@ -1,8 +1,17 @@
 import { clearTimeout, setTimeout } from 'node:timers';
-import type { Connection, Database as NativeDatabase, LogicalType, Result, Value } from '@duckdb/node-bindings';
+import type {
+  Connection,
+  DataChunk,
+  Database as NativeDatabase,
+  LogicalType,
+  PreparedStatement,
+  Result,
+  Value,
+} from '@duckdb/node-bindings';
 import { loadDuckDb } from './bindings.ts';
 import { type Chunk, quoteText, type SqlType } from './chunk.ts';
 import { Decoder } from './decode.ts';
+import { mayPivot } from './statement.ts';
 import { readChunk, typeOf } from './vectors.ts';
 
 const duckdb = loadDuckDb();
@@ -111,6 +120,11 @@ export class Database {
     duckdb.destroy_result_sync(await this.#interruptibly(text, () => duckdb.query(this.connection, text)));
   }
 
+  /** Refuses a text unless it is a query, without running it. */
+  async check(text: string): Promise<void> {
+    await this.#interruptibly(text, () => this.#prepare(text, ['SELECT']));
+  }
+
   /** Starts a statement, and refuses it unless it is of the given kind. */
   async run(text: string, parameters: readonly Chunk[] = [], kind: StatementKind = 'SELECT'): Promise<Rows> {
     const result = await this.#interruptibly(text, () => this.#start(text, parameters, kind));
@@ -137,37 +151,44 @@ export class Database {
     duckdb.close_sync(this.#database);
   }
 
-  async #start(text: string, parameters: readonly Chunk[], kind: StatementKind): Promise<Result> {
+  async #prepare(text: string, kinds: readonly string[]): Promise<PreparedStatement> {
     this.#forgetStatement();
-    const extracted = await duckdb.extract_statements(this.connection, text);
-    const { extracted_statements: statements, statement_count: count } = extracted;
-    if (count === 0) throw new Error(duckdb.extract_statements_error(statements));
-    // DuckDB turns a pivot into several statements, of which the first make types.
-    for (let at = 0; ; at++) {
-      const prepared = await duckdb.prepare_extracted_statement(this.connection, statements, at);
-      this.#disposals.push(() => duckdb.destroy_prepare_sync(prepared));
-      const found = duckdb.StatementType[duckdb.prepared_statement_type(prepared)];
-      if (found !== (at === count - 1 ? kind : 'CREATE'))
-        throw new Error(`sc.sql takes a query, such as SELECT, and this statement is of the kind ${found}.`);
-      for (let index = 1; index <= duckdb.nparams(prepared); index++) {
-        const parameter = parameters[Number(duckdb.parameter_name(prepared, index)) - 1]!;
-        duckdb.bind_value(prepared, index, valueOf(parameter.type, new Decoder().values(parameter)[0]));
-      }
-      const execute = found === 'SELECT' ? duckdb.execute_prepared_streaming : duckdb.execute_prepared;
-      const result = await execute(prepared);
-      this.#disposals.push(() => duckdb.destroy_result_sync(result));
-      if (at === count - 1) return result;
+    const prepared = await duckdb.prepare(this.connection, text);
+    this.#disposals.push(() => duckdb.destroy_prepare_sync(prepared));
+    const kind = duckdb.StatementType[duckdb.prepared_statement_type(prepared)];
+    if (kinds.includes(kind)) return prepared;
+    throw new Error(`sc.sql takes a query, such as SELECT, and this statement is of the kind ${kind}.`);
+  }
+
+  async #start(text: string, parameters: readonly Chunk[], kind: StatementKind): Promise<Result> {
+    const prepared = await this.#prepare(text, mayPivot(text) ? [kind, 'MULTI'] : [kind]);
+    for (let index = 1; index <= duckdb.nparams(prepared); index++) {
+      const parameter = parameters[Number(duckdb.parameter_name(prepared, index)) - 1]!;
+      duckdb.bind_value(prepared, index, valueOf(parameter.type, new Decoder().values(parameter)[0]));
     }
+    const result = await (kind === 'SELECT' ? duckdb.execute_prepared_streaming : duckdb.execute_prepared)(prepared);
+    this.#disposals.push(() => duckdb.destroy_result_sync(result));
+    return result;
   }
 
   async *#chunksOf(text: string, result: Result, type: SqlType): AsyncGenerator<Chunk> {
-    for (;;) {
-      const native = await this.#interruptibly(text, () => duckdb.fetch_chunk(result));
-      if (!native || duckdb.data_chunk_get_size(native) === 0) return;
-      const chunk = readChunk(native, type);
-      // Only the garbage collector can destroy a chunk, and it does not know how much this frees.
-      duckdb.data_chunk_reset(native);
-      yield chunk;
+    const fetch = (): Promise<DataChunk | null> => {
+      const fetching = this.#interruptibly(text, () => duckdb.fetch_chunk(result));
+      // It is fetched ahead, so it may fail before it is awaited.
+      fetching.catch(() => {});
+      return fetching;
+    };
+    let next = fetch();
+    try {
+      for (let native; (native = await next) && duckdb.data_chunk_get_size(native) > 0;) {
+        next = fetch();
+        const chunk = readChunk(native, type);
+        // Only the garbage collector can destroy a chunk, and it does not know how much this frees.
+        duckdb.data_chunk_reset(native);
+        yield chunk;
+      }
+    } finally {
+      await next.catch(() => {});
     }
   }
 

@@ -5,7 +5,7 @@ import type { SchemaElement } from 'hyparquet';
 import { ColumnError, LEAVE_OUT } from '../io/formats/parquet/column-error.ts';
 import type { Reading } from '../io/formats/parquet/leaf-type.ts';
 import { leafType } from '../io/formats/parquet/values.ts';
-import { recordMaker } from '../io/rows.ts';
+import { recordCode } from '../io/rows.ts';
 import {
   childPath,
   type Chunk,
@@ -22,6 +22,8 @@ import { variantReader } from './variant.ts';
 
 /** Gives the value in one row, which the caller then owns. */
 export type Reader = (row: number) => unknown;
+
+type StructReaderMaker = (readers: readonly Reader[]) => Reader;
 
 /** Above this, strings are not cut out of one, which each of them would keep alive. */
 const MAX_SHARED_TEXT_BYTES = 256 * 1024;
@@ -109,7 +111,7 @@ function bignumOf(bytes: Buffer): bigint {
 /** Turns chunks into values. It gives each warning once. */
 export class Decoder {
   readonly #reading: Reading;
-  readonly #makers = new Map<string, ReturnType<typeof recordMaker>>();
+  readonly #makers = new Map<string, StructReaderMaker>();
   readonly #conversions = new Map<string, (stored: never) => unknown>();
 
   constructor(options: Reading['options'] = {}, warn?: (message: string) => void) {
@@ -118,9 +120,9 @@ export class Decoder {
 
   values({ type, vector }: Chunk, from = 0, to = vector.length): unknown[] {
     const read = this.readerOf(type, vector, '');
-    const values: unknown[] = [];
+    const values = new Array<unknown>(to - from);
     try {
-      for (let row = from; row < to; row++) values.push(read(row));
+      for (let row = from; row < to; row++) values[row - from] = read(row);
     } catch (error) {
       if (!(error instanceof ColumnError)) throw error;
       throw new ValueError(error.column, error.message.replace(LEAVE_OUT, 'Cast it to VARCHAR.'));
@@ -163,13 +165,12 @@ export class Decoder {
 
   #structReader(names: readonly string[], readers: readonly Reader[]): Reader {
     const key = JSON.stringify(names);
-    const make = this.#makers.get(key) ?? recordMaker(names);
-    this.#makers.set(key, make);
-    const fields = names.map((): unknown => null);
-    return (row) => {
-      for (let at = 0; at < readers.length; at++) fields[at] = readers[at]!(row);
-      return make(fields);
-    };
+    if (!this.#makers.has(key)) {
+      // Each field gets a call of its own, which V8 can then inline.
+      const record = recordCode(names, (at) => `readers[${at}](row)`);
+      this.#makers.set(key, new Function('readers', `return (row) => (${record});`) as StructReaderMaker);
+    }
+    return this.#makers.get(key)!(readers);
   }
 
   #leafReader(type: SqlType, vector: Vector, path: string): Reader {

@@ -37,16 +37,18 @@ const WORDS: Readonly<Record<string, string>> = {
 
 const isNull = (value: unknown): value is null | undefined => value === null || value === undefined;
 
+/** `isStruct`, with a quick answer for plain objects. */
+const isObject = (value: unknown): boolean => (value as object | null)?.constructor === Object || isStruct(value);
+
 function idOf(value: unknown, path: string): string {
   if (typeof value === 'string') return 'VARCHAR';
   if (typeof value === 'number') return 'DOUBLE';
   if (typeof value === 'boolean') return 'BOOLEAN';
   if (typeof value === 'bigint') return BigInt.asIntN(64, value) === value ? 'BIGINT' : 'HUGEINT';
-  if (Object.getPrototypeOf(value) === Object.prototype) return 'STRUCT';
   if (Array.isArray(value)) return 'LIST';
   if (value instanceof Date && !Number.isNaN(value.getTime())) return 'TIMESTAMP';
   if (value instanceof Uint8Array) return 'BLOB';
-  if (isStruct(value)) return 'STRUCT';
+  if (isObject(value)) return 'STRUCT';
   throw new ValueError(path, `SQL has no type for ${show(value)}. Map it to an array, a plain object or a string.`);
 }
 
@@ -194,6 +196,7 @@ function encodeStructs(values: Values, validity: Vector['validity'], path: strin
     const record = values[row] as Record<string, unknown> | null;
     let next = 0;
     for (const name in record) {
+      if (!Object.prototype.hasOwnProperty.call(record, name)) continue;
       const at = names[next] === name ? next : placeOf(name);
       columns[at]![row] = record[name];
       next = at + 1;
@@ -228,7 +231,7 @@ export function encode(values: Values, path = '', depth = 0): Chunk {
 /** Records as the rows of a table. */
 export function encodeRows(records: Values): Chunk {
   for (const record of records) {
-    if (!isNull(record) && (Object.getPrototypeOf(record) === Object.prototype || isStruct(record))) continue;
+    if (isObject(record)) continue;
     throw new ValueError('', `a table is an RDD of objects, but one record is ${show(record)}. Map each to an object.`);
   }
   return encodeStructs(records, undefined, '', 0);

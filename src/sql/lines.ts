@@ -20,8 +20,9 @@ export const MACROS = String.raw`
     when e between 16 and 20 then sign || rpad(replace(mantissa, '.', ''), e + 1, '0')
     when e between -6 and -5 then sign || '0.' || repeat('0', -e - 1) || replace(mantissa, '.', '')
     else sign || mantissa || printf('e%+d', e) end;
+  create macro stagelet_infinite(x) as case when isnan(x) then 'NaN' when x > 0 then 'Infinity' else '-Infinity' end;
   create macro stagelet_number(x) as case
-    when not isfinite(x) then replace(replace(replace(x::varchar, '-nan', 'nan'), 'nan', 'NaN'), 'inf', 'Infinity')
+    when not isfinite(x) then stagelet_infinite(x)
     when abs(x) < 1e16 and x = trunc(x) then x::bigint::varchar
     when abs(x) < 1e16 and abs(x) >= 1e-4 then x::varchar
     else stagelet_exponent(
@@ -73,34 +74,39 @@ function jsonOf(value: string, type: SqlType, depth = 0): string {
     json = `'[' || if(len(${value}) = 0, '', list_aggregate(${items}, 'string_agg', ',')) || ']'`;
   } else if (isFloat(type)) {
     // A long run of digits would be read back as a bigint.
-    const [text, isLong] = [textOf(value, type), `abs(${value}) > ${Number.MAX_SAFE_INTEGER}`];
-    json = `case when not isfinite(${value}) then '"' || ${text} || '"' when ${isLong} then ${value}::double::varchar else ${text} end`;
+    json = `case when not isfinite(${value}) then '"' || stagelet_infinite(${value}) || '"'
+      when abs(${value}) > ${Number.MAX_SAFE_INTEGER} then ${value}::double::varchar else ${textOf(value, type)} end`;
   } else if (id === 'JSON') json = `json(${value})::varchar`;
   else json = isNumber(type) ? textOf(value, type) : `to_json(${textOf(value, type)})::varchar`;
   return `coalesce(${json}, 'null')`;
 }
 
-export const jsonLineOf = (columns: readonly Column[]): string => `${membersOf(columns, quoteName, 0)} || chr(10)`;
+/** Makes a query for the lines of some rows, given a function that selects expressions from those. */
+export type Lines = (select: (expressions: string) => string) => string;
+
+export function jsonLinesOf(columns: readonly Column[]): Lines {
+  const line = `${membersOf(columns, quoteName, 0)} || chr(10)`;
+  return (select) => select(line);
+}
 
 /** `valueOf` gives the SQL for a column's value. */
-export function csvLineOf(
-  columns: readonly Column[],
-  { delimiter = ',', escape = '"', escapeFormulas = true }: SaveCsvOptions,
-  valueOf = quoteName,
-): string {
-  const needsQuotes = quoteText(
-    String.raw`[",;|\t\r\n\x{${delimiter.charCodeAt(0).toString(16)}}]|^${SPACE}|${SPACE}$|^$`,
+export function csvLinesOf(columns: readonly Column[], options: SaveCsvOptions, valueOf = quoteName): Lines {
+  const { delimiter = ',', escape = '"', escapeFormulas = true } = options;
+  const special = String.raw`[",;|\t\r\n\x{${delimiter.charCodeAt(0).toString(16)}}]`;
+  const needsQuotes = quoteText(`${special}|^${SPACE}|${SPACE}$|^$`);
+  // Each step has a query of its own, since DuckDB takes long to plan an expression that is repeated.
+  const texts = columns.map(({ name, type }, at) => `${textOf(valueOf(name), type)} as c${at}`);
+  const guarded = columns.map(({ type }, at) =>
+    escapeFormulas && !isNumber(type) ? `stagelet_formula(c${at}) as c${at}` : `c${at}`,
   );
-  const fields = columns.map(({ name, type }) => {
-    const plain = textOf(valueOf(name), type);
-    const isHarmless = isNumber(type) || /^(?:DATE|TIMESTAMP)/.test(type.id);
-    if (isHarmless && ',;|\t'.includes(delimiter)) return plain;
-    const text = escapeFormulas && !isHarmless ? `stagelet_formula(${plain})` : plain;
+  const fields = columns.map(({ type }, at) => {
+    if (isNumber(type) && ',;|\t'.includes(delimiter)) return `c${at}`;
     const escaped =
-      escape === '"' ? `replace(${text}, '"', '""')` : `replace(replace(${text}, '\\', '\\\\'), '"', '\\"')`;
-    return `if(regexp_matches(${plain}, ${needsQuotes})${delimiter === "'" ? ` or ${text} <> ${plain}` : ''}, '"' || ${escaped} || '"', ${text})`;
+      escape === '"' ? `replace(c${at}, '"', '""')` : `replace(replace(c${at}, '\\', '\\\\'), '"', '\\"')`;
+    return `if(regexp_matches(c${at}, ${needsQuotes}), '"' || ${escaped} || '"', c${at})`;
   });
   // Readers drop a row that has nothing in it.
-  const isEmpty = columns.map(({ name }) => `${valueOf(name)} is null`).join(' and ');
-  return `concat(if(${isEmpty}, '""', ''), ${fields.join(`, ${quoteText(delimiter)}, `)}, chr(10))`;
+  const start = `if(coalesce(${columns.map((_, at) => `c${at}`).join()}) is null, '""', '')`;
+  const line = `concat(${start}, ${fields.join(`, ${quoteText(delimiter)}, `)}, chr(10))`;
+  return (select) => `select ${line} from (select ${guarded.join()} from (${select(texts.join())}))`;
 }

@@ -5,10 +5,10 @@ import { rm } from 'node:fs/promises';
 import { gzipSync } from 'node:zlib';
 import { folderOfRecord } from '../io/hive.ts';
 import type { SaveCsvOptions, SaveJsonLinesOptions, SaveParquetOptions } from '../io/index.ts';
-import { type Chunk, quoteName, quoteText, type SqlType, typeText } from './chunk.ts';
+import { type Chunk, quoteName, quoteText, type SqlType, typeText, viewOf } from './chunk.ts';
 import type { Database } from './database.ts';
 import { Decoder } from './decode.ts';
-import { type Column, csvLineOf, jsonLineOf, MACROS, Unspellable } from './lines.ts';
+import { type Column, csvLinesOf, jsonLinesOf, type Lines, MACROS, Unspellable } from './lines.ts';
 import type { Session } from './session.ts';
 
 export type Saving =
@@ -22,26 +22,29 @@ export interface FilePiece {
   readonly rows: number;
 }
 
-/** The rows of one part file. */
-interface Part {
-  /** The path from the output to the file's folder, such as `day=1/`, or empty. */
-  readonly folder: string;
+/** The rows to save, in the order of their files. */
+interface Source {
   readonly parameters?: readonly Chunk[];
-  /** A query for some expressions over the rows. */
-  select(expressions: string): string;
+  /** For each file: the path from the output to its folder, such as `day=1/`, and the number of the row that ends it. */
+  readonly parts: readonly { readonly folder: string; readonly last: number }[];
+  /** A query for some expressions over the rows of one part, or else of all. */
+  select(this: void, expressions: string, part?: number): string;
 }
 
-type Writer = (part: Part) => AsyncIterable<FilePiece>;
+type Writer = (source: Source) => AsyncIterable<[folder: string, piece: FilePiece]>;
 
 const READ_BYTES = 1 << 20;
 
 /** The types that DuckDB writes to Parquet in a way that `parquetFile` reads as the same values. */
 const EXACT_IN_PARQUET = /^(?!INTERVAL|UNION|TUPLE|BIGNUM|TIME_TZ)/;
 
-/** DuckDB would write a HUGEINT, which any sum of integers is, as a double. */
+/** DuckDB would write a HUGEINT, which any sum of integers is, as a double, and an ARRAY with too many nulls. */
 function storedAs(type: SqlType): SqlType {
   if (!EXACT_IN_PARQUET.test(type.id)) throw new Unspellable();
-  return { ...type, id: type.id.replace('HUGEINT', 'BIGINT'), children: type.children?.map(storedAs) };
+  const children = type.children?.map(storedAs);
+  return type.id === 'ARRAY'
+    ? { id: 'LIST', children }
+    : { ...type, id: type.id.replace('HUGEINT', 'BIGINT'), children };
 }
 
 function storedValueOf({ name, type }: Column): string {
@@ -61,41 +64,52 @@ function parquetWriter(
 ): Writer {
   const expressions = columns.map(storedValueOf).join(', ');
   const target = `${quoteText(path)} (format parquet, compression ${options.gzip ? 'gzip' : 'snappy'})`;
-  return async function* ({ select, parameters }) {
-    const [written] = await database.all<{ Count: bigint }>(
-      `copy (${select(expressions)}) to ${target}`,
-      parameters,
-      'COPY',
-    );
-    yield { bytes: new Uint8Array(), rows: Number(written!.Count) };
-    for await (const bytes of createReadStream(path, { highWaterMark: READ_BYTES }))
-      yield { bytes: bytes as Buffer, rows: 0 };
-    await rm(path);
+  const counting = `select num_rows from parquet_file_metadata(${quoteText(path)})`;
+  return async function* ({ parts, select, parameters }) {
+    for (const [at, { folder }] of parts.entries()) {
+      await database.all(`copy (${select(expressions, at)}) to ${target}`, parameters, 'COPY');
+      const [written] = await database.all<{ num_rows: bigint }>(counting);
+      yield [folder, { bytes: new Uint8Array(), rows: Number(written!.num_rows) }];
+      for await (const bytes of createReadStream(path, { highWaterMark: READ_BYTES }))
+        yield [folder, { bytes: bytes as Buffer, rows: 0 }];
+      await rm(path);
+    }
   };
 }
 
-/** `line` and `header` are expressions. The strings of a chunk lie end to end, which is how the file wants them. */
-function textWriter(database: Database, line: string, header: string | undefined, isGzip = false): Writer {
-  const pack = (bytes: Uint8Array): Uint8Array => (isGzip ? gzipSync(bytes) : bytes);
-  let head: Promise<{ text: string }[]> | undefined;
-  return async function* ({ select, parameters }) {
-    head ??= database.command(MACROS).then(() => database.all(`select ${header ?? "''"} as text`));
-    yield { bytes: pack(Buffer.from((await head)[0]!.text)), rows: 0 };
-    for await (const { vector } of (await database.run(select(line), parameters)).chunks)
-      yield { bytes: pack(vector.children![0]!.heap!), rows: vector.length };
+/** The strings of a chunk lie end to end, which is how a file wants its lines. */
+function textWriter(database: Database, lines: Lines, header: Lines | undefined, isGzip = false): Writer {
+  const pieceOf = (bytes: Uint8Array, rows: number): FilePiece => ({ bytes: isGzip ? gzipSync(bytes) : bytes, rows });
+  return async function* ({ parts, select, parameters }) {
+    await database.command(MACROS);
+    const [names = {}] = header ? await database.all<object>(header((texts) => `select ${texts}`)) : [];
+    const head = pieceOf(Buffer.from(Object.values(names).join('')), 0);
+    let [part, written] = [0, 0];
+    yield [parts[0]!.folder, head];
+    for await (const { vector } of (await database.run(lines(select), parameters)).chunks) {
+      const { data, heap } = vector.children![0]!;
+      const ends = viewOf(Uint32Array, data!);
+      for (let from = 0; from < vector.length;) {
+        if (written === parts[part]!.last) yield [parts[++part]!.folder, head];
+        const rows = Math.min(vector.length - from, parts[part]!.last - written);
+        yield [parts[part]!.folder, pieceOf(heap!.subarray(ends[from - 1] ?? 0, ends[from + rows - 1]), rows)];
+        from += rows;
+        written += rows;
+      }
+    }
   };
 }
 
 function writerFor(database: Database, { format, options }: Saving, columns: readonly Column[], path: string): Writer {
   if (format === 'parquet') return parquetWriter(database, columns, options, path);
-  if (format === 'jsonLines') return textWriter(database, jsonLineOf(columns), undefined, options.gzip);
+  if (format === 'jsonLines') return textWriter(database, jsonLinesOf(columns), undefined, options.gzip);
   const names = columns.map(({ name }) => ({ name, type: { id: 'VARCHAR' } }));
-  const header = options.header === false ? undefined : csvLineOf(names, options, quoteText);
-  return textWriter(database, csvLineOf(columns, options), header, options.gzip);
+  const header = options.header === false ? undefined : csvLinesOf(names, options, quoteText);
+  return textWriter(database, csvLinesOf(columns, options), header, options.gzip);
 }
 
 /** Sorts the rows into a table by folder, keeping their order within each, so that each folder is a range of it. */
-async function partsByFolder(session: Session, columns: readonly Column[]): Promise<Part[]> {
+async function sortedByFolder(session: Session, columns: readonly Column[]): Promise<Source> {
   const { database, parameters } = session;
   const names = columns.map(({ name }) => name);
   // A collation could take two names of folders for one.
@@ -120,10 +134,10 @@ async function partsByFolder(session: Session, columns: readonly Column[]): Prom
     for (const { record, last } of decoder.values(chunk) as { record: object; last: bigint }[])
       lasts.set(folderOfRecord(record, names), last);
   }
-  return [...lasts].map(([folder, last], at, all) => {
-    const range = `stagelet_row > ${all[at - 1]?.[1] ?? 0} and stagelet_row <= ${last}`;
-    return { folder, select: (expressions) => `select ${expressions} from stagelet_sorted where ${range}` };
-  });
+  const parts = [...lasts].map(([folder, last]) => ({ folder, last: Number(last) }));
+  const rangeOf = (at?: number): string =>
+    at === undefined ? 'true' : `stagelet_row > ${parts[at - 1]?.last ?? 0} and stagelet_row <= ${parts[at]!.last}`;
+  return { parts, select: (expressions, at) => `select ${expressions} from stagelet_sorted where ${rangeOf(at)}` };
 }
 
 /**
@@ -144,8 +158,11 @@ export async function* filesOf(session: Session, saving: Saving, path: string): 
     if (error instanceof Unspellable) return;
     throw error;
   }
-  const select: Part['select'] = (expressions) => session.textOf((result) => `select ${expressions} from ${result}`);
-  const whole = { folder: '', parameters: session.parameters, select };
-  for (const part of partitionBy.length > 0 ? await partsByFolder(session, columnsOf(partitionBy)) : [whole])
-    for await (const piece of write(part)) yield [part.folder, piece];
+  const whole: Source = {
+    parameters: session.parameters,
+    parts: [{ folder: '', last: Infinity }],
+    select: (expressions) => session.textOf((result) => `select ${expressions} from ${result}`),
+  };
+  const source = partitionBy.length > 0 ? await sortedByFolder(session, columnsOf(partitionBy)) : whole;
+  if (source.parts.length > 0) yield* write(source);
 }

@@ -1,6 +1,6 @@
 import type { Chunk, SqlType } from './chunk.ts';
 import { Database, DuckDbError, type Resources, type Rows } from './database.ts';
-import { type Statement, textOf } from './statement.ts';
+import { blame, type Statement, textOf } from './statement.ts';
 import { loadTable, PLACEHOLDER, type TableSource, UnknownTables } from './tables.ts';
 
 /** Makes a query of the user's result, which it is given in parentheses. */
@@ -38,13 +38,17 @@ export class Session {
     if (!(await loadTable(this.database, table))) this.#unknown.add(table.name);
   }
 
-  /** The result, or its first rows. */
+  /** The result, or its first rows. Without any, it is one empty chunk, which tells a later query the columns. */
   async *chunks(limit?: number): AsyncGenerator<Chunk> {
     const around = limit === undefined ? undefined : (result: string) => `select * from ${result} limit ${limit}`;
     const { type: all, chunks } = await this.#runDistinct(around);
     const type = { ...all, names: realOnes(all, all.names!), children: realOnes(all, all.children!) };
-    for await (const { vector } of chunks)
+    let isEmpty = true;
+    for await (const { vector } of chunks) {
+      isEmpty = false;
       yield { type, vector: { ...vector, children: realOnes(all, vector.children!) } };
+    }
+    if (isEmpty) yield { type, vector: { length: 0, children: type.children.map(() => ({ length: 0 })) } };
   }
 
   /** Every column is computed, so that a query fails whether its rows are counted or read. */
@@ -73,7 +77,7 @@ export class Session {
     // In a larger query, DuckDB renames the second `a` to `a_1`.
     const folded = names.map((name) => name.toLowerCase());
     const mayBeRenamed = folded.some((name) => /_\d+$/.test(name) && folded.includes(name.replace(/_\d+$/, '')));
-    if (!mayBeRenamed || (!around && this.#statement.queries.length === 1)) return rows;
+    if (!mayBeRenamed || this.textOf(around) === this.#statement.queries[0]!.text) return rows;
     const text = this.textOf((result) => `select column_name from (describe ${result})`);
     const columns = await this.database.all<{ column_name: string }>(text, this.parameters);
     refuseTwins(
@@ -88,7 +92,13 @@ export class Session {
       try {
         return await this.database.run(this.textOf(around), this.parameters);
       } catch (error) {
-        if (!(error instanceof DuckDbError) || !(await this.#unknown.supply(error.message))) throw error;
+        if (!(error instanceof DuckDbError)) throw error;
+        // A statement that is not a query looks like a slip of syntax inside a larger one. Alone, it is refused as what it is.
+        const { query } = error.message.startsWith('Parser Error')
+          ? blame(this.#statement, error.text, error.message)
+          : {};
+        if (query !== undefined) await this.database.check(this.#statement.queries[query]!.text);
+        if (!(await this.#unknown.supply(error.message))) throw error;
       }
     }
   }

@@ -30,6 +30,7 @@ interface Node {
 
 /** Table functions that read the files named by their first argument, and nothing else. */
 const FILE_READERS = /^(?:read_(?:parquet|csv|(?:nd)?json(?:_objects)?|text|blob)(?:_auto)?|parquet_scan|glob)$/i;
+const FILE_NAME = /\.(?:[ct]sv|parquet|(?:nd)?json|jsonl)(?:\.gz|\.zst)?$/i;
 /** Table functions that read nothing. */
 const GENERATORS = /^(?:range|generate_series|unnest|repeat|repeat_row|json_each|json_tree)$/i;
 /** Whatever tells the time, or something else about the run. Some are written without parentheses. */
@@ -63,7 +64,8 @@ function* patternsIn(tree: unknown, parameters: readonly Chunk[]): Generator<str
   }
   // DuckDB takes the name of a table that it does not have for that of a file, if it has an extension.
   const name = node.type === 'BASE_TABLE' ? node.qualified_name!.path.join('.') : '';
-  if (name.includes('.')) yield name;
+  if (FILE_NAME.test(name)) yield name;
+  else if (/[./\\]/.test(name)) throw new Doubt();
   for (const part of Object.values(tree)) yield* patternsIn(part, parameters);
 }
 

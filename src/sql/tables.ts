@@ -98,7 +98,7 @@ export async function loadTable(database: Database, { name, read }: TableSource,
 }
 
 const MISSING_COLUMN =
-  /^Binder Error: (?:Referenced column|.* does not have a column named|Column) "(.+?)"(?: not found| was not found| does not exist| in \w+ list not found|$)/m;
+  /^Binder Error: (?:Referenced column|.* does not have a column named|Column) "(.+?)"(?: not found| was not found| does not exist| referenced that exists| in \w+ list not found|$)/m;
 
 /**
  * The tables of RDDs that have no records, and so no known columns. A query over one should give what it gives for any

@@ -3,7 +3,6 @@
 import type { DataChunk, LogicalType, Vector as NativeVector } from '@duckdb/node-bindings';
 import { loadDuckDb } from './bindings.ts';
 import {
-  bytesOf,
   childPath,
   type Chunk,
   isStoredAsList,
@@ -19,14 +18,9 @@ import {
 } from './chunk.ts';
 import { Decoder } from './decode.ts';
 import { encodeLeaves } from './encode.ts';
+import { adoptStrings, readStrings } from './strings.ts';
 
 const duckdb = loadDuckDb();
-
-// DuckDB keeps a string in 16 bytes: its length, and then either its bytes, or the first four and a pointer to all.
-const STRING_BYTES = 16;
-const MAX_INLINE_BYTES = 12;
-/** A gap between two strings that is smaller than a page lies in their pages, and so can be read with them. */
-const MAX_GAP_BYTES = 256;
 
 const upTo = <T>(length: number, make: (at: number) => T): T[] => Array.from({ length }, (_, at) => make(at));
 
@@ -52,51 +46,6 @@ export function typeOf(type: LogicalType): SqlType {
     default:
       return { id };
   }
-}
-
-/** A loop is faster than a call for the few bytes that most strings have. */
-function copyBytes(source: Uint8Array, from: number, target: Uint8Array, to: number, length: number): void {
-  if (length > 48) target.set(source.subarray(from, from + length), to);
-  else for (let at = 0; at < length; at++) target[to + at] = source[from + at]!;
-}
-
-function readStrings(
-  native: NativeVector,
-  length: number,
-  validity: Vector['validity'],
-): Pick<Vector, 'data' | 'heap'> {
-  const raw = bytesOf(duckdb.vector_get_data(native, STRING_BYTES * length));
-  const words = viewOf(Uint32Array, raw);
-  const ends = new Uint32Array(length);
-  let size = 0;
-  for (let row = 0; row < length; row++) {
-    if (isValid(validity, row)) size += words[4 * row]!;
-    ends[row] = size;
-  }
-  if (size > 0xffff_ffff) throw new RangeError('The strings of 2,048 rows in one column take more than 4 GB.');
-  const heap = new Uint8Array(size);
-  const long: number[] = [];
-  for (let row = 0, start = 0; row < length; start = ends[row++]!) {
-    if (ends[row]! - start > MAX_INLINE_BYTES) long.push(row);
-    else copyBytes(raw, STRING_BYTES * row + 4, heap, start, ends[row]! - start);
-  }
-  const addressOf = (row: number): number => words[4 * row + 3]! * 2 ** 32 + words[4 * row + 2]!;
-  if (long.some((row, at) => at > 0 && addressOf(row) < addressOf(long[at - 1]!)))
-    long.sort((a, b) => addressOf(a) - addressOf(b));
-  // Strings that lie together are fetched together.
-  for (let first = 0, next = 0; first < long.length; first = next) {
-    const start = addressOf(long[first]!);
-    let end = start;
-    for (; next < long.length && addressOf(long[next]!) <= end + MAX_GAP_BYTES; next++)
-      end = Math.max(end, addressOf(long[next]!) + words[4 * long[next]!]!);
-    const pointer = raw.byteOffset + STRING_BYTES * long[first]! + 8;
-    const run = bytesOf(duckdb.get_data_from_pointer(raw.buffer as ArrayBuffer, pointer, end - start));
-    for (let at = first; at < next; at++) {
-      const row = long[at]!;
-      copyBytes(run, addressOf(row) - start, heap, ends[row]! - words[4 * row]!, words[4 * row]!);
-    }
-  }
-  return { data: bytesOf(ends), heap };
 }
 
 const copyOf = (native: NativeVector, bytes: number): Uint8Array =>
@@ -144,31 +93,6 @@ function writeData(native: NativeVector, { buffer, byteOffset, byteLength }: Uin
   duckdb.copy_data_to_vector(native, 0, buffer as ArrayBuffer, byteOffset, byteLength);
 }
 
-function writeStrings(native: NativeVector, { length, data, heap }: Vector): void {
-  const ends = viewOf(Uint32Array, data!);
-  const raw = new Uint8Array(STRING_BYTES * length);
-  const words = viewOf(Uint32Array, raw);
-  let base: number | undefined;
-  for (let row = 0, start = 0; row < length; start = ends[row++]!) {
-    const size = ends[row]! - start;
-    words[4 * row] = size;
-    copyBytes(heap!, start, raw, STRING_BYTES * row + 4, size > MAX_INLINE_BYTES ? 4 : size);
-    if (size <= MAX_INLINE_BYTES) continue;
-    base ??= adopt(native, heap!);
-    words[4 * row + 2] = (base + start) % 2 ** 32;
-    words[4 * row + 3] = (base + start) / 2 ** 32;
-  }
-  writeData(native, raw);
-}
-
-/** Has a vector keep a copy of some bytes, as its first string, and gives their address. */
-function adopt(native: NativeVector, heap: Uint8Array): number {
-  duckdb.vector_assign_string_element_len(native, 0, heap);
-  const words = viewOf(Uint32Array, duckdb.vector_get_data(native, STRING_BYTES));
-  if (words[0] !== heap.length) throw new Error('DuckDB did not take the strings of a column.');
-  return words[3]! * 2 ** 32 + words[2]!;
-}
-
 /** The values of one field, which are all null if the chunk's objects lack it. */
 function fieldOf({ type, vector }: Chunk, name: string, likelyAt: number): Chunk {
   const at = type.names?.[likelyAt] === name ? likelyAt : (type.names?.indexOf(name) ?? -1);
@@ -183,10 +107,10 @@ function writeVector(native: NativeVector, target: SqlType, chunk: Chunk, path: 
   if (length === 0) return;
   const isNull = type.id === NULL_TYPE.id;
   const validity = isNull ? noneValid(length) : vector.validity;
-  if (target.id === 'STRUCT' || (target.names && target.children)) {
-    for (const [at, name] of target.names!.entries()) {
+  if (target.names && target.children) {
+    for (const [at, name] of target.names.entries()) {
       const field = duckdb.struct_vector_get_child(native, at);
-      writeVector(field, target.children![at]!, fieldOf(chunk, name, at), childPath(path, name));
+      writeVector(field, target.children[at]!, fieldOf(chunk, name, at), childPath(path, name));
     }
   } else if (isNull) {
     if (isStoredAsList(target) || isStoredAsString(target)) writeData(native, new Uint8Array(16 * length));
@@ -199,7 +123,7 @@ function writeVector(native: NativeVector, target: SqlType, chunk: Chunk, path: 
     }
     const child = isStoredAsList(target) ? duckdb.list_vector_get_child(native) : duckdb.array_vector_get_child(native);
     writeVector(child, target.children[0]!, items, path);
-  } else if (isStoredAsString(target)) writeStrings(native, vector);
+  } else if (isStoredAsString(target)) writeData(native, adoptStrings(native, vector));
   else if (type.id === target.id) writeData(native, vector.data!);
   else writeData(native, encodeLeaves(target.id, new Decoder().values(chunk), path).data!);
   if (!validity) return;

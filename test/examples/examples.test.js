@@ -43,6 +43,12 @@ test('kmeans', async () => {
   expect(await run('kmeans', ['2', 'points'], { points: '0,0\n1,0\n10 10\n10 12\n' })).toEqual(['0.5, 0', '10, 11']);
 });
 
+test('sql', async () => {
+  expect(await run('sql')).toEqual(['Chrome: 300', 'Firefox: 200', 'other: 100']);
+  const visits = 'day,user,agent\n2025-01-14,a,Firefox/1\n2025-01-15,a,Chrome/1 Edg/1\n2025-01-16,b,Edg/2\n2025-01-16,c,\n';
+  expect(await run('sql', ['visits.csv'], { 'visits.csv': visits })).toEqual(['Edg: 2']);
+});
+
 test('enrich', async () => {
   const out = folder();
   expect(await run('enrich', [out])).toEqual(['297 found, 3 failed', '324 requests, 0 of them too fast']);

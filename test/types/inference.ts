@@ -136,3 +136,11 @@ numbers.keyBy((n) => n).sampleByKey(false, { 1: 0.5 });
 typeOf(sc.csvFile('a.csv')).holds<Record<string, string>>();
 typeOf(sc.csvFile<'id' | 'name'>('a.csv')).holds<Record<'id' | 'name', string>>();
 typeOf(sc.csvFile<{ id: string }>('a.csv')).holds<{ id: string }>();
+
+typeOf(sc.sql`select ${1} from ${words}`).holds<Record<string, unknown>>();
+typeOf(sc.sql<{ users: bigint }>`select count(*) users`).holds<{ users: bigint }>();
+typeOf(sc.sql({ partitions: 2, decimals: 'string' })<{ price: string }>`from 'a.parquet'`).holds<{ price: string }>();
+// @ts-expect-error A query is a template, so that no value is spliced into its text.
+sc.sql('select 1');
+// @ts-expect-error Rows are objects.
+void sc.sql<number>`select 1`;

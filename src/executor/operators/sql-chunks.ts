@@ -28,6 +28,7 @@ export const badTable = (callSite: string): string => `The query at ${callSite} 
 
 export async function* sqlChunks({ tuning }: TaskOperator<'sqlChunks'>, input: OperatorInput): AsyncGenerator<Columns> {
   const { attempt } = input;
+  const maxBytes = 2 * attempt.settings.batchBytes;
   let [records, bytes] = [[] as unknown[], 0];
   function take(): Columns {
     const chunk = explaining(badTable(tuning.callSite), () => encodeRows(records));
@@ -36,9 +37,13 @@ export async function* sqlChunks({ tuning }: TaskOperator<'sqlChunks'>, input: O
   }
   for await (const batch of batchesOf(attempt, await input.parent())) {
     const recordBytes = estimateBatchSize(batch) / batch.length;
-    for (const record of batch) {
-      bytes += recordBytes;
-      if (records.push(record) === CHUNK_ROWS || bytes >= 2 * attempt.settings.batchBytes) yield take();
+    for (let from = 0; from < batch.length;) {
+      const room = Math.min(CHUNK_ROWS - records.length, Math.ceil((maxBytes - bytes) / recordBytes));
+      const taken = batch.slice(from, from + room);
+      records = records.concat(taken);
+      bytes += taken.length * recordBytes;
+      from += taken.length;
+      if (records.length === CHUNK_ROWS || bytes >= maxBytes) yield take();
     }
   }
   if (records.length > 0) yield take();

@@ -32,7 +32,9 @@ function resourcesOf({ description, memory, services }: Attempt): { threads: num
   const executors = description.slots / services.settings.slots;
   const cachedBytes = Math.min(services.blocks.store.pools.heap.storageBytes, memory.budgetBytes / 2);
   const memoryBytes = Math.max(MIN_BYTES, Math.floor(executors * (memory.budgetBytes - cachedBytes)));
-  return { threads: Math.max(1, Math.floor(Math.min(executors, memoryBytes / BYTES_PER_THREAD))), memoryBytes };
+  // A query that keeps failing may be short of memory, of which one thread needs least.
+  const threads = description.attemptNumber >= 2 ? 1 : Math.floor(Math.min(executors, memoryBytes / BYTES_PER_THREAD));
+  return { threads: Math.max(1, threads), memoryBytes };
 }
 
 async function* chunksOf(input: Input, table: QuerySplit['tables'][number]): AsyncGenerator<Chunk> {
@@ -52,7 +54,7 @@ async function* dealt(attempt: Attempt, chunks: AsyncIterable<Chunk>, partitionC
     const { length } = chunk.vector;
     total += length;
     bytes += sizeOfVector(chunk.vector);
-    if (partitionCount === 1) yield pairOf(0, { ...chunk, from: 0, to: length });
+    if (partitionCount === 1 || length === 0) yield pairOf(0, { ...chunk, from: 0, to: length });
     else if (bytes <= attempt.settings.memoryBytes * RESULT_FRACTION) held.push(chunk);
     else {
       spill ??= await BucketFile.create(attempt, 'sql-result');
@@ -79,6 +81,11 @@ async function* dealt(attempt: Attempt, chunks: AsyncIterable<Chunk>, partitionC
 }
 
 const HINTS: readonly (readonly [RegExp, string])[] = [
+  [/expands into several|PIVOT statements/, 'Put the values in a query of their own, and pivot the RDD of that.'],
+  [
+    /^Parser Error.* near "\$/,
+    'A ${value} is a parameter, and cannot be a name or a piece of SQL. For a file, write read_csv(${path}) or the like.',
+  ],
   [/extension/i, 'stagelet installs no DuckDB extension. Read such data as an RDD, and put that in the template.'],
   [
     /^Binder Error: No function matches.*DOUBLE/,
@@ -88,10 +95,10 @@ const HINTS: readonly (readonly [RegExp, string])[] = [
 
 /** A wrong query would only fail again. One that lacked memory, disk or a worker's files may do better in another place. */
 function failureOf({ message: told, text }: Sql.DuckDbError, { tuning }: Query, { split, attempt }: Input): Error {
-  const { query = split.inlined.length, message } = blame(split.statement, text, told);
+  const { query, message } = blame(split.statement, text, told);
   const sites = [...split.inlined.map((input) => tuning.callSites[input + 1]), tuning.callSites[0]];
-  const others = message === told && !/^LINE \d/m.test(told) ? [...new Set(sites.slice(0, -1))] : [];
-  const subject = `The query at ${sites[query]}${others.length > 0 ? `, or one that it reads (${others.join(', ')}),` : ''}`;
+  const others = query === undefined ? [...new Set(sites.slice(0, -1))] : [];
+  const subject = `The query at ${sites.at(query ?? -1)}${others.length > 0 ? `, or one that it reads (${others.join(', ')}),` : ''}`;
   const [first] = message.split(/\n+Possible solutions:/);
   if (/^Out of Memory Error/.test(message)) {
     const limit = formatBytes(resourcesOf(attempt).memoryBytes);

@@ -29,6 +29,7 @@ export interface QuerySplit {
   readonly partitionCount: number;
   /** The files that it reads, where they are needed and known. Otherwise an id, which no other program will have. */
   readonly files: readonly FileIdentity[] | string;
+  readonly duckDbVersion: string | undefined;
 }
 
 /**
