@@ -1,7 +1,7 @@
 import { types } from 'node:util';
 import { areOrdinaryInstances, cloneData, ownVersionOf } from './records.ts';
 import { withRecordInError } from './encode.ts';
-import { type Fields, hasNoNames, hasOddKeys, isPlainArray, isPlainObject, setField } from './plain.ts';
+import { type Fields, hasNoNames, hasNoSymbols, hasOddKeys, isPlainArray, isPlainObject, setField } from './plain.ts';
 
 /** Up to this many containers, searching a list for shared ones costs less than the general copier does. */
 const MAX_CONTAINERS = 128;
@@ -25,16 +25,19 @@ function copyTree(value: unknown, seen: unknown[]): unknown {
   if (isPlainObject(value!)) return copyObject(value, seen);
   const prototype = Object.getPrototypeOf(value) as object | null;
   if (prototype === Date.prototype) return new Date(value as Date);
-  // An empty Set or Map is a common zero, and that is copied for every key.
-  if (prototype === Set.prototype && types.isSet(value) && isEmpty(value)) return new Set();
-  if (prototype === Map.prototype && types.isMap(value) && isEmpty(value)) return new Map();
+  // A Set or a Map is a common combiner, and that is copied for every key.
+  if (prototype === Set.prototype) return types.isSet(value) && isFlat(value) ? new Set(value) : IRREGULAR;
+  if (prototype === Map.prototype) return types.isMap(value) && isFlat(value) ? new Map(value) : IRREGULAR;
   return prototype !== null && seen.length === 1 ? copyFlatInstance(value as Fields, prototype) : IRREGULAR;
 }
 
-const hasNoSymbols = (object: object): boolean => Object.getOwnPropertySymbols(object).length === 0;
-
-const isEmpty = (collection: { size: number }): boolean =>
-  collection.size === 0 && hasNoNames(collection) && hasNoSymbols(collection);
+/** Whether a collection holds only primitives, and has no properties. */
+function isFlat(collection: ReadonlySet<unknown> | ReadonlyMap<unknown, unknown>): boolean {
+  if (!hasNoNames(collection) || !hasNoSymbols(collection)) return false;
+  for (const key of collection.keys()) if (!isSimple(key)) return false;
+  if (collection instanceof Map) for (const value of collection.values()) if (!isSimple(value)) return false;
+  return true;
+}
 
 function copyArray(array: unknown[], seen: unknown[]): unknown {
   if (hasOddKeys(array)) return IRREGULAR;

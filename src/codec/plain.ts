@@ -20,6 +20,10 @@ export function hasNoNames(object: object): boolean {
   return Object.getOwnPropertyNames(object).length === 0;
 }
 
+export function hasNoSymbols(object: object): boolean {
+  return Object.getOwnPropertySymbols(object).length === 0;
+}
+
 export function sameNames(a: readonly string[], b: readonly string[]): boolean {
   if (a.length !== b.length) return false;
   for (let i = 0; i < a.length; i++) if (a[i] !== b[i]) return false;

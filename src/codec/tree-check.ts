@@ -1,4 +1,4 @@
-import { hasNoNames } from './plain.ts';
+import { hasNoNames, hasNoSymbols } from './plain.ts';
 
 /** The most that a Set can hold. */
 const MAX_OBJECTS = 2 ** 24;
@@ -36,7 +36,7 @@ export class TreeCheck {
     if (Array.isArray(first)) return true;
     if (ArrayBuffer.isView(first)) return this.#ownTheirBytes(objects as ArrayBufferView[]);
     if (first instanceof Date && !objects.every(hasNoNames)) return false;
-    return objects.every((object) => Object.getOwnPropertySymbols(object).length === 0);
+    return objects.every(hasNoSymbols);
   }
 
   /** A Buffer that is a part of a pool always travels without the rest of it. */

@@ -226,8 +226,9 @@ describe.each([
 });
 
 describe('cloneRecord', () => {
+  const partsOf = (value) => (value instanceof Set || value instanceof Map ? [...value.keys(), ...value.values()] : Object.values(value));
   const containersOf = (value) =>
-    typeof value === 'object' && value !== null ? [value, ...Object.values(value).flatMap(containersOf)] : [];
+    typeof value === 'object' && value !== null ? [value, ...partsOf(value).flatMap(containersOf)] : [];
 
   it('copies exactly and shares nothing', () => {
     fc.assert(fc.property(fc.oneof(values, lists), (value) => {
