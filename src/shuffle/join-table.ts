@@ -4,12 +4,22 @@ import { heapBytesOf } from '../storage/heap-size.ts';
 import type { RunningTask } from '../storage/running-task.ts';
 
 /** What a pair costs beyond its key and value: its slots, and room to grow. */
-const BYTES_PER_PAIR = 64;
+const BYTES_PER_PAIR = 80;
 /** This keeps a table's arrays far below the longest that V8 has. */
 const MAX_TABLE_BYTES = 2 ** 31;
+/**
+ * A slot's first word is the place of its value, or 0 if it is empty. The second is the length of a Latin-1 string, whose
+ * characters fill the rest, or one of the two marks below, which the integer or the key's hash follows.
+ */
+const SLOT_WORDS = 8;
+const [INTEGER, OTHER] = [-1, -2];
+const MAX_SPELLED_LENGTH = 4 * (SLOT_WORDS - 2);
+/** The words in one line of the processor's cache. */
+const LINE_WORDS = 16;
+const MAX_LOAD = 2 / 3;
 const INITIAL_BITS = 4;
 /** So many keys are looked up together. All that they touch stays in the processor's nearest caches. */
-const KEYS_PER_ROUND = 256;
+const KEYS_PER_ROUND = 128;
 
 /** The memory that some pairs will take in a table. */
 export const tableBytesOf = ({ keys, values }: Columns): number =>
@@ -30,38 +40,69 @@ export class Several {
   }
 }
 
+/** Describes a key in a slot's words. Equal keys get equal words, and but for `OTHER`, different keys different ones. */
+function describe(key: unknown, words: Int32Array, from: number): void {
+  for (let word = 2; word < SLOT_WORDS; word++) words[from + word] = 0;
+  if (typeof key === 'string' && key.length <= MAX_SPELLED_LENGTH) {
+    let seen = 0;
+    for (let at = 0; at < key.length; at++) {
+      const unit = key.charCodeAt(at);
+      seen |= unit;
+      words[from + 2 + (at >> 2)]! |= unit << (8 * (at & 3));
+    }
+    words[from + 1] = key.length;
+    if (seen < 256) return;
+  }
+  const isInteger = typeof key === 'number' && (key | 0) === key;
+  words[from + 1] = isInteger ? INTEGER : OTHER;
+  words[from + 2] = isInteger ? key : hashKey(key);
+}
+
+function hashOfWords(words: Int32Array, from: number): number {
+  let hash = 0;
+  for (let word = 1; word < SLOT_WORDS; word++) {
+    hash = Math.imul(hash ^ words[from + word]!, 0x9e3779b1);
+    hash ^= hash >>> 15;
+  }
+  return hash;
+}
+
 /**
- * All the values of a join's small side, by key. It is far larger than the processor's caches, and a look-up waits for
- * memory four times: for the slot, the entry, the key and the value. So each of those is first read for many keys in a
- * loop of its own, where the waits overlap. A `KeyTable` would take the keys one by one.
+ * All the values of a join's small side, by key. It is far larger than the processor's caches, so its time goes to
+ * waiting for memory. Most keys are therefore spelled out in their slots, and the slots and values of many keys are first
+ * read in loops of their own, where the waits overlap. A `KeyTable` would take the keys one by one.
  */
 export class JoinTable {
   bytes = 0;
   /** What the early reads add up to. It is kept only so that the compiler cannot leave them out. */
   touched = 0;
-  /** Each key, followed by its value or its `Several`. */
-  readonly #entries: unknown[] = [];
-  /** Two words a slot: a key's hash, and where its value is among the entries, or 0 if the slot is empty. */
-  #slots = new Int32Array(2 << INITIAL_BITS);
+  /** From place 1 on, each key's value or its `Several`. */
+  readonly #values: unknown[] = [NO_MATCH];
+  /** By place, the keys that their slots do not spell out. */
+  readonly #keys: unknown[] = [undefined];
+  #slots = new Int32Array(SLOT_WORDS << INITIAL_BITS);
   #shift = 32 - INITIAL_BITS;
-  readonly #hashes = new Int32Array(KEYS_PER_ROUND);
-  readonly #places = new Int32Array(KEYS_PER_ROUND);
+  /** For each key of a round: the words that its slot would have, and the first slot to try. */
+  readonly #sought = new Int32Array(SLOT_WORDS * KEYS_PER_ROUND);
+  readonly #homes = new Int32Array(KEYS_PER_ROUND);
 
   add(columns: Columns): void {
     const { keys, values } = columns;
-    const entries = this.#entries;
-    while (2 * (entries.length + 2 * keys.length) > this.#slots.length) this.#grow();
+    const held = this.#values;
+    while (SLOT_WORDS * (held.length + keys.length) > MAX_LOAD * this.#slots.length) this.#grow();
+    const [slots, sought] = [this.#slots, this.#sought];
     for (let start = 0; start < keys.length; start += KEYS_PER_ROUND) {
-      const count = this.#touchSlots(keys, start);
+      const count = this.#beginRound(keys, start);
       for (let at = 0; at < count; at++) {
         const [key, value] = [keys.at(start + at), values.at(start + at)];
-        const slot = this.#slotOf(key, this.#hashes[at]!);
-        const place = this.#slots[slot + 1]!;
+        const slot = this.#slotOf(key, at);
+        const place = slots[slot]!;
         if (place === 0) {
-          this.#slots[slot] = this.#hashes[at]!;
-          this.#slots[slot + 1] = entries.push(key, value) - 1;
-        } else if (entries[place] instanceof Several) entries[place].values.push(value);
-        else entries[place] = new Several([entries[place], value]);
+          for (let word = 1; word < SLOT_WORDS; word++) slots[slot + word] = sought[SLOT_WORDS * at + word]!;
+          slots[slot] = held.push(value) - 1;
+          this.#keys.push(slots[slot + 1] === OTHER ? key : undefined);
+        } else if (held[place] instanceof Several) held[place].values.push(value);
+        else held[place] = new Several([held[place], value]);
       }
     }
     this.bytes += tableBytesOf(columns);
@@ -70,65 +111,44 @@ export class JoinTable {
   /** For each key, what the table holds: its one value, its `Several` values, or `NO_MATCH`. */
   findAll(keys: readonly unknown[]): unknown[] {
     const found = new Array<unknown>(keys.length);
+    const [slots, values, places] = [this.#slots, this.#values, this.#homes];
     for (let start = 0; start < keys.length; start += KEYS_PER_ROUND) {
-      const count = this.#touchSlots(keys, start);
-      this.#touchEntries(count);
-      for (let at = 0; at < count; at++) {
-        const place = this.#slots[this.#slotOf(keys.at(start + at), this.#hashes[at]!) + 1]!;
-        found[start + at] = place === 0 ? NO_MATCH : this.#entries[place];
-      }
+      const count = this.#beginRound(keys, start);
+      for (let at = 0; at < count; at++) places[at] = slots[this.#slotOf(keys.at(start + at), at)]!;
+      let touched = 0;
+      // The first loop reads where the values are, and the second the values themselves.
+      for (let at = 0; at < count; at++) if (values[places[at]!] === null) touched++;
+      for (let at = 0; at < count; at++) if (typeof values[places[at]!] === 'string') touched++;
+      for (let at = 0; at < count; at++) found[start + at] = values[places[at]!];
+      this.touched = touched;
     }
     return found;
   }
 
-  /** The keys of one partition agree in the low bits of their hashes, so the hash is mixed again. */
-  #homeOf(hash: number): number {
-    return (Math.imul(hash, 0x9e3779b1) >>> this.#shift) << 1;
-  }
-
-  /** The key's slot, or the empty one where it belongs. */
-  #slotOf(key: unknown, hash: number): number {
-    const slots = this.#slots;
-    for (let slot = this.#homeOf(hash); ; slot = (slot + 2) & (slots.length - 1)) {
-      const place = slots[slot + 1]!;
-      if (place === 0) return slot;
-      if (slots[slot] !== hash) continue;
-      const stored = this.#entries[place - 1];
-      if (stored === key || keysEqual(stored, key)) return slot;
-    }
-  }
-
-  /** Hashes a round of keys and reads their slots. Gives the number of keys. */
-  #touchSlots(keys: readonly unknown[], start: number): number {
-    const [slots, hashes] = [this.#slots, this.#hashes];
+  /** Describes the keys of a round and reads their first slots. Gives the number of keys. */
+  #beginRound(keys: readonly unknown[], start: number): number {
+    const [slots, sought, homes] = [this.#slots, this.#sought, this.#homes];
     const count = Math.min(KEYS_PER_ROUND, keys.length - start);
-    for (let at = 0; at < count; at++) hashes[at] = hashKey(keys.at(start + at));
+    for (let at = 0; at < count; at++) {
+      describe(keys.at(start + at), sought, SLOT_WORDS * at);
+      homes[at] = SLOT_WORDS * (hashOfWords(sought, SLOT_WORDS * at) >>> this.#shift);
+    }
     let touched = 0;
-    for (let at = 0; at < count; at++) touched ^= slots[this.#homeOf(hashes[at]!)]!;
+    for (let at = 0; at < count; at++)
+      touched ^= slots[homes[at]!]! ^ slots[(homes[at]! + LINE_WORDS) & (slots.length - 1)]!;
     this.touched = touched & 1;
     return count;
   }
 
-  /** Reads the entry, key and value of the first slot that has each hash of the round. */
-  #touchEntries(count: number): void {
-    const [slots, hashes, places, entries] = [this.#slots, this.#hashes, this.#places, this.#entries];
-    let found = 0;
-    for (let at = 0; at < count; at++) {
-      let slot = this.#homeOf(hashes[at]!);
-      while (slots[slot] !== hashes[at] && slots[slot + 1] !== 0) slot = (slot + 2) & (slots.length - 1);
-      if (slots[slot + 1] !== 0) places[found++] = slots[slot + 1]!;
+  /** The slot of the round's key at a position, or the empty one where it belongs. */
+  #slotOf(key: unknown, at: number): number {
+    const [slots, sought, from] = [this.#slots, this.#sought, SLOT_WORDS * at];
+    for (let slot = this.#homes[at]!; ; slot = (slot + SLOT_WORDS) & (slots.length - 1)) {
+      if (slots[slot] === 0) return slot;
+      let difference = 0;
+      for (let word = 1; word < SLOT_WORDS; word++) difference |= slots[slot + word]! ^ sought[from + word]!;
+      if (difference === 0 && (slots[slot + 1] !== OTHER || keysEqual(this.#keys[slots[slot]!], key))) return slot;
     }
-    let touched = 0;
-    for (let at = 0; at < found; at++) if (entries[places[at]!] === null) touched++;
-    for (let at = 0; at < found; at++) {
-      if (typeof entries[places[at]!] === 'string') touched++;
-      if (typeof entries[places[at]! - 1] === 'string') touched++;
-    }
-    for (let at = 0; at < found; at++) {
-      const key = entries[places[at]! - 1];
-      if (typeof key === 'string' && key !== '') touched += key.charCodeAt(0);
-    }
-    this.touched = touched;
   }
 
   #grow(): void {
@@ -136,12 +156,11 @@ export class JoinTable {
     const slots = new Int32Array(2 * old.length);
     this.#slots = slots;
     this.#shift--;
-    for (let from = 0; from < old.length; from += 2) {
-      if (old[from + 1] === 0) continue;
-      let slot = this.#homeOf(old[from]!);
-      while (slots[slot + 1] !== 0) slot = (slot + 2) & (slots.length - 1);
-      slots[slot] = old[from]!;
-      slots[slot + 1] = old[from + 1]!;
+    for (let from = 0; from < old.length; from += SLOT_WORDS) {
+      if (old[from] === 0) continue;
+      let slot = SLOT_WORDS * (hashOfWords(old, from) >>> this.#shift);
+      while (slots[slot] !== 0) slot = (slot + SLOT_WORDS) & (slots.length - 1);
+      for (let word = 0; word < SLOT_WORDS; word++) slots[slot + word] = old[from + word]!;
     }
   }
 }

@@ -1,5 +1,7 @@
 import { createContext, TaskContext } from 'stagelet';
 import { afterAll, describe, expect, it } from 'vitest';
+import { keysEqual } from '../../src/codec/index.ts';
+import { JoinTable, NO_MATCH, Several } from '../../src/shuffle/join-table.ts';
 import { start } from '../support/index.js';
 
 const LARGE = 20_000;
@@ -85,6 +87,17 @@ describe('a join with a small side', () => {
     const grown = sc.range(0, 10, 1, 1).flatMap((n) => Array.from({ length: 300 }, (_, at) => [1000 * at + n, 'x'.repeat(4000)]));
     expect(await shuffling(() => large().join(grown).count())).toEqual([400, LARGE + 3000]);
   });
+});
+
+it("a join's table tells apart all keys that differ, and no others", () => {
+  const texts = [0, 1, 23, 24, 25].flatMap((length) => ['a', '\0', 'ÿ', 'š', 'Ā'].map((last) => 'a'.repeat(length) + last));
+  const keys = ['', ...texts, 0, -0, 1, -1, 1n, '1', 0.5, NaN, 2 ** 32, null, undefined, true, [1], [1], { a: 1 }, new Date(1)];
+  const added = [...keys.slice(2), ...Array(300).keys()];
+  const table = new JoinTable();
+  for (const [at, key] of added.entries()) table.add({ keys: [key], values: [at] });
+  const asked = [...keys, ...Array(400).keys()];
+  const found = table.findAll(asked).map((held) => (held === NO_MATCH ? [] : held instanceof Several ? held.values : [held]));
+  expect(found).toEqual(asked.map((key) => [...added.keys()].filter((at) => keysEqual(added[at], key))));
 });
 
 it('M16: a key that is larger than the heap streams through every kind of join, from either side', async () => {
