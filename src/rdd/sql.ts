@@ -10,6 +10,7 @@ import type { Scheduler } from '../scheduler/scheduler.ts';
 import { locateDuckDb } from '../sql/bindings.ts';
 import { ValueError } from '../sql/chunk.ts';
 import { checkFields, encode } from '../sql/encode.ts';
+import { watchExit } from '../sql/exit.ts';
 import { fragmentsOf } from '../sql/template.ts';
 import { callSite, chain, type Dataset, derive } from './dataset.ts';
 
@@ -107,6 +108,7 @@ export function sql(
   }
   if (!isTemplate(strings) || strings.raw.length !== values.length + 1) refuseCall();
   locateDuckDb();
+  watchExit();
   const fragments = fragmentsOf(strings);
   const tuning = { callSite: callSite() };
   const places = new Map<RddState, number>();

@@ -11,6 +11,7 @@ import type {
 import { loadDuckDb } from './bindings.ts';
 import { type Chunk, quoteText, type SqlType } from './chunk.ts';
 import { Decoder } from './decode.ts';
+import { atExit } from './exit.ts';
 import { mayPivot } from './statement.ts';
 import { readChunk, typeOf } from './vectors.ts';
 
@@ -88,6 +89,7 @@ export class Database {
   readonly connection: Connection;
   readonly #database: NativeDatabase;
   readonly #signal: AbortSignal | undefined;
+  readonly #ignoreExit: () => void;
   /** What must be destroyed before DuckDB lets go of its memory and its files. */
   readonly #disposals: (() => void)[] = [];
 
@@ -95,6 +97,7 @@ export class Database {
     this.#database = database;
     this.connection = connection;
     this.#signal = signal;
+    this.#ignoreExit = atExit(() => duckdb.interrupt(connection));
   }
 
   static async open({ threads, memoryBytes, spillFolder, signal }: Resources, folder?: string): Promise<Database> {
@@ -149,6 +152,7 @@ export class Database {
     this.#forgetStatement();
     duckdb.disconnect_sync(this.connection);
     duckdb.close_sync(this.#database);
+    this.#ignoreExit();
   }
 
   async #prepare(text: string, kinds: readonly string[]): Promise<PreparedStatement> {

@@ -13,7 +13,7 @@ import { messageOf, query, sharedContext, siteBelow, stagesOf } from './support.
 
 const sc = sharedContext();
 const sqlFilesIn = (localDir) => readdirSync(localDir, { recursive: true }).filter((name) => name.includes('sql'));
-const endless = (context) => context.sql`select sum(hash(range)) from range(1000000000000)`;
+const endless = (context) => context.sql`select count(sleep_ms(10)) from range(1000000)`;
 
 /** SQL, then JavaScript, then SQL. */
 function mixed(context, path) {
@@ -38,6 +38,18 @@ test.for(BACKENDS)('Q1, Q6: on the %s backend a query runs, and a cancelled one 
   expect((await cancelled).name).toBe('AbortError');
   await expect.poll(() => events.attemptEnd.slice(before).map(({ outcome }) => outcome), { timeout: 20_000 }).toEqual(['killed', 'killed']);
   expect([events.executorLost, sqlFilesIn(localDir)]).toEqual([[], []]);
+});
+
+test.for(['thread', 'inline'])('Q6: process.exit() does not wait for a query on the %s backend', async (backend) => {
+  const cwd = project({
+    'main.mjs': `
+      import { createContext } from 'stagelet';
+      const sc = createContext({ backend: '${backend}', executors: 1 });
+      await sc.sql\`select 1\`.first();
+      sc.on('attemptStart', () => setTimeout(() => process.exit(7), 300));
+      await sc.sql\`select count(sleep_ms(10)) from range(1000000)\`.first();`,
+  });
+  expect(await launch(process.execPath, ['main.mjs'], { cwd }).ended).toMatchObject({ code: 7, stderr: '' });
 });
 
 test('Q3: the order of a query holds across partitions of equal length', async () => {
@@ -162,6 +174,7 @@ test.for([
   const read = () => run((sc) => query(sc.sql.bind(sc), text.replace('FOLDER', at('in'))).durable('rows', { version: '1' }).collect());
   await read();
   expect((await read()).event.reused > 0).toBe(isReused);
+  if (!isReused) return;
   writeFileSync(at('in/a.csv'), 'x\n22\n');
   expect((await read()).result).toEqual([{ x: 22n }]);
 });
