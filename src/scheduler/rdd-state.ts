@@ -106,7 +106,7 @@ export class RddState implements LaidOut {
     return this.#pendingCheckpoint;
   }
 
-  set pendingCheckpoint(kind) {
+  set pendingCheckpoint(kind: 'reliable' | 'local' | undefined) {
     this.#pendingCheckpoint = kind;
     if (this.isLaidOut) revision++;
   }
