@@ -9,7 +9,7 @@ afterAll(() => sc.stop());
 
 const tableOf = (count, entryAt) => new Map(Array.from({ length: count }, (_, n) => entryAt(n)));
 /** Enough values that the functions of an attempt would not share them. */
-const rows = () => tableOf(12_000, (n) => [`key ${n}`, { n, tags: ['a', n], at: new Date(n) }]);
+const rows = () => tableOf(15_000, (n) => [`key ${n}`, { n, tags: ['a', n], at: new Date(n) }]);
 const inTasks = (fn, count = 1) => sc.range(0, count, 1, count).map(fn).collect();
 
 const values = fc.oneof(
@@ -23,7 +23,7 @@ test('A29 a large Map or Set in which keys are only looked up gives what the ori
   await fc.assert(fc.asyncProperty(fc.array(values, { minLength: keys.length, maxLength: keys.length }), async (held) => {
     const map = tableOf(1100, (n) => [`filler ${n}`, Array(100).fill(n)]);
     keys.forEach((key, at) => map.set(key, held[at]));
-    const set = new Set(map.keys());
+    const set = new Set([...map.keys(), ...Array.from({ length: 100_000 }, (_, n) => -10 - n)]);
     const asked = [...keys, -0, 'filler 5', 'absent', 8, false, ['text']];
     const answers = () => [map.size, set.size, asked.map((key) => [map.get(key), map.has(key), set.has(key)])];
     expect(await inTasks(answers)).toEqual([answers()]);
@@ -50,13 +50,21 @@ test('A29 a large Map is a real one, with its shared objects, wherever code coul
   const grow = (map) => map.set('new', 1).size;
   expect(await inTasks(() => table.get('key 0') === first)).toEqual([true]);
   expect(await inTasks(() => (first.n++, table.get('key 0').n), 2)).toEqual([1, 1]);
-  expect(await inTasks(() => [table.has('new'), grow(holder.table), table.has('new')], 2)).toEqual(Array(2).fill([false, 12_001, true]));
+  expect(await inTasks(() => [table.has('new'), grow(holder.table), table.has('new')], 2)).toEqual(Array(2).fill([false, 15_001, true]));
   table.set('again', first);
   expect(await inTasks(() => table.get('key 0') === table.get('again'))).toEqual([true]);
 });
 
+test('A29 functions share what holds a Set that they only look into, and what a Map holds, up to 100,000 values', async () => {
+  const stopWords = new Set(Array(2000).keys());
+  const english = { skips: (word) => stopWords.has(word) };
+  expect(await sc.range(0, 4).map((n) => (n % 2 ? english : {})).filter((language) => language === english).count()).toBe(2);
+  const nested = tableOf(10_000, (n) => [n, [[[n]]]]);
+  expect(await sc.range(0, 2).map((n) => nested.get(n)).map((value) => value === nested.get(0)).collect()).toEqual([true, false]);
+});
+
 test('a large Map is as each call saw it, whether it is a member, from collectAsMap, or used by the class of a record', async () => {
-  const config = { squares: await sc.range(0, 2000).map((n) => [n, n * n]).collectAsMap() };
+  const config = { squares: await sc.range(0, 51_000).map((n) => [n, n * n]).collectAsMap() };
   const before = sc.parallelize([3], 1).map((n) => config.squares.get(n));
   config.squares.set(3, 'changed');
   expect(await before.map((square) => [square, config.squares.get(3)]).collect()).toEqual([[9, 'changed']]);

@@ -24,7 +24,8 @@ export interface WrittenBulk {
   readonly parts: readonly Part[];
   /** The objects in it. If anything else refers to one, the collection has to travel as tokens after all. */
   readonly objects: ReadonlySet<unknown>;
-  readonly cellCount: number;
+  /** How many values it holds, at any depth. */
+  readonly valueCount: number;
 }
 
 /** Whether code does nothing with a Map or Set but look keys up in it. */
@@ -63,9 +64,7 @@ function writeBulk(
 ): WrittenBulk | undefined {
   const writer = new CellWriter();
   const parts: Part[] = [];
-  let cellCount = 0;
   const endPart = (): void => {
-    cellCount += writer.cells.length;
     parts.push(partFor(toBytes(writer.cells)));
     [writer.cells, writer.bytes] = [[], 0];
   };
@@ -90,7 +89,7 @@ function writeBulk(
   if (writer.cells.length > 0) endPart();
   const prototype = intrinsicPath(Object.getPrototypeOf(collection));
   const bulk = { kind, isLookup, prototype, shapes: writer.shapes, partIds: parts.map(({ id }) => id) };
-  return { bulk, parts, objects: writer.objects, cellCount };
+  return { bulk, parts, objects: writer.objects, valueCount: writer.valueCount };
 }
 
 function fieldOf(object: object, key: string | symbol): unknown {
@@ -103,11 +102,13 @@ class CellWriter {
   cells: Tokens = [];
   /** Roughly the size of the cells, as bytes and in the heap. */
   bytes = 0;
+  valueCount = 0;
   readonly shapes: string[][] = [];
   readonly objects = new Set<unknown>();
   #lastShape = 0;
 
   write(value: unknown, depth: number): void {
+    this.valueCount++;
     this.bytes += typeof value === 'string' ? 32 + value.length : 32;
     if (value === null) this.cells.push(null, Cell.null);
     else if (typeof value === 'object') this.#object(value, depth);

@@ -83,8 +83,8 @@ export abstract class NarrowingPacker extends ValuePacker {
     if (!this.#bulks || this.#bulks.takesAll || mode !== 'any' || !onlyLooksUp(value, use)) return false;
     if (this.has(value)) return this.repeat(value);
     const written = isCopied(value, true) ? this.#bulks.of(value) : undefined;
-    // The functions of an attempt share the objects in a smaller one, which each stand-in would build for itself.
-    if (!written || (written.objects.size > 0 && written.cellCount <= MAX_REMEMBERED_VALUES)) return false;
+    // The functions of an attempt share a smaller one, with all that it holds and all that holds it.
+    if (!written || written.valueCount <= MAX_REMEMBERED_VALUES) return false;
     return this.#emitBulk(value, written);
   }
 
