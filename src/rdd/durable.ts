@@ -105,6 +105,9 @@ export async function layOutDurable(dataset: Dataset, run: ActionRun): Promise<L
     isIrreplaceable: generation.isIrreplaceable,
   });
 
+  // How many pieces a join's hot key comes in depends on the memory at hand, so their count marks no place.
+  const { operator } = base.plan;
+  const hasFixedInput = base.determinism === 'determinate' && !(operator.kind === 'group' && operator.tuning);
   const record = { time: Date.now(), ingredients: keys.ingredients, unitKeys: units.flat().map(({ key }) => key) };
   const runs = folderOf(ports, settings.checkpointDir!, nameOf(node), RUNS);
   const before = await recordRun(runs, keys.version, ports.chance.id(), record);
@@ -123,7 +126,7 @@ export async function layOutDurable(dataset: Dataset, run: ActionRun): Promise<L
       folder: folder.path,
       source: isByFile ? base.spec : undefined,
       chain: steps.map(({ spec }) => spec),
-      isResumable: steps.length > 0 && base.determinism === 'determinate' && !generation.isAllOrNothing,
+      isResumable: steps.length > 0 && hasFixedInput && !generation.isAllOrNothing,
     },
     version: keys.version,
     steps,

@@ -269,6 +269,23 @@ describe('progress inside a partition', () => {
     });
   });
 
+  test("D5: a join is not carried on from a count of its groups, since a hot key's may come in pieces", async () => {
+    const { run, at, note, takeCalls } = workplace({ broken: '' }, { executors: 1, maxFailures: 1, memory: '16MB' });
+    const broken = at('broken');
+    const { result, calls } = await run(async (sc) => {
+      const sides = [sc.range(0, 3000, 1, 1).map((n) => [n < 2000 ? 0 : n, `${n}`.padEnd(n < 2000 ? 4000 : 1)]), sc.parallelize([[0, 0]], 1)];
+      const [left, right] = sides.map((side) => side.partitionBy(1).checkpoint());
+      for (const side of [left, right]) await side.count();
+      const call = (n) => (note(n) === 2500 && existsSync(broken) ? n.no.such : n);
+      const joined = left.leftOuterJoin(right).map(([, [text]]) => call(parseInt(text))).durable('joined');
+      await rejection(joined.count());
+      rmSync(broken);
+      takeCalls();
+      return joined.collect();
+    });
+    expect([result, calls]).toEqual([upTo(3000), upTo(3000)]);
+  });
+
   test('D5: input that turns out shorter than what was done is an error', async () => {
     const { run } = workplace({}, { maxFailures: 1 });
     const program = (length) => (sc) =>
