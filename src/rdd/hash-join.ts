@@ -69,7 +69,7 @@ async function rewritten(rewrite: Rewrite, root: RddState): Promise<RddState | u
   if (!form) return undefined;
   const large = inputs[1 - form.tableSide]!;
   if (!isWorthSparing(rewrite.scheduler, group, 1 - form.tableSide)) return undefined;
-  if (!steps.every(isPureStep) || !isRepeatable(large)) return undefined;
+  if (!steps.every((step) => isPureStep(step, isConstant)) || !isRepeatable(large)) return undefined;
   const table = await tableOf(rewrite, group, form.tableSide);
   if (!table) return undefined;
 
@@ -114,7 +114,7 @@ async function tableOf(rewrite: Rewrite, group: RddState, side: number): Promise
   // With the join's own shuffle, nothing is computed twice if the side proves too large. A side that is partitioned
   // already has none, so it must look small beforehand.
   const shuffle = shuffleOf(group, side);
-  if (!shuffle && TABLE_TO_INPUT * inputBytesOf(small) > maxBytes) return undefined;
+  if (!shuffle && (TABLE_TO_INPUT * inputBytesOf(small) > maxBytes || !canShuffleAgain(small))) return undefined;
 
   const { partitionCount, partitioning } = group.layout;
   const table = over(scheduler, small, { kind: 'shuffled', planning: partitioning! }, group);
@@ -125,6 +125,10 @@ async function tableOf(rewrite: Rewrite, group: RddState, side: number): Promise
     rewrite.freeShare -= share as number;
   return rewrite.freeShare >= 0 ? table : undefined;
 }
+
+/** Only records that have just come out of a shuffle are sure to pass through another unchanged. */
+const canShuffleAgain = (node: RddState): boolean =>
+  node.shuffles.length > 0 && node.parents.length === 0 && isRepeatable(node);
 
 const copyOf = ({ plan }: RddState, operator: Operator, inputs: RddState[], rddId = plan.rddId): RddState =>
   new RddState({ ...plan, rddId, operator, inputs: inputs.map((input) => input.plan) }, inputs);
@@ -146,15 +150,24 @@ const SELF_CONTAINED: readonly OperatorKind[] = [
   ...(['union', 'coalesce', 'shuffled', 'combine', 'group', 'numbered'] as const),
 ];
 
-const isPureStep = ({ plan: { operator }, closures }: RddState): boolean =>
+const isPureStep = ({ plan: { operator }, closures }: RddState, mayUse: (handle: Handle) => boolean): boolean =>
   (operator.kind in STEPS || SELF_CONTAINED.includes(operator.kind)) &&
-  closures.every((closure) => isPure(closure, isConstant));
+  closures.every((closure) => isPure(closure, mayUse));
 
-/** Whether a later job could compute it again unnoticed, where it would otherwise have read the shuffle. */
-const isRepeatable = (root: RddState): boolean =>
-  reachableFrom(root, (node) => (node.cache || node.durable ? [] : node.parents)).every(
-    (node) => node.cache ?? node.durable ?? isPureStep(node),
-  );
+const repeatable = new WeakMap<RddState, boolean>();
+
+/**
+ * Whether a later job could compute it again unnoticed, where it would otherwise have read the shuffle. By then a cache
+ * may have been dropped, and a broadcast destroyed.
+ */
+function isRepeatable(root: RddState): boolean {
+  for (const node of reachableFrom(root, (each) => (repeatable.has(each) || each.durable ? [] : each.parents))) {
+    if (repeatable.has(node)) continue;
+    const hasRepeatableParents = node.parents.every((parent) => repeatable.get(parent));
+    repeatable.set(node, node.durable !== undefined || (hasRepeatableParents && isPureStep(node, () => false)));
+  }
+  return repeatable.get(root)!;
+}
 
 const inputBytes = new WeakMap<RddState, number>();
 

@@ -1,4 +1,4 @@
-import { estimateBatchSize, hashKey, keysEqual } from '../codec/index.ts';
+import { BINARY_TYPES, estimateBatchSize, hashKey, keysEqual } from '../codec/index.ts';
 import type { Columns } from '../pipeline/flow.ts';
 import { heapBytesOf } from '../storage/heap-size.ts';
 import type { RunningTask } from '../storage/running-task.ts';
@@ -28,6 +28,28 @@ export const tableBytesOf = ({ keys, values }: Columns): number =>
 /** The most that the tables of one attempt may take. Caches can hold half the budget against it, but not the other. */
 export const roomForTablesOf = ({ memory, settings }: RunningTask): number =>
   Math.min(memory.budgetBytes / 2, heapBytesOf(settings) / 3, MAX_TABLE_BYTES) / settings.slots;
+
+const LEAVES = new Set<unknown>([Date, ...BINARY_TYPES].map(({ prototype }) => prototype as unknown));
+const HOLDERS = new Set<unknown>([null, Object.prototype, Array.prototype, Map.prototype, Set.prototype]);
+
+/**
+ * Whether values are plain data throughout. A pure function could still change any other, by a method of its class or by
+ * matching a regular expression, and a table's values meet their matches in another order than a shuffle would give.
+ */
+export function arePlain(values: readonly unknown[]): boolean {
+  const nested = new Set<object>();
+  for (const each of [values, nested]) {
+    for (const value of each) {
+      if (typeof value !== 'object' || value === null) continue;
+      const prototype: unknown = Object.getPrototypeOf(value);
+      if (LEAVES.has(prototype)) continue;
+      if (!HOLDERS.has(prototype)) return false;
+      const parts: Iterable<unknown> = value instanceof Map || value instanceof Set ? value : Object.values(value);
+      for (const part of parts) if (typeof part === 'object' && part !== null) nested.add(part);
+    }
+  }
+  return true;
+}
 
 export const NO_MATCH = Symbol('no match');
 
@@ -108,8 +130,11 @@ export class JoinTable {
     this.bytes += tableBytesOf(columns);
   }
 
-  /** For each key, what the table holds: its one value, its `Several` values, or `NO_MATCH`. */
-  findAll(keys: readonly unknown[]): unknown[] {
+  /**
+   * For each key, what the table holds: its one value, its `Several` values, or `NO_MATCH`. `firstKeys` gets each key as
+   * the table first met it, since equal objects may list their fields in different orders.
+   */
+  findAll(keys: readonly unknown[], firstKeys?: unknown[]): unknown[] {
     const found = new Array<unknown>(keys.length);
     const [slots, values, places] = [this.#slots, this.#values, this.#homes];
     for (let start = 0; start < keys.length; start += KEYS_PER_ROUND) {
@@ -120,6 +145,7 @@ export class JoinTable {
       for (let at = 0; at < count; at++) if (values[places[at]!] === null) touched++;
       for (let at = 0; at < count; at++) if (typeof values[places[at]!] === 'string') touched++;
       for (let at = 0; at < count; at++) found[start + at] = values[places[at]!];
+      for (let at = 0; firstKeys && at < count; at++) firstKeys.push(this.#keys[places[at]!] ?? keys.at(start + at));
       this.touched = touched;
     }
     return found;

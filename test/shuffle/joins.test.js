@@ -39,7 +39,7 @@ describe('a join with a small side', () => {
     const rates = sc.broadcast(new Map([[0, 2]]));
     const twice = (n) => Math.round(n * rates.value.get(0));
     const names = sc.parallelize([[['even', 0], 1], [['even', 1], 1]], 1).reduceByKey((a, b) => a + b);
-    const chain = products().map((product) => [['even', product % 2], twice(product)]).join(names).map(([, [n]]) => n);
+    const chain = products().map((product) => [['even', product % 2], product]).join(names).map(([, [n]]) => twice(n));
     const [sum, records] = await shuffling(() => chain.sum());
     expect(sum).toBe(2 * sumOf(matches));
     expect(records).toBeLessThan(2 * SMALL);
@@ -81,6 +81,47 @@ describe('a join with a small side', () => {
     expect(await shuffling(() => tenths(products()))).toEqual([await tenths(products().cache()), BOTH]);
     expect(await shuffling(() => large().map((pair) => (counter.add(1), pair)).join(small()).count())).toEqual([matches.length, BOTH]);
     await expect(products().map(String).sum()).rejects.toThrow('sum()');
+  });
+
+  it('R4: sends no small side through a shuffle that it would have been spared, and computes it once', async () => {
+    const calls = sc.accumulator(0, { countFailedValues: true });
+    const total = (wrap) => large().join(small().partitionBy(2).mapValues(wrap)).map(([, [n, held]]) => n * held.get()).sum();
+    expect(await total(({ weight }) => ({ get: () => weight }))).toBe(sumOf(matches));
+    const hidden = small().partitionBy(2).mapValues(({ weight }) => Object.defineProperty({}, 'weight', { value: weight }));
+    expect(await products(large().join(hidden)).sum()).toBe(sumOf(matches));
+    await products(large().join(small().partitionBy(2).mapValues((value) => (calls.add(1), value)))).map((n) => n / 10).sum();
+    expect(calls.value).toBe(SMALL);
+  });
+
+  it("R4: shuffles both if a method could change the small side's values", async () => {
+    class Ticket {
+      next = 0;
+      at() {
+        return this.next++;
+      }
+    }
+    const keys = () => sc.range(0, 500, 1, 2);
+    const tickets = large().join(keys().map((key) => [key, new Map([[0, new Ticket()]])])).map(([, [, held]]) => held.get(0).at());
+    expect(await tickets.sum()).toBe(500 * sumOf([...Array(LARGE / 500).keys()]));
+    const matching = () => large().join(keys().map((key) => [key, [/1/g]])).filter(([, [n, [pattern]]]) => pattern.test(n));
+    expect(await matching().count()).toBe((await matching().collect()).length);
+  });
+
+  it('R4: gives the keys that a shuffle gives', async () => {
+    const [left, right] = [small().map(([key]) => [{ a: 1, key }, 0]), large().map(([key]) => [{ key, a: 1 }, 0])];
+    expect(await shuffling(() => left.join(right).map(([key]) => Object.values(key)[0]).sum())).toEqual([matches.length, SMALL]);
+    expect(await shuffling(() => large().map(([key, n]) => [-key, n]).join(small()).filter(([key]) => 1 / key < 0).count())).toEqual([0, SMALL]);
+  });
+
+  it("R4: a later action needs neither the large side's cache nor its broadcasts", async () => {
+    const drawn = large().filter(() => Math.random() < 0.5).cache();
+    const modulus = sc.broadcast(500);
+    const joins = [drawn, sc.range(0, LARGE, 1, 3).map((n) => [n % modulus.value, n])].map((side) => side.join(small()));
+    const sums = () => Promise.all(joins.map((joined) => products(joined).sum()));
+    const first = await sums();
+    await drawn.unpersist();
+    modulus.destroy();
+    expect(await sums()).toEqual(first);
   });
 
   it('R4: falls back if the side proves too large, and computes it once', async () => {

@@ -1,6 +1,6 @@
 import { type Columns, columnsOf, pump } from '../../pipeline/flow.ts';
 import type { TaskOperator } from '../../plan/operators/index.ts';
-import { JoinTable, NO_MATCH, roomForTablesOf, Several, tableBytesOf } from '../../shuffle/join-table.ts';
+import { arePlain, JoinTable, NO_MATCH, roomForTablesOf, Several, tableBytesOf } from '../../shuffle/join-table.ts';
 import type { OperatorInput } from './input.ts';
 
 /** By the operator in a task binary, so an executor builds each table once and lets it go with the stage. */
@@ -24,28 +24,32 @@ export async function* hashJoin(operator: TaskOperator<'hashJoin'>, input: Opera
     }
     await account.resize(table.bytes);
     for await (const columns of columnsOf(attempt, await input.parent(1 - tableSide), spec.method))
-      yield* matched(operator, columns, table.findAll(columns.keys), attempt.settings.maxBatchRecords);
+      yield* matched(operator, columns, table, attempt.settings.maxBatchRecords);
   } finally {
     account.close();
   }
 }
 
-/** Joins some pairs with what was found for them. Keys with many values make more than one batch. */
+/** Joins some pairs with a table. Keys with many values make more than one batch. */
 function* matched(
   { tableSide, gives }: TaskOperator<'hashJoin'>,
   pairs: Columns,
-  found: readonly unknown[],
+  table: JoinTable,
   maxLength: number,
 ): Generator<Columns> {
+  // As after a shuffle, a key is that of the left side, and zero has no sign.
+  const leftKeys: unknown[] | undefined = tableSide === 0 ? [] : undefined;
+  const found = table.findAll(pairs.keys, leftKeys);
   let [keys, values]: [unknown[], unknown[]] = [[], []];
   for (let at = 0; at < found.length; at++) {
     const held = found[at];
     if (held === NO_MATCH ? gives === 'matched' : gives === 'unmatched') continue;
+    const key = (leftKeys ?? pairs.keys).at(at);
     const own = pairs.values.at(at);
     const several = held instanceof Several ? held.values : undefined;
     for (let next = 0; next < (several?.length ?? 1); next++) {
       const other = several ? several[next] : held === NO_MATCH ? undefined : held;
-      keys.push(pairs.keys.at(at));
+      keys.push(key === 0 ? 0 : key);
       values.push(gives === 'unmatched' ? own : tableSide === 0 ? [other, own] : [own, other]);
       if (keys.length < maxLength) continue;
       yield { keys, values };
@@ -66,7 +70,7 @@ export async function* tableShare(
   let bytes = 0;
   for await (const columns of columnsOf(attempt, await input.parent(), spec.method)) {
     bytes += tableBytesOf(columns);
-    if (bytes > enough) return yield [Infinity];
+    if (bytes > enough || !arePlain(columns.values)) return yield [Infinity];
   }
   yield [bytes / room];
 }
