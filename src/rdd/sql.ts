@@ -4,6 +4,7 @@ import { checkOptions, oneOf } from '../check/index.ts';
 import type { Operator } from '../plan/operators/index.ts';
 import type { QueryOutput, Slot } from '../plan/operators/sql.ts';
 import { isPartitionCount } from '../plan/partitioner.ts';
+import { AccumulatorHandle, BroadcastHandle } from '../scheduler/data/shared-values.ts';
 import { getOrInsert } from '../scheduler/get-or-insert.ts';
 import type { RddState } from '../scheduler/rdd-state.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
@@ -65,6 +66,8 @@ export const isKept = (rows: RddState): boolean =>
 function parameterOf(value: unknown, position: number): Slot {
   try {
     if (value === undefined) throw new ValueError('', 'it is undefined. Pass null for NULL.');
+    if ([value].flat().some((each) => each instanceof BroadcastHandle || each instanceof AccumulatorHandle))
+      throw new ValueError('', 'it is a broadcast or an accumulator. Pass its .value.');
     const parameter = encode([value]);
     checkFields(parameter.type);
     return { parameter };

@@ -1,7 +1,10 @@
-import type { Chunk, SqlType } from './chunk.ts';
+import { type Chunk, NULL_TYPE, type SqlType } from './chunk.ts';
 import { Database, DuckDbError, type Resources, type Rows } from './database.ts';
 import { blame, type Statement, textOf } from './statement.ts';
-import { loadTable, PLACEHOLDER, type TableSource, UnknownTables } from './tables.ts';
+import { loadTable, type TableSource } from './tables.ts';
+import { PLACEHOLDER, UnknownColumns } from './unknown-columns.ts';
+
+const NO_RECORDS = 'One of its RDDs has no records, and so no known columns. Name them, or use UNION ALL BY NAME.';
 
 /** Makes a query of the user's result, which it is given in parentheses. */
 export type Around = (result: string) => string;
@@ -14,16 +17,17 @@ const realOnes = <T>({ names }: SqlType, all: readonly T[]): T[] =>
 export class Session {
   readonly database: Database;
   readonly #statement: Statement;
-  readonly #unknown: UnknownTables;
+  readonly #unknown: UnknownColumns;
 
-  private constructor(database: Database, statement: Statement) {
+  private constructor(database: Database, statement: Statement, onAssumed: (name: string) => void) {
     this.database = database;
     this.#statement = statement;
-    this.#unknown = new UnknownTables(database);
+    this.#unknown = new UnknownColumns(database, onAssumed);
   }
 
-  static async open(statement: Statement, resources: Resources): Promise<Session> {
-    return new Session(await Database.open(resources, statement.folder), statement);
+  /** `onAssumed` hears of a name that was taken for a column of a table without records, where that is in doubt. */
+  static async open(statement: Statement, resources: Resources, onAssumed: (name: string) => void): Promise<Session> {
+    return new Session(await Database.open(resources, statement.folder), statement, onAssumed);
   }
 
   get parameters(): readonly Chunk[] {
@@ -35,7 +39,7 @@ export class Session {
   }
 
   async load(table: TableSource): Promise<void> {
-    if (!(await loadTable(this.database, table))) this.#unknown.add(table.name);
+    this.#unknown.addTable(table.name, await loadTable(this.database, table));
   }
 
   /** The result, or its first rows. Without any, it is one empty chunk, which tells a later query the columns. */
@@ -73,6 +77,9 @@ export class Session {
   async #runDistinct(around?: Around): Promise<Rows> {
     const rows = await this.#run(around);
     const names = realOnes(rows.type, rows.type.names!);
+    // A union by position can put another table's values in a placeholder, which would then be dropped.
+    if (rows.type.children!.some(({ id }, at) => id !== NULL_TYPE.id && rows.type.names![at]!.startsWith(PLACEHOLDER)))
+      throw new DuckDbError(`its columns have no names. ${NO_RECORDS}`, this.textOf(around));
     refuseTwins(names, this.textOf(around));
     // In a larger query, DuckDB renames the second `a` to `a_1`.
     const folded = names.map((name) => name.toLowerCase());
@@ -98,7 +105,12 @@ export class Session {
           ? blame(this.#statement, error.text, error.message)
           : {};
         if (query !== undefined) await this.database.check(this.#statement.queries[query]!.text);
-        if (!(await this.#unknown.supply(error.message))) throw error;
+        if (await this.#unknown.supply(error)) continue;
+        if (!this.#unknown.hasEmptyTable || !error.message.startsWith('Binder Error')) throw error;
+        throw new DuckDbError(
+          `${error.message}\n${NO_RECORDS}`,
+          error.text,
+        );
       }
     }
   }

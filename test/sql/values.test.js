@@ -90,8 +90,8 @@ test('Q2: the columns of a table are those of all its records, however late they
   expect(await through([{}, { x: undefined, y: {} }, new Point(), { y: { z: 'a' } }], 4)).toEqual([
     { x: null, y: null }, { x: null, y: { z: null } }, { x: 1, y: null }, { x: null, y: { z: 'a' } },
   ]);
-  const nulls = sc.parallelize([{ a: null }]);
-  expect(await sc.sql`select a = 'x' same, upper(a) up, a + 1 more from ${nulls}`.collect()).toEqual([{ same: null, up: null, more: null }]);
+  const nulls = sc.parallelize([{ a: null, b: null }]);
+  expect(await sc.sql`select a = 'x' same, upper(a) up, a + 1 more, year(b) y from ${nulls}`.collect()).toEqual([{ same: null, up: null, more: null, y: null }]);
 });
 
 const circle = {};
@@ -130,8 +130,13 @@ test('Q2: an RDD without records is a table without rows, whichever columns the 
     sc.sql`select * exclude (secret) from ${sc.sql`from ${none}`}`,
     sc.sql`select count(*) n, max(a) a from ${sc.sql`select 1 a where false`.cache()}`,
     sc.sql`select count(*) n from ${sc.parallelize([{}, {}])}`,
+    sc.sql`select date_trunc('day', seen), sum(cents), paid + interval 1 day, shop.name from ${none} group by all`,
   ].map((rdd) => rdd.collect()));
-  expect(results).toEqual([[], [], [{ n: 0n, cents: null }], [{ id: 1 }], [{ id: 1, total: null }], [], [{ n: 0n, a: null }], [{ n: 2n }]]);
+  expect(results).toEqual([[], [], [{ n: 0n, cents: null }], [{ id: 1 }], [{ id: 1, total: null }], [], [{ n: 0n, a: null }], [{ n: 2n }], []]);
+  expect(await messageOf(sc.sql`from ${none} union all from ${users}`.collect())).toMatch(/has no records.*BY NAME/);
+  const warned = warnings();
+  expect(await sc.sql`select total from ${users} left join ${none} using (id)`.collect()).toEqual([{ total: null }]);
+  await expect.poll(() => warned).toEqual([expect.stringMatching(/takes 'total' for a column of an RDD that has no records/)]);
   expect(await messageOf(sc.sql`select u.nope from ${users} u, ${none}`.collect())).toMatch(/does not have a column named "nope"/);
 });
 
@@ -172,6 +177,7 @@ test('Q1: a template that cannot be one query is refused where it is written', (
     [() => sc.sql({})('select 1'), /tag for templates/],
     [() => sc.sql({ partition: 2 }), /partition/],
     [() => sc.sql`select ${1}, ${undefined}`, /Value 2.*undefined/],
+    [() => sc.sql`select ${sc.broadcast(1)}`, /Pass its .value/],
     [() => sc.sql`from ${Promise.resolve()}`, /Value 1.*Promise/],
     [() => sc.sql`from ${other.range(0, 1)}`, /another context/],
   ]) expect(write).toThrow(message);
