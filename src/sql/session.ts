@@ -107,10 +107,7 @@ export class Session {
         if (query !== undefined) await this.database.check(this.#statement.queries[query]!.text);
         if (await this.#unknown.supply(error)) continue;
         if (!this.#unknown.hasEmptyTable || !error.message.startsWith('Binder Error')) throw error;
-        throw new DuckDbError(
-          `${error.message}\n${NO_RECORDS}`,
-          error.text,
-        );
+        throw new DuckDbError(`${error.message}\n${NO_RECORDS}`, error.text);
       }
     }
   }
