@@ -22,7 +22,7 @@ function onExit(): void {
     Atomics.wait(shared, IS_EXITING, 1, POLL_MS);
 }
 
-/** To be called on the driver before any query runs. */
+/** To be called before a query runs, by the driver and by the executor, either of which may be the main thread. */
 export function watchExit(): void {
   if (isMainThread && !process.listeners('exit').includes(onExit)) process.on('exit', onExit);
 }
@@ -30,7 +30,6 @@ export function watchExit(): void {
 /** Calls `interrupt` if the process begins to exit. It gives a function that withdraws that. */
 export function atExit(interrupt: () => void): () => void {
   if (isMainThread) {
-    watchExit();
     interrupts.add(interrupt);
     return () => void interrupts.delete(interrupt);
   }

@@ -57,4 +57,13 @@ seaweed.describe('partitioned output on S3', () => {
     await save(sc, 'append', 'a2');
     expect(await textsIn(sc)).toEqual(['a1', 'a2']);
   });
+
+  test('Q5: a query reads S3 as an RDD, and is saved there', async () => {
+    const sc = inline();
+    const options = { partitionBy: ['day'], mode: 'append' };
+    await sc.sql`select unnest(['a', 'b']) as day, 1 id`.saveAsCsv(`${s3.root}/out`, options);
+    const saved = sc.csvFile(`${s3.root}/out`, { hivePartitioning: true });
+    await sc.sql`select day, 2 id from ${saved} where day = 'a'`.saveAsCsv(`${s3.root}/out`, options);
+    expect([await textsIn(sc), await s3.uploads()]).toEqual([['a1', 'a2', 'b1'], []]);
+  });
 });

@@ -61,6 +61,13 @@ test('Q3: the order of a query holds across partitions of equal length', async (
   expect(await sc.sql({ partitions: 4 })`from range(2)`.glom().map(({ length }) => length).collect()).toEqual([0, 1, 0, 1]);
 });
 
+test('metrics count rows, not the chunks in which they cross', async () => {
+  const { sc, events } = start({ backend: 'inline', executors: 1 });
+  await sc.sql`from ${sc.range(0, 5000).map((n) => ({ n }))} where n < 3000`.collect();
+  await expect.poll(() => events.attemptEnd.map(({ metrics }) => [metrics.shuffleReadRecords, metrics.shuffleWriteRecords]))
+    .toEqual([[0, 5000], [5000, 3000], [3000, 0]]);
+});
+
 test("Q4: a wrong query fails once, with DuckDB's message and the line where it was written", async () => {
   const site = siteBelow();
   const wrong = sc.sql`select 1,

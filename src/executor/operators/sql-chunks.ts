@@ -15,6 +15,18 @@ export const pairOf = (partition: number, slice: ChunkSlice): Columns => ({
   bytes: sizeOfVector(slice.vector),
 });
 
+/** A shuffle counts a slice as one record. This adds its other rows. */
+export async function* countingRows(
+  { attempt }: OperatorInput,
+  metric: 'shuffleReadRecords' | 'shuffleWriteRecords',
+  pairs: AsyncIterable<Columns>,
+): AsyncGenerator<Columns> {
+  for await (const columns of pairs) {
+    for (const { from, to } of columns.values as ChunkSlice[]) attempt.metrics[metric] += to - from - 1;
+    yield columns;
+  }
+}
+
 /** Runs some work, and says whose values they are if it refuses any. */
 export function explaining<T>(subject: string, work: () => T): T {
   try {
@@ -26,7 +38,7 @@ export function explaining<T>(subject: string, work: () => T): T {
 
 export const badTable = (callSite: string): string => `The query at ${callSite} cannot read an RDD as a table`;
 
-export async function* sqlChunks({ tuning }: TaskOperator<'sqlChunks'>, input: OperatorInput): AsyncGenerator<Columns> {
+async function* encoded({ tuning }: TaskOperator<'sqlChunks'>, input: OperatorInput): AsyncGenerator<Columns> {
   const { attempt } = input;
   const maxBytes = 2 * attempt.settings.batchBytes;
   let [records, bytes] = [[] as unknown[], 0];
@@ -49,19 +61,24 @@ export async function* sqlChunks({ tuning }: TaskOperator<'sqlChunks'>, input: O
   if (records.length > 0) yield take();
 }
 
-export async function* sqlExchange(input: OperatorInput, index?: number, partition?: number): AsyncGenerator<Columns> {
+export const sqlChunks = (operator: TaskOperator<'sqlChunks'>, input: OperatorInput): AsyncIterable<Columns> =>
+  countingRows(input, 'shuffleWriteRecords', encoded(operator, input));
+
+export async function* slicesIn(input: OperatorInput, index?: number, partition?: number): AsyncGenerator<Columns> {
   yield* columnsOf(input.attempt, await input.parent(index, partition), input.spec.method);
 }
+
+export const sqlExchange = (input: OperatorInput): AsyncIterable<Columns> =>
+  countingRows(input, 'shuffleReadRecords', slicesIn(input));
 
 export async function* sqlRows(operator: TaskOperator<'sqlRows'>, input: OperatorInput): AsyncGenerator<unknown[]> {
   const { attempt } = input;
   const { Decoder } = await import('../../sql/decode.ts');
   const decoder = new Decoder(operator.options, attempt.services.ports.warn);
   const subject = `Cannot read the result of the query at ${operator.tuning.callSite}`;
-  for await (const { values } of sqlExchange(input)) {
+  for await (const { values } of slicesIn(input)) {
     for (const slice of values as ChunkSlice[]) {
       const { from, to, vector } = slice;
-      attempt.metrics.inputRecords += to - from;
       if (operator.isCounted) {
         yield [to - from];
         continue;

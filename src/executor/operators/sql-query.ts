@@ -10,12 +10,13 @@ import { formatBytes } from '../../protocol/errors.ts';
 import { BucketFile } from '../../shuffle/bucket-file.ts';
 import { loadDuckDb } from '../../sql/bindings.ts';
 import { type Chunk, type ChunkSlice, sizeOfVector, ValueError } from '../../sql/chunk.ts';
+import { watchExit } from '../../sql/exit.ts';
 import type * as Sql from '../../sql/index.ts';
 import { blame } from '../../sql/statement.ts';
 import type { Attempt } from '../attempt.ts';
 import { notShared } from '../shared-files.ts';
 import type { OperatorInput } from './input.ts';
-import { badTable, pairOf, sqlExchange } from './sql-chunks.ts';
+import { badTable, countingRows, pairOf, slicesIn } from './sql-chunks.ts';
 
 type Query = TaskOperator<'sqlQuery'>;
 type Input = OperatorInput<QuerySplit>;
@@ -40,7 +41,7 @@ function resourcesOf({ description, memory, services }: Attempt): { threads: num
 async function* chunksOf(input: Input, table: QuerySplit['tables'][number]): AsyncGenerator<Chunk> {
   for (let partition = 0; partition < table.partitionCount; partition++) {
     // A chunk that is cut between partitions is whole in each of them.
-    for await (const { values } of sqlExchange(input, table.input, partition))
+    for await (const { values } of slicesIn(input, table.input, partition))
       yield* (values as ChunkSlice[]).filter(({ from }) => from === 0);
   }
 }
@@ -137,6 +138,7 @@ async function* fromSession<T>(
 ): AsyncGenerator<T> {
   const { attempt, split } = input;
   loadDuckDb();
+  watchExit();
   const sql = await import('../../sql/index.ts');
   const folder = await attempt.files.createScratchFolder('sql');
   const driverFolder = attempt.settings.isOnWorker ? split.statement.folder : undefined;
@@ -168,7 +170,9 @@ export function sqlQuery(query: Query, input: Input): Flow {
   const { output } = query;
   if (output.kind === 'rows') {
     const chunks = fromSession(query, input, (session) => session.chunks(output.limit));
-    return pairFlow(dealt(input.attempt, chunks, input.split.partitionCount));
+    const pairs = dealt(input.attempt, chunks, input.split.partitionCount);
+    // The first rows go straight on to become records, and all the rows go to a shuffle.
+    return pairFlow(output.limit === undefined ? countingRows(input, 'shuffleWriteRecords', pairs) : pairs);
   }
   return recordFlow(
     fromSession<unknown[]>(query, input, async function* (session, sql, folder) {
