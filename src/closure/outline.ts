@@ -9,6 +9,8 @@ export interface Outline {
   readonly source: string;
   /** A variable that may change, or that holds anything else, has neither a `constant` nor an `outline`. */
   readonly captured: ReadonlyMap<string, { readonly constant?: Constant; readonly outline?: Outline }>;
+  /** Whether any function that travels with it assigns to a captured variable, so that a call may depend on earlier ones. */
+  readonly isStateful: boolean;
 }
 
 export type ComparisonOperator = '<' | '<=' | '>' | '>=' | '==' | '!=' | '===' | '!==';

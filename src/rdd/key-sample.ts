@@ -44,7 +44,7 @@ async function withExcerptsOnly(
   for (; isPlainStep(files); files = files.inputs[0]!) steps.unshift(files);
   const { operator, method } = files.plan;
   // A cache is filled by the sample's job, and saves the sort's own from computing the records again.
-  if (operator.kind !== 'files' || files.cache) return undefined;
+  if (operator.kind !== 'files' || files.cache || steps.some(isStateful)) return undefined;
   const source: SourceFormat & Partial<Excerpting> = await loadSource(operator.reading.format);
   const { partitionCount, splitOf } = files.layout;
   const partitions = Array.from({ length: partitionCount }, (_, at) => splitOf!(at) as FileSplit[]);
@@ -68,6 +68,9 @@ async function withExcerptsOnly(
 
 const isPlainStep = ({ plan: { operator }, cache }: RddState): boolean =>
   operator.kind in STEPS && propertiesOf(operator).isPerRecord === true && !cache;
+
+/** A step that counts its records, or remembers a heading, would give the excerpts keys unlike those of the whole. */
+const isStateful = ({ closures }: RddState): boolean => closures.some(({ outline }) => outline?.isStateful);
 
 /** Short ranges at even distances along all the splits, laid end to end. */
 function excerptsOf(partitions: readonly FileSplit[][], spacing: number): FileSplit[][] {

@@ -16,12 +16,10 @@ export interface Output extends Destination {
 }
 
 /** The top of a CSV file tells its columns. Where bad records are passed over, a second reading would count some twice. */
-const isQuickToSurvey = ({
-  node: {
-    plan: { operator },
-  },
-}: Dataset): boolean =>
-  operator.kind === 'files' && operator.reading.format === 'csv' && !operator.reading.skipBadRecords;
+function isQuickToSurvey({ node }: Dataset): boolean {
+  const { operator } = node.plan;
+  return operator.kind === 'files' && operator.reading.format === 'csv' && !operator.reading.skipBadRecords;
+}
 
 /** Writes `_SUCCESS`, and one part file for each partition, or for each folder of `partitionBy`. */
 export async function writeFolder(

@@ -40,12 +40,20 @@ test('a sort samples the whole file if a filter keeps only a stretch of it', asy
 
 test('a sort samples the whole file if a function needs every line', async () => {
   const { lines } = setUp((at) => at);
-  let last;
+  const keys = [];
   const checked = lines.map(keyOf).map((key) => {
-    if (last !== undefined && key !== last + 1) throw new Error('A line is missing.');
-    return (last = key);
+    if (keys.length > 0 && key !== keys.at(-1) + 1) throw new Error('A line is missing.');
+    keys.push(key);
+    return key;
   });
   await expectEvenSort(checked, upTo(LINES));
+});
+
+test('a sort samples the whole file if a function counts its lines', async () => {
+  const { lines } = setUp(() => 0);
+  let count = 0;
+  const twice = upTo(LINES).map((at) => at >> 1);
+  await expectEvenSort(lines.map(() => count++), twice);
 });
 
 test("a sort's sample still fills a cache", async () => {

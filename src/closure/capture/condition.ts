@@ -1,6 +1,12 @@
 import type { AnyNode, Function as FunctionNode } from 'acorn';
-import { type ComparisonOperator, type Condition, type Constant, type FieldTest, leavesOf } from '../outline.ts';
-import type { Outline } from '../outline.ts';
+import {
+  type ComparisonOperator,
+  type Condition,
+  type Constant,
+  type FieldTest,
+  leavesOf,
+  type Outline,
+} from '../outline.ts';
 import { parseFunction } from './analyse.ts';
 import { keyOf } from './fields-read.ts';
 import { memberName } from './uses.ts';

@@ -24,7 +24,7 @@ export function outlineOf(root: object, packer: Packer): Outline | undefined {
     const copied = packer.functions.get(fn);
     if (!copied || depth > MAX_DEPTH || outlines.has(fn)) return outlines.get(fn);
     const captured = new Map<string, { constant?: Constant; outline?: Outline }>();
-    outlines.set(fn, { source: copied.site.source, captured });
+    outlines.set(fn, { source: copied.site.source, captured, isStateful: assigned.size > 0 });
     for (const { name, value } of copied.variables) {
       if (assigned.has(name)) captured.set(name, {});
       else captured.set(name, typeof value === 'function' ? { outline: visit(value, depth + 1) } : constantOf(value));
