@@ -1,42 +1,20 @@
-// What the benchmarks run, and how one job is run and checked.
+// How one job of catalog.mjs is run and checked.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { copyFileSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
-
-/** By scale. Each comes from a peer; but for `tasks` from arithmetic, and at ten times for `sort` and `csv` from awk. */
-export const ANSWERS = {
-  start: { 1: '3' },
-  tasks: { 1: '12502500', 10: '1250025000' },
-  wordcount: { 1: '187675 1022814', 10: '187686 10223547' },
-  sort: { 1: '2000000 aaaadiolpv zzzzvoywzp', 10: '20000000 aaaaaqnktp zzzzyzcwku' },
-  pagerank: { 1: '4477.955', 10: '38174.213' },
-  kmeans: { 1: '5889.523', 10: '5601.997' },
-  csv: { 1: '40000 3142804', 10: '40000 22979232' },
-  join: { 1: '477033724750', 10: '4776466385148' },
-  cpu: { 1: '131485656', 10: '1314401835' },
-};
-
-const DATA_JOBS = ['wordcount', 'sort', 'pagerank', 'kmeans'];
-const FURTHER_JOBS = ['csv', 'join', 'cpu'];
-
-export const PEER_JOBS = {
-  stagelet: Object.keys(ANSWERS),
-  'one-thread': [...DATA_JOBS, ...FURTHER_JOBS],
-  spark: ['start', 'tasks', ...DATA_JOBS],
-  pyspark: ['start', ...DATA_JOBS],
-  dask: ['start', 'tasks', 'wordcount'],
-};
+import { JOBS } from './catalog.mjs';
 
 const file = (name) => fileURLToPath(new URL(name, import.meta.url));
 
-function commandOf(peer, job) {
-  const node = peer === 'stagelet' ? [process.execPath] : [process.execPath, '--max-old-space-size=8192'];
-  if (FURTHER_JOBS.includes(job) || job === 'tasks10') return [...node, file('more/jobs.mjs'), peer];
-  return ['stagelet', 'one-thread'].includes(peer) ? [...node, file(`peers/${peer}.mjs`)] : [file('peers/run'), peer];
+/** A script of `more` takes the peer's name first. DuckDB's side of every job is in one script. */
+function commandOf(peer, script) {
+  if (script.startsWith('peers/')) return peer === 'stagelet' ? [process.execPath, file(script)] : [file('peers/run'), peer];
+  if (peer === 'stagelet') return [process.execPath, file(script), peer];
+  return [process.execPath, '--max-old-space-size=8192', file(peer === 'duckdb' ? 'more/sql.mjs' : script), peer];
 }
 
 function unlessGone(otherwise, read) {
@@ -57,9 +35,9 @@ function residentBytes(pid) {
   });
 }
 
-async function execute([command, ...args]) {
+async function execute([command, ...args], env) {
   const began = performance.now();
-  const child = spawn(command, args, { stdio: ['ignore', 'pipe', 'pipe'] });
+  const child = spawn(command, args, { stdio: ['ignore', 'pipe', 'pipe'], env: { ...process.env, ...env } });
   let peakBytes = 0;
   const sampler = setInterval(() => (peakBytes = Math.max(peakBytes, residentBytes(child.pid))), 50).unref();
   const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, 'close')]);
@@ -68,21 +46,53 @@ async function execute([command, ...args]) {
   return { stdout, peakBytes, seconds: (performance.now() - began) / 1000 };
 }
 
-/** The best time and the peak memory. A job's runs share a process, so that it is warm, but `start` is a whole process. */
-export async function measure(peer, job, { folder, runs, scale = 1 }) {
-  const name = job === 'tasks' && scale === 10 ? 'tasks10' : job;
-  const [processes, runsInEach] = job === 'start' ? [runs, 1] : [1, runs];
-  const best = { seconds: Infinity, peakBytes: 0 };
-  for (let count = 0; count < processes; count++) {
-    const { stdout, seconds, peakBytes } = await execute([...commandOf(peer, name), folder, String(runsInEach), name]);
-    const results = stdout.split('\n').filter((line) => line.startsWith('{')).map((line) => JSON.parse(line));
-    if (results.length !== runsInEach || results.some(({ answer }) => answer !== ANSWERS[job][scale])) {
-      throw new Error(`${job} on ${peer} should give ${ANSWERS[job][scale]}, but its output was:\n${stdout}`);
-    }
-    best.seconds = Math.min(best.seconds, ...(job === 'start' ? [seconds] : results.map((result) => result.seconds)));
-    best.peakBytes = Math.max(best.peakBytes, peakBytes);
+/** Runs one of stagelet's scripts from a folder in which `stagelet` is another checkout. */
+async function executeOn(checkout, [node, script, ...args], env) {
+  const folder = mkdtempSync(join(tmpdir(), 'bench-'));
+  try {
+    mkdirSync(join(folder, 'node_modules'));
+    symlinkSync(resolve(checkout), join(folder, 'node_modules/stagelet'));
+    copyFileSync(script, join(folder, 'job.mjs'));
+    return await execute([node, join(folder, 'job.mjs'), ...args], env);
+  } finally {
+    rmSync(folder, { recursive: true });
   }
-  return best;
+}
+
+async function runProcess(peer, job, { folder, runs, scale = 1, checkout }) {
+  const { script, name = job } = { ...JOBS[job], ...(scale === 10 && JOBS[job].tenfold) };
+  const whole = [...commandOf(peer, script), folder, String(runs), name];
+  const { stdout, ...rest } = await (checkout ? executeOn(checkout, whole, { SCALE: scale }) : execute(whole, { SCALE: scale }));
+  const results = stdout.split('\n').filter((line) => line.startsWith('{')).map((line) => JSON.parse(line));
+  if (results.length !== runs) throw new Error(`${job} on ${peer} should print ${runs} results, but its output was:\n${stdout}`);
+  return { results, ...rest };
+}
+
+const expectations = new Map();
+
+/**
+ * The best run, with the peak memory. A job's runs share a process, so that it is warm, but `start` is a whole process.
+ * An answer that the catalog lacks is asked of the job's first peer.
+ */
+export async function measure(peer, job, options) {
+  const { answers = {}, peers } = JOBS[job];
+  const { runs, scale = 1 } = options;
+  const key = `${job} ${scale}`;
+  if (!expectations.has(key)) {
+    const once = { folder: options.folder, runs: 1, scale };
+    expectations.set(key, answers[scale] ?? (await runProcess(peers[0], job, once)).results[0].answer);
+  }
+  const expected = expectations.get(key);
+  const [processes, runsInEach] = job === 'start' ? [runs, 1] : [1, runs];
+  const timed = [];
+  for (let count = 0; count < processes; count++) {
+    const { results, seconds, peakBytes } = await runProcess(peer, job, { ...options, runs: runsInEach });
+    const wrong = results.find(({ answer }) => answer !== expected);
+    if (wrong) throw new Error(`${job} on ${peer} should give ${expected}, but gave ${wrong.answer}.`);
+    timed.push(...results.map((result) => ({ ...result, peakBytes, ...(job === 'start' && { seconds }) })));
+  }
+  const best = timed.reduce((a, b) => (b.seconds < a.seconds ? b : a));
+  return { ...best, peakBytes: Math.max(...timed.map(({ peakBytes }) => peakBytes)) };
 }
 
 /** Gives `use` a folder of inputs: the one named, or else a new one that is removed afterwards. */
@@ -93,6 +103,7 @@ export async function withInputs(given, scale, use) {
   process.on('SIGINT', () => {});
   try {
     for (const script of ['peers/generate.mjs', 'more/generate.mjs']) await execute([process.execPath, file(script), folder, String(scale)]);
+    await execute([process.execPath, file('more/sql.mjs'), 'duckdb', folder, '1', 'prepare']);
     return await use(folder);
   } finally {
     rmSync(folder, { recursive: true });

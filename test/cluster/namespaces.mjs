@@ -8,7 +8,8 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
-import { ANSWERS, withInputs } from '../../bench/jobs.mjs';
+import { JOBS } from '../../bench/catalog.mjs';
+import { withInputs } from '../../bench/jobs.mjs';
 import { TestCluster, until } from './processes.js';
 
 const { data, brief } = parseArgs({ options: { data: { type: 'string' }, brief: { type: 'boolean' } } }).values;
@@ -120,7 +121,7 @@ async function run(folder, job, fault, answer) {
 
 /** The brief form uses a tenth of the data, whose answers come from the one-thread peer. */
 function answerOf(job, folder) {
-  if (!brief || job === 'tasks') return ANSWERS[job][1];
+  if (!brief || job === 'tasks') return JOBS[job].answers[1];
   return JSON.parse(execFileSync(process.execPath, [file('../../bench/peers/one-thread.mjs'), folder, '1', job])).answer;
 }
 
