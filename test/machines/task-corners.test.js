@@ -89,7 +89,7 @@ describe("an attempt's chart", () => {
   });
 });
 
-test.for([['commitDenied', false], ['lost', true]])('T9: after a copy has ended as %s, another may start: %s', ([outcome, mayStart]) => {
+test.each([['commitDenied', false], ['lost', true]])('T9: after a copy has ended as %s, another may start: %s', (outcome, mayStart) => {
   const task = taskAfter([...RACING, ended('b', outcome)]);
   expect(task.actor.getSnapshot().can({ type: 'speculate' })).toBe(mayStart);
 });
