@@ -3,7 +3,7 @@ import { defineConfig } from 'vitest/config';
 import { BaseSequencer } from 'vitest/node';
 
 /** Vitest starts with the largest files. These are short, but take minutes, and would leave cores idle at the end. */
-const LONG = /\/(fuzz|chaos|namespaces|packages|jest|explorer)\.test\.js$/;
+const LONG = /\/(simulator\/fuzz|chaos|namespaces|packages|jest|explorer)\.test\.js$/;
 
 class LongFirst extends BaseSequencer {
   async sort(files) {
