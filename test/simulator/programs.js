@@ -90,7 +90,8 @@ const OPERATORS = {
   mapAsync: [(rdd) => rdd.mapAsync(async ([k, v]) => [k, v + 1]), (pairs) => pairs.map(([k, v]) => [k, v + 1])],
   callbacks: [(rdd) => rdd.mapPartitions(withCallbacks), same],
   counted: [(rdd, { total }) => rdd.map((pair) => (total.add(1), pair)), same],
-  union: [(rdd, { other }) => rdd.union(other), (pairs, other) => [...pairs, ...other]],
+  // A stage makes one union of the two.
+  union: [(rdd, { sc, other }) => rdd.union(sc.emptyRDD()).union(other), (pairs, other) => [...pairs, ...other]],
   // It holds two locks on one block at once, if the RDD is persisted.
   zipSelf: [(rdd) => rdd.zip(rdd).map(([a, b]) => [a[0], a[1] + b[1] - b[1]]), same],
   zipReduced: [(rdd, { partitions }) => zipViews(rdd.map(underLongKey).reduceByKey((a, b) => a.concat(b), partitions)), same],
