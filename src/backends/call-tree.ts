@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import type { Profiler as V8, Runtime } from 'node:inspector';
-import { dirname, sep } from 'node:path';
+import { basename, dirname, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { CallNode } from '../ports/index.ts';
 import { executorEntry } from './executor-entry.ts';
@@ -39,9 +39,11 @@ export function callTreeOf({ nodes }: V8.Profile, samples: readonly Sample[]): C
 
 /** A function of stagelet's own is placed in its source file, since the file that runs is a bundle of many. */
 function placeOf({ url, lineNumber, columnNumber }: Runtime.CallFrame): Pick<CallNode, 'file' | 'line' | 'column'> {
-  const source = sourcesIn(url).findLast(({ line }) => line <= lineNumber);
-  if (source) return { file: `stagelet:${source.path}`, line: 0, column: 0 };
-  return { file: url, line: lineNumber + 1, column: columnNumber + 1 };
+  const sources = sourcesIn(url);
+  if (sources.length === 0) return { file: url, line: lineNumber + 1, column: columnNumber + 1 };
+  // The code that runs when a bundle is loaded begins above all of its sources.
+  const path = sources.findLast(({ line }) => line <= lineNumber)?.path ?? basename(url);
+  return { file: `stagelet:${path}`, line: 0, column: 0 };
 }
 
 const sourcesByUrl = new Map<string, { path: string; line: number }[]>();

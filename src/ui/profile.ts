@@ -24,8 +24,10 @@ const V8_ACTIVITIES = new Map<string, Activity>([
   ['(idle)', 'waiting'],
 ]);
 
+const ENGINE_PACKAGES =
+  'xstate|nanoid|eventemitter3|acorn|eslint-scope|estraverse|esrecurse|picomatch|tinyglobby|fdir|@nats-io|@aws-sdk|@smithy';
 /** Node's own modules, and the packages that the engine runs on. */
-const RUNTIME = /^(node:|stagelet:|wasm:|$)|node_modules\/(xstate|nanoid|@aws-sdk|@smithy)\//;
+const RUNTIME = new RegExp(`^(node:|stagelet:|wasm:|$)|node_modules/(${ENGINE_PACKAGES})/`);
 
 function activityOf(name: string, file: string): Activity | undefined {
   if (file === '') return V8_ACTIVITIES.get(name);

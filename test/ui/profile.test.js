@@ -1,7 +1,10 @@
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { describe, expect, test, vi } from 'vitest';
+import { callTreeOf } from '../../src/backends/call-tree.ts';
 import { addToProfile, costsOf, cpuProfileOf } from '../../src/ui/page/model/profile.ts';
+import { ProfileWriter } from '../../src/ui/profile.ts';
 import { folder, launch, project, ROOT, start } from '../support/index.js';
 import { addressFrom, describeInBrowser, linesOf, stagelet } from './support.js';
 
@@ -61,6 +64,18 @@ test('a stage gets only the samples of its own attempts, unless another shares i
   const [one, two, ...together] = [0, 1, 2, 3].map((stageId) => profileOf(linesOf(eventLog), stageId));
   expect([one, two].map((profile) => namesIn(profile).filter((name) => ['first', 'second'].includes(name)))).toEqual([['first'], ['second']]);
   expect([one, two, ...together].map(({ sharedMs }) => sharedMs > 0)).toEqual([false, false, true, true]);
+});
+
+test("the engine's own code and packages are not listed as the user's, even while they load", () => {
+  const dist = join(ROOT, 'dist');
+  const files = [join(dist, 'stagelet-executor.js'), ...['acorn/dist/acorn.mjs', 'estraverse/estraverse.js', 'lodash/lodash.js'].map((path) => join(ROOT, 'node_modules', path))];
+  const frames = [{ functionName: '(root)', url: '' }, ...files.map((file) => ({ functionName: basename(file), url: pathToFileURL(file).href }))];
+  const nodes = frames.map((frame, id) => ({ id, callFrame: { ...frame, lineNumber: 0, columnNumber: 0 }, children: id === 0 ? [1, 2, 3, 4] : [] }));
+  const lines = [];
+  const writer = new ProfileWriter({ now: () => 0, after: () => () => {} }, (line) => lines.push(line));
+  writer.add(0, { root: callTreeOf({ nodes }, [1, 2, 3, 4].map((nodeId) => ({ nodeId, durationMs: 1 }))), sharedMs: 0 });
+  writer.flush();
+  expect(namesIn(lines[0])).toEqual(['engine', 'lodash.js']);
 });
 
 test('a profile that nothing would show gets a warning', ({ onTestFinished }) => {

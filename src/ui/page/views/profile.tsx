@@ -14,7 +14,7 @@ const ACTIVITIES: Partial<Record<Activity, readonly [name: string, meaning: stri
   storage: ['Storage', 'cached and durable records'],
   sql: ['SQL', 'rows to and from DuckDB'],
   garbage: ['Garbage collection', 'freeing objects'],
-  waiting: ['Waiting', 'for timers, the network, locks or other threads'],
+  waiting: ['Waiting', "for timers, the network, locks or other threads, such as DuckDB's"],
   engine: ['Engine', 'all else, such as passing records on'],
 };
 
