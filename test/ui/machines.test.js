@@ -85,6 +85,7 @@ describeInBrowser('the Machines view', (open, replay) => {
         const typeSize = await page.locator('.label').first().evaluate((label) => parseFloat(globalThis.getComputedStyle(label).fontSize) * label.getScreenCTM().a);
         expect(typeSize).toBeGreaterThan(10.99);
         expect(await page.evaluate(() => globalThis.document.documentElement.scrollWidth)).toBe(size.width);
+        if (size === LAPTOP) expect(await page.locator('.charts').evaluate((pane) => pane.scrollWidth - pane.clientWidth), story.at(-1)).toBe(0);
         isLast = (await page.locator('.primary').innerText()) !== 'Next';
         await page.locator('.primary').click();
       }

@@ -11,6 +11,8 @@ export const PADDING = 8;
 export const LOOP = 26;
 const MAX_NOTE_LENGTH = 44;
 const MAX_LABEL_LENGTH = 18;
+/** What a laptop has room for beside a sequence diagram. */
+const MAX_CENTRED_WIDTH = 760;
 
 /** A piece of text, and the transitions that it stands for. */
 export interface Label {
@@ -99,6 +101,15 @@ function arrowsAmong(siblings: readonly ChartState[]): Arrow[] {
   });
 }
 
+/** Each state is centred over those that follow it, unless that is too wide and leaning to the left is narrower. */
+function arrange(boxes: readonly Box[], arrows: readonly Arrow[]): Layout<Box, Arrow> {
+  const options = { rankdir: 'TB', ranksep: 24, nodesep: 8, edgesep: 2, marginx: PADDING, marginy: PADDING } as const;
+  const centred = layOut(boxes, arrows, options);
+  if (centred.width <= MAX_CENTRED_WIDTH) return centred;
+  const leaning = layOut(boxes, arrows, { ...options, align: 'UL' });
+  return leaning.width < centred.width ? leaning : centred;
+}
+
 const layouts = new WeakMap<ChartState, Box>();
 
 export function layoutOf(chart: ChartState): Box {
@@ -110,8 +121,7 @@ export function layoutOf(chart: ChartState): Box {
 function boxOf(state: ChartState, isInitial = false): Box {
   const { path, entry, exit = [], states, initial } = state;
   const children = states.map((child) => boxOf(child, child.path === initial));
-  const options = { rankdir: 'TB', ranksep: 24, nodesep: 10, edgesep: 6, marginx: PADDING, marginy: PADDING } as const;
-  const inside = states.length > 0 ? layOut(children, arrowsAmong(states), options) : undefined;
+  const inside = states.length > 0 ? arrange(children, arrowsAmong(states)) : undefined;
   const length = inside ? Math.max(MAX_NOTE_LENGTH, inside.width / CHARACTER - 6) : MAX_NOTE_LENGTH / 2;
   const notes = [
     ...wrap('entry', entry.map(plain), length),

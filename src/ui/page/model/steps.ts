@@ -48,8 +48,13 @@ export function linkToNote(model: Model, note: Note): string {
   );
 }
 
-/** An attempt that went with its executor is `killed` if the driver was killing it, and otherwise `lost`. */
+/**
+ * An attempt that went with its executor is `killed` if the driver was killing it, and otherwise `lost`. An executor's
+ * chart ends in `lost` even when its context just stops, and such an executor is `stopped`, as in the Executors view.
+ */
 export function stateAfter(model: Model, step: Step | undefined): string {
+  const isGone = step?.actor.machineId === 'executor' && step.state === 'lost';
+  if (isGone && (step.context as { reason?: string } | undefined)?.reason === 'was stopped') return 'stopped';
   const attempt = step?.isLoss ? model.attempts.get(step.actor.subject) : undefined;
   return attempt?.end?.outcome ?? step?.state ?? 'not started';
 }

@@ -28,12 +28,10 @@ export function ActorCard({ model, actor, index, at, step: current }: Props): VN
   const before = step && stepAt(actor, step.index - 1);
   const state = step?.isLoss ? before?.state : step?.state;
   const name = stateAfter(model, step);
-  // Every executor ends as `lost`, even when its context just stops.
-  const endTone = actor.machineId === 'executor' ? 'idle' : toneOf(name);
   const aside = (
     <span>
       on {actor.executorId === undefined ? 'the driver' : `executor ${actor.executorId}`}{' '}
-      <span class={`badge code ${!step || hasEndedWith(step) ? endTone : 'busy'}`} aria-label="State">
+      <span class={`badge code ${!step || hasEndedWith(step) ? toneOf(name) : 'busy'}`} aria-label="State">
         {name}
       </span>
     </span>

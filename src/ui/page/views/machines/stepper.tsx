@@ -20,8 +20,18 @@ const MAX_MARKS = 200;
 interface Props {
   readonly model: Model;
   readonly centre: Actor | undefined;
-  /** The step that the address names, which may be one of another actor. Without it, the view follows the end. */
+  /** The step that the address names, which may be one of another actor. */
   readonly moment: Step | Note | undefined;
+}
+
+/**
+ * The place in the log at which every message is first shown. A tour is told from its start. A finished run opens on the
+ * end of its last task, since what follows is only the context stopping its executors. Any other follows its end.
+ */
+function openingOf({ header, hasEnded, actors }: Model): number {
+  if (header!.tour) return -1;
+  const isOfTask = (step: Step | Note): boolean => isStep(step) && step.actor.machineId === 'task';
+  return (hasEnded ? actors.steps.findLast(isOfTask)?.index : undefined) ?? Infinity;
 }
 
 /** Steps through the messages around one actor or, without one, through them all. */
@@ -33,8 +43,8 @@ export function Stepper({ model, centre, moment }: Props): VNode {
     return [chosen, chosen ? stepsAmong(model, chosen, centre) : actors.steps] as const;
   }, [centre, actors, actors.revision]);
 
-  const opensAtStart = tour !== undefined && !centre;
-  const index = moment?.index ?? (opensAtStart ? -1 : Infinity);
+  const opening = centre ? Infinity : openingOf(model);
+  const index = moment?.index ?? opening;
   const isFollowing = index === Infinity;
   const at = useMemo(() => moment && addressOf(model, moment), [moment]);
   // It is -1 at a moment before the first step of these actors.
@@ -43,7 +53,7 @@ export function Stepper({ model, centre, moment }: Props): VNode {
     const step = steps[Math.max(0, Math.min(to, steps.length - 1))];
     if (step) setParameters({ at: addressOf(model, step) });
   };
-  const goToLatest = (): void => (opensAtStart ? go(steps.length - 1) : setParameters({ at: undefined }));
+  const goToLatest = (): void => (opening === Infinity ? setParameters({ at: undefined }) : go(steps.length - 1));
 
   const isCharted = (step: Step | Note): step is Step => isStep(step) && step.actor.latest !== undefined;
   // A tour opens on the chart that its story begins with.
@@ -51,8 +61,10 @@ export function Stepper({ model, centre, moment }: Props): VNode {
     steps.findLast((step): step is Step => step.index <= index && isCharted(step)) ??
     steps.find((step): step is Step => isCharted(step) && (!tour || step.caption !== undefined));
   const actor = centre ?? latestCharted()?.actor;
-  // Around one actor the chart is always the same, so its pane can be as wide as it needs.
-  const chart = centre && model.header!.machines[centre.machineId];
+  // The pane fits the widest chart that it may come to show, so that it keeps its width from step to step.
+  const { machines } = model.header!;
+  const charts = centre ? [machines[centre.machineId]] : Object.values(machines);
+  const chartWidth = Math.max(...charts.map((chart) => (chart ? layoutOf(chart).width : 0)));
   const pageSize = related && related.length < MANY_ACTORS ? LONG_PAGE : SHORT_PAGE;
   const from = Math.max(0, isFollowing ? steps.length - pageSize : position - (position % pageSize));
   return (
@@ -71,7 +83,7 @@ export function Stepper({ model, centre, moment }: Props): VNode {
         </p>
       )}
       {tour && <TourGuide model={model} tour={tour} index={index} />}
-      <div class="panes" style={chart && { '--chart-width': `${layoutOf(chart).width}px` }}>
+      <div class="panes" style={{ '--chart-width': `${chartWidth}px` }}>
         {actor && <ActorCard model={model} actor={actor} index={index} step={steps[position]} at={at} />}
         <StepCard model={model} step={steps[position]} at={at} />
         <Card title="Messages" aside={related ? `Among ${counted(related.length, 'actor')}` : 'Of every actor'}>
