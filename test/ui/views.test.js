@@ -82,13 +82,19 @@ describeInBrowser('the views', (open, replay) => {
     }
     await page.setViewportSize(PHONE);
     await expect.poll(() => overflowing(page), PATIENT).toEqual([]);
-    const cancel = await page.getByRole('button', { name: 'Cancel' }).boundingBox();
-    expect([cancel.x + cancel.width < PHONE.width, cancel.y + cancel.height < PHONE.height]).toEqual([true, true]);
+    for (const button of [kill, page.getByRole('button', { name: 'Cancel' })]) {
+      const { x, y, width, height } = await button.boundingBox();
+      expect([x + width < PHONE.width, y + height < PHONE.height]).toEqual([true, true]);
+    }
+    const topOfJobs = async () => (await card(page, 'Jobs').boundingBox()).y;
+    const whileRunning = await topOfJobs();
     await kill.click();
     await shows(kill).toBe('Killing…');
     await focused(page).toBe('button');
     writeFileSync(release, '');
     await deaf;
+    await shows(card(page, 'Running now')).toContain('No attempt has a slot');
+    expect(await topOfJobs()).toBe(whileRunning);
   });
 
   test('Skew names a task that is still running, with its records, and a stalled stage loses its estimate', async () => {
@@ -201,6 +207,22 @@ describeInBrowser('the views', (open, replay) => {
       for (const site of await page.locator('.site').all()) expect(await site.evaluate(isLineInView)).toBe(true);
       expect(await page.locator('.site').count()).toBe(4);
     }
+  });
+
+  test('a stage names each job that ran it, compares no lone task, and gives no estimate of no time', async () => {
+    const job = (jobId) => ({ type: 'jobStart', jobId, name: 'count', stages: [stageOf(0, 1)] });
+    const page = await replay(logOf([
+      job(0),
+      ...run(0, 0, 1, [attempt(0, 0, 0, 'succeeded')], 'succeeded'),
+      { type: 'jobEnd', jobId: 0, outcome: 'succeeded' },
+      job(1),
+      ...run(0, 1, 1, [attempt(0, 1, 0)]).map((line) => ({ ...line, jobId: 1 })),
+      { type: 'progress', stageId: 0, stageAttemptId: 1, recordsRead: 50, recordsPerSecond: 25, fraction: 1, remainingMs: 0 },
+    ]));
+    await go(page, 'stage/0');
+    await shows(page.locator('h1')).toMatch(/^Job 0, Job 1 \/ Stage 0 /);
+    await shows(card(page, 'Skew')).toMatch(/nothing to compare/);
+    await shows(page.locator('.title .records')).toBe('50 records, 25 a second');
   });
 
   test('the address holds the page, the order and the filter, and a bad one is explained', async () => {

@@ -119,12 +119,14 @@ export function RecordsRead({ stages, label }: { stages: readonly StageProgress[
   const reports = stages.flatMap(({ runs }) => runs).flatMap(({ end, progress }) => (end ? [] : [progress]));
   const rate = sum(reports, (report) => report?.recordsPerSecond ?? 0);
   const remainingMs = Math.max(...reports.map((report) => report?.remainingMs ?? Infinity));
+  // A stage that has read all its input is estimated to have no time left, however long its code goes on.
+  const hasEstimate = remainingMs > 0 && remainingMs < Infinity;
   return (
     <span class="records">
       {label}
       {counted(read, 'record')}
       {rate > 0 && `, ${rate < 10 ? rate.toPrecision(2) : count(rate)} a second`}
-      {Number.isFinite(remainingMs) && `, ${duration(1000 * Math.ceil(remainingMs / 1000))} left`}
+      {hasEstimate && `, ${duration(1000 * Math.ceil(remainingMs / 1000))} left`}
     </span>
   );
 }

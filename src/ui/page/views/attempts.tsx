@@ -3,7 +3,7 @@ import { useEffect, useRef } from 'preact/hooks';
 import { Command } from '../command.tsx';
 import { filtered } from '../filter.tsx';
 import { focusOn } from '../focus.ts';
-import { bytes, count, duration, linkTo, shorten } from '../format.ts';
+import { bytes, count, counted, duration, linkTo, shorten } from '../format.ts';
 import { attemptName, taskIdOf } from '../model/attempt-name.ts';
 import type { Feed } from '../model/feed.ts';
 import type { Attempt } from '../model/model.ts';
@@ -78,8 +78,8 @@ export function RunningAttempts({ feed, attempts, mostAtOnce }: Props & { mostAt
   const rowCount = isLive ? Math.min(mostAtOnce, feed.model.slotCount, RUNNING_PER_PAGE + 1) : 0;
   if (attempts.length === 0 && rowCount === 0) return null;
   return (
-    <Card title={isLive ? 'Running now' : 'Running at the last line'}>
-      <div class="reserved" style={{ '--rows': rowCount }}>
+    <Card title={isLive ? 'Running now' : 'Running at the last line'} aside={counted(attempts.length, 'attempt')}>
+      <div class={isLive ? 'reserved' : undefined} style={{ '--rows': rowCount }}>
         <Table
           name="running"
           rows={attempts}

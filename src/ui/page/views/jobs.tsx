@@ -12,7 +12,6 @@ import { RunningAttempts } from './attempts.tsx';
 import { DurableResults } from './durable.tsx';
 
 const RECENT_ATTEMPTS = 2000;
-/** Few enough that the running attempts below them are in view on a laptop. */
 const JOBS_PER_PAGE = 8;
 
 const statusOf = ({ end }: Job): string => end?.outcome ?? 'running';
@@ -33,12 +32,9 @@ export function JobsView({ feed }: { feed: Feed }): VNode {
           Uptime: duration(model.now - model.header!.time),
         }}
       />
+      {/* It stays between jobs too, or a loop of short jobs would shake the list below it. */}
+      <RunningAttempts feed={feed} attempts={[...model.running]} mostAtOnce={Infinity} />
       <JobTable feed={feed} jobs={jobs} />
-      <RunningAttempts
-        feed={feed}
-        attempts={[...model.running]}
-        mostAtOnce={jobs.some(({ end }) => !end) ? Infinity : 0}
-      />
       <DurableResults results={model.durableResults} />
       <Timeline title="Latest attempts" model={model} attempts={[...model.attempts.values()].slice(-RECENT_ATTEMPTS)} />
     </>

@@ -4,7 +4,7 @@ import { count, counted, duration } from '../format.ts';
 import type { Attempt, Model } from '../model/model.ts';
 import { recordsReadBy } from '../model/progress.ts';
 import { quantile, sortedValues } from '../model/quantiles.ts';
-import { AttemptLink, Card } from '../parts.tsx';
+import { AttemptLink, Card, Empty } from '../parts.tsx';
 
 /** A task stands out when it has this many times the median, and more than mere noise would explain. */
 const SKEW_RATIO = 2;
@@ -39,6 +39,13 @@ interface Props {
 export function Skew({ model, winners, running }: Props): VNode {
   const byPartition = new Map([...running.toReversed(), ...winners].map((each) => [each.start.partitionId, each]));
   const tasks = [...byPartition.values()];
+  if (tasks.length === 1) {
+    return (
+      <Card title="Skew">
+        <Empty>Only one task has succeeded, so there is nothing to compare.</Empty>
+      </Card>
+    );
+  }
   const time = spreadOf(tasks, (attempt) => model.durationOf(attempt), NOISE_MS);
   const records = spreadOf(tasks, recordsReadBy, NOISE_RECORDS);
   const slowest = time.largest;

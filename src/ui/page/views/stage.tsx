@@ -30,6 +30,7 @@ const SUMMARISED = [
 const LISTED = ['waitTimeMs', 'inputBytes', 'shuffleReadBytes', 'shuffleWriteBytes', 'spilledDiskBytes'];
 const QUANTILES = { Min: 0, '25%': 0.25, Median: 0.5, '75%': 0.75, Max: 1 };
 const MAX_ERRORS = 20;
+const MAX_JOBS = 4;
 
 const metricOf = (name: string): ((attempt: Attempt) => number) =>
   name === 'recordsRead' ? recordsReadBy : ({ end }) => end?.metrics[name] ?? 0;
@@ -38,6 +39,8 @@ export function StageView({ feed, stage, attemptId }: { feed: Feed; stage: Stage
   const { model } = feed;
   const { stageId, name, runs, attempts } = stage;
   const { jobId } = runs.at(-1)!.start;
+  // A later job runs the stage again if its output was lost.
+  const jobIds = [...new Set(runs.map(({ start }) => start.jobId))].slice(-MAX_JOBS);
   const progress = progressOfRuns(runs, model.jobs.get(jobId));
   const chosen = attempts.find(({ start }) => start.attemptId === attemptId);
   const winners = winnersOf(runs);
@@ -46,7 +49,8 @@ export function StageView({ feed, stage, attemptId }: { feed: Feed; stage: Stage
     <>
       <div class="title">
         <h1>
-          <a href={linkTo('job', jobId)}>Job {jobId}</a> / Stage {stageId} <span>{name}</span>
+          {jobIds.map((id, place) => [place > 0 && ', ', <a href={linkTo('job', id)}>Job {id}</a>])} / Stage {stageId}{' '}
+          <span>{name}</span>
         </h1>
         <Badge status={progress.status} />
         <span class="muted">
