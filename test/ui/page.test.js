@@ -6,7 +6,7 @@ import { TaskContext } from 'stagelet';
 import { schedules, simulate } from 'stagelet/testing';
 import { expect, test } from 'vitest';
 import { folder, launch, project, rejection, ROOT, start } from '../support/index.js';
-import { addressFrom, card, click, describeInBrowser, go, GOLDEN, linesOf, PATIENT, rows, shows, textOf } from './support.js';
+import { addressFrom, card, click, command, describeInBrowser, go, GOLDEN, linesOf, PATIENT, rows, shows, textOf } from './support.js';
 
 const MARKUP = '<img src="x" onerror="throw 1">';
 
@@ -84,7 +84,7 @@ describeInBrowser('the page', (open, replay) => {
     const second = held.count();
     const running = rows(card(page, 'Running now'));
     await shows(running).toMatch(/4.0.0 #0 waiting .* Waits for the loading gate of rdd_\d+_0, held by attempt 3.0.0 #0/);
-    await click(running, 'Kill', 'button');
+    await command(running, 'Kill');
     await shows(running).toMatch(/3.0.0 #1 waiting retry .* held by attempt 4.0.0 #0/);
     writeFileSync(release, '');
     expect([await first, await second]).toEqual([3, 3]);
@@ -92,9 +92,9 @@ describeInBrowser('the page', (open, replay) => {
     const endless = rejection(sc.range(0, 1, 1, 1).forEach(() => sleep(1e6, 0, { signal: TaskContext.get().signal })));
     await shows(running).toMatch(/^5.0.0 #0 running/);
     const onlooker = await open(new URL('/', page.url()).href);
-    await click(onlooker, 'Cancel', 'button');
+    await command(onlooker, 'Cancel');
     await shows(onlooker.getByRole('alert')).toMatch(/open the whole address .* with its token/);
-    await click(page, 'Cancel', 'button');
+    await command(page, 'Cancel');
     expect(await endless).toMatchObject({ name: 'AbortError', message: 'The job was cancelled from the live page.' });
     await sc.stop();
     await shows(page.locator('header .badge')).toBe('stopped');

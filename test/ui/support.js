@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { chromium } from 'playwright-core';
 import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
 import { folder, launch, ROOT } from '../support/index.js';
@@ -53,6 +54,8 @@ export function describeInBrowser(name, define) {
 
 export const card = (page, name) => page.getByRole('region', { name, exact: true });
 export const click = (scope, name, role = 'link') => scope.getByRole(role, { name, exact: true }).first().click();
+/** Presses Cancel or Kill, but no sooner than a person would: the page refuses a click just after its rows have moved. */
+export const command = (scope, name) => sleep(1000).then(() => click(scope, name, 'button'));
 export const rows = (scope) => scope.locator('tbody tr');
 export const go = (page, route) => page.evaluate((hash) => (globalThis.location.hash = hash), `#/${route}`);
 

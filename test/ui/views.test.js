@@ -5,7 +5,7 @@ import { TaskContext } from 'stagelet';
 import { expect, test } from 'vitest';
 import { folder, rejection, start } from '../support/index.js';
 import {
-  card, click, describeInBrowser, go, GOLDEN, LAPTOP, linesOf, overflowing, PATIENT, PHONE, rows, shows, textOf,
+  card, click, command, describeInBrowser, go, GOLDEN, LAPTOP, linesOf, overflowing, PATIENT, PHONE, rows, shows, textOf,
 } from './support.js';
 
 const SCRIPT = 'nightly-report-of-all-orders-by-customer-and-by-region.mjs';
@@ -56,8 +56,7 @@ describeInBrowser('the views', (open, replay) => {
     expect(events.attemptEnd.map(({ stageId }) => stageId)).toEqual([0]);
 
     await page.evaluate(() => delete performance.now);
-    await sleep(1000);
-    await click(table, name, 'button');
+    await command(table, name);
     await expect.poll(() => events.attemptEnd.map(({ stageId }) => stageId), PATIENT).toEqual([0, 1]);
     await focused(page).toBe(name === 'Kill' ? 'Running now' : 'Jobs');
   });

@@ -53,6 +53,7 @@ export function Stepper({ model, centre, moment }: Props): VNode {
     const step = steps[Math.max(0, Math.min(to, steps.length - 1))];
     if (step) setParameters({ at: addressOf(model, step) });
   };
+  const isAtLatest = opening === Infinity ? isFollowing : position === steps.length - 1;
   const goToLatest = (): void => (opening === Infinity ? setParameters({ at: undefined }) : go(steps.length - 1));
 
   const isCharted = (step: Step | Note): step is Step => isStep(step) && step.actor.latest !== undefined;
@@ -75,7 +76,7 @@ export function Stepper({ model, centre, moment }: Props): VNode {
         position={position}
         index={index}
         go={go}
-        onLatest={isFollowing ? undefined : goToLatest}
+        onLatest={isAtLatest ? undefined : goToLatest}
       />
       {parameter('at') && !moment && (
         <p class="notice" role="status">
@@ -110,7 +111,7 @@ interface ControlsProps {
   /** The moment's place in the log. */
   readonly index: number;
   readonly go: (position: number) => void;
-  /** Absent while the view follows the end. */
+  /** Absent while the view is at the end. */
   readonly onLatest: (() => void) | undefined;
 }
 
