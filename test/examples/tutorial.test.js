@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { addressFrom, describeInBrowser, PATIENT } from '../ui/support.js';
+import { addressFrom, card, command, describeInBrowser, PATIENT, rows, shows } from '../ui/support.js';
 import { follow, programsOf } from './pages.js';
 
 const sections = (...numbers) => programsOf('tutorial.md', (section) => numbers.includes(parseInt(section)));
@@ -13,10 +13,14 @@ describeInBrowser("the tutorial's kill", (open) => {
     let page;
     async function pressKill(program) {
       page = await open(await addressFrom(program));
-      await page.getByRole('row', { name: '0.0.1 #0' }).getByRole('button', { name: 'Kill' }).click();
+      // The other attempts end first, so that the row has stopped moving.
+      const running = rows(card(page, 'Running now'));
+      await shows(running).toMatch(/^0.0.1 #0 [^#]*$/);
+      await command(running, 'Kill');
     }
     expect(await follow(sections(2, 4), { 'stuck.mjs': pressKill })).toEqual(['make-orders.mjs', 'stuck.mjs']);
     await page.getByRole('link', { name: 'Machines' }).click();
+    await page.getByRole('searchbox').fill('0.0.1');
     await page.getByLabel('Actors').getByRole('link', { name: 'Attempt 0.0.1 #0 killed' }).click();
     await expect.poll(() => page.locator('.step .event').allTextContents(), PATIENT).toContain('kill');
   });
