@@ -1,7 +1,7 @@
 import { reachableFrom } from '../plan/index.ts';
 import type { InputPartition, Layout } from '../plan/layout.ts';
 import type { Operator } from '../plan/operators/index.ts';
-import type { QuerySplit } from '../plan/operators/sql.ts';
+import type { QuerySplit, Slot } from '../plan/operators/sql.ts';
 import { getOrInsert } from '../scheduler/get-or-insert.ts';
 import type { RddState } from '../scheduler/rdd-state.ts';
 import { loadDuckDb } from '../sql/bindings.ts';
@@ -25,6 +25,7 @@ function compose(
   const queries: Omit<NamedQuery, 'isShared'>[] = [];
   const shared = new Set<string | undefined>();
   const parameters: Chunk[] = [];
+  const marks = new Map<Slot, string>();
   const inlined: number[] = [];
   const tables: QuerySplit['tables'][number][] = [];
   const names = new Map<RddState, string>();
@@ -49,7 +50,7 @@ function compose(
   function add(query: RddState): string {
     const { fragments, slots } = planningOf(query);
     const filled = slots.map((slot) => {
-      if ('parameter' in slot) return `$${parameters.push(slot.parameter)}`;
+      if ('parameter' in slot) return getOrInsert(marks, slot, () => `$${parameters.push(slot.parameter)}`);
       const source = query.inputs[slot.input]!;
       shared.add(names.get(source));
       return getOrInsert(names, source, () => define(source));

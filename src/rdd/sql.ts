@@ -63,11 +63,13 @@ const resultOf = (node: RddState): RddState | undefined =>
 export const isKept = (rows: RddState): boolean =>
   rows.isLaidOut || rows.cache !== undefined || rows.pendingCheckpoint !== undefined;
 
-function parameterOf(value: unknown, position: number): Slot {
+function parameterOf(value: unknown, position: number, isRdd: (value: unknown) => unknown): Slot {
   try {
     if (value === undefined) throw new ValueError('', 'it is undefined. Pass null for NULL.');
     if ([value].flat().some((each) => each instanceof BroadcastHandle || each instanceof AccumulatorHandle))
       throw new ValueError('', 'it is a broadcast or an accumulator. Pass its .value.');
+    if (Array.isArray(value) && value.some(isRdd))
+      throw new ValueError('', 'it is an array of RDDs. For one table of them all, pass sc.union(rdds).');
     const parameter = encode([value]);
     checkFields(parameter.type);
     return { parameter };
@@ -117,6 +119,9 @@ export function sql(
   const places = new Map<RddState, number>();
   const placeOf = (input: RddState): number => getOrInsert(places, input, () => places.size);
   const tables = new Map<RddState, RddState>();
+  // A value that is given twice is one parameter, so that DuckDB can match an expression with its copy in `group by`.
+  // A map cannot tell -0 from 0.
+  const parameters = new Map<unknown, Slot>();
   const slots: Slot[] = [];
   for (const [position, value] of values.entries()) {
     const dataset = datasetOf(value);
@@ -124,7 +129,9 @@ export function sql(
       throw new TypeError('sc.sql cannot read an RDD of another context.');
     if (dataset && !tables.has(dataset.node))
       tables.set(dataset.node, resultOf(dataset.node) ?? tableOf(dataset, tuning));
-    slots.push(dataset ? { input: placeOf(tables.get(dataset.node)!) } : parameterOf(value, position));
+    if (dataset) slots.push({ input: placeOf(tables.get(dataset.node)!) });
+    else if (Object.is(value, -0)) slots.push(parameterOf(value, position, datasetOf));
+    else slots.push(getOrInsert(parameters, value, () => parameterOf(value, position, datasetOf)));
   }
   // To take another query in, this one must be able to read that one's inputs.
   for (const input of [...places.keys()].filter((each) => rowsOf.has(each))) {

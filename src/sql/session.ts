@@ -4,7 +4,8 @@ import { blame, type Statement, textOf } from './statement.ts';
 import { loadTable, type TableSource } from './tables.ts';
 import { PLACEHOLDER, UnknownColumns } from './unknown-columns.ts';
 
-const NO_RECORDS = 'One of its RDDs has no records, and so no known columns. Name them, or use UNION ALL BY NAME.';
+const NO_RECORDS =
+  'One of its RDDs has no records, and so no known columns or types. Name or cast them, or use UNION ALL BY NAME.';
 
 /** Makes a query of the user's result, which it is given in parentheses. */
 export type Around = (result: string) => string;
@@ -95,9 +96,12 @@ export class Session {
   }
 
   async #run(around?: Around): Promise<Rows> {
+    await this.#unknown.anticipate(this.textOf());
     for (;;) {
       try {
-        return await this.database.run(this.textOf(around), this.parameters);
+        const rows = await this.database.run(this.textOf(around), this.parameters);
+        this.#unknown.confirm();
+        return rows;
       } catch (error) {
         if (!(error instanceof DuckDbError)) throw error;
         // A statement that is not a query looks like a slip of syntax inside a larger one. Alone, it is refused as what it is.

@@ -7,25 +7,12 @@ import { Database, DuckDbError } from './database.ts';
 import { Decoder } from './decode.ts';
 import { encode } from './encode.ts';
 import { type Statement, textOf } from './statement.ts';
+import { nodesIn, parse, type SyntaxNode } from './syntax.ts';
 
 export interface FileIdentity {
   readonly path: string;
   readonly size: number;
   readonly modifiedMs: number;
-}
-
-/** The parts of the tree that matter here. */
-interface Node {
-  readonly type?: string;
-  readonly class?: string;
-  readonly error?: boolean;
-  readonly function?: Node;
-  readonly function_name?: string;
-  readonly arguments?: readonly { readonly name?: string; readonly expression: Node }[];
-  readonly column_names?: readonly string[];
-  readonly qualified_name?: { readonly path: readonly string[] };
-  readonly identifier?: string;
-  readonly literal?: { readonly kind: string; readonly text: string };
 }
 
 /** Table functions that read the files named by their first argument, and nothing else. */
@@ -42,7 +29,7 @@ const RESOURCES = { threads: 1, memoryBytes: 256 << 20, spillFolder: '' };
 class Doubt extends Error {}
 
 /** The strings that an argument stands for, if it is a string, a parameter or a list of them. */
-function stringsOf(node: Node | undefined, parameters: readonly Chunk[]): string[] {
+function stringsOf(node: SyntaxNode | undefined, parameters: readonly Chunk[]): string[] {
   if (node?.literal?.kind === 'STRING') return [node.literal.text];
   if (node?.function_name === 'list_value')
     return (node.arguments ?? []).flatMap(({ expression }) => stringsOf(expression, parameters));
@@ -52,9 +39,7 @@ function stringsOf(node: Node | undefined, parameters: readonly Chunk[]): string
   throw new Doubt();
 }
 
-function* patternsIn(tree: unknown, parameters: readonly Chunk[]): Generator<string> {
-  if (typeof tree !== 'object' || tree === null) return;
-  const node = tree as Node;
+function* patternsIn(node: SyntaxNode, parameters: readonly Chunk[]): Generator<string> {
   if (node.error || (node.type === 'SHOW_REF' && !('query' in node))) throw new Doubt();
   if (CLOCKS.test(node.function_name ?? '') || CLOCK_WORDS.test(node.column_names?.at(-1) ?? '')) throw new Doubt();
   if (node.type === 'TABLE_FUNCTION') {
@@ -66,7 +51,6 @@ function* patternsIn(tree: unknown, parameters: readonly Chunk[]): Generator<str
   const name = node.type === 'BASE_TABLE' ? node.qualified_name!.path.join('.') : '';
   if (FILE_NAME.test(name)) yield name;
   else if (/[./\\]/.test(name)) throw new Doubt();
-  for (const part of Object.values(tree)) yield* patternsIn(part, parameters);
 }
 
 function identityOf(path: string): FileIdentity {
@@ -79,10 +63,9 @@ function identityOf(path: string): FileIdentity {
 export async function filesReadBy(statement: Statement): Promise<FileIdentity[] | undefined> {
   const database = await Database.open(RESOURCES, statement.folder);
   try {
-    const serialize = 'select json_serialize_sql($1, skip_null := true, skip_empty := true)::varchar as tree';
-    const [parsed] = await database.all<{ tree: string }>(serialize, [encode([textOf(statement)])]);
+    const nodes = [...nodesIn(await parse(database, textOf(statement)))];
     const files: FileIdentity[] = [];
-    for (const pattern of [...patternsIn(JSON.parse(parsed!.tree), statement.parameters)]) {
+    for (const pattern of nodes.flatMap((node) => [...patternsIn(node, statement.parameters)])) {
       const matching = (glob: string): Promise<{ file: string }[]> => database.all('from glob($1)', [encode([glob])]);
       // A folder stands for the files in it.
       const found = [...(await matching(pattern)), ...(await matching(`${pattern}/**`).catch(() => []))];

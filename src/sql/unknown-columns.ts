@@ -3,6 +3,7 @@
 
 import { NULL_TYPE, quoteName, type SqlType } from './chunk.ts';
 import type { Database, DuckDbError } from './database.ts';
+import { type Guess, guessesFor } from './stray-names.ts';
 
 /** The column of a table whose records have no keys, as a table needs one. Results leave it out. */
 export const PLACEHOLDER = 'stagelet_no_column';
@@ -10,13 +11,14 @@ export const PLACEHOLDER = 'stagelet_no_column';
 /** Each finds a name that DuckDB misses in a table that the query has singled out. */
 const MISSING_IN_TABLE = [
   /^Binder Error: .* does not have a column named "(.+)"/,
-  /^Binder Error: Column "(.+?)" (?:does not exist|in \w+ list not found)/,
+  /^Binder Error: Column "(.+?)" (?:does not exist|was selected but|in \w+ list not found)/,
 ];
 /** Each finds a name that DuckDB misses in all the tables. What it takes for a table may be a struct. */
 const MISSING_ANYWHERE = [
   /^Binder Error: Referenced (?:column|table) "?(.+?)"? (?:was )?not found/,
   /^Binder Error: Column "(.+?)" referenced that exists/,
 ];
+const AMBIGUOUS = /^Binder Error: (?:Ambiguous reference to column name|Column name) "(.+?)"/;
 /** Functions of times have so many forms that DuckDB cannot choose one for a null. */
 const UNDECIDED = /^Binder Error: Could not choose a best candidate function.*"NULL"/;
 
@@ -38,6 +40,8 @@ export class UnknownColumns {
   /** The tables without records, and the columns that each has been given. */
   readonly #empty = new Map<string, Set<string>>();
   readonly #untyped = new Set<{ readonly table: string; readonly name: string }>();
+  /** Columns that were supplied before any error asked for them. */
+  #guesses: Guess[] | undefined;
 
   /** `warn` hears of a name that was taken for a column of an empty table, and may be a slip for one of another. */
   constructor(database: Database, warn: (name: string) => void) {
@@ -55,17 +59,52 @@ export class UnknownColumns {
       if (children![at]!.id === NULL_TYPE.id) this.#untyped.add({ table, name });
   }
 
+  /** Supplies the columns that DuckDB would not miss, since it would take their names for something else. It does so once. */
+  async anticipate(text: string): Promise<void> {
+    if (this.#guesses || !this.hasEmptyTable) return;
+    this.#guesses = await guessesFor(this.#database, text, [...this.#empty.keys()]);
+    for (const { table, name } of this.#guesses) await this.#add(table, name);
+  }
+
+  /** To be called once DuckDB has accepted the query. It warns of the guesses that a join leaves in doubt. */
+  confirm(): void {
+    const doubtful = this.#guesses?.splice(0).filter(({ joinedAs }) => joinedAs !== undefined) ?? [];
+    for (const name of new Set(doubtful.map((guess) => guess.name))) this.#warn(name);
+  }
+
   /** Says whether it has changed a table in a way that may mend the error. */
   async supply({ message, text }: DuckDbError): Promise<boolean> {
     if (UNDECIDED.test(message)) return this.#makeTimestamp(message);
+    const ambiguous = nameIn(message, [AMBIGUOUS]);
+    if (ambiguous) return this.#withdraw(ambiguous.toLowerCase(), message.toLowerCase());
     const loose = nameIn(message, MISSING_ANYWHERE);
     const name = loose ?? nameIn(message, MISSING_IN_TABLE);
-    const [table, columns] = (name && [...this.#empty].find(([, has]) => !has.has(name.toLowerCase()))) || [];
+    const [table] = (name && [...this.#empty].find(([, has]) => !has.has(name.toLowerCase()))) || [];
     if (!table) return false;
     if (loose && /\bjoin\b/i.test(text)) this.#warn(loose);
-    columns!.add(name!.toLowerCase());
-    this.#untyped.add({ table, name: name! });
-    await this.#database.command(`alter table ${table} add column ${quoteName(name!)} "NULL"`);
+    await this.#add(table, name!);
+    return true;
+  }
+
+  async #add(table: string, name: string): Promise<void> {
+    const columns = this.#empty.get(table)!;
+    if (columns.has(name.toLowerCase())) return;
+    columns.add(name.toLowerCase());
+    this.#untyped.add({ table, name });
+    await this.#database.command(`alter table ${table} add column ${quoteName(name)} "NULL"`);
+  }
+
+  /** Takes back a guess if a table that is joined to its own turns out to have the name. */
+  async #withdraw(name: string, message: string): Promise<boolean> {
+    const isNamed = (column: { name: string }): boolean => column.name.toLowerCase() === name;
+    const joined = this.#guesses?.filter((guess) => guess.joinedAs !== undefined && isNamed(guess)) ?? [];
+    const { table } = joined.find(({ joinedAs }) => message.includes(`${joinedAs}.${name}`)) ?? joined[0] ?? {};
+    if (!table) return false;
+    const isWrong = (column: { table: string; name: string }): boolean => column.table === table && isNamed(column);
+    this.#guesses = this.#guesses!.filter((guess) => !isWrong(guess));
+    for (const column of [...this.#untyped].filter(isWrong)) this.#untyped.delete(column);
+    this.#empty.get(table)!.delete(name);
+    await this.#database.command(`alter table ${table} drop column ${quoteName(name)}`);
     return true;
   }
 

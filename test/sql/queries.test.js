@@ -90,6 +90,9 @@ test.for([
   ['create table t as pivot (select 1 k) on k', /takes a query.*MULTI/],
   ["install './no-such.duckdb_extension'", /takes a query.*LOAD/],
   ['from $$', /cannot be a name/, 'a.csv'],
+  ['from $$', /sc.parallelize\(array\)/, [{ a: 1 }]],
+  ['from range(3) where range in ($$)', /without parentheses/, [1, 2]],
+  ['select interval $$ day', /interval \(\$\{n\}\) day/, 3],
   ['from range($$)', /A JavaScript number is a DOUBLE/, 3],
 ])('Q4: `%s` says what is wrong', async ([text, message, ...values]) => {
   const told = await messageOf(query(sc.sql.bind(sc), text, ...values).count());

@@ -140,6 +140,32 @@ test('Q2: an RDD without records is a table without rows, whichever columns the 
   expect(await messageOf(sc.sql`select u.nope from ${users} u, ${none}`.collect())).toMatch(/does not have a column named "nope"/);
 });
 
+test('Q2: a name of an RDD without records is not taken for a column of the query around it, or for a function', async () => {
+  const sales = sc.parallelize([{ id: 1, cents: 10, shop: { fee: 1 } }, { id: 2, cents: 20, shop: { fee: 2 } }]);
+  const warned = warnings();
+  const [refunds, rates] = [sales.filter(() => false), sc.parallelize([{ id: 1, rate: 3 }])];
+  const results = await Promise.all([
+    sc.sql`select sum(cents) - (select coalesce(sum(cents), 0) from ${refunds}) n from ${sales}`,
+    sc.sql`select max(id) n from ${sales} where cents > (select count(shop.fee) from ${sc.sql`from ${refunds} where id > 0`})`,
+    sc.sql`select sum(cents) n from ${sales} having n > (select count(cents * rate) from ${refunds} join ${rates} using (id))`,
+    sc.sql`select max(cents + back) n from ${sales}, (select count(cents) back from ${refunds})`,
+    sc.sql`select max((select sum(rate * s.cents) from ${rates} left join ${refunds} using (id))) n from ${sales} s`,
+    sc.sql`select count(user)::integer n from ${sales} left join ${refunds} using (id)`,
+    sc.sql`select max(user) n from ${sales.map(({ id }) => ({ id, user: 7 }))} left join ${refunds} using (id)`,
+    sc.sql`select sum(id) n from ${sales} full join (select id, sum(cents) back from ${refunds} where shop.fee > 0 group by id) using (id)`,
+    sc.sql`select count(columns(${['cents']}))::integer n from ${refunds}`,
+  ].map((rdd) => rdd.first()));
+  expect(results.map(({ n }) => n)).toEqual([30, 2, 30, 20, 60, 0, 7, 3, 0]);
+  await expect.poll(() => warned.map((message) => /takes '(\w+)'/.exec(message)[1]).sort()).toEqual(['cents', 'user']);
+});
+
+test('Q1: a value that is given twice is one parameter, wherever it stands', async () => {
+  const [unit, day] = ['month', '2024-01-02'];
+  const grouped = sc.sql`select date_trunc(${unit}, d) m, count(*) n, ${day} "text", ${1}::integer + ${1} two, 1 / ${0} up, 1 / ${-0} down
+    from (values (date '2024-01-01'), (date '2024-01-02'), (date '2024-01-03')) t(d) where d >= ${day} group by date_trunc(${unit}, d) limit ${1}`;
+  expect(await grouped.collect()).toEqual([{ m: new Date('2024-01-01'), n: 2n, text: day, two: 2, up: Infinity, down: -Infinity }]);
+});
+
 test('Q5: the rows of a query that are kept reach the next with their types', async () => {
   const all = () => exact`select * exclude (time_tz, medium_enum, large_enum, empty_struct), [1]::variant v, '{}'::json j from test_all_types()`;
   const typesOf = (rdd) => sc.sql`select typeof(columns(*)) from ${rdd}`.first().then(Object.values);
@@ -178,6 +204,7 @@ test('Q1: a template that cannot be one query is refused where it is written', (
     [() => sc.sql({ partition: 2 }), /partition/],
     [() => sc.sql`select ${1}, ${undefined}`, /Value 2.*undefined/],
     [() => sc.sql`select ${sc.broadcast(1)}`, /Pass its .value/],
+    [() => sc.sql`from ${[sc.range(0, 1)]}`, /array of RDDs.*sc.union/],
     [() => sc.sql`from ${Promise.resolve()}`, /Value 1.*Promise/],
     [() => sc.sql`from ${other.range(0, 1)}`, /another context/],
   ]) expect(write).toThrow(message);

@@ -82,12 +82,21 @@ async function* dealt(attempt: Attempt, chunks: AsyncIterable<Chunk>, partitionC
 }
 
 const HINTS: readonly (readonly [RegExp, string])[] = [
-  [/expands into several|PIVOT statements/, 'Put the values in a query of their own, and pivot the RDD of that.'],
+  [
+    /^.*(?:expands into several|PIVOT statements)/,
+    'Put the values in a query of their own, and pivot the RDD of that.',
+  ],
+  [/^Parser Error.* near "\$.*\sLINE.*\binterval \$/is, 'Put the value in parentheses: interval (${n}) day.'],
+  [
+    /^Conversion Error.*\[\].*\sLINE.*\bin \(\$\d+\)/is,
+    'An array is one parameter. Write in ${array}, without parentheses.',
+  ],
   [
     /^Parser Error.* near "\$/,
-    'A ${value} is a parameter, and cannot be a name or a piece of SQL. For a file, write read_csv(${path}) or the like.',
+    'A ${value} is a parameter, and cannot be a name or a piece of SQL. For a file, write read_csv(${path}) or the like. ' +
+      'For an array as a table, write ${sc.parallelize(array)}.',
   ],
-  [/extension/i, 'stagelet installs no DuckDB extension. Read such data as an RDD, and put that in the template.'],
+  [/^.*extension/i, 'stagelet installs no DuckDB extension. Read such data as an RDD, and put that in the template.'],
   [
     /^Binder Error: No function matches.*DOUBLE/,
     'A JavaScript number is a DOUBLE. Where an integer is needed, use a bigint or cast it, as in ${n}::integer.',
@@ -105,7 +114,7 @@ function failureOf({ message: told, text }: Sql.DuckDbError, { tuning }: Query, 
     const limit = formatBytes(resourcesOf(attempt).memoryBytes);
     return new Error(`${subject} needs more than its ${limit}. Raise the option 'memory'. ${first}`);
   }
-  const hint = HINTS.find(([pattern]) => pattern.test(message.split('\n')[0]!))?.[1];
+  const hint = HINTS.find(([pattern]) => pattern.test(message))?.[1];
   const full = `${subject} failed: ${message}${hint ? `\n${hint}` : ''}`;
   if (/^IO Error.*No space left/.test(message)) return Object.assign(new Error(full), { code: 'ENOSPC' });
   return attempt.settings.isOnWorker && /^IO Error: No files found/.test(message)

@@ -1,0 +1,94 @@
+// DuckDB reports no error for a name that a table lacks if it finds the name elsewhere. In `(select sum(cents) from refunds)`
+// it would add up the `cents` of the query around it, and it takes `user` for a function. So for a table without records,
+// whose columns are unknown, such names are looked for in the syntax tree.
+
+import type { Database } from './database.ts';
+import { nodesIn, parse, type SyntaxNode } from './syntax.ts';
+
+/** A name that is a column of a table without records, unless a table that is joined to it has the name. */
+export interface Guess {
+  readonly table: string;
+  readonly name: string;
+  /** What the query calls the table in that join. Absent if it is not joined. */
+  readonly joinedAs: string | undefined;
+}
+
+/** A table without records, and the names that subqueries add to its columns. */
+interface Origin {
+  readonly table: string;
+  readonly aliases: readonly string[];
+}
+
+/** Functions that are written without parentheses, and whose names a column may well have. */
+const BARE_FUNCTIONS = ['user', 'current_user', 'current_role', 'session_user'];
+/** DuckDB lists these as macros. */
+const AGGREGATE_MACROS = /^(?:wavg|weighted_avg|geomean|geometric_mean|json_group_\w+)$/;
+
+const fold = (name = ''): string => name.toLowerCase();
+const isSubquery = ({ type }: SyntaxNode): boolean => type === 'SUBQUERY';
+/** The nodes of an expression that belong to its own query. */
+const partsOf = (expression: unknown): SyntaxNode[] => [...nodesIn(expression, isSubquery)];
+const referencesIn = (expression: unknown): (readonly string[])[] =>
+  partsOf(expression).flatMap(({ column_names: path }) => (path ? [path] : []));
+const nameOfTable = ({ alias, table_name: name }: SyntaxNode): string => fold(alias ?? name);
+const tablesIn = (from: SyntaxNode): SyntaxNode[] =>
+  from.type === 'JOIN' ? [...tablesIn(from.left!), ...tablesIn(from.right!)] : [from];
+
+export async function guessesFor(database: Database, text: string, empty: readonly string[]): Promise<Guess[]> {
+  const nodes = [...nodesIn(await parse(database, text))];
+  const selects = nodes.filter(({ from_table: from }) => from);
+  const definitions = nodes.flatMap(({ cte_map: ctes }) => ctes?.map ?? []);
+  const tableNames = selects.flatMap(({ from_table: from }) => tablesIn(from!).map(nameOfTable));
+  const nested = new Set(nodes.flatMap(({ subquery }) => (subquery ? [...nodesIn(subquery)] : [])));
+  // A subquery on the right of these joins may not use the columns of the left, so DuckDB would refuse it.
+  const outerJoins = nodes.filter(({ join_type: type = '' }) => ['RIGHT', 'FULL', 'OUTER'].includes(type));
+  const selfContained = new Set(outerJoins.flatMap(({ right }) => [...nodesIn(right)]));
+
+  /** The empty table that this one is, or whose columns `select *` passes up to it. */
+  function originOf(table: SyntaxNode, passed: readonly SyntaxNode[] = []): Origin | undefined {
+    const name = fold(table.table_name);
+    const aliases = passed.flatMap(({ select_list: items }) => items!.map(({ alias }) => fold(alias)));
+    if (empty.includes(name)) return { table: name, aliases };
+    const query = table.subquery?.node ?? definitions.find(({ key }) => fold(key) === name)?.value.query_node;
+    if (!query?.select_list?.some(({ type }) => type === 'STAR') || passed.includes(query)) return undefined;
+    return originOf(query.from_table!, [...passed, query]);
+  }
+
+  let aggregates: Set<string> | undefined;
+  async function isAggregate(name: string): Promise<boolean> {
+    const listing = "select function_name from duckdb_functions() where function_type = 'aggregate'";
+    aggregates ??= new Set((await database.all<SyntaxNode>(listing)).map((row) => row.function_name!));
+    return aggregates.has(name) || AGGREGATE_MACROS.test(name);
+  }
+
+  /** The names in an expression that could stray. An aggregate belongs to the query around its own if all its columns do. */
+  async function namesIn(expression: unknown, select: SyntaxNode): Promise<string[]> {
+    const own = tablesIn(select.from_table!).map(nameOfTable);
+    const isQualified = (path: readonly string[], by: readonly string[]): boolean =>
+      path.length > 1 && by.includes(fold(path[0]));
+    const isOwn = selfContained.has(select) && own.length === 1;
+    const found = referencesIn(expression).filter(([first]) => isOwn || BARE_FUNCTIONS.includes(fold(first)));
+    for (const call of nested.has(select) ? partsOf(expression).filter((node) => node.class === 'FUNCTION') : []) {
+      const paths = referencesIn(call);
+      if (paths.length === 0 || paths.some((path) => isQualified(path, own))) continue;
+      if (await isAggregate(fold(call.function_name))) found.push(...paths);
+    }
+    return found.filter((path) => !isQualified(path, tableNames)).map(([first]) => first!);
+  }
+
+  const guesses: Guess[] = [];
+  for (const select of selects) {
+    const tables = tablesIn(select.from_table!);
+    const source = tables.find((table) => originOf(table));
+    if (!source) continue;
+    const { table, aliases } = originOf(source)!;
+    const joinedAs = tables.length > 1 ? nameOfTable(source) : undefined;
+    const items = [...select.select_list!, select.where_clause, ...(select.group_expressions ?? []), select.having];
+    for (const item of items) {
+      const defined = [...aliases, ...items.filter((other) => other !== item).map((other) => fold(other?.alias))];
+      for (const name of await namesIn(item, select))
+        if (!defined.includes(fold(name))) guesses.push({ table, name, joinedAs });
+    }
+  }
+  return guesses;
+}
