@@ -20,14 +20,14 @@ export class Session {
   readonly #statement: Statement;
   readonly #unknown: UnknownColumns;
 
-  private constructor(database: Database, statement: Statement, onAssumed: (name: string) => void) {
+  private constructor(database: Database, statement: Statement, onAssumed: (doubt: string) => void) {
     this.database = database;
     this.#statement = statement;
     this.#unknown = new UnknownColumns(database, onAssumed);
   }
 
   /** `onAssumed` hears of a name that was taken for a column of a table without records, where that is in doubt. */
-  static async open(statement: Statement, resources: Resources, onAssumed: (name: string) => void): Promise<Session> {
+  static async open(statement: Statement, resources: Resources, onAssumed: (doubt: string) => void): Promise<Session> {
     return new Session(await Database.open(resources, statement.folder), statement, onAssumed);
   }
 

@@ -11,11 +11,12 @@ export interface Guess {
   readonly name: string;
   /** What the query calls the table in that join. Absent if it is not joined. */
   readonly joinedAs: string | undefined;
+  /** The join is inside a subquery, where DuckDB would let this name hide another table's rather than report both. */
+  readonly isBehindJoin: boolean;
 }
 
 /** A table without records, and the names that subqueries add to its columns. */
-interface Origin {
-  readonly table: string;
+interface Origin extends Omit<Guess, 'name'> {
   readonly aliases: readonly string[];
 }
 
@@ -34,8 +35,17 @@ const nameOfTable = ({ alias, table_name: name }: SyntaxNode): string => fold(al
 const tablesIn = (from: SyntaxNode): SyntaxNode[] =>
   from.type === 'JOIN' ? [...tablesIn(from.left!), ...tablesIn(from.right!)] : [from];
 
-export async function guessesFor(database: Database, text: string, empty: readonly string[]): Promise<Guess[]> {
-  const nodes = [...nodesIn(await parse(database, text))];
+const selectsIn = (query: SyntaxNode): SyntaxNode[] => query.children?.flatMap(selectsIn) ?? [query];
+
+/** Gives nothing if DuckDB has no syntax tree for the query. */
+export async function guessesFor(
+  database: Database,
+  text: string,
+  empty: readonly string[],
+): Promise<Guess[] | undefined> {
+  const tree = await parse(database, text);
+  if (tree.error) return undefined;
+  const nodes = [...nodesIn(tree)];
   const selects = nodes.filter(({ from_table: from }) => from);
   const definitions = nodes.flatMap(({ cte_map: ctes }) => ctes?.map ?? []);
   const tableNames = selects.flatMap(({ from_table: from }) => tablesIn(from!).map(nameOfTable));
@@ -44,14 +54,22 @@ export async function guessesFor(database: Database, text: string, empty: readon
   const outerJoins = nodes.filter(({ join_type: type = '' }) => ['RIGHT', 'FULL', 'OUTER'].includes(type));
   const selfContained = new Set(outerJoins.flatMap(({ right }) => [...nodesIn(right)]));
 
-  /** The empty table that this one is, or whose columns `select *` passes up to it. */
-  function originOf(table: SyntaxNode, passed: readonly SyntaxNode[] = []): Origin | undefined {
-    const name = fold(table.table_name);
+  /** The first empty table that a query reads, itself or by way of `select *`. */
+  function originOf(select: SyntaxNode, passed: readonly SyntaxNode[] = []): Origin | undefined {
     const aliases = passed.flatMap(({ select_list: items }) => items!.map(({ alias }) => fold(alias)));
-    if (empty.includes(name)) return { table: name, aliases };
-    const query = table.subquery?.node ?? definitions.find(({ key }) => fold(key) === name)?.value.query_node;
-    if (!query?.select_list?.some(({ type }) => type === 'STAR') || passed.includes(query)) return undefined;
-    return originOf(query.from_table!, [...passed, query]);
+    const tables = tablesIn(select.from_table!);
+    for (const table of tables) {
+      const name = fold(table.table_name);
+      const joinedAs = tables.length > 1 ? nameOfTable(table) : undefined;
+      if (empty.includes(name)) return { table: name, aliases, joinedAs, isBehindJoin: false };
+      const query = table.subquery?.node ?? definitions.find(({ key }) => fold(key) === name)?.value.query_node;
+      for (const inner of query ? selectsIn(query) : []) {
+        if (!inner.select_list?.some(({ type }) => type === 'STAR') || passed.includes(inner)) continue;
+        const origin = originOf(inner, [...passed, inner]);
+        if (origin) return { ...origin, joinedAs, isBehindJoin: origin.isBehindJoin || origin.joinedAs !== undefined };
+      }
+    }
+    return undefined;
   }
 
   let aggregates: Set<string> | undefined;
@@ -78,16 +96,14 @@ export async function guessesFor(database: Database, text: string, empty: readon
 
   const guesses: Guess[] = [];
   for (const select of selects) {
-    const tables = tablesIn(select.from_table!);
-    const source = tables.find((table) => originOf(table));
-    if (!source) continue;
-    const { table, aliases } = originOf(source)!;
-    const joinedAs = tables.length > 1 ? nameOfTable(source) : undefined;
+    const origin = originOf(select);
+    if (!origin) continue;
+    const { aliases, ...place } = origin;
     const items = [...select.select_list!, select.where_clause, ...(select.group_expressions ?? []), select.having];
     for (const item of items) {
       const defined = [...aliases, ...items.filter((other) => other !== item).map((other) => fold(other?.alias))];
       for (const name of await namesIn(item, select))
-        if (!defined.includes(fold(name))) guesses.push({ table, name, joinedAs });
+        if (!defined.includes(fold(name))) guesses.push({ ...place, name });
     }
   }
   return guesses;

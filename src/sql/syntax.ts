@@ -25,6 +25,8 @@ export interface SyntaxNode {
   readonly subquery?: { readonly node: SyntaxNode };
   readonly table_name?: string;
   readonly join_type?: string;
+  /** The sides of a `union` or its like. */
+  readonly children?: readonly SyntaxNode[];
   readonly left?: SyntaxNode;
   readonly right?: SyntaxNode;
 }

@@ -22,6 +22,14 @@ const AMBIGUOUS = /^Binder Error: (?:Ambiguous reference to column name|Column n
 /** Functions of times have so many forms that DuckDB cannot choose one for a null. */
 const UNDECIDED = /^Binder Error: Could not choose a best candidate function.*"NULL"/;
 
+const takenForColumn = (name: string): string =>
+  `takes '${name}' for a column of an RDD that has no records, since no other table has it. Check the spelling, or qualify it with an alias.`;
+const mayStray = (name: string): string =>
+  `reads '${name}' from a subquery that joins an RDD without records. If it is a column of that RDD, it may be taken for something else. Qualify it with an alias.`;
+const UNCHECKED =
+  'has a pivot without `in`, and reads an RDD that has no records. A name of that RDD could be taken for a column of an ' +
+  "outer query, or for a function such as `user`. List the pivot's values with `in`, or qualify such names with an alias.";
+
 const nameIn = (message: string, patterns: readonly RegExp[]): string | undefined =>
   patterns.map((pattern) => pattern.exec(message)?.[1]).find((name) => name !== undefined);
 
@@ -36,15 +44,15 @@ function distanceIn(message: string, name: string): number {
 
 export class UnknownColumns {
   readonly #database: Database;
-  readonly #warn: (name: string) => void;
+  readonly #warn: (doubt: string) => void;
   /** The tables without records, and the columns that each has been given. */
   readonly #empty = new Map<string, Set<string>>();
   readonly #untyped = new Set<{ readonly table: string; readonly name: string }>();
   /** Columns that were supplied before any error asked for them. */
   #guesses: Guess[] | undefined;
 
-  /** `warn` hears of a name that was taken for a column of an empty table, and may be a slip for one of another. */
-  constructor(database: Database, warn: (name: string) => void) {
+  /** `warn` hears of a name that may have been taken for the wrong thing, in words that follow "The query". */
+  constructor(database: Database, warn: (doubt: string) => void) {
     this.#database = database;
     this.#warn = warn;
   }
@@ -62,14 +70,17 @@ export class UnknownColumns {
   /** Supplies the columns that DuckDB would not miss, since it would take their names for something else. It does so once. */
   async anticipate(text: string): Promise<void> {
     if (this.#guesses || !this.hasEmptyTable) return;
-    this.#guesses = await guessesFor(this.#database, text, [...this.#empty.keys()]);
+    const guesses = await guessesFor(this.#database, text, [...this.#empty.keys()]);
+    this.#guesses = guesses?.filter(({ isBehindJoin }) => !isBehindJoin) ?? [];
+    for (const { name, isBehindJoin } of guesses ?? []) if (isBehindJoin) this.#warn(mayStray(name));
+    if (!guesses && /\bpivot\b/i.test(text)) this.#warn(UNCHECKED);
     for (const { table, name } of this.#guesses) await this.#add(table, name);
   }
 
   /** To be called once DuckDB has accepted the query. It warns of the guesses that a join leaves in doubt. */
   confirm(): void {
     const doubtful = this.#guesses?.splice(0).filter(({ joinedAs }) => joinedAs !== undefined) ?? [];
-    for (const name of new Set(doubtful.map((guess) => guess.name))) this.#warn(name);
+    for (const name of new Set(doubtful.map((guess) => guess.name))) this.#warn(takenForColumn(name));
   }
 
   /** Says whether it has changed a table in a way that may mend the error. */
@@ -81,7 +92,7 @@ export class UnknownColumns {
     const name = loose ?? nameIn(message, MISSING_IN_TABLE);
     const [table] = (name && [...this.#empty].find(([, has]) => !has.has(name.toLowerCase()))) || [];
     if (!table) return false;
-    if (loose && /\bjoin\b/i.test(text)) this.#warn(loose);
+    if (loose && /\bjoin\b/i.test(text)) this.#warn(takenForColumn(loose));
     await this.#add(table, name!);
     return true;
   }

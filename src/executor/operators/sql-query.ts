@@ -155,11 +155,8 @@ async function* fromSession<T>(
   let session: Sql.Session | undefined;
   try {
     const resources = { ...resourcesOf(attempt), spillFolder: join(folder, 'spill'), signal: attempt.signal };
-    session = await sql.Session.open(split.statement, resources, (name) =>
-      attempt.services.ports.warn(
-        `The query at ${query.tuning.callSites[0]} takes '${name}' for a column of an RDD that has no records, since no ` +
-          'other table has it. Check the spelling, or qualify it with an alias.',
-      ),
+    session = await sql.Session.open(split.statement, resources, (doubt) =>
+      attempt.services.ports.warn(`The query at ${query.tuning.callSites[0]} ${doubt}`),
     );
     for (const table of split.tables) await session.load({ name: table.name, read: () => chunksOf(input, table) });
     yield* ask(session, sql, folder);
