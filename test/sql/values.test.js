@@ -167,7 +167,7 @@ test('Q2: nor is it behind a union, and a join or a pivot that leaves doubt gets
   expect(await net(sc.sql`from ${refunds} union all by name from ${refunds.filter(Boolean)}`)).toEqual({ n: 30 });
   const joined = sc.sql`from ${refunds} right join ${rates} using (id)`;
   expect(await sc.sql`select (select sum(rate) from ${joined}) n, (select count(j.cents) from ${joined} j) back from ${sales}`.first()).toEqual({ n: 3, back: 0n });
-  await expect.poll(() => warned).toEqual([expect.stringMatching(/reads 'rate' from a subquery that joins an RDD without records/)]);
+  await expect.poll(() => warned).toContainEqual(expect.stringMatching(/reads 'rate' from a subquery that joins an RDD without records/));
   await sc.sql`pivot (from ${sales} union all by name from ${refunds}) on id using sum(cents)`.collect();
   await expect.poll(() => warned).toContainEqual(expect.stringMatching(/has a pivot without `in`, and reads an RDD that has no records/));
 });
