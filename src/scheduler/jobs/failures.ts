@@ -42,6 +42,6 @@ export function rollbackFailure(why: string): string {
   return (
     'some output of an indeterminate stage was lost. Such a stage, as for sc.sql, a repartition() after a shuffle or a ' +
     `mapAsync() with 'onError', may differ each time, so all that depends on it must run again, but ${why}. ` +
-    'Call checkpoint() on the query, or on the RDD before the repartition or other shuffle, and run an action on it.'
+    'Call checkpoint() on the RDD before the repartition or other shuffle, or on the query, and run an action on it.'
   );
 }
