@@ -1,9 +1,9 @@
 // How one job of catalog.mjs is run and checked.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { copyFileSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
+import { cpSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join, resolve } from 'node:path';
+import { basename, dirname, join, resolve } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { JOBS } from './catalog.mjs';
@@ -52,8 +52,8 @@ async function executeOn(checkout, [node, script, ...args], env) {
   try {
     mkdirSync(join(folder, 'node_modules'));
     symlinkSync(resolve(checkout), join(folder, 'node_modules/stagelet'));
-    copyFileSync(script, join(folder, 'job.mjs'));
-    return await execute([node, join(folder, 'job.mjs'), ...args], env);
+    cpSync(dirname(script), folder, { recursive: true });
+    return await execute([node, join(folder, basename(script)), ...args], env);
   } finally {
     rmSync(folder, { recursive: true });
   }

@@ -1,8 +1,8 @@
 // Jobs of other shapes than the peers' six, on stagelet and on one thread. Usage: node jobs.mjs PEER DIR RUNS JOB...
-import { createReadStream, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { dir, eachLine, peer, runJobs } from './harness.mjs';
 
-const [peer, dir, runs, ...names] = process.argv.slice(2);
 const PARTITIONS = 8;
 const add = (a, b) => a + b;
 
@@ -38,14 +38,6 @@ async function onStagelet() {
 
 async function onOneThread() {
   const { csvParse } = await import('d3-dsv');
-  async function eachLine(name, visit) {
-    let rest = '';
-    for await (const chunk of createReadStream(join(dir, name), 'utf8')) {
-      const lines = (rest + chunk).split('\n');
-      rest = lines.pop();
-      for (const line of lines) visit(line);
-    }
-  }
   return {
     csv() {
       const totals = new Map();
@@ -57,12 +49,12 @@ async function onOneThread() {
     },
     async join() {
       const customers = new Map();
-      await eachLine('customers.jsonl', (line) => {
+      await eachLine(join(dir, 'customers.jsonl'), (line) => {
         const customer = JSON.parse(line);
         customers.set(customer.id, customer);
       });
       let sum = 0;
-      await eachLine('orders.jsonl', (line) => {
+      await eachLine(join(dir, 'orders.jsonl'), (line) => {
         const order = JSON.parse(line);
         const customer = customers.get(order.customer);
         if (customer) sum += order.cents * customer.age;
@@ -71,17 +63,10 @@ async function onOneThread() {
     },
     async cpu() {
       let sum = 0;
-      await eachLine('numbers.txt', (line) => (sum += collatzSteps(Number(line))));
+      await eachLine(join(dir, 'numbers.txt'), (line) => (sum += collatzSteps(Number(line))));
       return sum;
     },
   };
 }
 
-const jobs = await (peer === 'stagelet' ? onStagelet() : onOneThread());
-for (const job of names) {
-  for (let run = 0; run < Number(runs); run++) {
-    const start = performance.now();
-    const answer = String(await jobs[job]());
-    console.log(JSON.stringify({ peer, job, run, seconds: (performance.now() - start) / 1000, answer }));
-  }
-}
+await runJobs(await (peer === 'stagelet' ? onStagelet() : onOneThread()));

@@ -1,20 +1,13 @@
 // Jobs that look records up in a table, on stagelet and on one thread. Usage: node joins.mjs PEER DIR RUNS JOB...
-import { createReadStream, statSync } from 'node:fs';
+import { statSync } from 'node:fs';
 import { join } from 'node:path';
+import { dir, eachLine, peer, runJobs } from './harness.mjs';
 
-const [peer, dir, runs, ...names] = process.argv.slice(2);
 const PARTITIONS = 8;
 const [CUSTOMERS, ORDERS] = [join(dir, 'customers.jsonl'), join(dir, 'orders.jsonl')];
 const add = (a, b) => a + b;
 
-async function eachRecord(path, visit) {
-  let rest = '';
-  for await (const chunk of createReadStream(path, 'utf8')) {
-    const lines = (rest + chunk).split('\n');
-    rest = lines.pop();
-    for (const line of lines) visit(JSON.parse(line));
-  }
-}
+const eachRecord = (path, visit) => eachLine(path, (line) => visit(JSON.parse(line)));
 
 async function customersById() {
   const customers = new Map();
@@ -100,11 +93,4 @@ const onOneThread = {
   },
 };
 
-const jobs = peer === 'stagelet' ? await onStagelet() : onOneThread;
-for (const job of names) {
-  for (let run = 0; run < Number(runs); run++) {
-    const start = performance.now();
-    const answer = String(await jobs[job]());
-    console.log(JSON.stringify({ peer, job, run, seconds: (performance.now() - start) / 1000, answer }));
-  }
-}
+await runJobs(peer === 'stagelet' ? await onStagelet() : onOneThread);

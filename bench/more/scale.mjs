@@ -1,8 +1,8 @@
 // Jobs whose cost must follow their work, and not the pairs of partitions or the length of a lineage.
 // Usage: SCALE=1|10 node scale.mjs PEER DIR RUNS JOB...   The peers are stagelet and one-thread, and DIR is not used.
 import { readFileSync } from 'node:fs';
+import { peer, runJobs } from './harness.mjs';
 
-const [peer, , runs, ...names] = process.argv.slice(2);
 const SCALE = Number(process.env.SCALE ?? 1);
 /** The partitions on each side of the wide shuffle, the RDDs of the chain, and the rounds of the loop. */
 const [WIDTH, LINKS, ROUNDS] = [1000 * SCALE, 300 * SCALE, 100 * SCALE];
@@ -18,16 +18,18 @@ async function onStagelet() {
   const executors = [];
   sc.on('executorAdded', ({ pid }) => executors.push(pid));
   return {
-    async wide() {
-      const keys = 5 * WIDTH;
-      const sums = sc.range(0, 10 * WIDTH, 1, WIDTH).map((x) => [x % keys, x]).reduceByKey(add, WIDTH);
-      const answer = await sums.map(([key, sum]) => (key % 7) * sum).sum();
-      return { answer, driverMB: peakMegabytes(process.pid), executorMB: Math.max(...executors.map(peakMegabytes)) };
+    wide: {
+      run() {
+        const keys = 5 * WIDTH;
+        const sums = sc.range(0, 10 * WIDTH, 1, WIDTH).map((x) => [x % keys, x]).reduceByKey(add, WIDTH);
+        return sums.map(([key, sum]) => (key % 7) * sum).sum();
+      },
+      figures: () => ({ driverMB: peakMegabytes(process.pid), executorMB: Math.max(...executors.map(peakMegabytes)) }),
     },
     async chain() {
       let all = sc.emptyRDD();
       for (let link = 0; link < LINKS; link++) all = all.union(sc.range(0, 10, 1, 1).map((x) => x * link));
-      return { answer: await all.sum() };
+      return all.sum();
     },
     async loop() {
       const links = sc.range(0, PAGES, 1, 2).map((page) => [page, page + 1]).partitionBy(2).cache();
@@ -38,7 +40,7 @@ async function onStagelet() {
         await ranks.unpersist();
         ranks = next;
       }
-      return { answer: await ranks.values().sum() };
+      return ranks.values().sum();
     },
   };
 }
@@ -46,16 +48,9 @@ async function onStagelet() {
 const upTo = (count) => [...Array(count).keys()];
 
 const ON_ONE_THREAD = {
-  wide: () => ({ answer: upTo(10 * WIDTH).map((x) => ((x % (5 * WIDTH)) % 7) * x).reduce(add) }),
-  chain: () => ({ answer: upTo(LINKS).flatMap((link) => upTo(10).map((x) => x * link)).reduce(add) }),
-  loop: () => ({ answer: upTo(PAGES).map((page) => upTo(ROUNDS).reduce((rank, round) => ((page + 1) * rank + round) % 1009, 1)).reduce(add) }),
+  wide: () => upTo(10 * WIDTH).map((x) => ((x % (5 * WIDTH)) % 7) * x).reduce(add),
+  chain: () => upTo(LINKS).flatMap((link) => upTo(10).map((x) => x * link)).reduce(add),
+  loop: () => upTo(PAGES).map((page) => upTo(ROUNDS).reduce((rank, round) => ((page + 1) * rank + round) % 1009, 1)).reduce(add),
 };
 
-const jobs = peer === 'stagelet' ? await onStagelet() : ON_ONE_THREAD;
-for (const job of names) {
-  for (let run = 0; run < Number(runs); run++) {
-    const start = performance.now();
-    const { answer, ...peaks } = await jobs[job]();
-    console.log(JSON.stringify({ peer, job, run, seconds: (performance.now() - start) / 1000, answer: String(answer), ...peaks }));
-  }
-}
+await runJobs(peer === 'stagelet' ? await onStagelet() : ON_ONE_THREAD);

@@ -1,8 +1,7 @@
 // Jobs whose records or keys are not flat data, on stagelet and on one thread. Usage: node shapes.mjs PEER DIR RUNS JOB...
-import { createReadStream } from 'node:fs';
 import { join } from 'node:path';
+import { dir, eachLine, peer, runJobs } from './harness.mjs';
 
-const [peer, dir, runs, ...names] = process.argv.slice(2);
 const PARTITIONS = 8;
 const add = (a, b) => a + b;
 
@@ -65,14 +64,7 @@ async function onStagelet() {
 }
 
 function onOneThread() {
-  async function eachOrder(visit) {
-    let rest = '';
-    for await (const chunk of createReadStream(join(dir, 'orders.jsonl'), 'utf8')) {
-      const lines = (rest + chunk).split('\n');
-      rest = lines.pop();
-      for (const line of lines) visit(JSON.parse(line));
-    }
-  }
+  const eachOrder = (visit) => eachLine(join(dir, 'orders.jsonl'), (line) => visit(JSON.parse(line)));
   return {
     async instances() {
       const byCustomer = new Map();
@@ -104,11 +96,4 @@ function onOneThread() {
   };
 }
 
-const jobs = await (peer === 'stagelet' ? onStagelet() : onOneThread());
-for (const job of names) {
-  for (let run = 0; run < Number(runs); run++) {
-    const start = performance.now();
-    const answer = String(await jobs[job]());
-    console.log(JSON.stringify({ peer, job, run, seconds: (performance.now() - start) / 1000, answer }));
-  }
-}
+await runJobs(await (peer === 'stagelet' ? onStagelet() : onOneThread()));

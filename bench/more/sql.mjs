@@ -1,10 +1,8 @@
 // The table jobs in SQL, through sc.sql and on DuckDB by itself. Usage: node sql.mjs stagelet|duckdb DIR RUNS JOB...
 // The job `prepare` of the peer duckdb writes DIR/sales.parquet from DIR/sales.csv.
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { dir, peer, runJobs } from './harness.mjs';
 
-const [peer, dir, runs, ...names] = process.argv.slice(2);
 const [csv, parquet, orders, customers] = ['sales.csv', 'sales.parquet', 'orders.jsonl', 'customers.jsonl'].map((name) => join(dir, name));
 
 /** Stands for work that only JavaScript can do. */
@@ -13,8 +11,6 @@ function score(text) {
   for (let round = 0; round < 32; round++) for (let at = 0; at < text.length; at++) hash = (hash * 31 + text.charCodeAt(at)) % 65521;
   return hash;
 }
-
-// Each job's `run` is timed. Its `answer`, if it has one, reads back what was written, and is not.
 
 async function onStagelet() {
   const { createContext } = await import('stagelet');
@@ -67,19 +63,4 @@ async function onDuckDb() {
 
 const peers = { stagelet: onStagelet, duckdb: onDuckDb };
 if (!peers[peer]) throw new Error('usage: node sql.mjs stagelet|duckdb DIR RUNS JOB...');
-const jobs = await peers[peer]();
-for (const job of names) {
-  for (let run = 0; run < Number(runs); run++) {
-    const folder = mkdtempSync(join(tmpdir(), 'stagelet-bench-'));
-    const output = join(folder, 'output');
-    try {
-      const start = performance.now();
-      const result = await jobs[job].run(output);
-      const seconds = (performance.now() - start) / 1000;
-      const answer = String((await jobs[job].answer?.(output)) ?? result);
-      console.log(JSON.stringify({ peer, job, run, seconds, answer }));
-    } finally {
-      rmSync(folder, { recursive: true, force: true });
-    }
-  }
-}
+await runJobs(await peers[peer]());
