@@ -15,8 +15,8 @@ export default defineConfig({
   test: {
     include: ['test/**/*.test.{js,ts}'],
     setupFiles: ['test/support/check-titles.js'],
-    // Each test file starts executors of its own, so more workers than this only slow one another down.
-    maxWorkers: Math.min(4, availableParallelism()),
+    // Some files mostly wait for servers and timers. The others start executors, so many more workers would slow them down.
+    maxWorkers: Math.min(4, availableParallelism() + 1),
     sequence: { sequencer: LongFirst },
     testTimeout: 60_000,
     hookTimeout: 60_000,
