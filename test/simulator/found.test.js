@@ -77,3 +77,15 @@ test('a checkpoint whose commit to S3 has left its marker is made by the next ac
   expect([...files.keys()].filter((path) => path.includes('_COMMITTING'))).toHaveLength(1);
   expect(result).toEqual(['JobFailedError', [1, 2], [1, 2]]);
 });
+
+test('W4: a worker whose map output cannot be read comes after one that is set aside for another fault', async () => {
+  const faults = [
+    { kind: 'failWrite', attempt: 0, after: 0, file: 'any' },
+    { kind: 'badWorker', attempt: 1, after: 0, how: 'badReads' },
+  ];
+  const schedule = { executors: 3, slots: 1, speculation: false, workers: 2, seed: 0, order: [], faults };
+  const program = (sc) => sc.parallelize([['a', 1], ['b', 2]], 2).reduceByKey((a, b) => a + b, 2).values().sum();
+  const { result, warnings } = await simulate(schedule, program);
+  expect(result).toBe(3);
+  expect(warnings.filter((warning) => /is set aside/.test(warning))).toHaveLength(2);
+});

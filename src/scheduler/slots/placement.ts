@@ -31,9 +31,10 @@ interface StageHistory {
 
 /**
  * A task goes to the workers with the lowest penalty, so there is always somewhere to go. It fails twice on a sound worker
- * before it tries one that is avoided, and three times before it returns to one where it met a local fault.
+ * before it tries one that is avoided, and three times before it returns to one where it met a local fault. One
+ * whose map output cannot be read comes after those, since each try there costs a whole stage attempt.
  */
-const PENALTY = { failure: 1, avoided: 1.5, localFailure: 2.5 };
+const PENALTY = { failure: 1, avoided: 1.5, localFailure: 2.5, unreadable: 2.75 };
 /** A task waits this much longer for another worker after each failure. */
 const WAIT_GROWTH = 10;
 const MAX_WAIT_MS = 30_000;
@@ -59,13 +60,13 @@ export class Placement {
   narrow(executors: readonly ExecutorHandle[], task?: Task): readonly ExecutorHandle[] {
     if (this.#health.size === 0 && this.#histories.size === 0) return executors;
     const history = task && this.#histories.get(task.set.stage)?.tasks.get(task.partition);
-    const avoided = this.#avoidedIds();
+    const avoided = this.#penaltiesOfAvoided();
     if (!history && avoided.size === 0) return executors;
     const penaltyOf = (workerId: string): number => {
       const failures = history?.failures.filter((failure) => failure.workerId === workerId) ?? [];
       const localCount = failures.filter(({ isLocal }) => isLocal).length;
       const otherCount = history?.hasWaited ? 0 : failures.length - localCount;
-      const distrust = Math.max(localCount * PENALTY.localFailure, avoided.has(workerId) ? PENALTY.avoided : 0);
+      const distrust = Math.max(localCount * PENALTY.localFailure, avoided.get(workerId) ?? 0);
       return distrust + otherCount * PENALTY.failure;
     };
     const { pool } = this.#host;
@@ -148,12 +149,14 @@ export class Placement {
     return this.#cluster?.spareWorkerIds ?? [];
   }
 
-  #avoidedIds(): Set<string> {
-    const avoided = new Set<string>();
-    for (const [workerId, { isAvoided }] of this.#health) if (isAvoided) avoided.add(workerId);
+  /** By worker id. */
+  #penaltiesOfAvoided(): Map<string, number> {
+    const avoided = new Map<string, number>();
+    for (const [workerId, { isAvoided }] of this.#health) if (isAvoided) avoided.set(workerId, PENALTY.avoided);
     for (const { badSources } of this.#histories.values()) {
       for (const workerId of badSources)
-        if (badSources.filter((id) => id === workerId).length >= BAD_SOURCE_COUNT) avoided.add(workerId);
+        if (badSources.filter((id) => id === workerId).length >= BAD_SOURCE_COUNT)
+          avoided.set(workerId, PENALTY.unreadable);
     }
     return avoided;
   }
