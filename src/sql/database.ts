@@ -171,7 +171,11 @@ export class Database {
       duckdb.bind_value(prepared, index, valueOf(parameter.type, new Decoder().values(parameter)[0]));
     }
     const result = await (kind === 'SELECT' ? duckdb.execute_prepared_streaming : duckdb.execute_prepared)(prepared);
-    this.#disposals.push(() => duckdb.destroy_result_sync(result));
+    this.#disposals.push(() => {
+      // A streamed query runs on between fetches, and destroying its result blocks this thread until it stops.
+      if (kind === 'SELECT') duckdb.interrupt(this.connection);
+      duckdb.destroy_result_sync(result);
+    });
     return result;
   }
 

@@ -8,7 +8,7 @@ import { schedules, simulate } from 'stagelet/testing';
 import { expect, onTestFinished, test } from 'vitest';
 import { natsServer, startCluster } from '../cluster/support.js';
 import { upTo, workplace } from '../durable/support.js';
-import { BACKENDS, folder, launch, project, rejection, start } from '../support/index.js';
+import { BACKENDS, folder, launch, project, rejection, ROOT, start } from '../support/index.js';
 import { messageOf, query, sharedContext, siteBelow, stagesOf } from './support.js';
 
 const sc = sharedContext();
@@ -266,4 +266,18 @@ natsServer.describe('SQL on a cluster', () => {
     const { stdout, stderr } = await launch(process.execPath, ['main.mjs'], { cwd }).ended;
     expect([stderr, JSON.parse(stdout)]).toEqual(['', [BROWSERS.map((row) => ({ ...row, users: Number(row.users) })), [1, 2], 4]]);
   });
+});
+
+// In a program of its own, since the fault blocks its thread.
+test('Q6: a query that is given up between two fetches is interrupted, and not waited for', async () => {
+  const program = `import { Database } from './src/sql/database.ts';
+    const database = await Database.open({ threads: 3, memoryBytes: 2 ** 28, spillFolder: ${JSON.stringify(folder())} });
+    for (let round = 0; round < 2; round++) {
+      await database.run('select count(sleep_ms(10)) from range(1000000)');
+      await new Promise((resolve) => setTimeout(resolve, 100));
+      if (round === 0) console.log(await database.all('select 1 one'));
+    }
+    database.close();`;
+  const { ended } = launch(process.execPath, ['--import', 'tsx', '--input-type=module', '-e', program], { cwd: ROOT });
+  expect(await ended).toMatchObject({ code: 0, stdout: '[ { one: 1 } ]\n' });
 });
