@@ -108,6 +108,8 @@ export class ActorChecks {
     const error = (thrown: unknown): void => this.#report(`${actor.id} threw: ${messageOf(thrown)}`, subject);
     // This subscriber is the first, so it hears of the end before the engine can start another actor for the subject.
     actor.subscribe({ error, complete: () => this.#live.delete(actor) });
+    // The glue answers whoever a closed gate has left waiting, so no later step would show that.
+    if (machineId === 'loadingGate') actor.subscribe({ error, complete: () => checker!.afterStep() });
     if (machineId === 'task') this.#driver.watchTask(actor, subject);
     if (machineId === 'stageAttempt') this.#driver.watchStageAttempt(actor, subject);
     if (machineId !== 'taskAttempt') return;
