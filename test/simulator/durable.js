@@ -12,6 +12,9 @@ const sumsByKey = (xs) => [...xs.reduce((sums, x) => sums.set(x % 5, (sums.get(x
 const OUTAGES = 3;
 const refuse = () => Promise.reject(new Error('429'));
 
+/** The schedule makes calls throw too, and `onError` would rightly take such a record for a hopeless one. */
+const PATIENT = { retries: 3, retryDelayMs: 1 };
+
 /** Each step on an RDD of numbers, and on an array. `rate` is a captured value, and `meter` counts the calls. */
 const STEPS = {
   map: [(rdd, { rate, meter }) => rdd.map((x) => (meter.calls++, x + rate)), (xs, rate) => xs.map((x) => x + rate)],
@@ -27,11 +30,11 @@ const STEPS = {
     (xs) => xs.map((x) => x + 1),
   ],
   skipped: [
-    (rdd, { meter }) => rdd.mapAsync(async (x) => (meter.calls++, x % 4 ? x : refuse()), { concurrency: 3, retries: 1, retryDelayMs: 5, onError: 'skip' }),
+    (rdd, { meter }) => rdd.mapAsync(async (x) => (meter.calls++, x % 4 ? x : refuse()), { ...PATIENT, concurrency: 3, onError: 'skip' }),
     (xs) => xs.filter((x) => x % 4),
   ],
   substituted: [
-    (rdd, { rate, meter }) => rdd.mapAsync(async (x) => (meter.calls++, x % 3 ? x : refuse()), { concurrency: 2, onError: async (_, x) => x + 100 * rate }),
+    (rdd, { rate, meter }) => rdd.mapAsync(async (x) => (meter.calls++, x % 3 ? x : refuse()), { ...PATIENT, concurrency: 2, onError: async (_, x) => x + 100 * rate }),
     (xs, rate) => xs.map((x) => (x % 3 ? x : x + 100 * rate)),
   ],
   mapPartitions: [(rdd) => rdd.mapPartitions((records) => records), (xs) => xs],
