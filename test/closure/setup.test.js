@@ -6,7 +6,7 @@ import { natsServer, startCluster } from '../cluster/support.js';
 import { BACKENDS, folder, launch, project, rejection, ROOT, start } from '../support/index.js';
 
 const TSX = ['--import', join(ROOT, 'node_modules/tsx/dist/loader.mjs')];
-const VITEST = [join(ROOT, 'node_modules/vitest/vitest.mjs'), 'run', '--globals'];
+const VITEST = [join(ROOT, 'node_modules/vitest/vitest.mjs'), 'run', '--globals', '--testTimeout=60000'];
 
 /** Runs `main` in a project of these files. Gives the last line that it prints, as JSON, and its warnings. */
 async function run(files, { main = 'main.mjs', flags = [], env } = {}) {
@@ -150,6 +150,12 @@ describe('a setting that only the driver has', () => {
     ['CommonJS that V8 has dropped', 'settings.cjs', `\n\nrequire('units').setUnit('ft');`, ['--expose-gc']],
     ['TypeScript', 'settings.mts', `import units from 'units';\ntype Unit = 'ft';\nunits.setUnit('ft' as Unit);`, TSX],
     ['TypeScript that is run as CommonJS', 'settings.cts', `import units from 'units';\ntype Unit = 'ft';\nunits.setUnit('ft' as Unit);`, TSX],
+    [
+      'TypeScript that V8 has dropped',
+      'settings.cts',
+      `import type { A } from 'a'; import units, { type B } from 'units';\ninterface Unit<T> { name?: T[] }\nunits.setUnit('ft' as string);\nconst a: Unit<B> = {};`,
+      ['--expose-gc', ...TSX],
+    ],
   ])('is found in another module, of %s', async ([, name, text, flags]) => {
     const main = program(`import './${name}'; for (let i = 0; i < 3; i++) globalThis.gc?.();`);
     const { warnings } = await run({ ...UNITS, [name]: text, 'main.mjs': main }, { flags });

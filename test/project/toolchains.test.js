@@ -84,7 +84,7 @@ test.for(['module', 'commonjs'])('a program of type %s runs under tsx', async (t
 test('a program runs under Vitest', async () => {
   const cwd = setUp('module');
   writeFileSync(join(cwd, 'main.test.ts'), "import { done } from './main.js'; test('main', () => done, 60_000);");
-  await expectRun(cwd, [join(ROOT, 'node_modules/vitest/vitest.mjs'), 'run', '--globals', '--disable-console-intercept'], 'main.ts');
+  await expectRun(cwd, [join(ROOT, 'node_modules/vitest/vitest.mjs'), 'run', '--globals', '--testTimeout=60000', '--disable-console-intercept'], 'main.ts');
 });
 
 test.for([

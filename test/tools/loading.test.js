@@ -109,7 +109,7 @@ test.for(['forks', 'threads'])("a task imports TypeScript under Vitest's pool of
     'src/unit.ts': TYPESCRIPT['unit.ts'],
     'src/main.test.ts': `${printing(SCALE, BACKENDS)} test('main', () => done, 60_000);`,
   };
-  const args = [installed('vitest/vitest.mjs'), 'run', '--globals', '--disable-console-intercept', `--pool=${pool}`];
+  const args = [installed('vitest/vitest.mjs'), 'run', '--globals', '--testTimeout=60000', '--disable-console-intercept', `--pool=${pool}`];
   expect(await answers(application(files, ['vitest']), args)).toEqual([20, 20, 20]);
 });
 
@@ -122,7 +122,7 @@ test("import.meta.resolve resolves from the function's own file, with the condit
 
 test('import.meta.resolve works in a task under Vitest', async () => {
   const cwd = application({ 'main.test.js': `${printing("async () => import.meta.resolve('./data.txt')", ['process'])} test('main', () => done, 60_000);` }, ['vitest']);
-  const args = [installed('vitest/vitest.mjs'), 'run', '--globals', '--disable-console-intercept'];
+  const args = [installed('vitest/vitest.mjs'), 'run', '--globals', '--testTimeout=60000', '--disable-console-intercept'];
   expect(await answers(cwd, args)).toEqual([pathToFileURL(join(cwd, 'data.txt')).href]);
 });
 

@@ -29,7 +29,7 @@ function read(file: string): Script | undefined {
     const source = readFileSync(file, 'utf8');
     const isModule = /^(?:import|export)\b/m.test(source);
     const unknown = { id: '', hash: '', packageFolder: undefined, sourceMapUrl: undefined };
-    return { ...unknown, url: file, file, isModule, source, startLine: 0, startColumn: 0 };
+    return { ...unknown, url: file, file, isModule, source, isUncompiled: true, startLine: 0, startColumn: 0 };
   } catch {
     // A loader may have made it up.
     return undefined;

@@ -19,6 +19,8 @@ export interface Script {
   readonly startLine: number;
   readonly startColumn: number;
   source?: string;
+  /** V8 has dropped it, so its text is that of its file, which may be TypeScript or JSX. */
+  readonly isUncompiled?: boolean;
 }
 
 const scripts = new Map<string, Script>();

@@ -2,7 +2,7 @@ import type { AnyNode, Program } from 'acorn';
 import type { ScopeManager, Variable } from 'eslint-scope';
 import type { Location } from './inspector.ts';
 import { offsetOf, type Script, textOf } from './scripts.ts';
-import { childrenOf, parseLoosely, scopesOf } from './syntax.ts';
+import { childrenOf, parseAroundErrors, parseLoosely, scopesOf } from './syntax.ts';
 
 // What a function's own text does not tell, and the script around it does.
 
@@ -14,7 +14,7 @@ function parsedForm(script: Script): { program?: Program; scopes?: ScopeManager 
       parsed.set(script, { program: parseLoosely(textOf(script), script.isModule ? 'module' : 'script') });
     } catch {
       // Syntax newer than the parser, elsewhere in the file, is no reason to refuse a function.
-      parsed.set(script, {});
+      parsed.set(script, script.isUncompiled ? { program: parseAroundErrors(textOf(script)) } : {});
     }
   }
   return parsed.get(script)!;

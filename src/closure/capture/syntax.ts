@@ -1,4 +1,5 @@
 import { type AnyNode, parse, type Program } from 'acorn';
+import { parse as parseTolerantly } from 'acorn-loose';
 import { analyze, type ScopeManager } from 'eslint-scope';
 
 /** Parses a fragment that may have been cut from a module, a class or an async function. */
@@ -40,4 +41,9 @@ export function runsLater(node: AnyNode, parent: AnyNode | undefined): boolean {
   const isWrapper =
     parent?.type === 'ExpressionStatement' || (parent?.type === 'CallExpression' && parent.callee === node);
   return 'params' in node && !isWrapper;
+}
+
+/** What can be made out of a text that is not all JavaScript. That is enough to find its imports and its calls. */
+export function parseAroundErrors(text: string): Program {
+  return parseTolerantly(text, { ecmaVersion: 'latest', sourceType: 'module', ranges: true });
 }
