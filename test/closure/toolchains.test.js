@@ -50,7 +50,7 @@ beforeAll(async () => {
     export const metres = (value) => cache.get(Length) ?? new Length(value);
     export default { name: () => cache.get(Length) ?? 'SI' };`,
   );
-  for (const name of ['acorn', 'eslint-scope', 'vitest']) {
+  for (const name of ['acorn', 'acorn-loose', 'eslint-scope', 'vitest']) {
     symlinkSync(realpathSync(join(root, 'node_modules', name)), at('node_modules', name), 'junction');
   }
   const exportAll = (file) => `export * from ${JSON.stringify(join(root, 'src', file))};`;

@@ -40,7 +40,7 @@ test("import 'stagelet' loads no view, format or test package", async () => {
   });
   const { stdout } = await launch(process.execPath, ['main.mjs'], { cwd }).ended;
   const packages = new Set(stdout.split('\n').filter((specifier) => /^[\w@][^:]*$/.test(specifier)));
-  expect([...packages].sort()).toEqual(['acorn', 'eslint-scope', 'estraverse', 'eventemitter3', 'nanoid', 'stagelet', 'xstate']);
+  expect([...packages].sort()).toEqual(['acorn', 'acorn-loose', 'eslint-scope', 'estraverse', 'eventemitter3', 'nanoid', 'stagelet', 'xstate']);
 });
 
 test.for(BACKENDS)("tasks see the program's arguments, variables and working folder on the %s backend", async (backend) => {
