@@ -24,8 +24,9 @@ const V8_ACTIVITIES = new Map<string, Activity>([
   ['(idle)', 'waiting'],
 ]);
 
+/** The dependencies that can run on an executor, and theirs. A test compares it with package.json. */
 const ENGINE_PACKAGES =
-  'xstate|nanoid|eventemitter3|acorn|eslint-scope|estraverse|esrecurse|picomatch|tinyglobby|fdir|@nats-io|@aws-sdk|@smithy';
+  'xstate|nanoid|eventemitter3|acorn|acorn-loose|eslint-scope|estraverse|esrecurse|picomatch|tinyglobby|fdir|@nats-io|@aws-sdk|@smithy';
 /** Node's own modules, and the packages that the engine runs on. */
 const RUNTIME = new RegExp(`^(node:|stagelet:|wasm:|$)|node_modules/(${ENGINE_PACKAGES})/`);
 

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { basename, join } from 'node:path';
+import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { describe, expect, test, vi } from 'vitest';
 import { callTreeOf } from '../../src/backends/call-tree.ts';
@@ -67,15 +67,18 @@ test('a stage gets only the samples of its own attempts, unless another shares i
 });
 
 test("the engine's own code and packages are not listed as the user's, even while they load", () => {
-  const dist = join(ROOT, 'dist');
-  const files = [join(dist, 'stagelet-executor.js'), ...['acorn/dist/acorn.mjs', 'estraverse/estraverse.js', 'lodash/lodash.js'].map((path) => join(ROOT, 'node_modules', path))];
-  const frames = [{ functionName: '(root)', url: '' }, ...files.map((file) => ({ functionName: basename(file), url: pathToFileURL(file).href }))];
-  const nodes = frames.map((frame, id) => ({ id, callFrame: { ...frame, lineNumber: 0, columnNumber: 0 }, children: id === 0 ? [1, 2, 3, 4] : [] }));
+  const { dependencies } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
+  const packages = [...Object.keys(dependencies), 'estraverse', 'lodash'];
+  const frameOf = (functionName, ...path) => ({ functionName, url: pathToFileURL(join(ROOT, ...path)).href });
+  const frames = [{ functionName: '(root)', url: '' }, frameOf('main', 'dist/stagelet-executor.js'), ...packages.map((name) => frameOf(name, 'node_modules', name, 'index.js'))];
+  const leaves = [...frames.keys()].slice(1);
+  const nodes = frames.map((frame, id) => ({ id, callFrame: { ...frame, lineNumber: 0, columnNumber: 0 }, children: id === 0 ? leaves : [] }));
   const lines = [];
   const writer = new ProfileWriter({ now: () => 0, after: () => () => {} }, (line) => lines.push(line));
-  writer.add(0, { root: callTreeOf({ nodes }, [1, 2, 3, 4].map((nodeId) => ({ nodeId, durationMs: 1 }))), sharedMs: 0 });
+  writer.add(0, { root: callTreeOf({ nodes }, leaves.map((nodeId) => ({ nodeId, durationMs: 1 }))), sharedMs: 0 });
   writer.flush();
-  expect(namesIn(lines[0])).toEqual(['engine', 'lodash.js']);
+  // The command line and the simulator never run on an executor, so there their packages are the user's.
+  expect(namesIn(lines[0]).sort()).toEqual(['commander', 'engine', 'fast-check', 'lodash', 'reading', 'writing']);
 });
 
 test('a profile that nothing would show gets a warning', ({ onTestFinished }) => {
