@@ -96,7 +96,7 @@ export class Session {
   }
 
   async #run(around?: Around): Promise<Rows> {
-    await this.#unknown.anticipate(this.textOf());
+    await this.#unknown.anticipate(this.textOf(), this.parameters);
     for (;;) {
       try {
         const rows = await this.database.run(this.textOf(around), this.parameters);

@@ -2,6 +2,7 @@
 // it would add up the `cents` of the query around it, and it takes `user` for a function. So for a table without records,
 // whose columns are unknown, such names are looked for in the syntax tree.
 
+import { quoteName, quoteText } from './chunk.ts';
 import type { Database } from './database.ts';
 import { nodesIn, parse, type SyntaxNode } from './syntax.ts';
 
@@ -13,10 +14,18 @@ export interface Guess {
   readonly joinedAs: string | undefined;
   /** The join is inside a subquery, where DuckDB would let this name hide another table's rather than report both. */
   readonly isBehindJoin: boolean;
+  /** Where the query uses the name. */
+  readonly reference: SyntaxNode;
+}
+
+export interface Findings {
+  readonly guesses: readonly Guess[];
+  /** What the query calls the tables without records, and subqueries that pass on their columns, and no other table. */
+  readonly emptyAliases: readonly string[];
 }
 
 /** A table without records, and the names that subqueries add to its columns. */
-interface Origin extends Omit<Guess, 'name'> {
+interface Origin extends Omit<Guess, 'name' | 'reference'> {
   readonly aliases: readonly string[];
 }
 
@@ -29,26 +38,36 @@ const fold = (name = ''): string => name.toLowerCase();
 const isSubquery = ({ type }: SyntaxNode): boolean => type === 'SUBQUERY';
 /** The nodes of an expression that belong to its own query. */
 const partsOf = (expression: unknown): SyntaxNode[] => [...nodesIn(expression, isSubquery)];
-const referencesIn = (expression: unknown): (readonly string[])[] =>
-  partsOf(expression).flatMap(({ column_names: path }) => (path ? [path] : []));
+const referencesIn = (expression: unknown): SyntaxNode[] => partsOf(expression).filter((node) => node.column_names);
+const firstNameOf = ({ column_names: path }: SyntaxNode): string => path![0]!;
 const nameOfTable = ({ alias, table_name: name }: SyntaxNode): string => fold(alias ?? name);
 const tablesIn = (from: SyntaxNode): SyntaxNode[] =>
   from.type === 'JOIN' ? [...tablesIn(from.left!), ...tablesIn(from.right!)] : [from];
 
 const selectsIn = (query: SyntaxNode): SyntaxNode[] => query.children?.flatMap(selectsIn) ?? [query];
 
+/** The query with `columns()` in place of one use of a name. DuckDB looks for those only in the tables of their own `from`. */
+export function withOwnColumn(text: string, { reference }: Guess): string {
+  const { query_location: start, query_location_length: length, column_names: path } = reference;
+  const [name, ...fields] = path!;
+  const column = [`columns([${quoteText(name!)}])`, ...fields.map(quoteName)].join('.');
+  const bytes = Buffer.from(text);
+  return `${bytes.toString('utf8', 0, start)} ${column} ${bytes.toString('utf8', start! + length!)}`;
+}
+
 /** Gives nothing if DuckDB has no syntax tree for the query. */
-export async function guessesFor(
+export async function findStrayNames(
   database: Database,
   text: string,
   empty: readonly string[],
-): Promise<Guess[] | undefined> {
+): Promise<Findings | undefined> {
   const tree = await parse(database, text);
   if (tree.error) return undefined;
   const nodes = [...nodesIn(tree)];
   const selects = nodes.filter(({ from_table: from }) => from);
   const definitions = nodes.flatMap(({ cte_map: ctes }) => ctes?.map ?? []);
-  const tableNames = selects.flatMap(({ from_table: from }) => tablesIn(from!).map(nameOfTable));
+  const allTables = selects.flatMap(({ from_table: from }) => tablesIn(from!));
+  const tableNames = allTables.map(nameOfTable);
   const nested = new Set(nodes.flatMap(({ subquery }) => (subquery ? [...nodesIn(subquery)] : [])));
   // A subquery on the right of these joins may not use the columns of the left, so DuckDB would refuse it.
   const outerJoins = nodes.filter(({ join_type: type = '' }) => ['RIGHT', 'FULL', 'OUTER'].includes(type));
@@ -80,18 +99,18 @@ export async function guessesFor(
   }
 
   /** The names in an expression that could stray. An aggregate belongs to the query around its own if all its columns do. */
-  async function namesIn(expression: unknown, select: SyntaxNode): Promise<string[]> {
+  async function namesIn(expression: unknown, select: SyntaxNode): Promise<SyntaxNode[]> {
     const own = tablesIn(select.from_table!).map(nameOfTable);
-    const isQualified = (path: readonly string[], by: readonly string[]): boolean =>
-      path.length > 1 && by.includes(fold(path[0]));
+    const isQualified = (reference: SyntaxNode, by: readonly string[]): boolean =>
+      reference.column_names!.length > 1 && by.includes(fold(firstNameOf(reference)));
     const isOwn = selfContained.has(select) && own.length === 1;
-    const found = referencesIn(expression).filter(([first]) => isOwn || BARE_FUNCTIONS.includes(fold(first)));
+    const found = referencesIn(expression).filter((each) => isOwn || BARE_FUNCTIONS.includes(fold(firstNameOf(each))));
     for (const call of nested.has(select) ? partsOf(expression).filter((node) => node.class === 'FUNCTION') : []) {
-      const paths = referencesIn(call);
-      if (paths.length === 0 || paths.some((path) => isQualified(path, own))) continue;
-      if (await isAggregate(fold(call.function_name))) found.push(...paths);
+      const references = referencesIn(call);
+      if (references.length === 0 || references.some((each) => isQualified(each, own))) continue;
+      if (await isAggregate(fold(call.function_name))) found.push(...references);
     }
-    return found.filter((path) => !isQualified(path, tableNames)).map(([first]) => first!);
+    return found.filter((each) => !isQualified(each, tableNames));
   }
 
   const guesses: Guess[] = [];
@@ -102,9 +121,12 @@ export async function guessesFor(
     const items = [...select.select_list!, select.where_clause, ...(select.group_expressions ?? []), select.having];
     for (const item of items) {
       const defined = [...aliases, ...items.filter((other) => other !== item).map((other) => fold(other?.alias))];
-      for (const name of await namesIn(item, select))
-        if (!defined.includes(fold(name))) guesses.push({ ...place, name });
+      for (const reference of await namesIn(item, select)) {
+        const name = firstNameOf(reference);
+        if (!defined.includes(fold(name))) guesses.push({ ...place, name, reference });
+      }
     }
   }
-  return guesses;
+  const otherNames = allTables.filter((table) => !originOf({ from_table: table })).map(nameOfTable);
+  return { guesses, emptyAliases: tableNames.filter((name) => !otherNames.includes(name)) };
 }

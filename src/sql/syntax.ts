@@ -10,6 +10,9 @@ export interface SyntaxNode {
   readonly function?: SyntaxNode;
   readonly function_name?: string;
   readonly arguments?: readonly { readonly name?: string; readonly expression: SyntaxNode }[];
+  /** Where it stands in the text, in bytes of UTF-8. */
+  readonly query_location?: number;
+  readonly query_location_length?: number;
   readonly column_names?: readonly string[];
   readonly qualified_name?: { readonly path: readonly string[] };
   readonly identifier?: string;

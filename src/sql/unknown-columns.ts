@@ -1,9 +1,9 @@
 // A table takes its columns from its records. With no records it has none, and a column of nulls has no type. A query should
 // not fail because a filter happened to leave nothing, so what DuckDB then finds missing is supplied.
 
-import { NULL_TYPE, quoteName, type SqlType } from './chunk.ts';
-import type { Database, DuckDbError } from './database.ts';
-import { type Guess, guessesFor } from './stray-names.ts';
+import { type Chunk, NULL_TYPE, quoteName, type SqlType } from './chunk.ts';
+import { type Database, DuckDbError } from './database.ts';
+import { findStrayNames, type Guess, withOwnColumn } from './stray-names.ts';
 
 /** The column of a table whose records have no keys, as a table needs one. Results leave it out. */
 export const PLACEHOLDER = 'stagelet_no_column';
@@ -18,6 +18,7 @@ const MISSING_ANYWHERE = [
   /^Binder Error: Referenced (?:column|table) "?(.+?)"? (?:was )?not found/,
   /^Binder Error: Column "(.+?)" referenced that exists/,
 ];
+const NOT_SELECTABLE = /^Binder Error: Column "(.+?)" was selected but/;
 const AMBIGUOUS = /^Binder Error: (?:Ambiguous reference to column name|Column name) "(.+?)"/;
 /** Functions of times have so many forms that DuckDB cannot choose one for a null. */
 const UNDECIDED = /^Binder Error: Could not choose a best candidate function.*"NULL"/;
@@ -50,6 +51,7 @@ export class UnknownColumns {
   readonly #untyped = new Set<{ readonly table: string; readonly name: string }>();
   /** Columns that were supplied before any error asked for them. */
   #guesses: Guess[] | undefined;
+  #emptyAliases: readonly string[] = [];
 
   /** `warn` hears of a name that may have been taken for the wrong thing, in words that follow "The query". */
   constructor(database: Database, warn: (doubt: string) => void) {
@@ -68,13 +70,14 @@ export class UnknownColumns {
   }
 
   /** Supplies the columns that DuckDB would not miss, since it would take their names for something else. It does so once. */
-  async anticipate(text: string): Promise<void> {
+  async anticipate(text: string, parameters: readonly Chunk[]): Promise<void> {
     if (this.#guesses || !this.hasEmptyTable) return;
-    const guesses = await guessesFor(this.#database, text, [...this.#empty.keys()]);
+    const { guesses, emptyAliases = [] } = (await findStrayNames(this.#database, text, [...this.#empty.keys()])) ?? {};
+    this.#emptyAliases = emptyAliases;
     this.#guesses = guesses?.filter(({ isBehindJoin }) => !isBehindJoin) ?? [];
-    for (const { name, isBehindJoin } of guesses ?? []) if (isBehindJoin) this.#warn(mayStray(name));
     if (!guesses && /\bpivot\b/i.test(text)) this.#warn(UNCHECKED);
     for (const { table, name } of this.#guesses) await this.#add(table, name);
+    for (const guess of guesses ?? []) if (guess.isBehindJoin) await this.#supplyBehindJoin(guess, text, parameters);
   }
 
   /** To be called once DuckDB has accepted the query. It warns of the guesses that a join leaves in doubt. */
@@ -92,9 +95,27 @@ export class UnknownColumns {
     const name = loose ?? nameIn(message, MISSING_IN_TABLE);
     const [table] = (name && [...this.#empty].find(([, has]) => !has.has(name.toLowerCase()))) || [];
     if (!table) return false;
-    if (loose && /\bjoin\b/i.test(text)) this.#warn(takenForColumn(loose));
+    // For `r.id` in a correlated subquery DuckDB misses `r`, not `id`. A null column `r` then has every field.
+    const isAlias = message.includes('Referenced table') && this.#emptyAliases.includes(name!.toLowerCase());
+    if (loose && !isAlias && /\bjoin\b/i.test(text)) this.#warn(takenForColumn(loose));
     await this.#add(table, name!);
     return true;
+  }
+
+  /** Asks DuckDB whether another table of the join has the name, and supplies it only if none has. */
+  async #supplyBehindJoin(guess: Guess, text: string, parameters: readonly Chunk[]): Promise<void> {
+    const { table, name } = guess;
+    for (;;) {
+      try {
+        return void (await this.#database.all(`describe ${withOwnColumn(text, guess)}`, parameters));
+      } catch (error) {
+        if (!(error instanceof DuckDbError)) throw error;
+        if (nameIn(error.message, [NOT_SELECTABLE]) === name) break;
+        if (!(await this.supply(error))) return this.#warn(mayStray(name));
+      }
+    }
+    this.#warn(takenForColumn(name));
+    await this.#add(table, name);
   }
 
   async #add(table: string, name: string): Promise<void> {

@@ -159,14 +159,19 @@ test('Q2: a name of an RDD without records is not taken for a column of the quer
   await expect.poll(() => warned.map((message) => /takes '(\w+)'/.exec(message)[1]).sort()).toEqual(['cents', 'user']);
 });
 
-test('Q2: nor is it behind a union, and a join or a pivot that leaves doubt gets a warning', async () => {
+test('Q2: nor is it behind a union or a join, and a `having` or a pivot that leaves doubt gets a warning', async () => {
   const sales = sc.parallelize([{ id: 1, cents: 10 }, { id: 2, cents: 20 }]);
   const warned = warnings();
   const [refunds, rates] = [sales.filter(() => false), sc.parallelize([{ id: 1, rate: 3 }])];
   const net = (back) => sc.sql`select sum(cents) - (select coalesce(sum(cents), 0) from ${back}) n from ${sales}`.first();
   expect(await net(sc.sql`from ${refunds} union all by name from ${refunds.filter(Boolean)}`)).toEqual({ n: 30 });
   const joined = sc.sql`from ${refunds} right join ${rates} using (id)`;
-  expect(await sc.sql`select (select sum(rate) from ${joined}) n, (select count(j.cents) from ${joined} j) back from ${sales}`.first()).toEqual({ n: 3, back: 0n });
+  expect(await sc.sql`select (select sum(rate) from ${joined}) n, (select sum(j.cents) from ${joined} j where j.id = s.id) back from ${sales} s`.first()).toEqual({ n: 3, back: null });
+  expect(await net(joined)).toEqual({ n: 30 });
+  await expect.poll(() => warned).toEqual([expect.stringMatching(/takes 'cents' for a column of an RDD that has no records/)]);
+  const counted = sc.sql`select ${'é'} e, 'é' f, (select count(cents * rate) + count(fee) + sum(rate) from ${joined}) n from ${sales}`;
+  expect(await counted.map(({ n }) => n).collect()).toEqual([3, 3]);
+  await sc.sql`select (select count(*) from ${joined} having sum(rate) > 0) from ${sales}`.count();
   await expect.poll(() => warned).toContainEqual(expect.stringMatching(/reads 'rate' from a subquery that joins an RDD without records/));
   await sc.sql`pivot (from ${sales} union all by name from ${refunds}) on id using sum(cents)`.collect();
   await expect.poll(() => warned).toContainEqual(expect.stringMatching(/has a pivot without `in`, and reads an RDD that has no records/));
