@@ -42,9 +42,8 @@ export class Slots {
     );
   }
 
-  release({ executor, job, alone, borrowed, resources }: AttemptRecord): void {
-    this.#claim(job, executor, alone ? -this.#host.settings.slots : -1);
-    for (const [lender, slots] of borrowed) this.#claim(job, lender, -slots);
+  release({ job, claims, resources }: AttemptRecord): void {
+    for (const [executor, slots] of claims) this.#claim(job, executor, -slots);
     job.runningAttempts--;
     for (const [name, addresses] of this.#freeAddresses) addresses.push(...resources[name]!);
   }
@@ -152,9 +151,10 @@ export class Slots {
 
   #launch(task: Task, job: Job, executor: ExecutorHandle, how: 'launch' | 'sendAhead' = 'launch'): void {
     const taken = this.#freeAddresses.map(([name, addresses]) => [name, addresses.splice(0, 1)] as const);
-    this.#claim(job, executor, task.actor.getSnapshot().context.alone ? this.#host.settings.slots : 1);
+    const own = task.actor.getSnapshot().context.alone ? this.#host.settings.slots : 1;
+    this.#claim(job, executor, own);
     const borrowed = task.set.plan.usesMachine && !job.local ? this.#borrowBeside(executor, job) : [];
-    this.#host.attempts.launch(how, task, job, executor, Object.fromEntries(taken), borrowed);
+    this.#host.attempts.launch(how, task, job, executor, Object.fromEntries(taken), [[executor, own], ...borrowed]);
     job.runningAttempts++;
     job.servedAt = ++this.#launches;
   }
@@ -163,7 +163,7 @@ export class Slots {
    * Claims the free slots on an executor's machine, as far as `maxSlots` allows. Those of an executor that is still starting
    * count too. Waiting for the others would let one long task hold up every query.
    */
-  #borrowBeside(executor: ExecutorHandle, job: Job): AttemptRecord['borrowed'] {
+  #borrowBeside(executor: ExecutorHandle, job: Job): AttemptRecord['claims'] {
     const { pool, settings } = this.#host;
     const neighbours = pool.placed.filter(({ link }) => link.worker?.workerId === executor.link.worker?.workerId);
     return [...new Set([executor, ...neighbours])].flatMap((lender) => {

@@ -23,8 +23,8 @@ export interface AttemptRecord {
   readonly resources: Readonly<Record<string, readonly string[]>>;
   /** No other attempt may join it on its executor. */
   readonly alone: boolean;
-  /** The slots that it holds beside its own, for an operator that has threads. */
-  readonly borrowed: readonly (readonly [executor: ExecutorHandle, slots: number])[];
+  /** The slots that it holds: one, or all of its executor's if it is alone, and more for an operator that has threads. */
+  readonly claims: readonly (readonly [executor: ExecutorHandle, slots: number])[];
   /** The epoch of the map output tracker at its launch. */
   readonly epoch: number;
   /** When it was launched or, if it was sent ahead, when the driver heard that it had begun. */

@@ -59,13 +59,13 @@ export class Attempts {
     job: Job,
     executor: ExecutorHandle,
     resources: AttemptRecord['resources'],
-    borrowed: AttemptRecord['borrowed'],
+    claims: AttemptRecord['claims'],
   ): AttemptRecord {
     const { ports, tracker } = this.#host;
     const attemptId = ports.chance.id();
     const { alone } = task.actor.getSnapshot().context;
     const [epoch, launchedAt] = [tracker.epoch, ports.clock.now()];
-    const record = { attemptId, task, job, executor, resources, alone, borrowed, epoch, launchedAt, loads: [] };
+    const record = { attemptId, task, job, executor, resources, alone, claims, epoch, launchedAt, loads: [] };
     this.running.set(attemptId, record);
     task.actor.send({ type, attemptId, executorId: executor.executorId });
     return record;
@@ -216,7 +216,7 @@ export class Attempts {
   }
 
   #send(record: AttemptRecord, attemptNumber: number, holdUntil?: number): void {
-    const { settings, shipper, caches } = this.#host;
+    const { shipper, caches } = this.#host;
     const { attemptId, executor, resources, epoch } = record;
     const { taskId, partition: partitionId, set, actor } = record.task;
     const { executorId } = executor;
@@ -235,7 +235,7 @@ export class Attempts {
       record.loads.push(caches.expectLoad(cacheId, partition, attemptId, executorId));
     }
     const splits = set.plan.splitsOf(partitionId);
-    const slots = record.borrowed.reduce((sum, [, more]) => sum + more, record.alone ? settings.slots : 1);
+    const slots = record.claims.reduce((sum, [, claimed]) => sum + claimed, 0);
     executor.send({
       type: 'launch',
       task: { binaryId: set.plan.binary.id, epoch, splits, properties, resources, barrier, local, slots, ...ids },
