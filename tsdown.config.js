@@ -31,8 +31,15 @@ const library = {
   dts: true,
   // Each file and each byte adds to the start of every process. The types keep the comments that editors show.
   outputOptions: { comments: { jsdoc: false }, codeSplitting: { groups } },
+  plugins: [{ name: 'ascii', generateBundle: escapeToAscii }],
   checks: { pluginTimings: false },
 };
+
+/** Node loads a file of plain ASCII faster, and V8 keeps its text in half the memory. */
+function escapeToAscii(options, bundle) {
+  const escape = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  for (const [name, chunk] of Object.entries(bundle)) if (name.endsWith('.js')) chunk.code = chunk.code.replace(/[\u0080-\uffff]/g, escape);
+}
 
 /** Dependencies that are ES modules alone, and one that reads files, which a test may have mocked. */
 const INLINED = /^(?:nanoid|hyparquet(?:-compressors|-writer)?|fzstd|hysnappy|tinyglobby|fdir)(?:\/|$)/;
