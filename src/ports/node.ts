@@ -13,7 +13,7 @@ import { StoreError } from './store.ts';
 export const MAX_DELAY_MS = 2 ** 31 - 1;
 
 /** Reading the CPU time costs as much as a short task, so for this long after a reading the wall clock is added to it. */
-const CPU_READING_LASTS_MS = 0.25;
+const CPU_READING_LASTS_MS = 2;
 const reading = { at: -Infinity, cpu: 0 };
 
 const { timeOrigin } = performance;

@@ -1,6 +1,7 @@
 import { createContext } from 'stagelet';
 import { blockInfoMachine, loadingGateMachine, taskAttemptMachine, taskMachine } from 'stagelet/machines';
 import { describe, expect, test } from 'vitest';
+import { Stories } from '../../src/actors/stories.ts';
 import { BACKENDS, rejection, start } from '../support/index.js';
 import { each, inTask, newBoard, PATIENTLY } from './support.js';
 
@@ -87,6 +88,16 @@ describe('story', () => {
       expect.arrayContaining(['loading', 'creating', 'reading', 'closed', 'free']),
     );
     expect(sc.story('nobody')).toEqual([]);
+  });
+
+  test('it reaches back 20,000 transitions, and no further', () => {
+    const stories = new Stories();
+    const step = (time) => `${time} event state task:one`;
+    for (let time = 0; time < 45_000; time += 3) {
+      stories.record(step(time));
+      stories.record(`${step(time + 1)}\n${step(time + 2)}`);
+    }
+    expect(stories.of('one').map(({ time }) => time)).toEqual(Array.from({ length: 20_000 }, (_, index) => 25_000 + index));
   });
 
   test('it shows where a running attempt is', async () => {
