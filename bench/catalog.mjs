@@ -1,5 +1,5 @@
 // The benchmark jobs: the script that has each, its name there if that differs, the peers that can run it, and its answers
-// by scale. Each answer comes from a peer; but for `tasks` from arithmetic, and at ten times for `sort` and `csv` from awk.
+// by scale. Each answer comes from a peer; but for `tasks` and `cluster` from arithmetic, and at ten times for `sort` and `csv` from awk.
 
 const PEERS_SCRIPT = 'peers/stagelet.mjs';
 const ON_DATA = { script: PEERS_SCRIPT, peers: ['one-thread', 'spark', 'pyspark'] };
@@ -7,10 +7,11 @@ const TOTALS = { 1: '40000 3142804', 10: '40000 22979232' };
 const JOINED = { 1: '477033724750', 10: '4776466385148' };
 
 const besideOneThread = (script, ...names) => Object.fromEntries(names.map((name) => [name, { script, peers: ['one-thread'] }]));
+const onCluster = (answer) => ({ script: 'more/cluster.mjs', peers: ['process'], answers: { 1: answer }, isOneSize: true });
 const inSql = (name, answers) => ({ script: 'more/sql.mjs', name, peers: ['duckdb'], answers });
 
 export const JOBS = {
-  start: { script: PEERS_SCRIPT, peers: ['spark', 'pyspark', 'dask'], answers: { 1: '3' } },
+  start: { script: PEERS_SCRIPT, peers: ['spark', 'pyspark', 'dask'], answers: { 1: '3' }, isOneSize: true },
   tasks: {
     script: PEERS_SCRIPT,
     peers: ['spark', 'dask'],
@@ -38,4 +39,7 @@ export const JOBS = {
   ...besideOneThread('more/joins.mjs', 'lookup', 'broadcast', 'hotkey'),
   // One thread does these as plain arithmetic, which gives the answer but no time worth comparing.
   ...Object.fromEntries(['wide', 'chain', 'loop'].map((name) => [name, { script: 'more/scale.mjs', peers: ['one-thread'], isAlone: true }])),
+
+  cluster: onCluster('44999850000'),
+  'cluster-tiny': onCluster('4498500'),
 };

@@ -1,16 +1,15 @@
 // Compares two one-executor workers on this machine with the process backend and with Spark, and measures what a task
 // costs each process. It needs Linux, nats-server, and for Spark micromamba and Java 17.
-// Usage: node bench/cluster.mjs [--data FOLDER] [--runs 3] [--wide]   With --wide it runs only the wide shuffles, and needs no Spark.
+// Usage: node bench/cluster.mjs [--data FOLDER] [--runs 3]
 import { readFileSync } from 'node:fs';
 import { parseArgs } from 'node:util';
 import { createContext } from 'stagelet';
 import { TestCluster } from '../test/cluster/processes.js';
 import { measure, withInputs } from './jobs.mjs';
 
-const { values } = parseArgs({ options: { data: { type: 'string' }, runs: { type: 'string', default: '3' }, wide: { type: 'boolean' } } });
+const { values } = parseArgs({ options: { data: { type: 'string' }, runs: { type: 'string', default: '3' } } });
 const runs = Number(values.runs);
 const TASKS = 20_000;
-const WIDTH = 300;
 const MS_PER_TICK = 10;
 
 const printRow = (...cells) => console.log(`| ${cells.join(' | ')} |`);
@@ -30,28 +29,6 @@ async function compare(folder, url) {
   for (const [job, peer] of [['wordcount', 'stagelet'], ['sort', 'stagelet'], ['tasks', 'spark']]) {
     const [own, theirs] = [await seconds('stagelet', job, url), await seconds(peer, job)];
     printComparison(job, own, peer === 'spark' ? 'Spark' : '`process`', theirs);
-  }
-}
-
-/** The best time for a shuffle of WIDTH × WIDTH partitions, with so many records in each map task. */
-async function wideSeconds(backend, records) {
-  const sc = createContext({ backend, executors: 2, progress: false });
-  const count = WIDTH * records;
-  let best = Infinity;
-  for (let run = 0; run < runs; run++) {
-    const start = performance.now();
-    const sum = await sc.range(0, count, 1, WIDTH).map((x) => [x, x]).reduceByKey((a, b) => a + b, WIDTH).values().sum();
-    best = Math.min(best, (performance.now() - start) / 1000);
-    if (sum !== (count * (count - 1)) / 2) throw new Error(`The wide shuffle on ${backend} gave the wrong sum, ${sum}.`);
-  }
-  await sc.stop();
-  return best;
-}
-
-async function compareWide(url) {
-  for (const records of [10, 1000]) {
-    const [own, theirs] = [await wideSeconds(url, records), await wideSeconds('process', records)];
-    printComparison(`${WIDTH} × ${WIDTH}, ${records} records a map task`, own, '`process`', theirs);
   }
 }
 
@@ -82,11 +59,8 @@ try {
   await Promise.all(['a', 'b'].map((name) => cluster.startWorker(name, { flags: ['--memory', '3GB'] })));
   printRow('job', 'on NATS', 'beside', 'its time', 'ratio');
   printRow(...Array(5).fill('---'));
-  await compareWide(cluster.url);
-  if (!values.wide) {
-    await withInputs(values.data, 1, (folder) => compare(folder, cluster.url));
-    await costOfATask(cluster);
-  }
+  await withInputs(values.data, 1, (folder) => compare(folder, cluster.url));
+  await costOfATask(cluster);
 } finally {
   await cluster.close();
 }

@@ -6,11 +6,11 @@ import { measure, withInputs } from './jobs.mjs';
 
 program
   .name('npm run bench --')
-  .addOption(new Option('--jobs <names...>', 'the jobs to run').choices(Object.keys(JOBS)).default(Object.keys(JOBS), 'all'))
+  .addOption(new Option('--jobs <names...>', 'the jobs to run; the last two need nats-server').choices(Object.keys(JOBS)).default(Object.keys(JOBS), 'all'))
   .addOption(
     new Option('--peers <names...>', 'what to compare with; the last three need micromamba, and Spark needs Java 17')
-      .choices(['one-thread', 'duckdb', 'spark', 'pyspark', 'dask'])
-      .default(['one-thread', 'duckdb']),
+      .choices(['one-thread', 'duckdb', 'process', 'spark', 'pyspark', 'dask'])
+      .default(['one-thread', 'duckdb', 'process']),
   )
   .option('--baseline <folder>', 'a built checkout of another version, to compare with too')
   .option('--runs <count>', 'runs of each job, of which the best counts', Number, 3)
@@ -46,7 +46,7 @@ async function compareWithPeers(folder) {
 
 async function compareWithTenfold(folder, largeFolder) {
   printHead(['job', 'as given', 'ten times', 'growth']);
-  for (const job of jobs.filter((name) => name !== 'start')) {
+  for (const job of jobs.filter((name) => !JOBS[name].isOneSize)) {
     const small = await measure('stagelet', job, { folder, runs });
     const large = await measure('stagelet', job, { folder: largeFolder, runs, scale: 10 });
     printRow([job, describe(small), describe(large), `**${(large.seconds / small.seconds).toFixed(1)}**`]);
