@@ -60,8 +60,8 @@ export class InPlaceCommit {
     let names = await this.#list();
     const markers = markersAmong(names);
     const unknown = markers.filter(({ phase }) => phase === 'unknown').map(({ id }) => id);
-    const keepsOld = mode === 'append' || mode === 'overwritePartitions';
-    if (markers.length > (keepsOld ? 0 : unknown.length)) {
+    // No mending empties a folder that has a marker of unknown parts, so a save that needs it empty is refused at once.
+    if (markers.length > (mode === 'error' ? unknown.length : 0)) {
       await this.#run.unlessCancelled(this.#sleep(DEAD_AFTER_MS));
       const isStill = (await this.#list()).join() === names.join();
       if (isStill) {
@@ -71,11 +71,9 @@ export class InPlaceCommit {
         this.#dead = new Set(unknown);
       }
       names = await this.#list();
-    } else {
-      this.#dead = new Set(unknown);
     }
     if (mode === 'error' && names.length > 0) refuseExisting(path);
-    if (keepsOld) this.#checkAddable(names);
+    if (mode === 'append' || mode === 'overwritePartitions') this.#checkAddable(names);
     // Without the right to remove it, the marker would stay for good.
     await this.#removeMarker(this.#marker);
   }

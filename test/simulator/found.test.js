@@ -88,3 +88,24 @@ test('W4: a worker whose map output cannot be read comes after one that is set a
   const program = (sc) => twice(sc.parallelize([[0, 0], [1, 1]], 2)).values().sum();
   expect((await simulate(schedule, program)).result).toBe(1);
 });
+
+test('O6: an overwrite does not take the commit of a save without a mode for dead at once', async () => {
+  const slow = (skip, ms) => ({ kind: 'badS3Request', attempt: 0, after: 0, request: 'complete', skip, how: 'slow', ms });
+  const schedule = { executors: 1, slots: 1, speculation: false, seed: 0, order: [], faults: [slow(0, 200), slow(0, 400)] };
+  const folder = 's3://bucket/out';
+  const program = async (sc) => {
+    const read = () => sc.textFile(folder).collect().then(String, () => 'refused');
+    const saves = [sc.parallelize(['a', 'b'], 2).saveAsTextFile(folder)];
+    await new Promise((resolve) => sc.on('jobEnd', resolve));
+    await read();
+    saves.push(sc.parallelize(['c'], 1).saveAsTextFile(folder, { overwrite: true }));
+    const reads = new Set();
+    let isCommitting = true;
+    void Promise.allSettled([saves[0]]).then(() => (isCommitting = false));
+    while (isCommitting) reads.add(await read());
+    const endings = await Promise.allSettled(saves);
+    return { mixed: [...reads].filter((text) => !['refused', 'a,b', 'c'].includes(text)), endings: endings.map(({ status }) => status), last: await read() };
+  };
+  const { result } = await simulate(schedule, program, { patience: 0 });
+  expect(result).toEqual({ mixed: [], endings: ['fulfilled', 'fulfilled'], last: 'c' });
+});
