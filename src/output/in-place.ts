@@ -6,7 +6,16 @@ import { partFileName, type Receipt } from '../protocol/plan.ts';
 import type { ActionRun } from '../scheduler/jobs/action-run.ts';
 import { checkAddable } from './addable.ts';
 import { type Destination, refuseExisting } from './contract.ts';
-import { type Marker, markerName, markersAmong, outdatedBy, partsOf, type Scope } from './markers.ts';
+import {
+  type Fate,
+  fateOf,
+  type Marker,
+  markerName,
+  markersAmong,
+  outdatedBy,
+  partsOf,
+  type Scope,
+} from './markers.ts';
 import { inParallel } from './uploads.ts';
 
 /** A save that meets another's commit pauses for a random time, up to twice as long each turn. */
@@ -81,6 +90,7 @@ export class InPlaceCommit {
   async commit(staged: StagedParts): Promise<void> {
     const { path, mode } = this.#destination;
     const added: string[] = [];
+    let placedCount = 0;
     let old: string[];
     let hadSuccess = false;
     try {
@@ -93,16 +103,20 @@ export class InPlaceCommit {
         const part = this.pathOf(receipt, staged.extension);
         added.push(part.slice(path.length + 1));
         await staged.place(receipt, part);
+        placedCount++;
       });
-      await this.#confirm();
+      await this.#confirm(added.length);
       this.#run.check();
     } catch (error) {
-      await this.#undo(staged, added, hadSuccess);
+      await this.#undo(added, hadSuccess, async () => {
+        // A request that got no answer could still take effect, after its part had been removed.
+        if (placedCount < added.length) await staged.withdraw?.();
+      });
       throw error;
     }
     if (mode === 'overwrite') return this.#replace(added, 'all', old);
     if (mode === 'overwritePartitions') return this.#replace(added, 'folders', old);
-    return this.#keep(staged, added, hadSuccess);
+    return this.#keep(added, hadSuccess);
   }
 
   #checkAddable(names: readonly string[]): void {
@@ -137,7 +151,10 @@ export class InPlaceCommit {
       const isReplacing = ({ phase }: Marker): number => Number(phase === 'replacing');
       for (const marker of markers.sort((a, b) => isReplacing(a) - isReplacing(b))) await this.#removeMarker(marker);
     } finally {
-      await this.#removeMarker(mending);
+      await this.#removeMarker(mending).catch((cause: unknown) => {
+        const state = `${this.#at(markerName(mending))} may remain`;
+        throw new Error(`${state}. Save again, which mends that. ${messageOf(cause)}`, { cause });
+      });
     }
   }
 
@@ -156,11 +173,16 @@ export class InPlaceCommit {
     return this.#refuseRival();
   }
 
-  /** Checks that the marker still stands alone. A later save steps back, or else removes a marker that it thinks dead. */
-  async #confirm(): Promise<void> {
+  /**
+   * Checks that the marker still stands alone, with all its parts. A later save steps back, or else takes this one for
+   * dead and removes the parts and then the marker, and may fail between those.
+   */
+  async #confirm(partCount: number): Promise<void> {
+    const { id, phase } = this.#marker;
     for (let turn = 0; turn < MAX_TURNS; turn++) {
       const names = await this.#list();
       if (!names.includes(markerName(this.#marker))) break;
+      if (phase !== 'unknown' && partsOf(id, names).length < partCount) break;
       if (!this.#hasRival(names)) return;
       await this.#run.unlessCancelled(this.#pause(turn));
     }
@@ -168,59 +190,80 @@ export class InPlaceCommit {
   }
 
   /**
-   * The parts that are there once nobody is mending. A mender puts its marker and then looks for this save's decision,
+   * The folder's files once nobody is mending. A mender puts its marker and then looks for this save's decision,
    * while this save records its decision and then looks for that marker, so at least one of them sees the other.
    */
-  async #survivingParts(): Promise<string[]> {
+  async #listAfterMending(): Promise<string[]> {
     for (let turn = 0; turn < MAX_TURNS; turn++) {
       const names = await this.#list();
-      if (!markersAmong(names).some(({ phase }) => phase === 'mending')) return partsOf(this.#marker.id, names);
+      if (!markersAmong(names).some(({ phase }) => phase === 'mending')) return names;
       await this.#pause(turn);
     }
     return this.#refuseRival();
   }
 
   /** Ends a commit that removes nothing. It takes effect at its last step, so that one which fails can be run again. */
-  async #keep(staged: StagedParts, added: readonly string[], hadSuccess: boolean): Promise<void> {
-    try {
-      await this.#putSuccess();
-      await this.#removeMarker(this.#marker);
-    } catch (error) {
-      // A request that got no answer may have removed the marker.
-      await this.#putMarker(this.#marker).catch(() => {});
-      if (!hadSuccess) await this.#store.remove(this.#at(SUCCESS_MARKER)).catch(() => {});
-      await this.#undo(staged, added, hadSuccess);
+  async #keep(added: readonly string[], hadSuccess: boolean): Promise<void> {
+    const undo = async (error: unknown): Promise<never> => {
+      await this.#undo(added, hadSuccess, async () => {
+        if (!hadSuccess) await this.#store.remove(this.#at(SUCCESS_MARKER));
+      });
       throw error;
-    }
+    };
+    await this.#putSuccess().catch(undo);
+    // A request that got no answer may have removed the marker, and then readers and other saves may have come in.
+    await this.#removeMarker(this.#marker).catch(async (error: unknown) => (await this.#hasMarker()) && undo(error));
     if (this.#marker.phase === 'unknown' || added.length === 0) return;
     // The parts are in place, so a failure to look at them must not make the caller add them again.
-    const surviving = await this.#survivingParts().catch(() => added);
-    if (surviving.length === 0) this.#refuseRival();
+    const names = await this.#listAfterMending().catch(() => added);
+    if (partsOf(this.#marker.id, names).length === 0) this.#refuseRival();
+  }
+
+  /** For a commit that has done all but remove its marker. */
+  async #hasMarker(): Promise<boolean> {
+    const name = markerName(this.#marker);
+    try {
+      return (await this.#list()).includes(name);
+    } catch (cause) {
+      const state = `All the new parts are in ${this.#destination.path}, but ${this.#at(name)} may remain`;
+      throw new Error(`${state}. Save again only if it does. ${messageOf(cause)}`, { cause });
+    }
   }
 
   async #replace(added: readonly string[], scope: Scope, old: readonly string[]): Promise<void> {
+    const { path } = this.#destination;
     const { id } = this.#marker;
-    const replacing: Marker = { id, phase: 'replacing', scope, partCount: added.length };
-    let isOvertaken: boolean;
+    const replacing = { id, phase: 'replacing', scope, partCount: added.length } as const;
+    let fate: Fate;
     try {
       await this.#putMarker(replacing);
-      isOvertaken = (await this.#survivingParts()).length < added.length;
-      if (!isOvertaken) {
+      fate = fateOf(this.#marker, replacing, await this.#listAfterMending());
+      // A listing is no snapshot, so its markers may be from before the parts went. Those of the next are not.
+      if (fate !== 'intact') fate = fateOf(this.#marker, replacing, await this.#listAfterMending());
+      if (fate === 'halfUndone') {
+        await this.#removeAll(added);
+        if (old.includes(SUCCESS_MARKER)) await this.#putSuccess();
+      } else if (fate === 'intact') {
         await this.#removeAll(outdatedBy(added, scope, old));
         await this.#putSuccess();
+        for (const marker of markersAmong(old)) await this.#removeMarker(marker);
       }
-      for (const marker of [...markersAmong(old), this.#marker, replacing]) await this.#removeMarker(marker);
+      for (const marker of [this.#marker, replacing]) await this.#removeMarker(marker);
     } catch (cause) {
-      const state = `All the new parts are in ${this.#destination.path}, but old files and ${this.#at(markerName(this.#marker))} may remain beside them`;
+      const state = `All the new parts are in ${path}, but old files and ${this.#at(markerName(this.#marker))} may remain beside them`;
       throw new Error(`${state}. Save again, which mends that. ${messageOf(cause)}`, { cause });
     }
-    if (isOvertaken) this.#refuseRival();
+    if (fate === 'undone' || fate === 'halfUndone') this.#refuseRival();
+    if (fate === 'unknown')
+      throw new Error(
+        `Another save is changing ${path}, and has removed the parts of this one, which may have replaced old files.`,
+      );
   }
 
-  async #undo(staged: StagedParts, added: readonly string[], hadSuccess: boolean): Promise<void> {
+  /** The marker stays unless every step succeeds, beginning with `firstStep`. */
+  async #undo(added: readonly string[], hadSuccess: boolean, firstStep: () => Promise<void>): Promise<void> {
     try {
-      // A request that got no answer could still take effect, after its part had been removed.
-      await staged.withdraw?.().catch(() => {});
+      await firstStep();
       await this.#removeAll(added);
       if (hadSuccess) await this.#putSuccess();
       await this.#removeMarker(this.#marker);

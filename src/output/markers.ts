@@ -41,6 +41,24 @@ export function markersAmong(names: readonly string[]): Marker[] {
 export const partsOf = (id: string, names: readonly string[]): string[] =>
   names.filter((name) => /(?:^|\/)part-\d+-([^/.]+)[^/]*$/.exec(name)?.[1] === id);
 
+/**
+ * What other saves have made of a commit that replaces, which they may have taken for dead.
+ * - `intact`: all its parts are there.
+ * - `undone`: a mender came before its decision, and has removed its parts.
+ * - `halfUndone`: such a mender has failed, and left the rest to do.
+ * - `finished`: a mender has finished it, and a later save has replaced some of its parts.
+ * - `unknown`: a mender has seen its decision and none of its parts is left, which may follow from either.
+ */
+export type Fate = 'intact' | 'undone' | 'halfUndone' | 'finished' | 'unknown';
+
+export function fateOf(adding: Marker, replacing: Marker & { phase: 'replacing' }, names: readonly string[]): Fate {
+  const { length } = partsOf(adding.id, names);
+  if (length >= replacing.partCount) return 'intact';
+  if (names.includes(markerName(adding))) return 'halfUndone';
+  if (length > 0) return 'finished';
+  return names.includes(markerName(replacing)) ? 'undone' : 'unknown';
+}
+
 /** The columns of the folders that a path from an output starts with. So `backup/day=1/` is not the output's `day=1/`. */
 export const partitionOf = (name: string): ReturnType<typeof folderColumnsOf> =>
   folderColumnsOf(/^(?:[^/=]+=[^/]*\/)*/.exec(name)![0]);

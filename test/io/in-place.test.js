@@ -40,6 +40,16 @@ function after(old, id, mode) {
 const killedAt = (step, start) =>
   new Promise((resolve, reject) => start((at, make) => (at < step ? make() : (resolve(true), never))).then(() => resolve(false), reject));
 
+const MOST_REQUESTS = 14;
+const pairsBelow = (limit) => Array.from({ length: limit * limit }, (_, index) => [Math.floor(index / limit), index % limit]);
+
+/** Fails some requests. `tookEffect` says by the number of each whether it is carried out even so. */
+const failing = (tookEffect) => (at, make) => {
+  if (!(at in tookEffect)) return make();
+  if (tookEffect[at]) make();
+  throw new Error('refused');
+};
+
 describe.each(MODES)('%s', (mode) => {
   const old = mode === 'error' ? [] : OLD;
   const mend = ({ save }, id, meddle) => save(id, 'append', meddle, []);
@@ -91,6 +101,31 @@ describe.each(MODES)('%s', (mode) => {
         expect(out.data()).toEqual(error ? old : after(old, 'one', mode));
         expect([out.isMarked(), out.files.has('_SUCCESS')]).toEqual([false, out.data().length > 0]);
       }
+    }
+  });
+
+  test('O5, O6: after any two requests have failed, the output is whole or has a marker', async () => {
+    for (const [firstTookEffect, secondTookEffect] of [[false, false], [false, true], [true, false], [true, true]]) {
+      for (const [first, second] of pairsBelow(MOST_REQUESTS).filter(([first, second]) => first < second)) {
+        const out = world(old);
+        const error = await out.save('one', mode, failing({ [first]: firstTookEffect, [second]: secondTookEffect })).catch((error) => error);
+        if (out.isMarked()) continue;
+        const isIn = !error || /All the new parts/.test(error.message);
+        expect([out.data(), out.files.has('_SUCCESS')]).toEqual([isIn ? after(old, 'one', mode) : old, isIn || old.length > 0]);
+      }
+    }
+  });
+
+  test('O7: a save that is taken for dead before its last check notices a mending that has failed half way', async () => {
+    // The listing after the last part. A commit that replaces checks once more, after its second marker.
+    const lastCheck = 6 + (old.length > 0 ? 1 : 0) + (mode.startsWith('overwrite') ? 1 : 0);
+    for (const [stall, failure] of pairsBelow(MOST_REQUESTS).filter(([stall]) => stall <= lastCheck)) {
+      const out = world(old);
+      const stalling = async (at, make) => (at === stall && (await mend(out, 'two', failing({ [failure]: false })).catch(() => {})), make());
+      const error = await out.save('slow', mode, stalling).catch((error) => error);
+      if (out.isMarked()) await mend(out, 'three');
+      expect(out.data()).toEqual(error ? old : after(old, 'slow', mode));
+      if (out.data().length > 0) expect(out.files).toContain('_SUCCESS');
     }
   });
 
@@ -156,6 +191,17 @@ test('O7: two commits at once take turns, in whatever order their requests arriv
   });
   await fc.assert(race, { seed: 1, numRuns: 300, unbiased: true });
   expect(Math.min(seen.bothMarked, seen.bothSaved)).toBeGreaterThan(100);
+});
+
+test('O7: a save that a mender has finished keeps its parts when the next save replaces some of them', async () => {
+  const LISTING_AFTER_DECISION = 9;
+  const overtaken = async (folders) => {
+    const out = world(OLD);
+    const stalling = async (at, make) => (at === LISTING_AFTER_DECISION && (await out.save('two', 'overwritePartitions', undefined, folders)), make());
+    return [await out.save('slow', 'overwrite', stalling).catch(({ message }) => message), out.data(), out.isMarked()];
+  };
+  expect(await overtaken(['day=a/'])).toEqual([undefined, ['day=a/part-00000-two.csv', 'day=b/part-00000-slow.csv'], false]);
+  expect(await overtaken(['day=a/', 'day=b/'])).toEqual([expect.stringContaining('may have replaced old files'), after([], 'two', 'append'), false]);
 });
 
 test('a marker that does not tell which parts are new keeps an append away, and gives way to an overwrite', async () => {

@@ -109,3 +109,16 @@ test('O6: an overwrite does not take the commit of a save without a mode for dea
   const { result } = await simulate(schedule, program, { patience: 0 });
   expect(result).toEqual({ mixed: [], endings: ['fulfilled', 'fulfilled'], last: 'c' });
 });
+
+test('O6: a part whose completion may still take effect stays behind the marker', async () => {
+  const fault = (request, how) => ({ kind: 'badS3Request', attempt: 0, after: 0, request, skip: 0, how, ms: 2 });
+  const schedule = { executors: 1, slots: 1, speculation: false, seed: 0, order: [], faults: [fault('complete', 'late'), fault('abort', 'fail'), fault('abort', 'fail')] };
+  const program = async (sc) => {
+    const save = (line) => sc.parallelize([line], 1).saveAsTextFile('s3://bucket/out', { mode: 'append' });
+    const read = () => sc.textFile('s3://bucket/out').collect();
+    return [await save('failed').catch(() => 'rejected'), await read().catch(String), await save('next').then(read)];
+  };
+  const { result, warnings } = await simulate(schedule, program, { patience: 0 });
+  expect(result).toEqual(['rejected', expect.stringContaining('a save is changing'), ['next']]);
+  expect(warnings).toEqual(['and new parts may remain', 'Unfinished uploads'].map((words) => expect.stringContaining(words)));
+});
