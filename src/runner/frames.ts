@@ -5,13 +5,23 @@
 const FRAME_NAME = /taskAttempt:\d+\.\d+(?:#\d+)?/;
 const MAX_DEPTH = 100;
 
+/** The frame whose code is running and has yet to reach its first `await`. That much is known without a stack. */
+let entered: string | undefined;
+
 /** Runs and awaits code inside a function that has this name. */
 export function runInFrame<T>(name: string, code: () => T | PromiseLike<T>): Promise<T> {
-  return Object.defineProperty(async (): Promise<T> => await code(), 'name', { value: name })();
+  const outer = entered;
+  entered = name;
+  try {
+    return Object.defineProperty(async (): Promise<T> => await code(), 'name', { value: name })();
+  } finally {
+    entered = outer;
+  }
 }
 
 /** The name of the innermost function of `runInFrame` that has called the running code, or awaits it. */
 export function currentFrame(): string | undefined {
+  if (entered !== undefined) return entered;
   const limit = Error.stackTraceLimit;
   Reflect.set(Error, 'stackTraceLimit', MAX_DEPTH);
   const error = new Error();

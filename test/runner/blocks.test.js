@@ -1,4 +1,4 @@
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { aborted, deferred, never, pass, rejection, runnerOf, sleep, watch } from './support.js';
 
 const get = (runner, blockId, compute) => runner.run((attempt) => attempt.getOrCompute(blockId, () => compute(attempt)));
@@ -189,6 +189,21 @@ describe('eviction', () => {
     await pass(2000);
     expect(result.error.message).toMatch(/runner.evict\('a'\) was called by an attempt that reads blocks.*attempt.evict\(\)/);
     expect(await get(runner, 'a', () => 'new').result).toBe('new');
+  });
+
+  test('N8: a callback that returns the eviction holds up the retry no longer, even where stacks name no frame', async () => {
+    const { prepareStackTrace } = Error;
+    onTestFinished(() => void (Error.prepareStackTrace = prepareStackTrace));
+    Error.prepareStackTrace = () => '';
+    const runner = runnerOf();
+    const result = watch(
+      runner.run(async ({ attemptNumber, onFailure, getOrCompute }) => {
+        onFailure(() => runner.evict('token'));
+        return (await getOrCompute('token', () => attemptNumber)) || Promise.reject(new Error('expired'));
+      }).result,
+    );
+    await pass(2000);
+    expect(result.value).toBe(1);
   });
 
   test('N8: one that does not await it, or reads nothing, comes to no harm', async () => {
