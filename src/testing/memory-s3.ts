@@ -10,6 +10,8 @@ import type { FaultOf, S3RequestKind } from './schedule.ts';
 const PAGE_OBJECTS = 4;
 const PIECE_BYTES = 256;
 
+export const PLANTED_FAILURE = 'the simulator made this request fail';
+
 interface StoredObject {
   readonly bytes: Buffer;
   readonly version: string;
@@ -89,7 +91,7 @@ export class MemoryS3 {
     await defer(how === 'repeat' || how === 'loseReply' ? unanswered : () => {});
     if (how === 'repeat') return defer(effect, ms);
     if (how === 'late') this.#loop.after(ms, undefined, unanswered);
-    throw new StoreError(`Cannot reach ${path}: the simulator made this request fail.`, 'ECONNRESET', false);
+    throw new StoreError(`Cannot reach ${path}: ${PLANTED_FAILURE}.`, 'ECONNRESET', false);
   }
 
   #find(path: string, code: string): StoredObject {
@@ -107,6 +109,8 @@ export class MemoryS3 {
   #read({ path, version }: InputFile, start: number, end: number): StoredObject {
     const object = this.#find(path, 'NoSuchKey');
     if (version !== undefined && version !== object.version) throw changed(path);
+    if (start >= object.bytes.length)
+      throw new StoreError(`Cannot read ${path}: the range starts after its end.`, 'InvalidRange', false);
     return { ...object, bytes: object.bytes.subarray(start, end) };
   }
 
@@ -132,6 +136,9 @@ export class MemoryS3 {
         throw new StoreError(`Cannot write ${path}: a piece is missing.`, 'InvalidPart', false);
       return piece.bytes;
     });
+    // SeaweedFS takes pieces of any size, but AWS refuses small ones, and other stores those of unequal size.
+    if (chosen.length === 0 || chosen.slice(0, -1).some(({ length }) => length !== PIECE_BYTES))
+      throw new StoreError(`Cannot write ${path}: it has no piece, or one of a wrong size.`, 'EntityTooSmall', false);
     this.uploads.delete(uploadId);
     this.objects.set(path, { ...stored(Buffer.concat(chosen)), uploadId });
   }

@@ -17,7 +17,7 @@ import { EventLoop } from './event-loop.ts';
 import { type Report, RunHistory, type Violation } from './failure.ts';
 import { Faults } from './faults.ts';
 import { MemoryDisk } from './memory-disk.ts';
-import { MemoryS3 } from './memory-s3.ts';
+import { MemoryS3, PLANTED_FAILURE } from './memory-s3.ts';
 import { seededChance, SimulatedProcess, type World } from './process.ts';
 import type { Fault, Schedule } from './schedule.ts';
 
@@ -161,11 +161,12 @@ export class Simulator {
         (error: unknown) => (ending = { error }),
       )
       .then(() => this.world.loop.wake());
-    await this.#runUntil(what, () => ending !== undefined);
+    await this.#runUntil(what, () => ending !== undefined, true);
     return ending;
   }
 
-  async #runUntil(what: string, isDone: () => boolean): Promise<void> {
+  /** `runsUserCode` says that the driver may be waiting for something real whenever it has no job. */
+  async #runUntil(what: string, isDone: () => boolean, runsUserCode = false): Promise<void> {
     const { loop } = this.world;
     const { patience, maxSteps } = this.#limits;
     const { activeJobs } = this.#scheduling;
@@ -181,10 +182,11 @@ export class Simulator {
         continue;
       }
       const { nextTime } = loop;
+      const mayAwaitRealWork = this.#inRealWait.size > 0 || (runsUserCode && activeJobs.size === 0);
       if (step === false) {
         const heading = `${what} is not done after ${maxSteps} steps. If it is merely large, raise 'maxSteps'.`;
         this.violation = deadlockAmong(this.#actors.live, heading);
-      } else if (!loop.isBusy && waitedMs < patience && (this.#inRealWait.size > 0 || activeJobs.size === 0)) {
+      } else if (!loop.isBusy && waitedMs < patience && mayAwaitRealWork) {
         // The clock must not run ahead of real work, or every timeout would strike it.
         const ms = Math.min(nextTime - loop.now, patience - waitedMs);
         const wasWoken = await loop.sleep(ms);
@@ -267,8 +269,10 @@ export class Simulator {
     for (const { process } of this.#backend.alive) this.#report(`Executor ${process.name} is running ${when}.`);
     for (const path of this.#backend.temporaryPaths)
       if (this.world.disk.has(path)) this.#report(`${path} remains ${when}.`);
-    // A save that cannot abort its uploads says so.
-    const isExcused = this.warnings.some((warning) => warning.startsWith('Unfinished uploads remain'));
+    // A save says so if a fault keeps it from aborting its uploads.
+    const isExcused = this.warnings.some(
+      (warning) => warning.startsWith('Unfinished uploads remain') && warning.includes(PLANTED_FAILURE),
+    );
     for (const { path, isKnown } of this.world.s3.uploads.values())
       if (isKnown && !isExcused) this.#report(`An upload is still open ${when}.\nIt is for ${path}.`);
     for (const { path } of this.#driver.handles) this.#report(`The file ${path} is open ${when}.`);

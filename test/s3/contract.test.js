@@ -49,6 +49,7 @@ function contract(start) {
     await s3.complete(...filled);
     expect(await names()).toEqual([`big ${s3.pieceBytes + 4}`]);
     expect(await text(await s3.head(`${root}/big`), s3.pieceBytes - 2, s3.pieceBytes + 2)).toBe('aata');
+    expect(await codeOf(text(await s3.head(`${root}/big`), s3.pieceBytes + 4, s3.pieceBytes + 8))).toBe('InvalidRange');
   });
 
   test('an upload of one empty piece makes an empty object', async () => {
@@ -103,9 +104,17 @@ function contract(start) {
 }
 
 describe("the simulator's store", () => {
-  contract(() => {
+  const start = () => {
     const loop = runningLoop();
     return { s3: new MemoryS3(loop).requestsFor((operation) => loop.defer(new Lane(), operation)), root: 's3://bucket/case' };
+  };
+  contract(start);
+
+  test.each([0, 2])('it is as strict as AWS, and completes no upload of %i short pieces', async (count) => {
+    const { s3, root } = start();
+    const upload = await s3.beginUpload(`${root}/part`);
+    const tags = await Promise.all([1, 2].slice(0, count).map((number) => s3.putPiece(upload, number, Buffer.from('short'), signal)));
+    expect((await rejection(s3.complete(upload, tags))).code).toBe('EntityTooSmall');
   });
 });
 

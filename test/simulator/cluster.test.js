@@ -85,6 +85,23 @@ test('a deadlock is reported on a cluster too, though its heartbeats go on', asy
   expect((await rejection(run([], stuck))).message).toMatch(/^Deadlock: The program never ends[^]*waits for a promise of its own/);
 });
 
+test('a session that is closed by an error fails the run, though the job would recover', async () => {
+  let session;
+  const inspect = ({ actorRef }) => (session ??= actorRef.id.startsWith('session:') ? actorRef : undefined);
+  const program = (sc) => {
+    sc.on('attemptEnd', () => session.getSnapshot().status === 'active' && session.send({ type: 'close', reason: 'a handler threw' }));
+    return shuffle(sc);
+  };
+  const error = await rejection(simulate(CLUSTER, program, { patience: 0, inspect }));
+  expect(error.message).toMatch(/^A session ended for no good reason: a handler threw/);
+});
+
+test('once the program has ended, the wait for a new worker takes no real time, whatever the patience', async () => {
+  const faults = [{ kind: 'workerDies', attempt: 0, after: 2, ms: 200_000 }];
+  const { result, trace } = await simulate({ ...CLUSTER, faults }, (sc) => sc.range(0, 1, 1, 1).count(), { patience: 600_000 });
+  expect([result, trace.at(-1).time > 200_000]).toEqual([1, true]);
+});
+
 test('a schedule on a cluster gives the same trace each time', async () => {
   const program = (sc) => sc.range(0, 12, 1, 3).map((x) => [x % 3, x]).groupByKey(2).keys().saveAsJsonLines('s3://bucket/out').catch(() => {});
   for (const schedule of fc.sample(schedules({ faults: true, cluster: true, s3: true }), { seed: 1, numRuns: 8 })) {

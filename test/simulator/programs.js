@@ -380,10 +380,10 @@ function abortAt(sc, count) {
 }
 
 /** The failures that a rule allows. */
-function isExcused(error, { schedule, program, isUnlimited }, { action, cancelAt, maxSlots }) {
+function isExcused(error, { schedule, program, isUnlimited }, { action, maxSlots }, signal) {
   const refused = /each of its (\d+) partitions, but 'maxSlots'/.exec(error.message);
   if (refused) return Boolean(maxSlots) && Number(refused[1]) > maxSlots;
-  if (error.name === 'AbortError') return cancelAt !== null;
+  if (error.name === 'AbortError') return signal?.aborted === true;
   // The driver has no second attempt at a request, once the client has given up on it.
   if (isS3Failure(error) && !/after \d+ attempts/.test(error.message)) return true;
   if (error.name !== 'JobFailedError' || schedule.faults.length === 0) return false;
@@ -396,24 +396,32 @@ function isExcused(error, { schedule, program, isUnlimited }, { action, cancelAt
   return isUnlimited && /the limit of|after \d+ attempts|the checkpoint file|removed the finished file/.test(error.message);
 }
 
+/** A retry gives the right answer, and so would hide an error of the engine's own. Each fault that strikes leaves a note. */
+function checkNothingFailedByItself({ trace }, endings) {
+  if (trace.some(({ type }) => type === 'note')) return;
+  const failed = endings.find(({ outcome, killReason }) => ['failed', 'lost', 'fetchFailed'].includes(outcome) && killReason === undefined);
+  assert.ok(!failed, `An attempt failed, though no fault struck.\nIts error: ${failed?.error.message}`);
+}
+
 /** Runs a case, and throws unless every answer is right. */
 export async function check(testCase, options) {
   if (testCase.rivals) return checkRivals(testCase, options);
   const { schedule, program } = testCase;
-  const saves = [];
+  const [saves, endings] = [[], []];
   let service;
   const run = async (sc) => {
     service = serviceFor(sc);
+    sc.on('attemptEnd', (ending) => endings.push(ending));
     const built = build(sc, program, schedule.executors * schedule.slots, service);
     const computed = new Set();
     const runJob = async (job) => {
       const node = built.at(-1 - job.back) ?? built[0];
+      const signal = job.cancelAt === null ? undefined : abortAt(sc, job.cancelAt);
       try {
-        const signal = job.cancelAt === null ? undefined : abortAt(sc, job.cancelAt);
         const reach = await ACTIONS[job.action](node, { signal, maxSlots: job.maxSlots ?? undefined }, saves);
         if (reach === 'whole') for (const each of [node, ...node.lineage]) computed.add(each);
       } catch (error) {
-        if (!isExcused(error, testCase, job)) throw error;
+        if (!isExcused(error, testCase, job, signal)) throw error;
       }
     };
     for (const round of program.rounds) await Promise.all(round.map(runJob));
@@ -427,11 +435,13 @@ export async function check(testCase, options) {
   if (program.store) chosen.checkpointDir = `${program.store}/checkpoints`;
   const simulation = await simulate(schedule, run, { ...chosen, patience: 0, maxSteps: 100_000, ...options });
   service.checkRate();
+  if (schedule.cluster || program.store) checkNothingFailedByItself(simulation, endings);
   for (const { path, pairs, partitions, error } of saves) {
     const files = [...simulation.files].filter(([name]) => name.startsWith(`${path}/`));
     if (partitions === undefined && files.length === 0) continue;
     if (error && files.some(([name]) => name.includes('_COMMITTING')) && [error.message, ...simulation.warnings].some(tellsOfMarker)) continue;
     assert.equal(files.length, (partitions ?? files.length - 1) + 1, 'A save leaves one file for each partition, and _SUCCESS.');
+    assert.ok(simulation.files.has(`${path}/_SUCCESS`), 'A save has left parts without _SUCCESS.');
     assertSameRecords(files.flatMap(([, bytes]) => bytes.toString().split('\n').filter(Boolean).map((line) => JSON.parse(line))), pairs);
   }
   return simulation;

@@ -8,6 +8,7 @@ import { latch } from './stories.js';
 const FOLDER = 's3://bucket/out';
 /** A commit that stands still for this long may be taken for dead. */
 const DEAD_AFTER_MS = 3000;
+const DELAYS = ['slow', 'repeat', 'late'];
 
 const partitions = fc.integer({ min: 1, max: 5 });
 /** A moment: so many requests after the start, or after the first save's job has ended, which is when its commit begins. */
@@ -72,6 +73,9 @@ function outcomesOf(lines, saves) {
   });
 }
 
+/** Whether these lines are an output's, each once, with perhaps some of `strays` beside them. */
+const isOutputWith = (strays, output, lines) => textOf(lines.filter((line) => output.split(',').includes(line) || !strays.includes(line))) === output;
+
 const subsetsOf = (items) => items.reduce((subsets, item) => subsets.flatMap((subset) => [subset, [...subset, item]]), [[]]);
 
 /** Runs the saves and the readers, and notes each save's error in it. Gives the reads, or nothing if the old output failed. */
@@ -123,12 +127,12 @@ export async function checkRivals({ schedule, rivals }, options) {
   }
 
   // The manual owns to this: a save that was taken for dead, but goes on, may show some parts until it notices.
-  const stalledMs = schedule.faults.reduce((sum, { kind, ms }) => sum + (kind === 'badS3Request' ? ms : 0), 0);
-  const mayMix = second && failed.some(({ mode }) => mode === 'error' || stalledMs >= DEAD_AFTER_MS);
+  const stalledMs = schedule.faults.reduce((sum, { kind, how, ms }) => sum + (kind === 'badS3Request' && DELAYS.includes(how) ? ms : 0), 0);
+  const strays = second && stalledMs >= DEAD_AFTER_MS ? failed.flatMap(({ lines }) => lines) : [];
   const readable = subsetsOf(saves).flatMap((some) => outcomesOf(old, some));
   for (const { lines, error } of reads) {
     if (error && !isS3Failure(error) && !/a save (is changing|changed)|it is not there|has changed since|No file matches|holds no files/.test(messagesOf(error))) throw error;
-    if (lines && !mayMix) assert.ok(readable.includes(textOf(lines)), `A reader got no whole output.\nIt got: ${lines}`);
+    if (lines) assert.ok(readable.some((output) => isOutputWith(strays, output, lines)), `A reader got no whole output.\nIt got: ${lines}`);
   }
 
   const files = [...simulation.files].filter(([path]) => path.startsWith(`${FOLDER}/`));
@@ -141,7 +145,7 @@ export async function checkRivals({ schedule, rivals }, options) {
     return simulation;
   }
   const winners = saves.filter(({ error }) => !error);
-  const doubtful = failed.filter(({ error }) => /All the new parts are in/.test(error.message));
+  const doubtful = failed.filter(({ error }) => /All the new parts are in|may have replaced old files/.test(error.message));
   const expected = subsetsOf(doubtful).flatMap((some) => outcomesOf(old, [...winners, ...some]));
   assert.ok(expected.includes(textOf(lines)), `The folder holds the wrong output.\nIt has [${lines}], and should have [${expected.join('] or [')}].`);
   assert.equal(has('_SUCCESS'), lines.length > 0, 'The folder has _SUCCESS without an output, or an output without it.');

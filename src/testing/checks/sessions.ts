@@ -12,6 +12,18 @@ const HARMLESS_MS = 6000;
 /** What it takes to get going again: the timeout of a call to the stream, or the silence that reopens a consumer. */
 const RECOVERY_MS = 3000;
 const HARMLESS_OUTAGE_MS = 55_000;
+/** A chunk is asked for again for twice a session's timeout, which outlasts this many requests that get no answer. */
+const HARMLESS_LOST_REQUESTS = 2;
+const ORDERLY_REASONS = ['the application has ended', 'the worker was shut down'];
+
+interface WatchedSession {
+  /** The processes at its two ends, the driver's first. */
+  readonly ends: SimulatedProcess[];
+  /** The driver came to use the worker. */
+  hasJoined: boolean;
+  /** One end has given it up, which explains a failure at the other. */
+  hasEnded: boolean;
+}
 
 /** For how long a fault can keep the two ends of a session from hearing each other. */
 function silenceOf(fault: Fault): number {
@@ -26,11 +38,12 @@ function silenceOf(fault: Fault): number {
 /** Watches the session actors of the driver and the workers. A session ends only for a cause. */
 export class SessionChecks {
   readonly #live = new Map<AnyActorRef, SimulatedProcess>();
-  /** By actor id, the processes at its two ends, the driver's first, and whether the driver came to use the worker. */
-  readonly #sessions = new Map<string, { readonly ends: SimulatedProcess[]; hasJoined: boolean }>();
+  /** By actor id, which is the same at both ends. */
+  readonly #sessions = new Map<string, WatchedSession>();
   readonly #report: Report;
   readonly #note: (text: string) => void;
   #silenceMs = 0;
+  #lostRequests = 0;
 
   constructor(report: Report, note: (text: string) => void) {
     this.#report = report;
@@ -53,6 +66,7 @@ export class SessionChecks {
 
   allowFor(fault: Fault): void {
     this.#silenceMs += silenceOf(fault);
+    if (fault.kind === 'badRequest') this.#lostRequests++;
   }
 
   inspect(process: SimulatedProcess, inspected: InspectionEvent): void {
@@ -60,7 +74,7 @@ export class SessionChecks {
     if (inspected.type === '@xstate.event' && inspected.event.type === 'confirmed')
       this.#sessions.get(actor.id)!.hasJoined = true;
     if (inspected.type !== '@xstate.actor') return;
-    const session = this.#sessions.get(actor.id) ?? { ends: [], hasJoined: false };
+    const session = this.#sessions.get(actor.id) ?? { ends: [], hasJoined: false, hasEnded: false };
     this.#sessions.set(actor.id, session);
     session.ends.push(process);
     this.#live.set(actor, process);
@@ -76,7 +90,11 @@ export class SessionChecks {
           this.#note(`The session of worker ${worker!.name} ends on ${process.name}: ${reason}.`);
         const isLoss = (['timedOut', 'isolated', 'broken'] as const).some((state) => snapshot.matches(state));
         const hasCause = this.#silenceMs > HARMLESS_MS || session.ends.some(({ frozen }) => frozen);
-        if (isLoss && session.hasJoined && !hasCause) this.#report(`A session ended for no good reason: ${reason}.`);
+        // An error in the handling of a message closes its session, and the recovery from that would hide it.
+        const isFailure = snapshot.matches('closed') && !ORDERLY_REASONS.includes(reason) && !session.hasEnded;
+        const isSuspect = isLoss || (isFailure && this.#lostRequests <= HARMLESS_LOST_REQUESTS);
+        if (isSuspect && session.hasJoined && !hasCause) this.#report(`A session ended for no good reason: ${reason}.`);
+        session.hasEnded = true;
       },
     });
   }
