@@ -5,7 +5,7 @@ import * as machines from 'stagelet/machines';
 
 export const PAGES = ['../README.md', 'machines.md'].map((path) => fileURLToPath(new URL(path, import.meta.url)));
 
-const nameOf = (state) => state.path.join('_');
+const nameOf = (state) => state.path.join('_') || 'any';
 const typeOf = (implementation) => implementation.type ?? implementation;
 const statesIn = (state) => Object.values(state.states).flatMap((child) => [child, ...statesIn(child)]);
 const transitionsOf = (state) => [...[...state.transitions.values()].flat(), ...(state.always ?? [])];
@@ -41,7 +41,8 @@ function draw({ root }, chartOnly) {
     const cell = [...entry, ...staying].map((label) => `\`${label}\``).join('; ');
     return cell ? [`| ${state === root ? 'any' : `\`${state.path.join('.')}\``} | ${cell} |`] : [];
   });
-  const chart = ['```mermaid', 'stateDiagram-v2', ...nest(root, '  '), ...arrows, '```'];
+  const anyState = transitionsOf(root).some(({ target }) => target) ? ['  state "any state" as any'] : [];
+  const chart = ['```mermaid', 'stateDiagram-v2', ...nest(root, '  '), ...anyState, ...arrows, '```'];
   if (chartOnly) return chart.join('\n');
   return [...chart, '', '| state | without leaving it |', '| --- | --- |', ...rows].join('\n');
 }
