@@ -65,6 +65,8 @@ export const defaultTuning = {
   mapIdIsPartitionId: false as boolean,
   /** With more RDDs than this behind those that are fully cached, a stage leaves them out until a task needs them. */
   maxHiddenRdds: 16,
+  /** Free slots are shared among this many more stage attempts than there are slots. The rest wait their turn. */
+  spareCandidates: 64,
   /** Once this many of a stage's tasks have been timed, each slot is sent `aheadMs` of them ahead, up to `maxAhead`. */
   aheadAfterTasks: 8,
   aheadMs: 20,

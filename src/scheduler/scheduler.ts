@@ -247,9 +247,11 @@ export class Scheduler {
   }
 
   #failTheImpossible(): void {
-    for (const set of this.#slots.sets) this.#failBarrierOverQuota(set);
+    const { sets } = this.#slots;
+    for (const set of sets.unqueued) this.#failBarrierOverQuota(set);
     const starved = new Map<TaskSet, string>();
-    for (const set of this.#slots.sets) {
+    // While there is any executor, only a barrier stage can lack slots.
+    for (const set of this.pool.size > 0 && this.pool.places > 0 ? sets.unqueued : sets) {
       const capacity = set.barrier && set.wantsSlots ? this.#slots.capacityFor(set) : Infinity;
       const lack = this.#membership?.lackOf(set, capacity);
       if (lack !== undefined) starved.set(set, lack);

@@ -10,6 +10,8 @@ import type { TaskSet } from '../tasks/task-set.ts';
 const MAX_WEIGHED_TASKS = 2000;
 /** A rate is measured over at least this long, once there has been time, and over the last third of a long stage. */
 const MIN_RATE_WINDOW_MS = 5000;
+/** With more stages than this at once, the interval grows in proportion, or their events would crowd out their tasks. */
+const STAGES_PER_INTERVAL = 250;
 
 export interface ProgressHost {
   readonly settings: Settings;
@@ -56,7 +58,8 @@ export class ProgressTracker {
   #tickLater(): void {
     if (this.#isTicking) return;
     this.#isTicking = true;
-    this.#host.clock.after(this.#host.settings.progressIntervalMs, () => {
+    const intervals = Math.ceil(this.#stages.size / STAGES_PER_INTERVAL);
+    this.#host.clock.after(intervals * this.#host.settings.progressIntervalMs, () => {
       this.#isTicking = false;
       for (const set of this.#host.activeSets()) {
         const event = this.#stages.get(set.event.stageId)!.current(set, this.#runningIn(set), this.#host.clock.now());

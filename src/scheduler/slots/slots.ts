@@ -6,6 +6,7 @@ import type { ExecutorHandle, ExecutorPool } from '../executors/executor-pool.ts
 import type { Job } from '../jobs/stage.ts';
 import type { Task, TaskSet } from '../tasks/task-set.ts';
 import type { Placement } from './placement.ts';
+import { SetQueue } from './set-queue.ts';
 
 export interface SlotsHost {
   readonly settings: Settings;
@@ -19,8 +20,7 @@ export interface SlotsHost {
 
 /** Hands out executors' slots and resource addresses, fairly among jobs. */
 export class Slots {
-  /** The stage attempts that may launch tasks. */
-  readonly sets = new Set<TaskSet>();
+  readonly sets = new SetQueue();
   readonly #host: SlotsHost;
   /** By executor, the slots in use. An attempt that was sent ahead counts too, so that nothing overtakes it. */
   readonly #used = new Map<ExecutorHandle, number>();
@@ -48,13 +48,29 @@ export class Slots {
     for (const [name, addresses] of this.#freeAddresses) addresses.push(...resources[name]!);
   }
 
-  /** Launches tasks until no slot is free or no task will take one. Each goes to the job that has the fewest running. */
+  /** Launches tasks until no slot is free or no task will take one. */
   fill(): void {
-    const wanting = new Set([...this.sets].filter((set) => set.wantsSlots));
     const { available } = this.#host.pool;
     // Executors that are being left to empty, for a task that needs one to itself or a stage that needs many slots.
     const reserved = new Set<ExecutorHandle>();
-    while (wanting.size > 0 && this.#freeAddresses.every(([, addresses]) => addresses.length > 0)) {
+    const isOpen = (executor: ExecutorHandle): boolean => this.#hasRoom(executor) && !reserved.has(executor);
+    for (const group of this.#groups()) {
+      this.#shareAmong(new Set(group), available, reserved);
+      if (!this.#hasAddresses || !available.some(isOpen)) break;
+    }
+    if (this.sets.size === 0) this.#setAlarm(undefined);
+    else if (this.#freeAddresses.length === 0) this.#sendAhead(available);
+  }
+
+  /** Each group has more stage attempts than there are slots, so that it takes no more than its share of them. */
+  #groups(): Iterable<TaskSet[]> {
+    const { pool, settings } = this.#host;
+    return this.sets.groups(pool.size * settings.slots + settings.spareCandidates);
+  }
+
+  /** Each free slot goes to the job that has the fewest attempts running. */
+  #shareAmong(wanting: Set<TaskSet>, available: readonly ExecutorHandle[], reserved: Set<ExecutorHandle>): void {
+    while (wanting.size > 0 && this.#hasAddresses) {
       const set = neediest(wanting);
       const executors = set.job.local
         ? [this.#host.pool.local()].filter((executor) => executor !== undefined)
@@ -69,18 +85,15 @@ export class Slots {
       if (available.every((executor) => !this.#hasRoom(executor)))
         for (const other of wanting) if (!other.job.local) wanting.delete(other);
     }
-    if (this.sets.size === 0) this.#setAlarm(undefined);
-    else if (this.#freeAddresses.length === 0) this.#sendAhead(available);
   }
 
   /**
    * Sends short tasks to busy executors, so that a slot need not wait a round trip for its next. Such a slot never comes
-   * free, so this stops while any task waits that cannot be sent ahead, and that `maxSlots` would let run.
+   * free, so this stops while a task at the front of the queue cannot be sent ahead, and `maxSlots` would let it run.
    */
   #sendAhead(executors: readonly ExecutorHandle[]): void {
-    const sets = [...this.sets].filter(
-      (set) => set.wantsSlots && !set.job.local && (set.spareTasks > 0 || ownerOf(set, 1)),
-    );
+    const [front] = this.#groups();
+    const sets = front!.filter((set) => !set.job.local && (set.spareTasks > 0 || ownerOf(set, 1)));
     if (sets.length === 0 || sets.some((set) => set.spareTasks === 0)) return;
     const now = this.#host.clock.now();
     const depth = this.#host.settings.slots * Math.min(...sets.map((set) => set.depthAhead));
@@ -157,6 +170,7 @@ export class Slots {
     this.#host.attempts.launch(how, task, job, executor, Object.fromEntries(taken), [[executor, own], ...borrowed]);
     job.runningAttempts++;
     job.servedAt = ++this.#launches;
+    this.sets.moveToBack(task.set);
   }
 
   /**
@@ -180,6 +194,10 @@ export class Slots {
     if (used > 0) this.#used.set(executor, used);
     else this.#used.delete(executor);
     job.quota?.claim(executor, slots);
+  }
+
+  get #hasAddresses(): boolean {
+    return this.#freeAddresses.every(([, addresses]) => addresses.length > 0);
   }
 
   #usedOn(executor: ExecutorHandle): number {
