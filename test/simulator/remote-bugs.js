@@ -46,7 +46,7 @@ export const REMOTE_BUGS = {
     ['src/output/in-place.ts', 'id !== this.#marker.id && !this.#dead.has(id)', 'false'],
   ],
   'S3: a commit that is undone leaves its new parts': [
-    ['src/output/in-place.ts', 'await this.#removeAll(added);', ''],
+    ['src/output/in-place.ts', 'await firstStep(); await this.#removeAll(added);', 'await firstStep();'],
   ],
   'S3: a commit that is undone does not put _SUCCESS back': [
     ['src/output/in-place.ts', 'if (hadSuccess) await this.#putSuccess();', ''],
