@@ -3,20 +3,20 @@ import type { taskMachine } from '../../machines/index.ts';
 
 export interface TaskRunnerOptions {
   /** How many attempts of a task may throw or time out before the task fails. 4 by default. */
-  readonly maxFailures?: number;
+  readonly maxFailures?: number | undefined;
   /** Milliseconds after which an attempt is killed, which counts as a failure. There is no limit by default. */
-  readonly taskTimeout?: number;
+  readonly taskTimeout?: number | undefined;
   /** Milliseconds that a killed attempt has to stop in, before its code is left behind. 2,000 by default. */
-  readonly killGrace?: number;
+  readonly killGrace?: number | undefined;
   /** Milliseconds after which loads that only seem to wait for each other are taken to do so. 30,000 by default. */
-  readonly deadlockTimeout?: number;
+  readonly deadlockTimeout?: number | undefined;
   /** An xstate inspection observer or function. It sees every actor of this runner. */
-  readonly inspect?: Observer<InspectionEvent> | ((event: InspectionEvent) => void);
+  readonly inspect?: Observer<InspectionEvent> | ((event: InspectionEvent) => void) | undefined;
 }
 
 export interface RunOptions {
   /** Cancels the task: its attempt is killed, no other starts, and `result` rejects with an `AbortError`. */
-  readonly signal?: AbortSignal;
+  readonly signal?: AbortSignal | undefined;
 }
 
 /** One run of a task's body. Its functions may be taken off it, as in `({ signal, getOrCompute }) => …`. */
