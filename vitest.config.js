@@ -11,6 +11,9 @@ class LongFirst extends BaseSequencer {
   }
 }
 
+// Node parses these certificates as each process starts, which takes 50 ms. The tests start thousands, and stay on this machine.
+delete process.env.NODE_EXTRA_CA_CERTS;
+
 export default defineConfig({
   test: {
     include: ['test/**/*.test.{js,ts}'],
