@@ -63,6 +63,30 @@ export const CORNERS = {
     program: async (sc) => [await sc.range(0, 1, 1, 1).persist('DISK_ONLY').count(), await sc.range(0, 3, 1, 3).sum()],
     expected: [1, 3],
   },
+  'success-on-a-worker-set-aside': {
+    rules: 'T3, W3',
+    about: 'An attempt that was running when its worker was set aside succeeds. Its result is used, and the worker stays aside.',
+    schedule: {
+      executors: 2,
+      workers: 2,
+      slots: 2,
+      faults: [{ kind: 'failWrite', attempt: 0, after: 0, file: 'cache' }, { kind: 'slow', attempt: 2, after: 2, what: 'attempt', ms: 5000 }],
+    },
+    program: async (sc) => [await sc.range(0, 3, 1, 3).persist('DISK_ONLY').sum(), sc.story('w0').at(-1).state],
+    expected: [3, 'present.setAside'],
+  },
+  'failure-on-a-worker-set-aside': {
+    rules: 'T3, W3',
+    about: 'An attempt that was running when its worker was set aside fails too, and its task is done on the other worker.',
+    schedule: {
+      executors: 2,
+      workers: 2,
+      slots: 2,
+      faults: [{ kind: 'badWorker', attempt: 0, after: 0, how: 'fullDisk' }, { kind: 'slow', attempt: 2, after: 2, what: 'attempt', ms: 5000 }],
+    },
+    program: async (sc) => [await sc.range(0, 3, 1, 3).persist('DISK_ONLY').sum(), sc.story('w0').at(-1).state],
+    expected: [3, 'present.setAside'],
+  },
   'unreadable-worker': {
     rules: 'S8, S9, W4',
     about: 'A worker whose map output twice cannot be read makes no more, so the third stage attempt succeeds.',
