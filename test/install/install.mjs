@@ -1,10 +1,11 @@
 // Installs the package into empty folders, from `npm pack` and from a git URL, and runs the README's word count from
 // JavaScript and from TypeScript. It needs the npm registry, and the git URL sees only what is committed.
+// Usage: npm run test:install -- [TARBALL]. Given what `npm pack` made, it leaves the build in this checkout alone.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 
 const root = fileURLToPath(new URL('../..', import.meta.url));
@@ -14,10 +15,15 @@ const { devDependencies } = JSON.parse(readFileSync(join(root, 'package.json'), 
 const tools = ['typescript', '@types/node'].map((name) => `${name}@${devDependencies[name]}`);
 
 const work = mkdtempSync(join(tmpdir(), 'install-'));
-try {
+
+function pack() {
   run(root, 'npm', 'pack', '--loglevel=error', '--pack-destination', work);
+  return join(work, readdirSync(work)[0]);
+}
+
+try {
   const sources = {
-    pack: join(work, readdirSync(work)[0]),
+    pack: process.argv[2] ? resolve(process.argv[2]) : pack(),
     git: `git+${pathToFileURL(root)}#${run(root, 'git', 'rev-parse', 'HEAD').trim()}`,
   };
   for (const [name, source] of Object.entries(sources)) {
