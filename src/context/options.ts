@@ -25,7 +25,7 @@ import { type Access, accessOf, looksLikeUrl, type NatsOptions } from '../cluste
 import { usableCores } from '../ports/machine.ts';
 import { MAX_DELAY_MS } from '../ports/node.ts';
 import { resolveLocation } from '../ports/paths.ts';
-import { defaultTuning, type Settings } from '../protocol/settings.ts';
+import { clusterTuning, defaultTuning, type Settings } from '../protocol/settings.ts';
 import { bytesIn, defaultExecutors, defaultMemory, isMemory, isSize } from './memory.ts';
 
 export interface ContextOptions {
@@ -157,6 +157,7 @@ export function settingsOf(options: ContextOptions, backend: BackendName | Acces
   const isLogged = options.eventLog !== undefined || uiPortOf(options) !== undefined;
   return {
     ...defaultTuning,
+    ...(typeof backend !== 'string' && clusterTuning),
     appId,
     appName: options.appName ?? basename(process.argv[1] ?? 'stagelet'),
     executors: typeof backend === 'string' ? executors : (options.executors ?? MAX_EXECUTORS),

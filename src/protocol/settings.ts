@@ -67,8 +67,9 @@ export const defaultTuning = {
   maxHiddenRdds: 16,
   /** Free slots are shared among this many more stage attempts than there are slots. The rest wait their turn. */
   spareCandidates: 64,
-  /** Once this many of a stage's tasks have been timed, each slot is sent `aheadMs` of them ahead, up to `maxAhead`. */
+  /** Once this many of a stage's tasks have proved short, each slot is sent `aheadMs` of them ahead, up to `maxAhead`. */
   aheadAfterTasks: 8,
+  shortTaskMs: 20,
   aheadMs: 20,
   maxAhead: 64,
   /** How long an attempt that was sent ahead may wait for a slot. */
@@ -107,3 +108,6 @@ export const defaultTuning = {
   /** Executors in a row that die before they are ready. */
   maxStartFailures: 3,
 };
+
+/** On a cluster, the tasks sent ahead must outlast a longer round trip, and the wait of reports on their worker. */
+export const clusterTuning: Partial<Tuning> = { aheadMs: 80 };

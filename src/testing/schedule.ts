@@ -177,7 +177,7 @@ export function tuningOf({ memory, batch, hold }: Schedule): Partial<Tuning> {
     segmentMs: 12,
     segmentBytes: 64,
     ...(batch && { maxBatchRecords: batch, maxHiddenRdds: 0 }),
-    ...(hold && { aheadAfterTasks: 1, aheadMs: 1000, holdMs: hold }),
+    ...(hold && { aheadAfterTasks: 1, shortTaskMs: 1000, aheadMs: 1000, holdMs: hold }),
     ...(piece && {
       unrollStartBytes: piece,
       minSpillBytes: piece,

@@ -17,6 +17,10 @@ import { scratchFolderOf } from '../../storage/scratch.ts';
 import type { FromWorker } from '../contract.ts';
 import type { Exchange } from './exchange.ts';
 import type { WorkerPorts } from './ports.ts';
+import { ReportBatcher } from './report-batcher.ts';
+
+/** The driver renews an executor's lease on the tasks sent ahead by its reports, so they wait only this part of one. */
+const DELAY_OF_LEASE = 0.1;
 
 /** What an executor asks that its worker answers, in the driver's place. */
 type Diverted = WorkerService & Pick<DriverService, 'askPeer'>;
@@ -46,13 +50,14 @@ export class HostedExecutor {
 
     let onEnded!: () => void;
     this.ended = new Promise((resolve) => (onEnded = resolve));
-    const onMessages = (all: readonly ToDriver[]): void => {
-      const messages = all.filter((message) => !this.#divert(message));
-      if (messages.length > 0) tell({ type: 'relay', executorId, messages });
-    };
+    const reports = new ReportBatcher(ports.clock, Math.ceil(settings.holdMs * DELAY_OF_LEASE), (messages) =>
+      tell({ type: 'relay', executorId, messages }),
+    );
+    const onMessages = (all: readonly ToDriver[]): void => reports.add(all.filter((message) => !this.#divert(message)));
     const onExit = (reason: string): void => {
       stopServing();
       this.#rpc.close(new Error(`executor ${executorId} has gone`));
+      reports.flush();
       tell({ type: 'exited', executorId, reason });
       // What cannot be removed now is tried again with the application's folder.
       this.#disk.remove(this.#folder).then(onEnded, onEnded);

@@ -104,8 +104,9 @@ export class TaskSet implements StageAttempt {
 
   /** How many of its tasks each slot can be sent ahead: none unless they have proved short. */
   get depthAhead(): number {
-    const { aheadAfterTasks, aheadMs, maxAhead } = this.#host.settings;
-    if (this.#timedTasks < aheadAfterTasks || this.barrier || this.job.local) return 0;
+    const { aheadAfterTasks, shortTaskMs, aheadMs, maxAhead } = this.#host.settings;
+    const isShort = this.#timedTasks >= aheadAfterTasks && this.#meanWorkMs <= shortTaskMs;
+    if (!isShort || this.barrier || this.job.local) return 0;
     return Math.min(Math.floor(aheadMs / this.#meanWorkMs), this.#timedTasks, maxAhead);
   }
 
