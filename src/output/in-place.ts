@@ -15,6 +15,7 @@ import {
   outdatedBy,
   partsOf,
   type Scope,
+  wasUndoneInPart,
 } from './markers.ts';
 import { inParallel } from './uploads.ts';
 
@@ -116,7 +117,8 @@ export class InPlaceCommit {
     }
     if (mode === 'overwrite') return this.#replace(added, 'all', old);
     if (mode === 'overwritePartitions') return this.#replace(added, 'folders', old);
-    return this.#keep(added, hadSuccess);
+    await this.#keep(added, hadSuccess);
+    if (this.#marker.phase !== 'unknown' && added.length > 0) await this.#checkKept(added, old);
   }
 
   #checkAddable(names: readonly string[]): void {
@@ -213,10 +215,29 @@ export class InPlaceCommit {
     await this.#putSuccess().catch(undo);
     // A request that got no answer may have removed the marker, and then readers and other saves may have come in.
     await this.#removeMarker(this.#marker).catch(async (error: unknown) => (await this.#hasMarker()) && undo(error));
-    if (this.#marker.phase === 'unknown' || added.length === 0) return;
-    // The parts are in place, so a failure to look at them must not make the caller add them again.
-    const names = await this.#listAfterMending().catch(() => added);
-    if (partsOf(this.#marker.id, names).length === 0) this.#refuseRival();
+  }
+
+  /** A commit that stood still in its last steps may have been taken for dead, and undone wholly or in part. */
+  async #checkKept(added: readonly string[], old: readonly string[]): Promise<void> {
+    const { path } = this.#destination;
+    const parts = `parts with '${this.#marker.id}' in their names`;
+    let doubt: unknown;
+    const names = await this.#listAfterMending().catch((error: unknown) => {
+      doubt = error;
+      return this.#list().catch(() => added);
+    });
+    const left = partsOf(this.#marker.id, names);
+    if (left.length > 0 && !wasUndoneInPart(added, old, names)) {
+      if (doubt === undefined) return;
+      // The parts are very likely to stay, and an error would make the caller add them again.
+      const advice = `If another save started meanwhile, see that it has ${added.length} ${parts}`;
+      return this.#ports.warn(`The save to ${path} is done, but could not be checked. ${advice}. ${messageOf(doubt)}`);
+    }
+    await this.#removeAll(left).catch((cause: unknown) => {
+      const state = `Another save has undone some of this one, and ${parts} may remain in ${path}`;
+      throw new Error(`${state}. Remove them, and save again. ${messageOf(cause)}`, { cause });
+    });
+    this.#refuseRival();
   }
 
   /** For a commit that has done all but remove its marker. */

@@ -38,8 +38,11 @@ export function markersAmong(names: readonly string[]): Marker[] {
     });
 }
 
+/** A part that has its save's id in its name. */
+const PART = /(?:^|\/)part-\d+-([^/.]+)[^/]*$/;
+
 export const partsOf = (id: string, names: readonly string[]): string[] =>
-  names.filter((name) => /(?:^|\/)part-\d+-([^/.]+)[^/]*$/.exec(name)?.[1] === id);
+  names.filter((name) => PART.exec(name)?.[1] === id);
 
 /**
  * What other saves have made of a commit that replaces, which they may have taken for dead.
@@ -59,14 +62,22 @@ export function fateOf(adding: Marker, replacing: Marker & { phase: 'replacing' 
   return names.includes(markerName(replacing)) ? 'undone' : 'unknown';
 }
 
+/** Whether one of some added parts is gone from a folder to which no later save has written, and so was not replaced. */
+export function wasUndoneInPart(added: readonly string[], old: readonly string[], names: readonly string[]): boolean {
+  const [known, present] = [new Set([...added, ...old]), new Set(names)];
+  const rewritten = new Set(names.filter((name) => !known.has(name) && PART.test(name)).map(valuesOf));
+  return added.some((part) => !present.has(part) && !rewritten.has(valuesOf(part)));
+}
+
 /** The columns of the folders that a path from an output starts with. So `backup/day=1/` is not the output's `day=1/`. */
 export const partitionOf = (name: string): ReturnType<typeof folderColumnsOf> =>
   folderColumnsOf(/^(?:[^/=]+=[^/]*\/)*/.exec(name)![0]);
 
+/** Other programs escape other characters, so folders are compared by their values. */
+const valuesOf = (name: string): string => JSON.stringify(partitionOf(name));
+
 /** The files that some new parts replace. The markers of a commit are not among them. */
 export function outdatedBy(parts: readonly string[], scope: Scope, names: readonly string[]): string[] {
-  // Other programs escape other characters, so folders are compared by their values.
-  const valuesOf = (name: string): string => JSON.stringify(partitionOf(name));
   const written = new Set(parts.map(valuesOf));
   // On a disk, or a store that keeps real folders, removing what stands for a folder would take the new parts with it.
   const folders = parts.flatMap((part) => [...part.matchAll(/\//g)].map(({ index }) => part.slice(0, index)));

@@ -10,6 +10,7 @@ const never = new Promise(() => {});
 /** A folder, and saves to it that each write `day=a` and `day=b`. `meddle` is given the number of each request, and makes it. */
 function world(old) {
   const files = new Set(old.length > 0 ? [...old, '_SUCCESS'] : []);
+  const warnings = [];
   const clock = { after: (_, callback) => void setImmediate(callback) };
   const run = { check() {}, unlessCancelled: (promise) => promise };
   async function save(id, mode, meddle = (_, make) => make(), folders = ['day=a/', 'day=b/']) {
@@ -20,7 +21,7 @@ function world(old) {
       putEmpty: request((path) => void files.add(path.slice(4))),
       remove: request((path) => void files.delete(path.slice(4))),
     };
-    const ports = { clock, chance: { id: () => id, random: () => 0.5 }, warn() {} };
+    const ports = { clock, chance: { id: () => id, random: () => 0.5 }, warn: (message) => warnings.push(message) };
     const commit = new InPlaceCommit(store, ports, run, { path: 'out', mode, partitionBy: ['day'] });
     await commit.prepare();
     const receipts = folders.map((folder) => ({ partition: 0, folder }));
@@ -28,7 +29,7 @@ function world(old) {
   }
   const data = () => [...files].filter((name) => name.startsWith('day=')).sort();
   const isMarked = () => [...files].some((name) => name.startsWith('_COMMITTING'));
-  return { files, save, data, isMarked };
+  return { files, warnings, save, data, isMarked };
 }
 
 function after(old, id, mode) {
@@ -116,15 +117,15 @@ describe.each(MODES)('%s', (mode) => {
     }
   });
 
-  test('O7: a save that is taken for dead before its last check notices a mending that has failed half way', async () => {
-    // The listing after the last part. A commit that replaces checks once more, after its second marker.
-    const lastCheck = 6 + (old.length > 0 ? 1 : 0) + (mode.startsWith('overwrite') ? 1 : 0);
-    for (const [stall, failure] of pairsBelow(MOST_REQUESTS).filter(([stall]) => stall <= lastCheck)) {
+  test('O7: a save that is taken for dead notices a mending that has failed half way', async () => {
+    for (const [stall, failure] of pairsBelow(MOST_REQUESTS)) {
       const out = world(old);
       const stalling = async (at, make) => (at === stall && (await mend(out, 'two', failing({ [failure]: false })).catch(() => {})), make());
       const error = await out.save('slow', mode, stalling).catch((error) => error);
       if (out.isMarked()) await mend(out, 'three');
-      expect(out.data()).toEqual(error ? old : after(old, 'slow', mode));
+      // A save that replaces may be run again, so it need not know which of the two is left.
+      const isUndecided = mode.startsWith('overwrite') && /Save again, which mends that/.test(error?.message);
+      expect(isUndecided ? [old, after(old, 'slow', mode)] : [error ? old : after(old, 'slow', mode)]).toContainEqual(out.data());
       if (out.data().length > 0) expect(out.files).toContain('_SUCCESS');
     }
   });
@@ -202,6 +203,15 @@ test('O7: a save that a mender has finished keeps its parts when the next save r
   };
   expect(await overtaken(['day=a/'])).toEqual([undefined, ['day=a/part-00000-two.csv', 'day=b/part-00000-slow.csv'], false]);
   expect(await overtaken(['day=a/', 'day=b/'])).toEqual([expect.stringContaining('may have replaced old files'), after([], 'two', 'append'), false]);
+});
+
+test('O7: an append succeeds if the next save replaces some of its parts, and warns if it cannot look at them', async () => {
+  const LAST_LISTING = 10;
+  const out = world(OLD);
+  await out.save('slow', 'append', async (at, make) => (at === LAST_LISTING && (await out.save('two', 'overwritePartitions', undefined, ['day=a/'])), make()));
+  expect([out.data(), out.warnings]).toEqual([['day=a/part-00000-two.csv', 'day=b/part-00000-slow.csv', 'day=c/old'], []]);
+  await out.save('blind', 'append', failing({ [LAST_LISTING]: false }));
+  expect(out.warnings).toEqual([expect.stringContaining("see that it has 2 parts with 'blind' in their names")]);
 });
 
 test('a marker that does not tell which parts are new keeps an append away, and gives way to an overwrite', async () => {

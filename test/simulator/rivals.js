@@ -144,8 +144,10 @@ export async function checkRivals({ schedule, rivals }, options) {
     assert.ok(outputs.some((output) => output.split(',').every((line) => !line || lines.includes(line))), 'A commit that was cut short has left no output whole.');
     return simulation;
   }
-  const winners = saves.filter(({ error }) => !error);
-  const doubtful = failed.filter(({ error }) => /All the new parts are in|may have replaced old files/.test(error.message));
+  // Only a save that stood still can have been undone, and then it takes a failed request as well for it not to notice.
+  const isUnchecked = ({ mode, error }) => !error && mode === 'append' && stalledMs >= DEAD_AFTER_MS && warnings.some((text) => /could not be checked/.test(text));
+  const winners = saves.filter((each) => !each.error && !isUnchecked(each));
+  const doubtful = saves.filter((each) => isUnchecked(each) || /All the new parts are in|may have replaced old files/.test(each.error?.message));
   const expected = subsetsOf(doubtful).flatMap((some) => outcomesOf(old, [...winners, ...some]));
   assert.ok(expected.includes(textOf(lines)), `The folder holds the wrong output.\nIt has [${lines}], and should have [${expected.join('] or [')}].`);
   assert.equal(has('_SUCCESS'), lines.length > 0, 'The folder has _SUCCESS without an output, or an output without it.');
