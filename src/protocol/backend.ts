@@ -74,6 +74,8 @@ export interface Cluster {
   readonly spareWorkerIds: readonly string[];
   /** From now on, a new executor goes to this worker only if no other has as few. */
   chooseLast(workerId: string): void;
+  /** Calls back once each worker has answered, or has been written off. */
+  callRoll(callback: () => void): void;
   watch(listener: ClusterListener): void;
 }
 

@@ -119,7 +119,7 @@ export class Scheduler {
     const { pool, shipper, caches } = this;
     const base = { settings, ports, clock, actors, pool, shipper, caches, tracker: this.#tracker, emit, wake };
     this.#placement = new Placement(base, backend.cluster);
-    this.attempts = new Attempts({ ...base, placement: this.#placement });
+    this.attempts = new Attempts({ ...base, placement: this.#placement, cluster: backend.cluster });
     const parts = { ...base, placement: this.#placement, attempts: this.attempts };
     this.#slots = new Slots(parts);
     this.stages = new Stages({ ...parts, slots: this.#slots, preparation, perform: this.#perform.bind(this) });

@@ -123,3 +123,23 @@ test("a cluster's fault is refused in a schedule without one", async () => {
   const faults = [{ kind: 'workerDies', attempt: 0, after: 0, ms: 0 }];
   expect((await rejection(simulate({ ...CALM, faults }, shuffle))).message).toBe("Fault 0 is a 'workerDies', which needs a schedule with 'cluster: true'.");
 });
+
+test.each([
+  [{ kind: 'workerDies', ms: 100 }, 1],
+  // A request that was lost in the break is repeated only after 5 s, so its attempt still times out.
+  [{ kind: 'cutOff', who: 'worker', ms: 2500 }, 2],
+])('W7: after %j, a job with a short taskTimeout survives with a maxFailures of %i', async (fault, maxFailures) => {
+  for (const attempt of [4, 5]) {
+    const { result } = await simulate({ ...CLUSTER, faults: [{ attempt, after: 0, ...fault }] }, shuffle, { taskTimeout: 500, maxFailures, patience: 0 });
+    expect(result).toEqual(SUMS);
+  }
+});
+
+test('T4: on a cluster, an attempt that never ends is timed out within a round trip of its time', async () => {
+  const program = (sc) => sc.range(0, 1, 1, 1).mapAsync(() => new Promise(() => {})).count();
+  const { cause, trace } = await rejection(simulate(CLUSTER, program, { taskTimeout: 5000, maxFailures: 1, killGrace: 10, patience: 0 }));
+  const [start, end] = ['attemptStart', 'attemptEnd'].map((type) => trace.find((line) => line.type === type).time);
+  expect(cause.message).toMatch(/it timed out/);
+  expect(end - start).toBeGreaterThan(5000);
+  expect(end - start).toBeLessThan(5200);
+});

@@ -32,8 +32,8 @@ interface Member {
   /** A worker that drains allows no more executors. */
   allowance: Allowance;
   readonly executors: Map<string, RemoteExecutor>;
-  /** What waits for each echo that is on its way, oldest first. */
-  readonly echoes: (() => void)[];
+  /** What waits for each echo that is on its way, oldest first. It is told false if the session ends first. */
+  readonly echoes: ((hasCome: boolean) => void)[];
   /** Executors in a row that ended before they were ready. */
   startFailures: number;
 }
@@ -82,6 +82,12 @@ export abstract class ClusterBackend implements Backend, Cluster {
     if (member && this.#members.delete(workerId)) this.#members.set(workerId, member);
   }
 
+  callRoll(callback: () => void): void {
+    let missing = this.#members.size;
+    if (missing === 0) callback();
+    for (const member of this.#members.values()) this.#askForEcho(member, () => --missing === 0 && callback());
+  }
+
   watch(listener: ClusterListener): void {
     this.#listener = listener;
   }
@@ -106,10 +112,7 @@ export abstract class ClusterBackend implements Backend, Cluster {
         const messages = all.map((message) => this.#blobs.divert(executorId, message));
         this.#send(member, { type: 'relay', executorId, messages });
       },
-      whenCaughtUp: (callback) => {
-        member.echoes.push(callback);
-        this.#send(member, { type: 'echo' });
-      },
+      whenCaughtUp: (callback) => this.#askForEcho(member, (hasCome) => hasCome && callback()),
       isFrozen: () => {
         this.#send(member, { type: 'probe', executorId });
         return new Promise((resolve) => executor.probes.push(resolve));
@@ -147,6 +150,11 @@ export abstract class ClusterBackend implements Backend, Cluster {
     this.#tell({ type: 'send', sessionId, message });
   }
 
+  #askForEcho(member: Member, callback: Member['echoes'][number]): void {
+    member.echoes.push(callback);
+    this.#send(member, { type: 'echo' });
+  }
+
   protected receive(message: FromRelay): void {
     switch (message.type) {
       case 'received':
@@ -175,13 +183,14 @@ export abstract class ClusterBackend implements Backend, Cluster {
         this.#members.delete(message.sessionId);
         const reason = `was lost with worker '${member.name}': ${message.why}`;
         for (const executorId of member.executors.keys()) this.#onExecutorExit(member, executorId, reason, true);
+        for (const callback of member.echoes.splice(0)) callback(false);
       }
     }
     this.#listener?.onChange();
   }
 
   #onWorkerMessage(member: Member, message: Report): void {
-    if (message.type === 'echo') return member.echoes.shift()!();
+    if (message.type === 'echo') return member.echoes.shift()!(true);
     const executor = member.executors.get(message.executorId);
     if (!executor) return;
     if (message.type === 'spawned') executor.pid = message.pid;

@@ -1,7 +1,8 @@
 import { attemptHasTag, type AttemptEnding, type TaskEvent, type TaskInstruction } from '../../../machines/index.ts';
 import type { ActorHost } from '../../actors/actor-host.ts';
 import { actorIdOf } from '../../actors/observation.ts';
-import type { Cancel, Clock, Ports } from '../../ports/index.ts';
+import type { Cancel, Ports } from '../../ports/index.ts';
+import type { Cluster } from '../../protocol/backend.ts';
 import { AbortError, isError, messageOf, unpackError } from '../../protocol/errors.ts';
 import type { AttemptReport, DriverService } from '../../protocol/messages.ts';
 import { emptyMetrics, workTimeOf } from '../../protocol/metrics.ts';
@@ -19,6 +20,7 @@ import { getOrInsert } from '../get-or-insert.ts';
 import type { Job } from '../jobs/stage.ts';
 import type { AttemptRecord, Ending } from './attempt-record.ts';
 import { CommitRights } from './commit-rights.ts';
+import { afterRollCall, afterSilence } from './patient-timers.ts';
 import type { Task } from './task-set.ts';
 
 export interface AttemptsHost {
@@ -26,6 +28,7 @@ export interface AttemptsHost {
   readonly ports: Ports;
   readonly actors: ActorHost;
   readonly pool: ExecutorPool;
+  readonly cluster: Cluster | undefined;
   readonly shipper: Shipper;
   readonly caches: Caches;
   readonly tracker: MapOutputTracker;
@@ -99,17 +102,19 @@ export class Attempts {
   }
 
   startTimer({ taskId, actor }: Task, { timerId, delayMs, event }: Instruction<'startTimer'>): void {
-    const { clock } = this.#host.ports;
+    const { cluster, ports } = this.#host;
+    const { clock } = ports;
     const key = `${taskId} ${timerId}`;
     const fire = (): void => {
       this.#timers.delete(key);
       actor.send(event);
     };
-    getOrInsert(this.#timers, key, () =>
-      event.type === 'overdue'
-        ? afterSilence(this.running.get(event.attemptId)!.executor, clock, delayMs, fire)
-        : clock.after(delayMs, fire),
-    );
+    getOrInsert(this.#timers, key, () => {
+      if (event.type === 'overdue')
+        return afterSilence(this.running.get(event.attemptId)!.executor, clock, delayMs, fire);
+      if (event.type === 'timeout' && cluster) return afterRollCall(cluster, clock, delayMs, fire);
+      return clock.after(delayMs, fire);
+    });
   }
 
   cancelTimer({ taskId }: Task, { timerId }: Instruction<'cancelTimer'>): void {
@@ -259,22 +264,6 @@ export class Attempts {
     this.running.delete(record.attemptId);
     this.loadOf(record.executor).onGone(record);
   }
-}
-
-/** A timer that leaves out the time for which a message to the executor, or its answer, waits behind others. */
-function afterSilence({ whenCaughtUp }: ExecutorHandle, clock: Clock, delayMs: number, callback: () => void): Cancel {
-  let isCancelled = false;
-  let cancelTimer: Cancel | undefined;
-  const fire = (): void => {
-    if (!isCancelled) callback();
-  };
-  whenCaughtUp(() => {
-    if (!isCancelled) cancelTimer = clock.after(delayMs, () => whenCaughtUp(fire));
-  });
-  return () => {
-    isCancelled = true;
-    cancelTimer?.();
-  };
 }
 
 function forgetLoads({ loads }: AttemptRecord): void {
