@@ -49,6 +49,8 @@ export class ExecutorProcess {
   readonly worker: WorkerInfo | undefined;
   /** It does nothing any more, as after SIGSTOP, but has not died. */
   isSuspended = false;
+  /** Its requests to peers that have no reply yet. One for a replica outlives the attempt that wanted the replica. */
+  readonly peerRequestIds = new Set<number>();
   readonly #listener: ExecutorListener;
   readonly #watcher: BackendWatcher;
   readonly #inFlight: (readonly ToExecutor[])[] = [];
@@ -68,7 +70,10 @@ export class ExecutorProcess {
     this.process = process;
     const deliver = (messages: ToDriver[]): void => {
       if (process.frozen) return;
-      for (const message of messages) watcher.onSent(this, message);
+      for (const message of messages) {
+        if (message.type === 'request' && message.method === 'askPeer') this.peerRequestIds.add(message.requestId);
+        watcher.onSent(this, message);
+      }
       world.loop.post(this.toDriver, () => listener.onMessages(messages));
     };
     this.executor = new Executor(setup, process.ports, deliver, new PacedCodeStore(process, watcher));
@@ -101,6 +106,7 @@ export class ExecutorProcess {
   }
 
   #receive(messages: readonly ToExecutor[]): void {
+    for (const message of messages) if (message.type === 'reply') this.peerRequestIds.delete(message.requestId);
     this.executor.receive(messages.map((message) => this.#watcher.onArriving(this, message)));
   }
 }

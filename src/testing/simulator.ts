@@ -211,7 +211,11 @@ export class Simulator {
 
   /** Whether nothing is under way but timers and heartbeats. */
   #isStill(): boolean {
-    return !this.world.loop.isBusy && (this.#cluster?.isSettled ?? true);
+    if (this.world.loop.isBusy) return false;
+    // On a cluster, a request that was lost waits for a timer to repeat it.
+    return (
+      !this.#cluster || (this.#cluster.isSettled && this.#backend.alive.every((host) => host.peerRequestIds.size === 0))
+    );
   }
 
   /** Notes which attempts wait for something outside the simulation. Says whether one has just begun to. */

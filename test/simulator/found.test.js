@@ -122,3 +122,10 @@ test('O6: a part whose completion may still take effect stays behind the marker'
   expect(result).toEqual(['rejected', expect.stringContaining('a save is changing'), ['next']]);
   expect(warnings).toEqual(['and new parts may remain', 'Unfinished uploads'].map((words) => expect.stringContaining(words)));
 });
+
+test('a replica whose request was lost is still on its way when its job ends, and is no leak', async () => {
+  const faults = [{ kind: 'badRequest', attempt: 0, after: 0, skip: 1, ms: 0, how: 'lose' }];
+  const schedule = { executors: 4, slots: 1, speculation: true, workers: 2, cluster: true, seed: 6592, order: [1], faults };
+  const program = (sc) => sc.parallelize([[0, 0]], 2).persist('MEMORY_ONLY_2').collect();
+  expect((await simulate(schedule, program, { patience: 0 })).result).toEqual([[0, 0]]);
+});
