@@ -1,7 +1,15 @@
-import { createHash } from 'node:crypto';
+import { createHash, type Hash } from 'node:crypto';
 import { types } from 'node:util';
 
 const FLUSH_LENGTH = 1 << 16;
+
+/** Node refuses to hash 2 GiB in one call. */
+const HASHED_AT_ONCE = 2 ** 30;
+
+export function addBytes(hash: Hash, bytes: Uint8Array): Hash {
+  for (let at = 0; at < bytes.length; at += HASHED_AT_ONCE) hash.update(bytes.subarray(at, at + HASHED_AT_ONCE));
+  return hash;
+}
 
 /**
  * A 128-bit hash of plain data without cycles, in hex. Unlike V8's serialisation, it does not depend on how the engine
@@ -24,7 +32,7 @@ export function digestOf(root: unknown, replace: (value: object) => unknown = (v
     else if (types.isUint8Array(value)) {
       text += `bytes ${value.length}:`;
       flush();
-      hash.update(value);
+      addBytes(hash, value);
     } else if (Array.isArray(value)) {
       text += `[${value.length}:`;
       for (const item of value) add(item);

@@ -3,6 +3,7 @@ import { installDescriber } from '../describer.ts';
 import { isNativeCode, sourceOf } from '../../serializer/natives.ts';
 import type { SerializedClosure, Part } from '../serialized-closure.ts';
 import { LruCache } from '../lru-cache.ts';
+import { addBytes } from '../../serializer/digest.ts';
 import { toBytes } from '../../serializer/format.ts';
 import { HEAVY } from '../../serializer/graph-writer.ts';
 import { analyse } from './analyse.ts';
@@ -33,7 +34,7 @@ export interface CaptureOptions {
 const parts = new Map<string, WeakRef<Part>>();
 const collected = new FinalizationRegistry<string>((id) => parts.get(id)?.deref() ?? parts.delete(id));
 
-const hashOf = (bytes: Uint8Array): string => createHash('sha256').update(bytes).digest('hex').slice(0, 32);
+const hashOf = (bytes: Uint8Array): string => addBytes(createHash('sha256'), bytes).digest('hex').slice(0, 32);
 
 function numberedParts(): (bytes: Uint8Array) => Part {
   let count = 0;
