@@ -5,7 +5,7 @@ import { loadTable, type TableSource } from './tables.ts';
 import { PLACEHOLDER, UnknownColumns } from './unknown-columns.ts';
 
 const NO_RECORDS =
-  'One of its RDDs has no records, and so no known columns or types. Name or cast them, or use UNION ALL BY NAME.';
+  'One of its RDDs has no records, and so no known columns or types. Name, qualify or cast them, or use UNION ALL BY NAME.';
 
 /** Makes a query of the user's result, which it is given in parentheses. */
 export type Around = (result: string) => string;
@@ -23,7 +23,7 @@ export class Session {
   private constructor(database: Database, statement: Statement, onAssumed: (doubt: string) => void) {
     this.database = database;
     this.#statement = statement;
-    this.#unknown = new UnknownColumns(database, onAssumed);
+    this.#unknown = new UnknownColumns(database, statement, onAssumed);
   }
 
   /** `onAssumed` hears of a name that was taken for a column of a table without records, where that is in doubt. */
@@ -96,12 +96,10 @@ export class Session {
   }
 
   async #run(around?: Around): Promise<Rows> {
-    await this.#unknown.anticipate(this.textOf(), this.parameters);
     for (;;) {
       try {
-        const rows = await this.database.run(this.textOf(around), this.parameters);
-        this.#unknown.confirm();
-        return rows;
+        await this.#unknown.settle();
+        return await this.database.run(this.textOf(around), this.parameters);
       } catch (error) {
         if (!(error instanceof DuckDbError)) throw error;
         // A statement that is not a query looks like a slip of syntax inside a larger one. Alone, it is refused as what it is.

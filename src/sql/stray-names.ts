@@ -1,132 +1,158 @@
-// DuckDB reports no error for a name that a table lacks if it finds the name elsewhere. In `(select sum(cents) from refunds)`
-// it would add up the `cents` of the query around it, and it takes `user` for a function. So for a table without records,
-// whose columns are unknown, such names are looked for in the syntax tree.
+// DuckDB reports no error for a name that a table lacks if an outer query has it. In `(select sum(cents) from refunds)` it
+// would add up the `cents` of the query around it. So for a table without records, whose columns are unknown, such names
+// are looked for in the syntax tree.
 
-import { quoteName, quoteText } from './chunk.ts';
+import type { Chunk } from './chunk.ts';
 import type { Database } from './database.ts';
-import { nodesIn, parse, type SyntaxNode } from './syntax.ts';
+import { columnsOf, type Definition, nodesIn, type SyntaxNode } from './syntax.ts';
 
-/** A name that is a column of a table without records, unless a table that is joined to it has the name. */
-export interface Guess {
-  readonly table: string;
+/** A name in a subquery that none of its tables is known to have, though one without records may. */
+export interface StrayName {
   readonly name: string;
-  /** What the query calls the table in that join. Absent if it is not joined. */
-  readonly joinedAs: string | undefined;
-  /** The join is inside a subquery, where DuckDB would let this name hide another table's rather than report both. */
-  readonly isBehindJoin: boolean;
-  /** Where the query uses the name. */
-  readonly reference: SyntaxNode;
+  readonly table: string;
+  /** It is surely that table's, or the answer is the same whoever's it is, or the answer depends on that. */
+  readonly kind: 'own' | 'harmless' | 'doubtful';
 }
 
-export interface Findings {
-  readonly guesses: readonly Guess[];
-  /** What the query calls the tables without records, and subqueries that pass on their columns, and no other table. */
-  readonly emptyAliases: readonly string[];
-}
+/** The first table without records whose columns a `from` clause has, and whether that leaves the clause without rows. */
+type Origin = { readonly table: string; readonly isRowless: boolean } | undefined;
 
-/** A table without records, and the names that subqueries add to its columns. */
-interface Origin extends Omit<Guess, 'name' | 'reference'> {
-  readonly aliases: readonly string[];
-}
-
-/** Functions that are written without parentheses, and whose names a column may well have. */
-const BARE_FUNCTIONS = ['user', 'current_user', 'current_role', 'session_user'];
 /** DuckDB lists these as macros. */
 const AGGREGATE_MACROS = /^(?:wavg|weighted_avg|geomean|geometric_mean|json_group_\w+)$/;
+const CLOCK_WORDS = /^(?:current_(?:date|time|timestamp)|localtime(?:stamp)?)$/;
 
 const fold = (name = ''): string => name.toLowerCase();
-const isSubquery = ({ type }: SyntaxNode): boolean => type === 'SUBQUERY';
-/** The nodes of an expression that belong to its own query. */
-const partsOf = (expression: unknown): SyntaxNode[] => [...nodesIn(expression, isSubquery)];
-const referencesIn = (expression: unknown): SyntaxNode[] => partsOf(expression).filter((node) => node.column_names);
-const firstNameOf = ({ column_names: path }: SyntaxNode): string => path![0]!;
+const isSelect = (node: SyntaxNode): boolean => node.from_table !== undefined;
+/** The nodes of an expression or a select, down to the selects inside it. */
+const partsOf = (node: object): SyntaxNode[] => [...nodesIn(Object.values(node), isSelect)];
+const isReference = (node: SyntaxNode): boolean => node.column_names !== undefined;
+const nameOf = ({ column_names: path }: SyntaxNode): string => fold(path![0]);
 const nameOfTable = ({ alias, table_name: name }: SyntaxNode): string => fold(alias ?? name);
 const tablesIn = (from: SyntaxNode): SyntaxNode[] =>
   from.type === 'JOIN' ? [...tablesIn(from.left!), ...tablesIn(from.right!)] : [from];
+/** A query itself, or the sides of its `union` or the like. */
+const selectsIn = (query: SyntaxNode): SyntaxNode[] =>
+  isSelect(query) ? [query] : (query.children ?? [query.left!, query.right!]).flatMap(selectsIn);
 
-const selectsIn = (query: SyntaxNode): SyntaxNode[] => query.children?.flatMap(selectsIn) ?? [query];
-
-/** The query with `columns()` in place of one use of a name. DuckDB looks for those only in the tables of their own `from`. */
-export function withOwnColumn(text: string, { reference }: Guess): string {
-  const { query_location: start, query_location_length: length, column_names: path } = reference;
-  const [name, ...fields] = path!;
-  const column = [`columns([${quoteText(name!)}])`, ...fields.map(quoteName)].join('.');
-  const bytes = Buffer.from(text);
-  return `${bytes.toString('utf8', 0, start)} ${column} ${bytes.toString('utf8', start! + length!)}`;
+/** Each select of a tree, with the `with` queries that it can read. */
+function* scopesIn(tree: unknown, outer: readonly Definition[] = []): Generator<[SyntaxNode, readonly Definition[]]> {
+  if (typeof tree !== 'object' || tree === null) return;
+  const { cte_map: ctes, ...rest }: SyntaxNode = tree;
+  let scope = outer;
+  for (const definition of ctes?.map ?? []) {
+    yield* scopesIn(definition.value, scope);
+    scope = [...scope.filter(({ key }) => fold(key) !== fold(definition.key)), definition];
+  }
+  if (isSelect(tree)) yield [tree, scope];
+  for (const part of Object.values(rest)) yield* scopesIn(part, scope);
 }
 
-/** Gives nothing if DuckDB has no syntax tree for the query. */
-export async function findStrayNames(
-  database: Database,
-  text: string,
-  empty: readonly string[],
-): Promise<Findings | undefined> {
-  const tree = await parse(database, text);
-  if (tree.error) return undefined;
-  const nodes = [...nodesIn(tree)];
-  const selects = nodes.filter(({ from_table: from }) => from);
-  const definitions = nodes.flatMap(({ cte_map: ctes }) => ctes?.map ?? []);
-  const allTables = selects.flatMap(({ from_table: from }) => tablesIn(from!));
-  const tableNames = allTables.map(nameOfTable);
-  const nested = new Set(nodes.flatMap(({ subquery }) => (subquery ? [...nodesIn(subquery)] : [])));
-  // A subquery on the right of these joins may not use the columns of the left, so DuckDB would refuse it.
-  const outerJoins = nodes.filter(({ join_type: type = '' }) => ['RIGHT', 'FULL', 'OUTER'].includes(type));
-  const selfContained = new Set(outerJoins.flatMap(({ right }) => [...nodesIn(right)]));
+export class StrayNames {
+  readonly #database: Database;
+  readonly #parameters: readonly Chunk[];
+  readonly #empty: readonly string[];
+  readonly #scopes: ReadonlyMap<SyntaxNode, readonly Definition[]>;
+  /** The selects that can see an outer query's columns: those in an expression, or on the right of a join. */
+  readonly #nested: readonly SyntaxNode[];
+  readonly #tableNames: readonly string[];
+  #aggregates: Set<string> | undefined;
 
-  /** The first empty table that a query reads, itself or by way of `select *`. */
-  function originOf(select: SyntaxNode, passed: readonly SyntaxNode[] = []): Origin | undefined {
-    const aliases = passed.flatMap(({ select_list: items }) => items!.map(({ alias }) => fold(alias)));
-    const tables = tablesIn(select.from_table!);
-    for (const table of tables) {
-      const name = fold(table.table_name);
-      const joinedAs = tables.length > 1 ? nameOfTable(table) : undefined;
-      if (empty.includes(name)) return { table: name, aliases, joinedAs, isBehindJoin: false };
-      const query = table.subquery?.node ?? definitions.find(({ key }) => fold(key) === name)?.value.query_node;
-      for (const inner of query ? selectsIn(query) : []) {
-        if (!inner.select_list?.some(({ type }) => type === 'STAR') || passed.includes(inner)) continue;
-        const origin = originOf(inner, [...passed, inner]);
-        if (origin) return { ...origin, joinedAs, isBehindJoin: origin.isBehindJoin || origin.joinedAs !== undefined };
-      }
-    }
-    return undefined;
+  constructor(database: Database, tree: SyntaxNode, parameters: readonly Chunk[], empty: readonly string[]) {
+    this.#database = database;
+    this.#parameters = parameters;
+    this.#empty = empty;
+    this.#scopes = new Map(scopesIn(tree));
+    const inner = [...nodesIn(tree)].map((node) => (node.class === 'SUBQUERY' ? node : node.join_type && node.right));
+    this.#nested = [...new Set(nodesIn(inner))].filter(isSelect);
+    this.#tableNames = [...this.#scopes.keys()].flatMap((select) => tablesIn(select.from_table!).map(nameOfTable));
   }
 
-  let aggregates: Set<string> | undefined;
-  async function isAggregate(name: string): Promise<boolean> {
+  /** Whether the query gives this name only to tables that have the columns of one without records. */
+  isEmptyAlias(name: string): boolean {
+    const origins = [...this.#scopes.keys()].flatMap((select) =>
+      tablesIn(select.from_table!)
+        .filter((table) => nameOfTable(table) === fold(name))
+        .map((table) => this.#originOf(select, table)),
+    );
+    return origins.length > 0 && origins.every(Boolean);
+  }
+
+  /** Those that there are with the columns that the tables have now. */
+  async find(): Promise<StrayName[]> {
+    const strays: StrayName[] = [];
+    for (const select of this.#nested) {
+      const origin = this.#originOf(select);
+      if (!origin) continue;
+      const { free, isExact } = await this.#freeIn(select);
+      const kinds = new Map<SyntaxNode, StrayName['kind']>();
+      // An aggregate of nothing but an outer query's columns would be that query's, which nobody means.
+      for (const call of partsOf(select).filter((node) => node.class === 'FUNCTION')) {
+        const references = partsOf(call).filter(isReference);
+        const isOuter = (each: SyntaxNode): boolean => free.includes(each) || this.#isQualified(each, select);
+        if (references.length === 0 || !references.every(isOuter)) continue;
+        if (!(await this.#isAggregate(fold(call.function_name)))) continue;
+        const isSure = isExact && (origin.isRowless || new Set(references.map(nameOf)).size === 1);
+        for (const reference of references) kinds.set(reference, isSure ? 'own' : 'doubtful');
+      }
+      for (const reference of free) {
+        const kind = kinds.get(reference) ?? (origin.isRowless ? 'harmless' : 'doubtful');
+        strays.push({ name: reference.column_names![0]!, table: origin.table, kind });
+      }
+    }
+    return strays;
+  }
+
+  /** Whether a name begins with that of a table, other than those of `select`. */
+  #isQualified(reference: SyntaxNode, select?: SyntaxNode): boolean {
+    const own = select ? tablesIn(select.from_table!).map(nameOfTable) : [];
+    const name = nameOf(reference);
+    return reference.column_names!.length > 1 && this.#tableNames.includes(name) && !own.includes(name);
+  }
+
+  /** The unqualified names that a select takes from outside. They are not exact if its tables' columns cannot be told. */
+  async #freeIn(select: SyntaxNode): Promise<{ free: SyntaxNode[]; isExact: boolean }> {
+    const parts = partsOf(select);
+    const references = parts.filter((node) => isReference(node) && !this.#isQualified(node));
+    for (const inner of parts.filter(isSelect)) references.push(...(await this.#freeIn(inner)).free);
+    if (references.length === 0) return { free: [], isExact: true };
+    const columns = await columnsOf(this.#database, select.from_table!, this.#scopes.get(select)!, this.#parameters);
+    const lambdaParameters = [...nodesIn(parts.map(({ lhs }) => lhs))].filter(isReference).map(nameOf);
+    const known = new Set([...(columns ?? []).map(fold), ...lambdaParameters]);
+    const isAlias = (reference: SyntaxNode): boolean =>
+      select.select_list!.some(
+        (item) => fold(item.alias) === nameOf(reference) && ![...nodesIn(item)].includes(reference),
+      );
+    const free = references.filter(
+      (each) => !known.has(nameOf(each)) && !CLOCK_WORDS.test(nameOf(each)) && !isAlias(each),
+    );
+    return { free, isExact: columns !== undefined };
+  }
+
+  #originOf(select: SyntaxNode, from = select.from_table!): Origin {
+    if (from.source) return this.#originOf(select, from.source);
+    if (from.type === 'JOIN') {
+      const [left, right] = [from.left, from.right].map((side) => this.#originOf(select, side));
+      const type = from.ref_type === 'POSITIONAL' ? 'FULL' : from.join_type!;
+      const isRowless =
+        (left?.isRowless === true && (right?.isRowless === true || !/RIGHT|FULL|OUTER/.test(type))) ||
+        (right?.isRowless === true && !/LEFT|FULL|OUTER|ANTI/.test(type));
+      const origin = left ?? right;
+      return origin && { ...origin, isRowless };
+    }
+    const name = fold(from.table_name);
+    if (this.#empty.includes(name)) return { table: name, isRowless: true };
+    const query =
+      from.subquery?.node ?? this.#scopes.get(select)!.find(({ key }) => fold(key) === name)?.value.query_node;
+    const origins = (query ? selectsIn(query) : []).map((inner) =>
+      inner.select_list!.some(({ type }) => type === 'STAR') ? this.#originOf(inner) : undefined,
+    );
+    const origin = origins.find(Boolean);
+    return origin && { ...origin, isRowless: origins.every((each) => each?.isRowless) };
+  }
+
+  async #isAggregate(name: string): Promise<boolean> {
     const listing = "select function_name from duckdb_functions() where function_type = 'aggregate'";
-    aggregates ??= new Set((await database.all<SyntaxNode>(listing)).map((row) => row.function_name!));
-    return aggregates.has(name) || AGGREGATE_MACROS.test(name);
+    this.#aggregates ??= new Set((await this.#database.all<SyntaxNode>(listing)).map((row) => row.function_name!));
+    return this.#aggregates.has(name) || AGGREGATE_MACROS.test(name);
   }
-
-  /** The names in an expression that could stray. An aggregate belongs to the query around its own if all its columns do. */
-  async function namesIn(expression: unknown, select: SyntaxNode): Promise<SyntaxNode[]> {
-    const own = tablesIn(select.from_table!).map(nameOfTable);
-    const isQualified = (reference: SyntaxNode, by: readonly string[]): boolean =>
-      reference.column_names!.length > 1 && by.includes(fold(firstNameOf(reference)));
-    const isOwn = selfContained.has(select) && own.length === 1;
-    const found = referencesIn(expression).filter((each) => isOwn || BARE_FUNCTIONS.includes(fold(firstNameOf(each))));
-    for (const call of nested.has(select) ? partsOf(expression).filter((node) => node.class === 'FUNCTION') : []) {
-      const references = referencesIn(call);
-      if (references.length === 0 || references.some((each) => isQualified(each, own))) continue;
-      if (await isAggregate(fold(call.function_name))) found.push(...references);
-    }
-    return found.filter((each) => !isQualified(each, tableNames));
-  }
-
-  const guesses: Guess[] = [];
-  for (const select of selects) {
-    const origin = originOf(select);
-    if (!origin) continue;
-    const { aliases, ...place } = origin;
-    const items = [...select.select_list!, select.where_clause, ...(select.group_expressions ?? []), select.having];
-    for (const item of items) {
-      const defined = [...aliases, ...items.filter((other) => other !== item).map((other) => fold(other?.alias))];
-      for (const reference of await namesIn(item, select)) {
-        const name = firstNameOf(reference);
-        if (!defined.includes(fold(name))) guesses.push({ ...place, name, reference });
-      }
-    }
-  }
-  const otherNames = allTables.filter((table) => !originOf({ from_table: table })).map(nameOfTable);
-  return { guesses, emptyAliases: tableNames.filter((name) => !otherNames.includes(name)) };
 }

@@ -131,8 +131,10 @@ test('Q2: an RDD without records is a table without rows, whichever columns the 
     sc.sql`select count(*) n, max(a) a from ${sc.sql`select 1 a where false`.cache()}`,
     sc.sql`select count(*) n from ${sc.parallelize([{}, {}])}`,
     sc.sql`select date_trunc('day', seen), sum(cents), paid + interval 1 day, shop.name from ${none} group by all`,
+    sc.sql`select tag, count(*) from ${none}, unnest(tags) t(tag) group by tag`,
+    sc.sql`unpivot ${none} on a, b`,
   ].map((rdd) => rdd.collect()));
-  expect(results).toEqual([[], [], [{ n: 0n, cents: null }], [{ id: 1 }], [{ id: 1, total: null }], [], [{ n: 0n, a: null }], [{ n: 2n }], []]);
+  expect(results).toEqual([[], [], [{ n: 0n, cents: null }], [{ id: 1 }], [{ id: 1, total: null }], [], [{ n: 0n, a: null }], [{ n: 2n }], [], [], []]);
   expect(await messageOf(sc.sql`from ${none} union all from ${users}`.collect())).toMatch(/has no records.*BY NAME/);
   const warned = warnings();
   expect(await sc.sql`select total from ${users} left join ${none} using (id)`.collect()).toEqual([{ total: null }]);
@@ -156,25 +158,42 @@ test('Q2: a name of an RDD without records is not taken for a column of the quer
     sc.sql`select count(columns(${['cents']}))::integer n from ${refunds}`,
   ].map((rdd) => rdd.first()));
   expect(results.map(({ n }) => n)).toEqual([30, 2, 30, 20, 60, 0, 7, 3, 0]);
-  await expect.poll(() => warned.map((message) => /takes '(\w+)'/.exec(message)[1]).sort()).toEqual(['cents', 'user']);
+  await expect.poll(() => warned.map((message) => /takes '(\w+)'/.exec(message)[1])).toEqual(['user']);
 });
 
-test('Q2: nor is it behind a union or a join, and a `having` or a pivot that leaves doubt gets a warning', async () => {
+test('Q2: nor is it behind a union or a join, or in a `having` or a pivot', async () => {
   const sales = sc.parallelize([{ id: 1, cents: 10 }, { id: 2, cents: 20 }]);
-  const warned = warnings();
   const [refunds, rates] = [sales.filter(() => false), sc.parallelize([{ id: 1, rate: 3 }])];
   const net = (back) => sc.sql`select sum(cents) - (select coalesce(sum(cents), 0) from ${back}) n from ${sales}`.first();
   expect(await net(sc.sql`from ${refunds} union all by name from ${refunds.filter(Boolean)}`)).toEqual({ n: 30 });
   const joined = sc.sql`from ${refunds} right join ${rates} using (id)`;
   expect(await sc.sql`select (select sum(rate) from ${joined}) n, (select sum(j.cents) from ${joined} j where j.id = s.id) back from ${sales} s`.first()).toEqual({ n: 3, back: null });
   expect(await net(joined)).toEqual({ n: 30 });
-  await expect.poll(() => warned).toEqual([expect.stringMatching(/takes 'cents' for a column of an RDD that has no records/)]);
-  const counted = sc.sql`select ${'é'} e, 'é' f, (select count(cents * rate) + count(fee) + sum(rate) from ${joined}) n from ${sales}`;
+  const counted = sc.sql`select ${'é'} e, 'é' f, (select count(j.cents * rate) + count(fee) + sum(rate) from ${joined} j) n from ${sales}`;
   expect(await counted.map(({ n }) => n).collect()).toEqual([3, 3]);
-  await sc.sql`select (select count(*) from ${joined} having sum(rate) > 0) from ${sales}`.count();
-  await expect.poll(() => warned).toContainEqual(expect.stringMatching(/reads 'rate' from a subquery that joins an RDD without records/));
-  await sc.sql`pivot (from ${sales} union all by name from ${refunds}) on id using sum(cents)`.collect();
-  await expect.poll(() => warned).toContainEqual(expect.stringMatching(/has a pivot without `in`, and reads an RDD that has no records/));
+  const having = sc.sql`select (select count(*) from ${joined} group by rate having sum(rate) > 0 and count(cents) = 0) n from ${sales}`;
+  expect(await having.collect()).toEqual([{ n: 1n }, { n: 1n }]);
+  expect(await sc.sql`pivot (from ${sales} union all by name from ${refunds}) on id::integer using sum(cents)`.collect()).toEqual([{ 1: 10, 2: 20 }]);
+  expect(await sc.sql`pivot (select id, user from ${sales} left join ${refunds} using (id)) on id::integer using count(user)`.collect()).toEqual([{ 1: 0n, 2: 0n }]);
+});
+
+test('Q2: a query is refused if its answer depends on whether an RDD without records has a name', async () => {
+  const sales = sc.parallelize([{ id: 1, cents: 10 }]);
+  const [refunds, rates] = [sc.emptyRDD(), sc.parallelize([{ id: 1, rate: 3 }])];
+  const joined = sc.sql`from ${refunds} right join ${rates} using (id)`;
+  for (const inner of [
+    'select cents from $$ group by cents',
+    'select count(*) from $$ having count(cents * rate) = 0',
+    'select count(*) from $$ where cents is null',
+    'select count(*) from $$ where exists (select 1 where cents is null)',
+  ]) {
+    const message = await messageOf(query(sc.sql({}), `select (${inner}) n from $$`, joined, sales).collect());
+    expect(message).toMatch(/no records.*'cents' could be one of them.*Qualify it/);
+  }
+  const qualified = sc.sql`select (select count(*) from ${joined} j where j.cents is null and rate < s.cents) n from ${sales} s`;
+  expect(await qualified.collect()).toEqual([{ n: 1n }]);
+  const pivot = sc.sql`pivot (select 'a' k, sum(cents) - (select coalesce(sum(cents), 0) from ${refunds}) n from ${sales}) on k using sum(n)`;
+  expect(await messageOf(pivot.collect())).toMatch(/pivot without IN.*no records.*List the pivot's values/);
 });
 
 test('Q1: a value that is given twice is one parameter, wherever it stands', async () => {
