@@ -81,6 +81,8 @@ export class Context extends EventEmitter<ContextEvents> implements AsyncDisposa
     this.appId = settings.appId;
     this.appName = settings.appName;
     this.#uiUrl = uiUrl;
+    // A tag is often taken out of its object, as in `const { sql } = sc`.
+    this.sql = this.sql.bind(this);
     // The user's listeners run between the scheduler's steps, so they may call anything and cannot break it by throwing.
     const notices = new Outbox<() => void>((queued) => queued.forEach(rethrowLater));
     const inspection = inspect && new Inspection(settings.appId, (event) => notices.send(() => inspect(event)));

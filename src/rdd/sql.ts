@@ -59,9 +59,12 @@ export function checkSqlOptions(options: unknown): SqlOptions {
 const resultOf = (node: RddState): RddState | undefined =>
   node.plan.operator.kind === 'sqlRows' && !node.pendingCheckpoint ? node.inputs[0] : undefined;
 
+/** The queries that several statements of one action read, which must all see one run. */
+export const sharedRows = new WeakSet<RddState>();
+
 /** Whether a query's rows have been or will be kept, so that running it again could disagree with them. */
 export const isKept = (rows: RddState): boolean =>
-  rows.isLaidOut || rows.cache !== undefined || rows.pendingCheckpoint !== undefined;
+  rows.isLaidOut || rows.cache !== undefined || rows.pendingCheckpoint !== undefined || sharedRows.has(rows);
 
 function parameterOf(value: unknown, position: number, isRdd: (value: unknown) => unknown): Slot {
   try {

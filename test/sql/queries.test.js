@@ -135,6 +135,22 @@ test('Q7: all the uses of a query in one action, and all after its rows were rea
   expect((await stagesOf(sc, () => cached.count())).stages).toBe(1);
 });
 
+test('Q7: separate queries over one query see one run of it, unless it is a plain scan that each can take in', async () => {
+  const { sql } = sc;
+  const ids = (rdd) => rdd.map(({ i }) => i);
+  const draw = () => sql`select range::integer i, random() < 0.5 heads from range(200)`;
+  for (const drawn of [draw(), sql`from ${draw()}`]) {
+    const halves = [sql`from ${drawn} where heads`, sql`from ${drawn} where not heads`].map(ids);
+    expect((await sc.union(halves).collect()).sort((a, b) => a - b)).toEqual(upTo(200));
+  }
+  const drawn = draw();
+  expect(await sql`from ${sql`from ${drawn}`.map((row) => row)} join ${drawn} using (i, heads)`.count()).toBe(200);
+
+  const scan = sql`from read_csv(${join(folder({ 'a.csv': 'i\n1\n2\n' }), 'a.csv')}) where i in (1, 2)`;
+  const both = sc.union([sql`select min(i) i from ${scan}`, sql`select max(i) i from ${scan}`].map(ids));
+  expect(await stagesOf(sc, () => both.collect())).toEqual({ result: [1n, 2n], stages: 3 });
+});
+
 test('Q6, Q7: after the loss of its executor a query runs again, and no partition keeps rows of the first run', async () => {
   const { sc, events } = start();
   const marks = folder();
