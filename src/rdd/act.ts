@@ -7,6 +7,7 @@ import { SlotQuota } from '../scheduler/slots/slot-quota.ts';
 import { callSite, userFrames } from './dataset.ts';
 import { layoutContextOf } from './layout-context.ts';
 import { writeCheckpoint } from './persistence.ts';
+import { chooseStatements } from './sql-statements.ts';
 import type { ActionOptions } from './types.ts';
 
 export const ACTION_CHECKS: Readonly<Record<keyof ActionOptions, Check>> = {
@@ -34,6 +35,7 @@ export function openAction(
   const run: ActionRun = scheduler.begin(
     { name: `${method} at ${callSite(frames)}`, group, properties: { ...properties }, quota },
     {
+      beforeLayout: chooseStatements,
       layoutContextOf: (node, root) => layoutContextOf({ scheduler, node }, root, run),
       writeCheckpoint: (node) => writeCheckpoint({ scheduler, node }, run),
     },

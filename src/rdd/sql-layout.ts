@@ -1,61 +1,14 @@
 import { reachableFrom } from '../plan/index.ts';
 import type { InputPartition, Layout } from '../plan/layout.ts';
-import type { Operator } from '../plan/operators/index.ts';
 import type { QuerySplit, Slot } from '../plan/operators/sql.ts';
 import { getOrInsert } from '../scheduler/get-or-insert.ts';
 import type { RddState } from '../scheduler/rdd-state.ts';
 import { loadDuckDb } from '../sql/bindings.ts';
 import type { Chunk } from '../sql/chunk.ts';
-import { mayPivot, type NamedQuery } from '../sql/statement.ts';
+import type { NamedQuery } from '../sql/statement.ts';
 import type { Dataset } from './dataset.ts';
 import { defaultPartitions } from './sources.ts';
-import { isKept, rowsOf, sharedRows } from './sql.ts';
-
-const planningOf = ({ plan }: RddState): Operator<'sqlQuery'>['planning'] =>
-  (plan.operator as Operator<'sqlQuery'>).planning;
-
-/** Signs that two runs of a query may give different rows: a call of anything but a file reader, a clock, or a choice of rows. */
-const MAY_VARY =
-  /(?<!\b(?:read_\w+|using|in)\s*)\(|\b(?:limit|fetch|offset|sample|tablesample|asof|positional|current_|localtime)/i;
-
-/** Whether a statement takes in the query behind one of its inputs, rather than reading that input as a table. */
-function takesIn(statement: RddState, source: RddState, used: ReadonlySet<RddState>): boolean {
-  const rows = rowsOf.get(source);
-  if (!rows || isKept(rows) || used.has(rows)) return false;
-  const query = source.inputs[0]!;
-  return (
-    query.inputs.every((each) => statement.inputs.includes(each)) &&
-    ![statement, query].some((each) => planningOf(each).fragments.some(mayPivot))
-  );
-}
-
-/** The results of other queries that a query names. */
-const resultsIn = (query: RddState): RddState[] =>
-  planningOf(query)
-    .slots.flatMap((slot) => ('input' in slot ? [query.inputs[slot.input]!] : []))
-    .filter((source) => rowsOf.has(source));
-
-/** The RDDs for whose actions `keepShared` has been called. */
-const examined = new WeakSet<RddState>();
-
-/** Keeps the rows of each query that may vary and that two statements read, as each would otherwise run it anew. */
-function keepShared(used: ReadonlySet<RddState>): void {
-  const statements = new Set([...used].filter(({ plan }) => plan.operator.kind === 'sqlQuery'));
-  // A query whose records are not used runs only if the loop below finds that it is read as a table.
-  for (const node of used) if (rowsOf.has(node) && !used.has(rowsOf.get(node)!)) statements.delete(node.inputs[0]!);
-  const readers = new Map<RddState, RddState>();
-  for (const statement of statements) {
-    const sources = new Set(resultsIn(statement));
-    for (const source of sources) {
-      const query = source.inputs[0]!;
-      const isShared = getOrInsert(readers, source, () => statement) !== statement;
-      if (isShared && planningOf(query).fragments.some((text) => MAY_VARY.test(text)))
-        sharedRows.add(rowsOf.get(source)!);
-      if (takesIn(statement, source, used)) for (const inner of resultsIn(query)) sources.add(inner);
-      else if (used.has(query)) statements.add(query);
-    }
-  }
-}
+import { planningOf, takesIn } from './sql-statements.ts';
 
 /**
  * Makes one statement of a query and the queries that it reads. One whose rows are kept, or are used by the same action
@@ -110,10 +63,7 @@ function compose(
 /** Lays out the RDD that runs a query, for the sake of `root`. */
 export async function layOutQuery({ scheduler, node }: Dataset, root: RddState): Promise<Layout<QuerySplit>> {
   const waiting = reachableFrom(root, ({ isLaidOut, inputs }) => (isLaidOut ? [] : inputs));
-  const used = new Set(waiting);
-  if (!examined.has(root)) keepShared(used);
-  examined.add(root);
-  const composed = compose(node, used);
+  const composed = compose(node, new Set(waiting));
   const isDurable = waiting.some(({ plan }) => plan.operator.kind === 'durable');
   const { statement } = composed;
   const duckDbVersion = isDurable ? loadDuckDb().library_version() : undefined;

@@ -77,6 +77,7 @@ export class RddState implements LaidOut {
   /** The partitions whose accumulator updates have been merged. */
   readonly counted = new Set<number>();
   #layout: Layout | undefined;
+  #isLaidOut = false;
   #inputSpecs: NodeSpec['inputs'] = [];
   #pendingCheckpoint: 'reliable' | 'local' | undefined;
   #awaitsCheckpoint = false;
@@ -90,7 +91,7 @@ export class RddState implements LaidOut {
   }
 
   get isLaidOut(): boolean {
-    return this.#layout !== undefined;
+    return this.#isLaidOut;
   }
 
   get layout(): Layout {
@@ -164,6 +165,7 @@ export class RddState implements LaidOut {
       return { shuffleId, parent, name: `${method} at ${callSite}`, write };
     });
     this.#layout = layout;
+    this.#isLaidOut = true;
     this.parents = inputs.filter((_, index) => (layout.dependencies?.[index] ?? 'narrow') === 'narrow');
     this.shuffles = shuffles.filter((shuffle) => shuffle !== undefined);
     this.#inputSpecs = inputs.map(({ rddId }, at) =>
@@ -171,10 +173,17 @@ export class RddState implements LaidOut {
     );
   }
 
+  /** Has it laid out again. No job may have computed it. RDDs that name it as an unused input see the old layout meanwhile. */
+  discardLayout(): void {
+    this.#isLaidOut = false;
+    this.#classifiedAt = -1;
+  }
+
   /** Replaces the lineage by a checkpoint. */
   truncate(operator: Operator<'checkpoint' | 'lostLineage'>): void {
     Object.assign(this.plan, { operator, inputs: [] });
     this.#layout = operator.planning;
+    this.#isLaidOut = true;
     [this.inputs, this.parents, this.shuffles, this.#inputSpecs] = [[], [], [], []];
     this.durable = undefined;
     this.checkpointed = true;

@@ -146,6 +146,15 @@ test('Q7: separate queries over one query see one run of it, unless it is a plai
   const drawn = draw();
   expect(await sql`from ${sql`from ${drawn}`.map((row) => row)} join ${drawn} using (i, heads)`.count()).toBe(200);
 
+  // A query that has only been taken into another has not run, so it sees what has become of its inputs since.
+  for (const afterwards of [() => {}, (rdd) => rdd.cache(), (rdd) => rdd.collect()]) {
+    const drawn = draw();
+    const [heads, tails] = [sql`from ${drawn} where heads`, sql`from ${drawn} where not heads`];
+    await sql`from ${heads}, ${tails}`.count();
+    await afterwards(drawn);
+    expect((await ids(heads.union(tails)).collect()).sort((a, b) => a - b)).toEqual(upTo(200));
+  }
+
   const scan = sql`from read_csv(${join(folder({ 'a.csv': 'i\n1\n2\n' }), 'a.csv')}) where i in (1, 2)`;
   const both = sc.union([sql`select min(i) i from ${scan}`, sql`select max(i) i from ${scan}`].map(ids));
   expect(await stagesOf(sc, () => both.collect())).toEqual({ result: [1n, 2n], stages: 3 });

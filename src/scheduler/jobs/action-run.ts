@@ -40,6 +40,8 @@ export interface ActionHost {
 
 /** The steps of an action that need more than the scheduler knows, such as file formats. They may run jobs. */
 export interface Planner {
+  /** Makes the decisions that need a view of all that is about to be laid out for an RDD. */
+  beforeLayout(root: RddState): void;
   /** `root` is the RDD for whose sake the node is laid out. */
   layoutContextOf(node: RddState, root: RddState): LayoutContext;
   writeCheckpoint(node: RddState): Promise<void>;
@@ -77,6 +79,7 @@ export class ActionRun {
   async prepare(root: RddState): Promise<number> {
     this.check();
     if (this.#host.assemble && !root.isLaidOut) await this.unlessCancelled(this.#host.assemble());
+    if (!root.isLaidOut) this.#planner.beforeLayout(root);
     for (const node of unclassifiedIn(root)) {
       const work = async (): Promise<void> => {
         const layout = await layOut(node.plan.operator, this.#planner.layoutContextOf(node, root));
