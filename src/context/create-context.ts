@@ -19,7 +19,7 @@ export function createContext(options: ContextOptions = {}): Context {
   checkContextOptions(options);
   const { inspect, eventLog, progress = process.stderr.isTTY } = options;
   const backend = backendOf(options);
-  const settings = settingsOf(options, backend, nodePorts.chance.id());
+  const settings = settingsOf(options, typeof backend === 'string' ? backend : 'cluster', nodePorts.chance.id());
   const preparation = preparationOf(options, typeof backend !== 'string');
   const outlets = logOutlets(eventLog, uiPortOf(options), () => context);
   const context: Context = new Context({

@@ -149,7 +149,8 @@ export function uiPortOf({ ui }: ContextOptions): number | undefined {
   return (ui ?? ['1', 'true'].includes(variable)) ? 0 : undefined;
 }
 
-export function settingsOf(options: ContextOptions, backend: BackendName | Access, appId: string): Settings {
+/** A simulated cluster is a `'cluster'` as well, so that it runs by the same numbers as a real one. */
+export function settingsOf(options: ContextOptions, backend: BackendName | 'cluster', appId: string): Settings {
   const givenBytes = options.memory === undefined ? undefined : bytesIn(options.memory);
   // Inline executors have no heaps of their own.
   const executors = options.executors ?? (backend === 'inline' ? usableCores() : defaultExecutors(givenBytes));
@@ -157,10 +158,10 @@ export function settingsOf(options: ContextOptions, backend: BackendName | Acces
   const isLogged = options.eventLog !== undefined || uiPortOf(options) !== undefined;
   return {
     ...defaultTuning,
-    ...(typeof backend !== 'string' && clusterTuning),
+    ...(backend === 'cluster' && clusterTuning),
     appId,
     appName: options.appName ?? basename(process.argv[1] ?? 'stagelet'),
-    executors: typeof backend === 'string' ? executors : (options.executors ?? MAX_EXECUTORS),
+    executors: backend === 'cluster' ? (options.executors ?? MAX_EXECUTORS) : executors,
     slots: options.slots ?? 1,
     memoryBytes: givenBytes ?? defaultMemory(executors, totalBytes),
     maxFailures: options.maxFailures ?? 4,

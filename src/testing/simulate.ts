@@ -81,7 +81,7 @@ export async function simulate<Result>(
   const { appName = 'simulation', checkpointDir = resolve('/simulated/checkpoints') } = chosen;
   const shape = { executors, slots, speculation, memory, appName, checkpointDir, localDir: '/simulated' };
   const settings = {
-    ...settingsOf({ ...chosen, ...shape }, 'inline', 'app'),
+    ...settingsOf({ ...chosen, ...shape }, schedule.cluster ? 'cluster' : 'inline', 'app'),
     ...tuningOf(schedule),
     observeInDetail: true,
   };

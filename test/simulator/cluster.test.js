@@ -143,3 +143,15 @@ test('T4: on a cluster, an attempt that never ends is timed out within a round t
   expect(end - start).toBeGreaterThan(5000);
   expect(end - start).toBeLessThan(5200);
 });
+
+test('T17: a cluster is sent more short tasks ahead than one machine', async () => {
+  async function mostQueued(cluster) {
+    const { of } = await run([], (sc) => sc.range(0, 30, 1, 30).count(), { executors: 1, cluster });
+    const queued = new Set();
+    const sizes = of('transition').map(({ actorId, state }) => (state === 'queued' ? queued.add(actorId) : queued.delete(actorId), queued.size));
+    return Math.max(...sizes);
+  }
+  const [onMachine, onCluster] = [await mostQueued(false), await mostQueued(true)];
+  expect(onMachine).toBeGreaterThan(0);
+  expect(onCluster).toBeGreaterThan(2 * onMachine);
+});
