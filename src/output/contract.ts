@@ -1,6 +1,7 @@
 // How a save becomes visible. Attempts stage their parts where no reader looks, and the driver then commits those of the
 // winners. A whole folder on a disk takes its place by a rename, in `local.ts`. Any other commit changes a folder file by
-// file under a marker, in `in-place.ts`, which `s3.ts` and `local.ts` both use. Start with `PrepareOutput` below, then `local.ts`.
+// file under a marker, in `in-place.ts`, which `s3.ts` and `local.ts` both use. `mending.ts` deals with such a
+// commit whose driver has died. Start with `PrepareOutput` below, then `local.ts`.
 
 import type { SinkName } from '../io/index.ts';
 import type { Receipt, Staging } from '../protocol/plan.ts';

@@ -1,6 +1,6 @@
 import { basename, dirname, join } from 'node:path';
 import type { Disk } from '../ports/index.ts';
-import type { Store } from './in-place.ts';
+import type { Store } from './marked-folder.ts';
 
 /** A disk, for a commit that is written for a store of objects. */
 export function storeOnDisk(disk: Disk): Store {

@@ -8,8 +8,9 @@ import { partFileName, type Receipt } from '../protocol/plan.ts';
 import type { ActionRun } from '../scheduler/jobs/action-run.ts';
 import { type PrepareOutput, refuseExisting } from './contract.ts';
 import { makeFolders, storeOnDisk } from './disk-folder.ts';
-import { DEAD_AFTER_MS, InPlaceCommit } from './in-place.ts';
+import { InPlaceCommit } from './in-place.ts';
 import { markersAmong } from './markers.ts';
+import { DEAD_AFTER_MS } from './mending.ts';
 
 /** With the rest of a hidden name, this many UTF-16 units fit the usual limit of 255 bytes. */
 const MAX_STEM_LENGTH = 64;

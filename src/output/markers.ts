@@ -1,4 +1,5 @@
 // The empty files that stand in a folder during a commit. Their names hold all that a later save needs to mend it.
+// The functions here make no requests: they draw conclusions from a listing of the folder.
 
 import { folderColumnsOf } from '../io/index.ts';
 import { COMMIT_MARKER, SUCCESS_MARKER } from '../ports/store.ts';
@@ -6,17 +7,15 @@ import { COMMIT_MARKER, SUCCESS_MARKER } from '../ports/store.ts';
 /** Which old files a save removes: all, or those in the folders that it has written to. */
 export type Scope = 'all' | 'folders';
 
-export type Marker = { readonly id: string } &
+export type Marker =
   /** The save is adding parts that have its id in their names. */
-  (
-    | { readonly phase: 'adding' }
-    /** All of its parts are there, and it may have begun to remove the old files. */
-    | { readonly phase: 'replacing'; readonly scope: Scope; readonly partCount: number }
-    /** It is mending the commits of dead saves. */
-    | { readonly phase: 'mending' }
-    /** Its files cannot be told from others: it fills a new folder without partitions, or is of an earlier release. */
-    | { readonly phase: 'unknown' }
-  );
+  | { readonly id: string; readonly phase: 'adding' }
+  /** All of its parts are there, and it may have begun to remove the old files. */
+  | { readonly id: string; readonly phase: 'replacing'; readonly scope: Scope; readonly partCount: number }
+  /** It is mending the commits of dead saves. */
+  | { readonly id: string; readonly phase: 'mending' }
+  /** Its files cannot be told from others: it fills a new folder without partitions, or is of an earlier release. */
+  | { readonly id: string; readonly phase: 'unknown' };
 
 export function markerName(marker: Marker): string {
   if (marker.phase === 'unknown') return COMMIT_MARKER + marker.id;
@@ -38,6 +37,10 @@ export function markersAmong(names: readonly string[]): Marker[] {
     });
 }
 
+/** Whether a listing has the marker of another save, which is not among the ids of the dead. */
+export const hasRival = (own: Marker, dead: ReadonlySet<string>, names: readonly string[]): boolean =>
+  markersAmong(names).some(({ id }) => id !== own.id && !dead.has(id));
+
 /** A part that has its save's id in its name. */
 const PART = /(?:^|\/)part-\d+-([^/.]+)[^/]*$/;
 
@@ -45,28 +48,43 @@ export const partsOf = (id: string, names: readonly string[]): string[] =>
   names.filter((name) => PART.exec(name)?.[1] === id);
 
 /**
- * What other saves have made of a commit that replaces, which they may have taken for dead.
+ * What other saves have made of a commit, which they may have taken for dead.
  * - `intact`: all its parts are there.
- * - `undone`: a mender came before its decision, and has removed its parts.
+ * - `undone`: a mender has removed its parts. A commit that replaces nothing counts as undone whoever removed them.
  * - `halfUndone`: such a mender has failed, and left the rest to do.
- * - `finished`: a mender has finished it, and a later save has replaced some of its parts.
- * - `unknown`: a mender has seen its decision and none of its parts is left, which may follow from either.
+ * - `finished`: it has taken effect, and a later save has replaced some of its parts.
+ * - `unknown`: a mender has seen its decision to replace and none of its parts is left, so it was undone or finished.
  */
 export type Fate = 'intact' | 'undone' | 'halfUndone' | 'finished' | 'unknown';
 
-export function fateOf(adding: Marker, replacing: Marker & { phase: 'replacing' }, names: readonly string[]): Fate {
-  const { length } = partsOf(adding.id, names);
-  if (length >= replacing.partCount) return 'intact';
-  if (names.includes(markerName(adding))) return 'halfUndone';
-  if (length > 0) return 'finished';
-  return names.includes(markerName(replacing)) ? 'undone' : 'unknown';
+/** What a commit knows of itself once it has placed all its parts. */
+interface Progress {
+  /** The marker under which it placed them. */
+  readonly first: Marker;
+  /** The marker of its decision to replace, if it has put one. */
+  readonly replacing: Marker | undefined;
+  readonly added: readonly string[];
+  /** The files that it found in the folder. */
+  readonly old: readonly string[];
 }
 
-/** Whether one of some added parts is gone from a folder to which no later save has written, and so was not replaced. */
-export function wasUndoneInPart(added: readonly string[], old: readonly string[], names: readonly string[]): boolean {
+export function fateOf(progress: Progress, names: readonly string[]): Fate {
+  const { first, replacing, added } = progress;
+  const { length } = partsOf(first.id, names);
+  // A mender leaves unknown parts alone.
+  if (first.phase === 'unknown' || length >= added.length) return 'intact';
+  // A mender removes the parts, then the first marker, and then that of the decision.
+  if (names.includes(markerName(first))) return 'halfUndone';
+  if (length === 0) return !replacing || names.includes(markerName(replacing)) ? 'undone' : 'unknown';
+  // A commit that replaces nothing has removed its marker itself, perhaps while a mender was at work.
+  return replacing || wereMissingPartsReplaced(progress, names) ? 'finished' : 'halfUndone';
+}
+
+/** Whether a later save has written to each folder from which an added part is gone. */
+function wereMissingPartsReplaced({ added, old }: Progress, names: readonly string[]): boolean {
   const [known, present] = [new Set([...added, ...old]), new Set(names)];
   const rewritten = new Set(names.filter((name) => !known.has(name) && PART.test(name)).map(valuesOf));
-  return added.some((part) => !present.has(part) && !rewritten.has(valuesOf(part)));
+  return added.every((part) => present.has(part) || rewritten.has(valuesOf(part)));
 }
 
 /** The columns of the folders that a path from an output starts with. So `backup/day=1/` is not the output's `day=1/`. */

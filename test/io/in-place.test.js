@@ -54,6 +54,11 @@ const failing = (tookEffect) => (at, make) => {
 describe.each(MODES)('%s', (mode) => {
   const old = mode === 'error' ? [] : OLD;
   const mend = ({ save }, id, meddle) => save(id, 'append', meddle, []);
+  /** The outputs that a save's ending allows, once the folder is mended. */
+  const outputsClaimedBy = (error, id) => {
+    if (/may or may not have taken effect/.test(error?.message)) return [old, after(old, id, mode)];
+    return [!error || /All the new parts are in/.test(error.message) ? after(old, id, mode) : old];
+  };
 
   test('O6, O7: after a kill at any step, and one in the mending, the next save leaves the old output or the new', async () => {
     const endings = new Set();
@@ -95,9 +100,9 @@ describe.each(MODES)('%s', (mode) => {
         if (tookEffect) make();
         throw new Error('refused');
       }).catch((error) => error);
-      if (/All the new parts/.test(error?.message)) {
+      if (/may remain/.test(error?.message)) {
         await mend(out, 'two');
-        expect([old, after(old, 'one', mode)]).toContainEqual(out.data());
+        expect(outputsClaimedBy(error, 'one')).toContainEqual(out.data());
       } else {
         expect(out.data()).toEqual(error ? old : after(old, 'one', mode));
         expect([out.isMarked(), out.files.has('_SUCCESS')]).toEqual([false, out.data().length > 0]);
@@ -111,7 +116,7 @@ describe.each(MODES)('%s', (mode) => {
         const out = world(old);
         const error = await out.save('one', mode, failing({ [first]: firstTookEffect, [second]: secondTookEffect })).catch((error) => error);
         if (out.isMarked()) continue;
-        const isIn = !error || /All the new parts/.test(error.message);
+        const isIn = !error || /All the new parts are in|may or may not have taken effect/.test(error.message);
         expect([out.data(), out.files.has('_SUCCESS')]).toEqual([isIn ? after(old, 'one', mode) : old, isIn || old.length > 0]);
       }
     }
@@ -123,10 +128,21 @@ describe.each(MODES)('%s', (mode) => {
       const stalling = async (at, make) => (at === stall && (await mend(out, 'two', failing({ [failure]: false })).catch(() => {})), make());
       const error = await out.save('slow', mode, stalling).catch((error) => error);
       if (out.isMarked()) await mend(out, 'three');
-      // A save that replaces may be run again, so it need not know which of the two is left.
-      const isUndecided = mode.startsWith('overwrite') && /Save again, which mends that/.test(error?.message);
-      expect(isUndecided ? [old, after(old, 'slow', mode)] : [error ? old : after(old, 'slow', mode)]).toContainEqual(out.data());
+      // Only a save that replaces may be left in doubt, since it can be run again.
+      expect(outputsClaimedBy(error, 'slow').slice(0, mode.startsWith('overwrite') ? 2 : 1)).toContainEqual(out.data());
       if (out.data().length > 0) expect(out.files).toContain('_SUCCESS');
+    }
+  });
+
+  test('O7: a save that is mended and then meets failures claims no more than it knows', async () => {
+    for (const [stall, failure] of pairsBelow(MOST_REQUESTS).filter(([stall, failure]) => stall <= failure)) {
+      const out = world(old);
+      const fail = failing({ [failure]: false, [failure + 1]: false });
+      const error = await out.save('slow', mode, async (at, make) => (at === stall && (await mend(out, 'two')), fail(at, make))).catch((error) => error);
+      // A warning tells of a save that could not be checked or undone, which may leave either.
+      if (out.warnings.length > 0) continue;
+      if (out.isMarked()) await mend(out, 'three');
+      expect(outputsClaimedBy(error, 'slow'), error?.message).toContainEqual(out.data());
     }
   });
 

@@ -43,12 +43,12 @@ export const REMOTE_BUGS = {
     ['src/cluster/worker/hosted-executor.ts', 'this.#disk.remove(this.#folder).then(onEnded, onEnded);', 'onEnded();'],
   ],
   'S3: a save commits beside the marker of another': [
-    ['src/output/in-place.ts', 'id !== this.#marker.id && !this.#dead.has(id)', 'false'],
+    ['src/output/markers.ts', 'id !== own.id && !dead.has(id)', 'false'],
   ],
   'S3: a commit that is undone leaves its new parts': [
-    ['src/output/in-place.ts', 'await firstStep(); await this.#removeAll(added);', 'await firstStep();'],
+    ['src/output/in-place.ts', 'await this.#folder.removeAll(this.#added);', ''],
   ],
   'S3: a commit that is undone does not put _SUCCESS back': [
-    ['src/output/in-place.ts', 'if (hadSuccess) await this.#putSuccess();', ''],
+    ['src/output/in-place.ts', 'if (this.#hadSuccess) await this.#folder.putSuccess();', ''],
   ],
 };

@@ -50,7 +50,7 @@ export const rivalCases = fc
 const messagesOf = (error) => (error ? `${error.message}\n${messagesOf(error.cause)}` : '');
 export const isS3Failure = (error) => /the simulator made this request fail/.test(messagesOf(error));
 /** What a save says when it has to leave its marker. */
-export const tellsOfMarker = (message) => /_COMMITTING-[\w.]+ (and new parts )?may remain/.test(message);
+export const tellsOfMarker = (message) => /_COMMITTING-[\w.*]+ (and new parts )?may remain/.test(message);
 
 const linesOf = (name, count) => Array.from({ length: count ?? 0 }, (_, index) => `${name} ${index}`);
 const textOf = (lines) => lines.toSorted().join();
@@ -146,8 +146,8 @@ export async function checkRivals({ schedule, rivals }, options) {
   }
   // Only a save that stood still can have been undone, and then it takes a failed request as well for it not to notice.
   const isUnchecked = ({ mode, error }) => !error && mode === 'append' && stalledMs >= DEAD_AFTER_MS && warnings.some((text) => /could not be checked/.test(text));
-  const winners = saves.filter((each) => !each.error && !isUnchecked(each));
-  const doubtful = saves.filter((each) => isUnchecked(each) || /All the new parts are in|may have replaced old files/.test(each.error?.message));
+  const winners = saves.filter((each) => (each.error ? /All the new parts are in|has taken effect/.test(each.error.message) : !isUnchecked(each)));
+  const doubtful = saves.filter((each) => isUnchecked(each) || /may or may not have taken effect|may have replaced old files/.test(each.error?.message));
   const expected = subsetsOf(doubtful).flatMap((some) => outcomesOf(old, [...winners, ...some]));
   assert.ok(expected.includes(textOf(lines)), `The folder holds the wrong output.\nIt has [${lines}], and should have [${expected.join('] or [')}].`);
   assert.equal(has('_SUCCESS'), lines.length > 0, 'The folder has _SUCCESS without an output, or an output without it.');
