@@ -3,7 +3,16 @@
 
 import { estimateBatchSize } from '../codec/index.ts';
 import type { Tuning } from '../protocol/settings.ts';
-import { isOneForOne, loopFor, mayReuseRecords, type Pulled, type Sink, type SourceKind, type Step } from './loop.ts';
+import {
+  type Bookmark,
+  isOneForOne,
+  loopFor,
+  mayReuseRecords,
+  type Pulled,
+  type Sink,
+  type SourceKind,
+  type Step,
+} from './loop.ts';
 import { fileOnly, type Locator, type Origins, shifted } from './origins.ts';
 import type { ReadPosition } from './read-position.ts';
 import { ReuseGuard } from './reuse-guard.ts';
@@ -94,6 +103,14 @@ interface Watcher {
 
 const lengthOf = (batch: object): number => (Array.isArray(batch) ? batch : (batch as Columns).keys).length;
 
+function closeAll(iterators: Iterator<unknown>[]): void {
+  try {
+    iterators.pop()?.return?.();
+  } finally {
+    if (iterators.length > 0) closeAll(iterators);
+  }
+}
+
 /** Runs a flow into a sink, and yields after each stride. */
 export async function* pump(pacer: Pacer, flow: Flow, sink: Sink, watcher?: Watcher): AsyncGenerator<void> {
   const loop = loopFor(flow.kind, flow.steps, sink);
@@ -105,10 +122,20 @@ export async function* pump(pacer: Pacer, flow: Flow, sink: Sink, watcher?: Watc
     watcher?.onBatch?.(batch);
     cursor?.hold(lengthOf(batch));
     let [budget, reached] = [stride.begin(), 0];
-    const run = loop(batch, budget, flow.steps, sink, pacer.origins);
+    const bookmark: Bookmark = { position: 0, open: [] };
+    const run = loop(batch, budget, flow.steps, sink, bookmark);
+    const resume = (answer: number | IteratorResult<unknown>): ReturnType<typeof run.next> => {
+      try {
+        return run.next(answer);
+      } catch (error) {
+        if (flow.kind !== 'returned') pacer.origins?.blame(error, batch, bookmark.position);
+        throw error;
+      }
+    };
     try {
-      for (let turn = run.next(); ; turn = run.next(budget)) {
-        while (typeof turn.value !== 'number') turn = run.next(await turn.value.next());
+      for (;;) {
+        let turn = resume(budget);
+        while (typeof turn.value !== 'number') turn = resume(await turn.value.next());
         stride.end(budget - (turn.done ? turn.value : 0), watcher?.weigh() ?? 0);
         cursor?.advance(turn.done ? Infinity : turn.value - reached);
         reached = turn.value;
@@ -118,7 +145,7 @@ export async function* pump(pacer: Pacer, flow: Flow, sink: Sink, watcher?: Watc
         budget = stride.begin();
       }
     } finally {
-      run.return(0);
+      closeAll(bookmark.open);
     }
     cursor?.release();
   }

@@ -1,10 +1,10 @@
 import { cloneRecord, detached, roughSize } from '../codec/index.ts';
 import { recordsIn, refuseNonNumber, refuseNonPair, refusePromise } from './misuse.ts';
-import type { Origins } from './origins.ts';
 
 // A chain of steps and its sink are compiled into one loop. Written once for all chains, each call of a user's function
 // would go through a site that has seen every other; with sites of its own, V8 inlines the functions and never
 // allocates the pairs that pass between them. Only the fixed templates below become code: nothing of the user's does.
+// No template has a `try`, since V8 optimises the user's own loops less well once they are inlined into one.
 
 export type RecordFunction = (...args: never[]) => unknown;
 
@@ -33,6 +33,13 @@ export interface Pulled {
   done: boolean;
 }
 
+/** Where a loop is in its batch. Whoever runs it needs that to tidy up, if it throws or is left half way. */
+export interface Bookmark {
+  position: number;
+  /** The iterators that `flatMap` steps are in the middle of, the innermost last. */
+  readonly open: Iterator<unknown>[];
+}
+
 /**
  * Runs over one batch. After `budget` turns it yields its position in the batch, and takes a new budget on resuming. It
  * returns what is left. It cannot await, so it yields an asynchronous iterator whose next result it needs, and is
@@ -43,7 +50,7 @@ export type Loop = (
   budget: number,
   steps: readonly Step[],
   sink: Sink,
-  origins: Origins | undefined,
+  bookmark: Bookmark,
 ) => Generator<AsyncIterator<unknown> | number, number, number | IteratorResult<unknown>>;
 
 /** Whether records come from an iterator, which may yield one object many times. */
@@ -80,24 +87,21 @@ const kept = (value: string): string => `(typeof ${value} === 'number' ? ${value
 const each = ({ output, fn, method, turn }: Names, argument: string, rest: string): string => `
   const ${output}s = ${fn}(${argument});
   const ${output}i = Array.isArray(${output}s) ? undefined : recordsIn(${output}s, ${method});
-  if (${output}i !== undefined) hasIterator = true;
-  try {
-    for (let index = 0; ; index++) {
-      ${turn}
-      let ${output}v;
-      if (${output}i === undefined) {
-        if (index >= ${output}s.length) break;
-        ${output}v = ${output}s[index];
-      } else {
-        const next = ${output}i.next();
-        if (next.done) break;
-        ${output}v = next.value;
-      }
-      ${rest}
+  if (${output}i !== undefined) { hasIterator = true; bookmark.open.push(${output}i); }
+  for (let index = 0; ; index++) {
+    ${turn}
+    let ${output}v;
+    if (${output}i === undefined) {
+      if (index >= ${output}s.length) break;
+      ${output}v = ${output}s[index];
+    } else {
+      const next = ${output}i.next();
+      if (next.done) break;
+      ${output}v = next.value;
     }
-  } finally {
-    if (${output}i !== undefined) ${output}i.return?.();
-  }`;
+    ${rest}
+  }
+  if (${output}i !== undefined) bookmark.open.pop().return?.();`;
 
 const STEP_TEMPLATES = {
   map: (n, rest) => `${call(n, n.input)} const ${n.output} = ${n.output}v; ${rest}`,
@@ -234,19 +238,15 @@ function compile(sourceKind: SourceKind, steps: readonly Step[], sink: Sink): Lo
   );
   // The serial number keeps V8's compilation cache from handing two chains the same function.
   const source = `'use strict'; // ${compiled++}
-    return function* pipeline(batch, budget, steps, sink, origins) {
+    return function* pipeline(batch, budget, steps, sink, bookmark) {
       ${steps.map((_, at) => `const f${at} = steps[${at}].fn;`).join(' ')}
       const state = sink.state, first = sink.fns?.[0], second = sink.fns?.[1];
       const mayReuse = ${mayReuseRecords(sourceKind, steps)};
       let ${fields.join(', ')}, position = 0, untilCheck = 0, strideBytes = 0, hasIterator = false;
       ${load}
-      try {
-        ${SOURCES[sourceKind]({ turn, awaiting })}
-          ${chain}
-        }
-      } catch (error) {
-        ${sourceKind === 'returned' ? '' : 'origins?.blame(error, batch, position);'}
-        throw error;
+      ${SOURCES[sourceKind]({ turn, awaiting })}
+        bookmark.position = position;
+        ${chain}
       }
       ${save}
       return budget;
