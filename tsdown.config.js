@@ -4,22 +4,40 @@ import { defineConfig } from 'tsdown';
 
 const MACHINES = 'src/machines.ts';
 const EXECUTOR = 'src/backends/executor-main.ts';
+const DRIVER = 'src/index.ts';
 
-/** One file for each of these with all that it imports, less what an earlier one does. Other code loads on first use. */
-const CHUNK_ROOTS = { charts: MACHINES, engine: EXECUTOR, capture: 'src/closure/capture/describe.ts', driver: 'src/index.ts' };
+/**
+ * A module goes into the first of these files whose roots all import it, directly or not. So each process loads few files,
+ * and little that only another needs. Other code loads on first use.
+ */
+const CHUNK_ROOTS = {
+  glue: [MACHINES, EXECUTOR],
+  charts: [MACHINES, DRIVER],
+  engine: [EXECUTOR, DRIVER],
+  executor: [EXECUTOR],
+  capture: ['src/closure/capture/describe.ts'],
+  driver: [DRIVER],
+};
 
-const groups = Object.entries(CHUNK_ROOTS).map(([name, root], index, all) => ({
+/** A module, and all that import it. A `Set` is iterated to its end even as it grows. */
+function importersOf(id, graph) {
+  const all = new Set([id]);
+  for (const known of all) for (const importer of graph.getModuleInfo(known)?.importers ?? []) all.add(importer);
+  return all;
+}
+
+const groups = Object.entries(CHUNK_ROOTS).map(([name, roots], index, all) => ({
   priority: all.length - index,
   name(id, graph) {
+    const importers = importersOf(id, graph);
     // The executor's script starts an executor, so the driver must not load it.
-    const isRoot = id === resolve(root) && root !== EXECUTOR;
-    return isRoot || graph.getModuleInfo(id)?.importers.includes(resolve(root)) ? name : undefined;
+    return id !== resolve(EXECUTOR) && roots.every((root) => importers.has(resolve(root))) ? name : undefined;
   },
 }));
 
 const library = {
   entry: {
-    index: 'src/index.ts',
+    index: DRIVER,
     machines: MACHINES,
     testing: 'src/testing/index.ts',
     cli: 'src/cli/main.ts',

@@ -2,9 +2,10 @@ import { hostname } from 'node:os';
 import { getHeapStatistics } from 'node:v8';
 import { isSandboxed } from '../closure/executor-side.ts';
 import { releaseAmbientStorage, runOutsideAttempts } from '../executor/task-context.ts';
-import { Executor } from '../executor/executor.ts';
+import type { Executor } from '../executor/executor.ts';
 import { sharedProcessPorts } from '../ports/node.ts';
 import type { ExecutorLink, ExecutorListener, ExecutorSetup } from '../protocol/backend.ts';
+import { messageOf } from '../protocol/errors.ts';
 import { allowDirectOutput } from './output.ts';
 import { threadProfiler } from './profiler.ts';
 
@@ -16,25 +17,33 @@ export function startInline(setup: ExecutorSetup, listener: ExecutorListener): E
   const noteOutput = allowDirectOutput();
   const settings = { ...setup.settings, driverHeapBytes: getHeapStatistics().heap_size_limit };
   const ports = { ...sharedProcessPorts, profiler: threadProfiler };
-  const executor = new Executor({ ...setup, settings }, ports, (messages) => {
-    noteOutput();
-    later(() => listener.onMessages(messages));
-  });
+  let executor: Executor | undefined;
+  let hasEnded = false;
+  const end = (reason: string): void => {
+    if (hasEnded) return;
+    hasEnded = true;
+    executor?.halt();
+    later(() => {
+      listener.onExit(reason);
+      running--;
+      if (isSandboxed && running === 0) releaseAmbientStorage();
+    });
+  };
   running++;
-  let killed = false;
+  // Most drivers run no attempt, and start sooner without that code.
+  const started = import('../executor/executor.ts')
+    .then(({ Executor }) => {
+      if (hasEnded) return;
+      executor = new Executor({ ...setup, settings }, ports, (messages) => {
+        noteOutput();
+        later(() => listener.onMessages(messages));
+      });
+    })
+    .catch((error: unknown) => end(`could not be started: ${messageOf(error)}`));
   return {
     pid: process.pid,
     host: hostname(),
-    send: (messages) => later(() => executor.receive(messages)),
-    kill() {
-      if (killed) return;
-      killed = true;
-      executor.halt();
-      later(() => {
-        listener.onExit('was stopped');
-        running--;
-        if (isSandboxed && running === 0) releaseAmbientStorage();
-      });
-    },
+    send: (messages) => void started.then(() => later(() => executor?.receive(messages))),
+    kill: () => end('was stopped'),
   };
 }

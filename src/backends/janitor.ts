@@ -83,7 +83,8 @@ function start(): ChildProcess {
   const child = spawn(process.execPath, ['-e', SCRIPT, 'stagelet-janitor'], {
     detached: true,
     windowsHide: true,
-    env: { ...process.env, NODE_OPTIONS: '' },
+    // It needs no preloaded module and no certificates, and loading either would take longer than all its work.
+    env: { ...process.env, NODE_OPTIONS: undefined, NODE_EXTRA_CA_CERTS: undefined },
     stdio: ['pipe', 'ignore', 'ignore'],
   });
   const warn = (error: Error): void =>

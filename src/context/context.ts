@@ -1,3 +1,4 @@
+import '../executor/intrinsics.ts';
 import { EventEmitter } from 'eventemitter3';
 import type { InspectionEvent } from 'xstate';
 import { Inspection } from '../actors/inspection.ts';

@@ -2,7 +2,7 @@
 // body (`bodies.ts`) builds a flow from the stage's plan (`computation.ts`, `operators/`), and runs it into a shuffle or
 // an action. Read them in that order.
 
-import { taskAttemptMachine } from '../../machines/index.ts';
+import { taskAttemptMachine } from '../../machines/task-attempt.ts';
 import { ActorHost } from '../actors/actor-host.ts';
 import { actorIdOf, type Observation, stateName, type Steps } from '../actors/observation.ts';
 import { useWorkerPackages } from '../closure/executor-side.ts';

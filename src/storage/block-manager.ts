@@ -1,6 +1,6 @@
 // This folder holds an executor's cached blocks, its memory budget and its temporary files. Start here for the cache,
 // whose blocks are kept by block-store.ts, and at memory-pool.ts for the budget.
-import { loadingGateMachine } from '../../machines/index.ts';
+import { loadingGateMachine } from '../../machines/loading-gate.ts';
 import type { ContentSample } from '../codec/index.ts';
 import type { Lock } from '../glue/claimant.ts';
 import { Gates } from '../glue/gates.ts';

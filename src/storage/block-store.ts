@@ -1,4 +1,4 @@
-import { blockInfoMachine } from '../../machines/index.ts';
+import { blockInfoMachine } from '../../machines/block-info.ts';
 import type { ActorHost } from '../actors/actor-host.ts';
 import type { Lock } from '../glue/claimant.ts';
 import { type BlockActor, type SystemLock, SystemLocks } from '../glue/system-locks.ts';

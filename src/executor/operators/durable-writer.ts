@@ -1,5 +1,5 @@
 import { type Actor, toPromise } from 'xstate';
-import { durableCommitMachine } from '../../../machines/index.ts';
+import { durableCommitMachine } from '../../../machines/durable-commit.ts';
 import { actorIdOf } from '../../actors/observation.ts';
 import { type Contents, type DurableFolder, isAbsent } from '../../durable/folder.ts';
 import { bytesIn, framesOfPack, MAX_UNITS_IN_PACK, packName } from '../../durable/packs.ts';
