@@ -5,6 +5,7 @@
 import { taskAttemptMachine } from '../../machines/task-attempt.ts';
 import { ActorHost } from '../actors/actor-host.ts';
 import { actorIdOf, type Observation, stateName, type Steps } from '../actors/observation.ts';
+import { TurnoverMap } from '../actors/turnover-map.ts';
 import { useWorkerPackages } from '../closure/executor-side.ts';
 import type { AttemptActor } from '../glue/attempt-glue.ts';
 import type { Cancel, Ports } from '../ports/index.ts';
@@ -47,7 +48,7 @@ const BODY_STATES = ['live.running.computing', 'live.unwinding.inBody'];
 export class Executor {
   readonly services: ExecutorServices;
   /** Attempts that run or are held, and any that were killed ahead of their launch. */
-  readonly attempts = new Map<string, AttemptActor>();
+  readonly attempts = new TurnoverMap<string, AttemptActor>();
   /** The latest attempts to end, and those before them. V8 is slow to find the oldest of a set that keeps losing it. */
   #ended = [new Set<string>(), new Set<string>()] as const;
   readonly #actors: ActorHost;
@@ -169,7 +170,7 @@ export class Executor {
     const actor = this.#actorOf(task.attemptId, task.taskId);
     const sourceId = actorIdOf('task', task.taskId);
     if (holdUntil === undefined) return this.#launch(actor, task, sourceId);
-    this.#held.add(actor, { until: holdUntil, launch: () => this.#launch(actor, task) });
+    this.#held.add({ actor, until: holdUntil, launch: () => this.#launch(actor, task) });
     this.#actors.deliver(actor, { type: 'hold' }, sourceId);
   }
 

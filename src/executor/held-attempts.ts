@@ -1,8 +1,10 @@
+import { TurnoverMap } from '../actors/turnover-map.ts';
 import type { AttemptActor } from '../glue/attempt-glue.ts';
 import type { Cancel, Clock } from '../ports/index.ts';
 import type { Settings } from '../protocol/settings.ts';
 
 interface Held {
+  readonly actor: AttemptActor;
   /** The driver counts on it not beginning after this time. */
   readonly until: number;
   launch(): void;
@@ -13,7 +15,7 @@ export class HeldAttempts {
   readonly #settings: Settings;
   readonly #clock: Clock;
   readonly #hasFreeSlot: () => boolean;
-  readonly #queue = new Map<AttemptActor, Held>();
+  readonly #queue = new TurnoverMap<string, Held>();
   #cancelExpiry: Cancel | undefined;
   #lastTurnAt = 0;
   #isYielding = false;
@@ -24,8 +26,8 @@ export class HeldAttempts {
     this.#hasFreeSlot = hasFreeSlot;
   }
 
-  add(actor: AttemptActor, held: Held): void {
-    this.#queue.set(actor, held);
+  add(held: Held): void {
+    this.#queue.set(held.actor.id, held);
   }
 
   /** To be called when the event loop has just had a turn. */
@@ -36,7 +38,7 @@ export class HeldAttempts {
   };
 
   advance(): void {
-    for (const [actor, { until, launch }] of this.#queue) {
+    for (const { actor, until, launch } of this.#queue.values()) {
       const now = this.#clock.now();
       const isHeld = actor.getSnapshot().status === 'active';
       if (isHeld && now < until) {
@@ -44,7 +46,7 @@ export class HeldAttempts {
         // A run of short attempts must let kills and block requests through, as one long attempt does.
         if (now - this.#lastTurnAt > this.#settings.yieldIntervalMs) return this.#yield();
       }
-      this.#queue.delete(actor);
+      this.#queue.delete(actor.id);
       if (isHeld && now < until) launch();
       else if (isHeld) actor.send({ type: 'expire' });
     }

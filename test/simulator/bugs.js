@@ -15,7 +15,7 @@ export const BUGS = {
     ['machines/task-attempt.ts', 'cleanedUp: [', "cleanedUp: [{ guard: 'hasFetchFailed', target: 'fetchFailed' },"],
   ],
   'SPARK-38916: a kill that overtakes its launch is forgotten': [
-    ['src/executor/executor.ts', 'if (this.#ended.some((ended) => ended.has(attemptId))) return;', 'if (!this.attempts.has(attemptId)) return;'],
+    ['src/executor/executor.ts', 'if (this.#ended.some((ended) => ended.has(attemptId))) return;', 'if (!this.attempts.get(attemptId)) return;'],
   ],
   'SPARK-18406: a second release takes away the lock of another reader': [
     ['src/glue/attempt-glue.ts', "release: () => this.tell({ type: 'release', requestId }),",

@@ -1,4 +1,5 @@
 import type { TaskEvent } from '../../../machines/index.ts';
+import { TurnoverMap } from '../../actors/turnover-map.ts';
 import type { Cancel, Clock } from '../../ports/index.ts';
 import type { Settings } from '../../protocol/settings.ts';
 import type { AttemptRecord } from '../tasks/attempt-record.ts';
@@ -15,7 +16,7 @@ const SILENT_PERIODS = 3;
  */
 export class ExecutorLoad {
   readonly active = new Set<AttemptRecord>();
-  readonly held = new Set<AttemptRecord>();
+  readonly held = new TurnoverMap<string, AttemptRecord>();
   readonly #settings: Settings;
   readonly #clock: Clock;
   /** When an attempt last began there, by the executor's clock. */
@@ -51,20 +52,20 @@ export class ExecutorLoad {
   }
 
   hold(record: AttemptRecord): void {
-    this.held.add(record);
+    this.held.set(record.attemptId, record);
     this.#watch();
   }
 
   onStarted(record: AttemptRecord, startedAt: number): void {
     this.#lastStartAt = startedAt;
     this.#lastStartHeardAt = this.#clock.now();
-    this.held.delete(record);
+    this.held.delete(record.attemptId);
     this.active.add(record);
     this.#onNews();
   }
 
   onGone(record: AttemptRecord): void {
-    this.held.delete(record);
+    this.held.delete(record.attemptId);
     this.active.delete(record);
     this.#onNews();
   }
@@ -94,10 +95,10 @@ export class ExecutorLoad {
 
   /** Sends an event to the task of each held attempt, unless the silence turns out to come from a slow link. */
   #tellHeld(eventOf: (attemptId: string) => TaskEvent): void {
-    const [first] = this.held;
+    const [first] = this.held.values();
     first?.executor.whenCaughtUp(() => {
       if (this.#silentPeriods <= SILENT_PERIODS) return;
-      for (const { task, attemptId } of this.held) {
+      for (const { task, attemptId } of this.held.values()) {
         const event = eventOf(attemptId);
         if (task.actor.getSnapshot().can(event)) task.actor.send(event);
       }

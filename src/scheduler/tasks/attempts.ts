@@ -1,6 +1,7 @@
 import { attemptHasTag, type AttemptEnding, type TaskEvent, type TaskInstruction } from '../../../machines/index.ts';
 import type { ActorHost } from '../../actors/actor-host.ts';
 import { actorIdOf } from '../../actors/observation.ts';
+import { TurnoverMap } from '../../actors/turnover-map.ts';
 import type { Cancel, Ports } from '../../ports/index.ts';
 import type { Cluster } from '../../protocol/backend.ts';
 import { AbortError, isError, messageOf, unpackError } from '../../protocol/errors.ts';
@@ -40,7 +41,7 @@ type Instruction<Type extends TaskInstruction['type']> = Extract<TaskInstruction
 
 /** Carries messages between Task actors and the attempts that they have on executors. */
 export class Attempts {
-  readonly running = new Map<string, AttemptRecord>();
+  readonly running = new TurnoverMap<string, AttemptRecord>();
   readonly #host: AttemptsHost;
   readonly #loads = new WeakMap<ExecutorHandle, ExecutorLoad>();
   readonly #decoders = new WeakMap<Job, ResultDecoder>();
@@ -125,7 +126,7 @@ export class Attempts {
 
   replaceExecutor({ attemptId }: Instruction<'replaceExecutor'>): void {
     const record = this.running.get(attemptId)!;
-    const why = this.loadOf(record.executor).held.has(record)
+    const why = this.loadOf(record.executor).held.get(attemptId)
       ? `it had tasks to start, ran none, and was silent for ${this.#host.settings.startTimeoutMs / 1000} s`
       : `attempt ${attemptId} of ${record.event!.task} did not stop when killed`;
     this.#host.pool.remove(record.executor, `was replaced, because ${why}`);
@@ -184,7 +185,7 @@ export class Attempts {
   onExecutorLost(executor: ExecutorHandle, reason: string, hasCrashed: boolean): void {
     // An executor's exit comes after its last message, unless its whole worker has gone.
     const mayHaveRun = executor.link.worker !== undefined && !hasCrashed;
-    for (const { attemptId } of this.loadOf(executor).held) this.onReturned(attemptId, mayHaveRun);
+    for (const { attemptId } of this.loadOf(executor).held.values()) this.onReturned(attemptId, mayHaveRun);
     const records = [...this.loadOf(executor).active];
     const suspects = hasCrashed ? records.filter(mayHaveRunCode) : [];
     const error = new Error(`Executor ${executor.executorId} ${reason}.`);

@@ -2,6 +2,7 @@ import type { Actor } from 'xstate';
 import { stageAttemptMachine, taskMachine } from '../../../machines/index.ts';
 import type { StageAttemptTag, StageOutcome, TaskEvent, TaskInstruction, TaskTimers } from '../../../machines/index.ts';
 import type { ActorHost } from '../../actors/actor-host.ts';
+import { TurnoverMap } from '../../actors/turnover-map.ts';
 import type { Cancel, Clock } from '../../ports/index.ts';
 import { MAX_DELAY_MS } from '../../ports/node.ts';
 import type { Settings } from '../../protocol/settings.ts';
@@ -49,7 +50,7 @@ export class TaskSet implements StageAttempt {
   /** The partitions that no attempt has yet succeeded at. */
   readonly undecided: Set<number>;
   /** The tasks that have an actor. One is made at the first launch, and ends after the last attempt. */
-  readonly tasks = new Map<number, Task>();
+  readonly tasks = new TurnoverMap<number, Task>();
   /** The executors that have its binary. Ids would not do: the driver's executor keeps its id when it is replaced. */
   readonly shippedTo = new Set<ExecutorHandle>();
   readonly #host: TaskSetHost;
