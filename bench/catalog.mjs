@@ -33,7 +33,7 @@ export const JOBS = {
   'sql-parquet': inSql('parquet', TOTALS),
   'sql-join': inSql('join', JOINED),
   'sql-convert': inSql('convert'),
-  'sql-mixed': inSql('mixed'),
+  'sql-mixed': inSql('mixed', { 10: '40 19186747071' }),
 
   ...besideOneThread('more/shapes.mjs', 'instances', 'sets', 'objectkeys'),
   ...besideOneThread('more/joins.mjs', 'lookup', 'broadcast', 'hotkey'),
