@@ -1,4 +1,4 @@
-import { type Chunk, NULL_TYPE, type SqlType } from './chunk.ts';
+import type { Chunk, SqlType } from './chunk.ts';
 import { Database, DuckDbError, type Resources, type Rows } from './database.ts';
 import { blame, type Statement, textOf } from './statement.ts';
 import { loadTable, type TableSource } from './tables.ts';
@@ -78,9 +78,6 @@ export class Session {
   async #runDistinct(around?: Around): Promise<Rows> {
     const rows = await this.#run(around);
     const names = realOnes(rows.type, rows.type.names!);
-    // A union by position can put another table's values in a placeholder, which would then be dropped.
-    if (rows.type.children!.some(({ id }, at) => id !== NULL_TYPE.id && rows.type.names![at]!.startsWith(PLACEHOLDER)))
-      throw new DuckDbError(`its columns have no names. ${NO_RECORDS}`, this.textOf(around));
     refuseTwins(names, this.textOf(around));
     // In a larger query, DuckDB renames the second `a` to `a_1`.
     const folded = names.map((name) => name.toLowerCase());

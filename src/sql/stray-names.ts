@@ -32,7 +32,7 @@ const tablesIn = (from: SyntaxNode): SyntaxNode[] =>
   from.type === 'JOIN' ? [...tablesIn(from.left!), ...tablesIn(from.right!)] : [from];
 /** A query itself, or the sides of its `union` or the like. */
 const selectsIn = (query: SyntaxNode): SyntaxNode[] =>
-  isSelect(query) ? [query] : (query.children ?? [query.left!, query.right!]).flatMap(selectsIn);
+  isSelect(query) ? [query] : (query.children ?? [query.left ?? [], query.right ?? []].flat()).flatMap(selectsIn);
 
 /** Each select of a tree, with the `with` queries that it can read. */
 function* scopesIn(tree: unknown, outer: readonly Definition[] = []): Generator<[SyntaxNode, readonly Definition[]]> {
@@ -55,6 +55,8 @@ export class StrayNames {
   /** The selects that can see an outer query's columns: those in an expression, or on the right of a join. */
   readonly #nested: readonly SyntaxNode[];
   readonly #tableNames: readonly string[];
+  /** The sides of each `union` or the like that matches columns by position. */
+  readonly #unions: readonly SyntaxNode[][];
   #aggregates: Set<string> | undefined;
 
   constructor(database: Database, tree: SyntaxNode, parameters: readonly Chunk[], empty: readonly string[]) {
@@ -65,6 +67,16 @@ export class StrayNames {
     const inner = [...nodesIn(tree)].map((node) => (node.class === 'SUBQUERY' ? node : node.join_type && node.right));
     this.#nested = [...new Set(nodesIn(inner))].filter(isSelect);
     this.#tableNames = [...this.#scopes.keys()].flatMap((select) => tablesIn(select.from_table!).map(nameOfTable));
+    this.#unions = [...nodesIn(tree)].filter(({ setop_type: type }) => type && type !== 'UNION_BY_NAME').map(selectsIn);
+  }
+
+  /** Whether a `union` would name or place other rows' values by the columns of a table without records, whose order is unknown. */
+  get dependsOnColumnOrder(): boolean {
+    return this.#unions.some((sides) => {
+      const origins = sides.map((side) => this.#passedOnBy(side));
+      if (origins.every((origin) => origin?.isRowless)) return false;
+      return origins.some((origin, at) => origin && (at === 0 || !origin.isRowless));
+    });
   }
 
   /** Whether the query gives this name only to tables that have the columns of one without records. */
@@ -143,11 +155,18 @@ export class StrayNames {
     if (this.#empty.includes(name)) return { table: name, isRowless: true };
     const query =
       from.subquery?.node ?? this.#scopes.get(select)!.find(({ key }) => fold(key) === name)?.value.query_node;
-    const origins = (query ? selectsIn(query) : []).map((inner) =>
-      inner.select_list!.some(({ type }) => type === 'STAR') ? this.#originOf(inner) : undefined,
-    );
+    const origins = (query ? selectsIn(query) : []).map((inner) => this.#passedOnBy(inner));
     const origin = origins.find(Boolean);
     return origin && { ...origin, isRowless: origins.every((each) => each?.isRowless) };
+  }
+
+  #passedOnBy(select: SyntaxNode): Origin {
+    const tables = tablesIn(select.from_table!);
+    const stars = select.select_list!.filter(({ type }) => type === 'STAR');
+    // `t.*` passes on only that table's columns.
+    const passes = ({ relation_name: name }: SyntaxNode): boolean =>
+      !name || tables.some((table) => nameOfTable(table) === fold(name) && this.#originOf(select, table));
+    return stars.some(passes) ? this.#originOf(select) : undefined;
   }
 
   async #isAggregate(name: string): Promise<boolean> {

@@ -26,6 +26,9 @@ export interface SyntaxNode {
   readonly table_name?: string;
   readonly join_type?: string;
   readonly ref_type?: string;
+  /** The table of a `t.*`. */
+  readonly relation_name?: string;
+  readonly setop_type?: string;
   /** The sides of a `union` or its like. */
   readonly children?: readonly SyntaxNode[];
   readonly left?: SyntaxNode;

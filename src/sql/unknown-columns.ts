@@ -41,12 +41,17 @@ const HIDE_BARE_FUNCTIONS = ['user', 'current_user', 'current_role', 'session_us
   .join(';');
 /** A query in parentheses that is neither the table of a pivot nor named by `with`, so that it may see an outer one's columns. */
 const SUBQUERY = /(?<!\b(?:pivot|pivot_wider|as|materialized)\s*)\((?:\s|--.*\n|\/\*[^]*?\*\/)*(?:select|from|with)\b/i;
+/** A text that has both a `union` or the like by position, and a select of all columns. */
+const UNION_OF_ALL =
+  /^(?=[^]*\b(?:union|except|intersect)\b(?!\s+(?:all\s+)?by\s+name))[^]*(?:(?:select|distinct|[,.])\s*\*|(?:\(|all|union|except|intersect)\s*from\b)/i;
 
 const takenForColumn = (name: string): string =>
   `takes '${name}' for a column of an RDD that has no records, since no other table has it. Check the spelling, or qualify it with an alias.`;
 const inDoubt = (name: string): string =>
   `a subquery reads an RDD that has no records, and so no known columns. '${name}' could be one of them, or belong to ` +
   `another table. Qualify it with its table's alias, as in t.${name}.`;
+const BY_POSITION =
+  'it matches columns by position, and one of its RDDs has no records, and so no known columns. Name them, or use UNION ALL BY NAME.';
 const UNCHECKED =
   'it has a subquery and a pivot without IN, and reads an RDD that has no records, and so no known columns. One of them ' +
   "could be taken for an outer query's. List the pivot's values with IN, or put the pivot in a query of its own.";
@@ -110,7 +115,9 @@ export class UnknownColumns {
       textOf(this.#statement, (result) => `select 1 from ${result} limit 0`),
       parameters,
     );
-    if (!this.#strays && SUBQUERY.test(queries.at(-1)!.text)) throw new DuckDbError(UNCHECKED, text);
+    const own = queries.at(-1)!.text;
+    if (this.#strays?.dependsOnColumnOrder ?? UNION_OF_ALL.test(own)) throw new DuckDbError(BY_POSITION, text);
+    if (!this.#strays && SUBQUERY.test(own)) throw new DuckDbError(UNCHECKED, text);
     const strays = await this.#findStrays();
     if (await this.#addAll(strays, 'own')) return this.settle();
     const doubtful = strays.find(({ kind }) => kind === 'doubtful');

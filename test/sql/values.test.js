@@ -177,7 +177,7 @@ test('Q2: nor is it behind a union or a join, or in a `having` or a pivot', asyn
   expect(await sc.sql`pivot (select id, user from ${sales} left join ${refunds} using (id)) on id::integer using count(user)`.collect()).toEqual([{ 1: 0n, 2: 0n }]);
 });
 
-test('Q2: a query is refused if its answer depends on whether an RDD without records has a name', async () => {
+test('Q2: a query is refused if its answer depends on the columns of an RDD without records', async () => {
   const sales = sc.parallelize([{ id: 1, cents: 10 }]);
   const [refunds, rates] = [sc.emptyRDD(), sc.parallelize([{ id: 1, rate: 3 }])];
   const joined = sc.sql`from ${refunds} right join ${rates} using (id)`;
@@ -187,11 +187,17 @@ test('Q2: a query is refused if its answer depends on whether an RDD without rec
     'select count(*) from $$ where cents is null',
     'select count(*) from $$ where exists (select 1 where cents is null)',
   ]) {
-    const message = await messageOf(query(sc.sql({}), `select (${inner}) n from $$`, joined, sales).collect());
+    const message = await messageOf(query(sc.sql, `select (${inner}) n from $$`, joined, sales).collect());
     expect(message).toMatch(/no records.*'cents' could be one of them.*Qualify it/);
   }
   const qualified = sc.sql`select (select count(*) from ${joined} j where j.cents is null and rate < s.cents) n from ${sales} s`;
   expect(await qualified.collect()).toEqual([{ n: 1n }]);
+  // With one column supplied, the RDD would seem to have as many as the other, in another order.
+  const united = 'from $$ where id > 0 union all from $$';
+  for (const text of [`select id from (${united})`, `pivot (${united}) on id using count(*) group by id`])
+    expect(await messageOf(query(sc.sql, text, refunds, sales).collect())).toMatch(/by position.*no records.*BY NAME/);
+  const kept = sc.sql`select s.* from ${sales} s left join ${refunds} using (id) union all select id, cents from ${refunds}`;
+  expect(await kept.collect()).toEqual([{ id: 1, cents: 10 }]);
   const pivot = sc.sql`pivot (select 'a' k, sum(cents) - (select coalesce(sum(cents), 0) from ${refunds}) n from ${sales}) on k using sum(n)`;
   expect(await messageOf(pivot.collect())).toMatch(/pivot without IN.*no records.*List the pivot's values/);
 });
