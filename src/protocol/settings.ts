@@ -110,4 +110,4 @@ export const defaultTuning = {
 };
 
 /** On a cluster, the tasks sent ahead must outlast a longer round trip, and the wait of reports on their worker. */
-export const clusterTuning: Partial<Tuning> = { aheadMs: 80 };
+export const clusterTuning: Partial<Tuning> = { aheadMs: 80, holdMs: 400 };

@@ -61,7 +61,7 @@ export class HostedApplication {
       else if (message.type === 'kill') this.#executors.get(message.executorId)?.link.kill();
       else {
         const whole = await this.#withBlobs(message.messages);
-        this.#executors.get(message.executorId)?.link.send(whole);
+        this.#executors.get(message.executorId)?.send(whole);
       }
     }
   }

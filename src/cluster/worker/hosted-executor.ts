@@ -8,6 +8,7 @@ import type {
   PeerMethod,
   SliceFrames,
   ToDriver,
+  ToExecutor,
   WorkerService,
 } from '../../protocol/messages.ts';
 import { Rpc, type RpcMessage } from '../../protocol/rpc.ts';
@@ -20,7 +21,7 @@ import type { WorkerPorts } from './ports.ts';
 import { ReportBatcher } from './report-batcher.ts';
 
 /** The driver renews an executor's lease on the tasks sent ahead by its reports, so they wait only this part of one. */
-const DELAY_OF_LEASE = 0.1;
+const DELAY_OF_LEASE = 0.05;
 
 /** What an executor asks that its worker answers, in the driver's place. */
 type Diverted = WorkerService & Pick<DriverService, 'askPeer'>;
@@ -35,6 +36,7 @@ export class HostedExecutor {
   readonly ended: Promise<void>;
   readonly #disk: Disk;
   readonly #folder: string;
+  readonly #reports: ReportBatcher;
   readonly #rpc: Rpc<ExecutorService, Diverted>;
 
   constructor(setup: ExecutorSetup, exchange: Exchange, ports: WorkerPorts, tell: (message: FromWorker) => void) {
@@ -50,9 +52,11 @@ export class HostedExecutor {
 
     let onEnded!: () => void;
     this.ended = new Promise((resolve) => (onEnded = resolve));
-    const reports = new ReportBatcher(ports.clock, Math.ceil(settings.holdMs * DELAY_OF_LEASE), (messages) =>
+    const delayMs = Math.ceil(settings.holdMs * DELAY_OF_LEASE);
+    const reports = new ReportBatcher(ports.clock, delayMs, settings.slots, (messages) =>
       tell({ type: 'relay', executorId, messages }),
     );
+    this.#reports = reports;
     const onMessages = (all: readonly ToDriver[]): void => reports.add(all.filter((message) => !this.#divert(message)));
     const onExit = (reason: string): void => {
       stopServing();
@@ -64,6 +68,12 @@ export class HostedExecutor {
     };
     this.link = ports.startExecutor(setup, { onMessages, onExit });
     tell({ type: 'spawned', executorId, pid: this.link.pid });
+  }
+
+  /** Passes on the driver's messages. */
+  send(messages: readonly ToExecutor[]): void {
+    this.#reports.onSent(messages);
+    this.link.send(messages);
   }
 
   #divert(message: ToDriver): boolean {
