@@ -129,7 +129,9 @@ class CellWriter {
     this.#claim(object);
     const prototype = Object.getPrototypeOf(object) as object | null;
     if (prototype === Object.prototype) {
-      const names = Reflect.ownKeys(object);
+      // Asking for names and symbols apart takes less than half as long as `Reflect.ownKeys`.
+      if (Object.getOwnPropertySymbols(object).length > 0) throw NOT_PLAIN;
+      const names = Object.getOwnPropertyNames(object);
       this.cells.push(null, ~this.#shapeOf(names));
       for (const name of names) this.write(fieldOf(object, name), depth + 1);
     } else if (prototype === Array.prototype && Array.isArray(object) && isSimpleArray(object)) {
@@ -151,14 +153,14 @@ class CellWriter {
     this.bytes += byteLength;
   }
 
-  #shapeOf(names: (string | symbol)[]): number {
+  #shapeOf(names: string[]): number {
     const { shapes } = this;
     const isSame = (shape: string[] | undefined): boolean =>
       shape?.length === names.length && shape.every((name, at) => name === names[at]);
     if (isSame(shapes[this.#lastShape])) return this.#lastShape;
     const known = shapes.findIndex(isSame);
     if (known < 0 && (shapes.length === MAX_SHAPES || names.length > MAX_FIELDS)) throw NOT_PLAIN;
-    this.#lastShape = known < 0 ? shapes.push(names as string[]) - 1 : known;
+    this.#lastShape = known < 0 ? shapes.push(names) - 1 : known;
     return this.#lastShape;
   }
 }
