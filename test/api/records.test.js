@@ -211,6 +211,22 @@ onEveryBackend((suite) => {
     expect(await messageOf(texts.histogram([0, 2]))).toContain('histogram() needs numbers');
   });
 
+  test("flatMap's iterators are closed, the innermost first, when a later step throws or the action has had enough", async () => {
+    const closed = suite.sc.accumulator('', { add, countFailedValues: true });
+    const endless = (name) =>
+      function* () {
+        try {
+          for (let n = 0; ; n++) yield n;
+        } finally {
+          closed.add(name);
+        }
+      };
+    const nested = suite.sc.range(0, 1, 1, 1).flatMap(endless(')')).flatMap(endless('('));
+    expect([await nested.take(2), closed.value]).toEqual([[0, 1], '()']);
+    expect(await messageOf(nested.map((n) => BigInt(n / 2)).count())).toMatch(/0\.5/);
+    expect(closed.value).toBe('()()()');
+  });
+
   test('countApproxDistinct is within a few of its standard errors', async () => {
     for (const [count, error] of [[300, 0.05], [50_000, 0.05], [50_000, 0.01]]) {
       const numbers = suite.sc.range(0, 2 * count, 1, 3).map((x) => x % count);

@@ -55,6 +55,14 @@ test('A29 a large Map is a real one, with its shared objects, wherever code coul
   expect(await inTasks(() => table.get('key 0') === table.get('again'))).toEqual([true]);
 });
 
+test('A29 a value in a large Map keeps a field that is named by a symbol, or is not enumerable', async () => {
+  for (const [name, enumerable] of [[Symbol.for('mark'), true], ['hidden', false]]) {
+    const table = rows();
+    Object.defineProperty(table.get('key 9'), name, { value: 'kept', enumerable, writable: true, configurable: true });
+    expect(await inTasks(() => Object.getOwnPropertyDescriptor(table.get('key 9'), name))).toMatchObject([{ value: 'kept', enumerable }]);
+  }
+});
+
 test('A29 functions share what holds a Set that they only look into, and what a Map holds, up to 100,000 values', async () => {
   const stopWords = new Set(Array(2000).keys());
   const english = { skips: (word) => stopWords.has(word) };
