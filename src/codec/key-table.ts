@@ -1,5 +1,6 @@
 import { detached } from './detach.ts';
 import { hashInt, hashKey, hashString } from './hash.ts';
+import { KeyGrid } from './key-grid.ts';
 import { spellCompound, spellString } from './key-words.ts';
 import { keysEqual } from './order.ts';
 import { estimateSize } from './size.ts';
@@ -20,6 +21,7 @@ const SHORT_STRING_BYTES = 28;
 /** Four slots fit in the 64 bytes that V8 gives a typed array without a call to malloc. */
 const INITIAL_BITS = 2;
 const MIN_DIRECT_KEYS = 256;
+const MIN_GRID_KEYS = 512;
 const NO_WORDS = new Int32Array(0);
 
 /** Integers below this may be looked up by position. Up to a few megabytes, even a sparse array beats the slots. */
@@ -47,6 +49,9 @@ export class KeyTable {
   private direct = NO_WORDS;
   /** By a quarter of the width of their slots. */
   private readonly spelled: (SpelledKeys | undefined)[] = [];
+  /** Stands in front of the slots, and is made anew each time that the keys have doubled. */
+  private grid: KeyGrid | undefined;
+  private nextGridAt = MIN_GRID_KEYS;
   private keyBytes = 0;
 
   get size(): number {
@@ -60,6 +65,7 @@ export class KeyTable {
       this.slots.byteLength +
       this.direct.byteLength +
       this.spelled.reduce((sum, table) => sum + table!.byteSize, 0) +
+      (this.grid?.byteSize ?? 0) +
       10 * this.keys.length +
       this.keyBytes
     );
@@ -130,6 +136,17 @@ export class KeyTable {
   }
 
   private findOther(key: unknown, adding: boolean): number {
+    if (this.keys.length >= this.nextGridAt) {
+      this.nextGridAt = 2 * this.keys.length;
+      this.grid = KeyGrid.of(this.keys);
+    }
+    const { grid } = this;
+    const cell = grid === undefined ? -1 : grid.cellOf(key);
+    if (cell < 0) return this.findInSlots(key, adding);
+    return (grid!.cells[cell] ||= this.findInSlots(key, adding) + 1) - 1;
+  }
+
+  private findInSlots(key: unknown, adding: boolean): number {
     const count = typeof key === 'object' && key !== null ? spellCompound(key) : -1;
     if (count > 0) return this.findSpelled(key, count, adding);
     const hash = hashKey(key);

@@ -5,6 +5,7 @@ import { describe, expect, it } from 'vitest';
 import {
   compareKeys, hashKey, keysEqual, KeyTable, RangeBounds, sortedOrder, ValueMap,
 } from '../../src/codec/index.ts';
+import { KeyGrid } from '../../src/codec/key-grid.ts';
 import { identity, Item, lists, settings, values } from './arbitraries.js';
 
 const times = (count, make) => Array.from({ length: count }, (_, i) => make(i));
@@ -210,6 +211,34 @@ describe('KeyTable', () => {
     expect(wrong).toEqual([]);
     expect(table.keys).toEqual([...oracle.keys()]);
     expect(table.byteSize).toBeLessThan(100 * oracle.size);
+  });
+
+  const ALIKE = [0, -0, 0n, '0', '', false, null, undefined, NaN, 1, 1n, '1', true, 0.5, 'é€'.repeat(60)];
+  const pick = (i, salt, count) => (hashKey(`${salt} ${i}`) >>> 0) % count;
+  const dense = (i) => [ALIKE[pick(i, 'a', ALIKE.length)], `part ${pick(i, 'b', 60)}`, pick(i, 'c', 5)];
+
+  it.each([
+    ['come in any order', dense],
+    ['gain new values', (i) => [...dense(i).slice(0, 2), i >> 11]],
+    ['are joined by other keys', (i) => (i < 3000 || i % 2 ? dense(i) : [dense(i).slice(1), [[0], ...dense(i).slice(1)], { ...dense(i), length: 3 }][i % 3])],
+  ])('numbers arrays whose parts have few values, and that %s', (_name, make) => {
+    const keys = times(12_000, make);
+    const table = new KeyTable();
+    const oracle = new Map();
+    const wrong = keys.filter((key) => {
+      const name = identity(key);
+      const known = oracle.get(name) ?? -1;
+      if (known < 0) oracle.set(name, oracle.size);
+      return table.indexOf(key) !== known || table.add(key) !== oracle.get(name);
+    });
+    expect(wrong).toEqual([]);
+    expect(table.keys.map(identity)).toEqual([...oracle.keys()]);
+    expect(KeyGrid.of(table.keys.slice(0, 1024))).toBeDefined();
+  });
+
+  it('has no grid for keys that would leave it nearly empty, or that have an object in them', () => {
+    for (const make of [(i) => [i, i], (i) => ['one', i], (i) => [i % 200, i % 199, i % 197], (i) => [new Date(i % 40), i >> 6]])
+      expect(KeyGrid.of(times(4000, make))).toBeUndefined();
   });
 
   it('tells apart long keys and arrays that differ in one unit, in length or in where an element ends', () => {
